@@ -126,11 +126,7 @@ fn memory() {
     let expected = [0xc0ffee, PATTERN, 2, PATTERN];
     check("memory.switches_by_page", pages(), expected);
     check("memory.trapped_at_once", switch(Reg::MakeTrapped), PATTERN);
-    check(
-        "memory.others_stay",
-        pages(),
-        [PATTERN, PATTERN, 2, PATTERN],
-    );
+    check("memory.others_stay", pages(), [PATTERN, PATTERN, 2, PATTERN]);
     check("memory.keeps_its_bytes", switch(Reg::MakePlain), 0xc0ffee);
 }
 

@@ -9,16 +9,8 @@ pub struct Model {
     spi: u64,
 }
 
-pub const FIRST: Model = Model {
-    window: 0x0b00_0000,
-    memory: 0x1_0000_0000,
-    spi: 176,
-};
-pub const SECOND: Model = Model {
-    window: 0x0b01_0000,
-    memory: 0x2_0000_0000,
-    spi: 255,
-};
+pub const FIRST: Model = Model { window: 0x0b00_0000, memory: 0x1_0000_0000, spi: 176 };
+pub const SECOND: Model = Model { window: 0x0b01_0000, memory: 0x2_0000_0000, spi: 255 };
 
 pub const PAGE: u64 = 4096;
 /// What a probe or a trapped page reads as.

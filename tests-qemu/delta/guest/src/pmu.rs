@@ -55,9 +55,5 @@ pub fn preload(value: u64) {
 
 /// The instruction counter, event counter 0 and the cycle counter.
 pub fn counts() -> [u64; 3] {
-    [
-        mrs!("pmicntr_el0"),
-        mrs!("pmevcntr0_el0"),
-        mrs!("pmccntr_el0"),
-    ]
+    [mrs!("pmicntr_el0"), mrs!("pmevcntr0_el0"), mrs!("pmccntr_el0")]
 }

@@ -30,10 +30,7 @@ macro_rules! register {
         register!($name, $name, "xzr")
     };
     ($name:literal, $change:literal, $value:literal) => {
-        (
-            snippet!(concat!("mrs x0, ", $name)),
-            snippet!(concat!("msr ", $change, ", ", $value)),
-        )
+        (snippet!(concat!("mrs x0, ", $name)), snippet!(concat!("msr ", $change, ", ", $value)))
     };
 }
 
@@ -150,14 +147,7 @@ fn higher_levels() {
         ("no_enpm2", Level::SecureEl1, 0, 0, Traps(3), ReadsZero),
         ("no_enpm2", Level::El2, 0, 0, Traps(3), ReadsZero),
         ("no_enpm2", Level::El3, 0, 0, Full, Full),
-        (
-            "el3_tpm",
-            Level::El2,
-            OPEN | MDCR_TPM,
-            0,
-            Traps(3),
-            Traps(3),
-        ),
+        ("el3_tpm", Level::El2, OPEN | MDCR_TPM, 0, Traps(3), Traps(3)),
         ("el2_tpm", Level::El1, 0, MDCR_TPM, Traps(2), Traps(2)),
         ("el2_tpm", Level::El2, OPEN, MDCR_TPM, Full, Full),
     ] {
