@@ -1,0 +1,34 @@
+//! The hardware/software contract of firstlight's SoC, which `docs/hsi.md` describes: its
+//! registers, the NPU's instructions, and their assembler.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+pub mod assembler;
+mod encoding;
+pub mod fault;
+pub mod instruction;
+pub mod registers;
+
+/// The contract's major version. Software must refuse a device with any other.
+pub const VERSION_MAJOR: u32 = 1;
+/// The contract's minor version. A later one only adds to an earlier one.
+pub const VERSION_MINOR: u32 = 0;
+
+/// What the NPU's `ID` register reads: "FNPU" in memory order.
+pub const NPU_ID: u32 = u32::from_le_bytes(*b"FNPU");
+
+/// The rows, columns and depth of one tile of the MAC array.
+pub const TILE: u32 = 16;
+/// How many tiles the array multiplies in a cycle.
+pub const TILES_PER_CYCLE: u32 = 2;
+/// The size of the instruction memory, in bytes.
+pub const ICCM_BYTES: u32 = 64 << 10;
+/// The size of the NPU's SRAM, in bytes.
+pub const SRAM_BYTES: u32 = 2 << 20;
+/// How many equal, contiguous banks the SRAM has.
+pub const SRAM_BANKS: u32 = 16;
+/// How many regions of system memory a job can name.
+pub const REGIONS: usize = 8;
+/// The highest event ID. 0 stands for no event.
+pub const LAST_EVENT: u32 = 1024;

@@ -1,0 +1,146 @@
+//! The whole tree: finding nodes, and the parts that every board has.
+
+use core::ops::Range;
+
+use dtoolkit::fdt::Fdt;
+
+use crate::{Device, Interrupt};
+
+const GIC_V2: [&str; 4] =
+    ["arm,gic-400", "arm,cortex-a15-gic", "arm,cortex-a9-gic", "arm,cortex-a7-gic"];
+const GIC_V3: &str = "arm,gic-v3";
+
+/// A board, as its device tree describes it.
+#[derive(Clone, Copy, Debug)]
+pub struct Board<'a> {
+    pub(crate) tree: Fdt<'a>,
+}
+
+/// The bytes are not a flattened device tree.
+#[derive(Debug, thiserror::Error)]
+#[error("not a valid device tree: {0}")]
+pub struct BadTree(dtoolkit::error::FdtParseError);
+
+/// Why the tree names no console.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoConsole<'a> {
+    /// It has no `stdout-path`.
+    #[error("/chosen has no stdout-path")]
+    Unnamed,
+    /// Its `stdout-path` leads nowhere.
+    #[error("stdout-path names '{0}', which is not in the tree")]
+    Missing(&'a str),
+}
+
+/// Where a board's interrupt controller is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Gic {
+    /// A GICv2.
+    V2 {
+        /// Its distributor.
+        distributor: Range<u64>,
+        /// Its CPU interface.
+        cpu_interface: Range<u64>,
+    },
+    /// A GICv3 or GICv4.
+    V3 {
+        /// Its distributor.
+        distributor: Range<u64>,
+        /// Its redistributors, one for each core.
+        redistributors: Range<u64>,
+    },
+}
+
+fn is_gic(device: &Device<'_>) -> bool {
+    let known = |compatible| compatible == GIC_V3 || GIC_V2.contains(&compatible);
+    device.strings("compatible").any(known)
+}
+
+impl<'a> Board<'a> {
+    /// Checks the tree's structure.
+    pub fn parse(dtb: &'a [u8]) -> Result<Self, BadTree> {
+        Ok(Self { tree: Fdt::new(dtb).map_err(BadTree)? })
+    }
+
+    pub(crate) fn root(&self) -> Device<'a> {
+        Device::root(self.tree.root())
+    }
+
+    /// The board's model, or failing that its first `compatible`.
+    pub fn name(&self) -> &'a str {
+        let root = self.root();
+        let name = root.string("model").or_else(|| root.string("compatible"));
+        name.unwrap_or("unknown")
+    }
+
+    /// The node at `path`, which may start with an alias, and leave out unit addresses.
+    pub fn at(&self, path: &str) -> Option<Device<'a>> {
+        let (alias, rest) = path.split_once('/').unwrap_or((path, ""));
+        let start = match alias {
+            "" => "",
+            _ => self.at("/aliases")?.string(alias)?,
+        };
+        let steps = start.split('/').chain(rest.split('/'));
+        steps.filter(|step| !step.is_empty()).try_fold(self.root(), |node, step| {
+            let named = |name: &str| name == step || name.split('@').next() == Some(step);
+            node.children().find(|child| named(child.name()))
+        })
+    }
+
+    /// The first answer that `ask` gives for an enabled node, in the tree's order.
+    pub fn find_map<T>(&self, mut ask: impl FnMut(&Device<'a>) -> Option<T>) -> Option<T> {
+        self.root().search(&mut ask)
+    }
+
+    /// The first enabled node that is `wanted`.
+    pub fn find(&self, wanted: impl Fn(&Device<'a>) -> bool) -> Option<Device<'a>> {
+        self.find_map(|device| wanted(device).then(|| device.clone()))
+    }
+
+    /// The command line that the loader passed.
+    pub fn bootargs(&self) -> &'a str {
+        let chosen = self.at("/chosen");
+        chosen.and_then(|chosen| chosen.string("bootargs")).unwrap_or_default()
+    }
+
+    /// The UART that `stdout-path` names.
+    pub fn console(&self) -> Result<Device<'a>, NoConsole<'a>> {
+        let named = self.at("/chosen").and_then(|chosen| chosen.string("stdout-path"));
+        let named = named.ok_or(NoConsole::Unnamed)?;
+        let path = named.split_once(':').map_or(named, |(path, _line_settings)| path);
+        self.at(path).ok_or(NoConsole::Missing(path))
+    }
+
+    /// The interrupt controller, if it is a GIC.
+    pub fn gic(&self) -> Option<Gic> {
+        let node = self.find(is_gic)?;
+        let (distributor, second) = (node.reg(0)?, node.reg(1)?);
+        Some(match node.is_compatible(GIC_V3) {
+            true => Gic::V3 { distributor, redistributors: second },
+            false => Gic::V2 { distributor, cpu_interface: second },
+        })
+    }
+
+    /// The node of the Arm generic timer.
+    pub fn timer(&self) -> Option<Device<'a>> {
+        self.find(|node| {
+            node.is_compatible("arm,armv8-timer") || node.is_compatible("arm,armv7-timer")
+        })
+    }
+
+    /// One of a device's interrupts, if it goes straight to the GIC.
+    pub fn interrupt(&self, device: &Device<'a>, index: usize) -> Option<Interrupt> {
+        let gic = self.find(is_gic)?;
+        if gic.cells("phandle").next()? != device.interrupt_parent()? {
+            return None;
+        }
+        let width = gic.cells("#interrupt-cells").next()? as usize;
+        let mut cells = device.cells("interrupts").skip(index.checked_mul(width)?);
+        let id = match (cells.next()?, cells.next()?) {
+            (0, spi @ 0..988) => spi + 32,
+            (1, ppi @ 0..16) => ppi + 16,
+            _ => return None,
+        };
+        Some(Interrupt { id, edge: cells.next()? & 0b11 != 0 })
+    }
+}

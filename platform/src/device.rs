@@ -1,0 +1,150 @@
+//! One node of the tree, with the ancestors that give its addresses their meaning.
+
+use core::ops::Range;
+
+use dtoolkit::fdt::FdtNode;
+use dtoolkit::{Node, Property};
+
+/// How deep in the tree a node can be and still be found.
+const MAX_DEPTH: usize = 12;
+
+/// A node of the device tree.
+#[derive(Clone, Debug)]
+pub struct Device<'a> {
+    node: FdtNode<'a>,
+    /// From the root down to the parent.
+    ancestors: heapless::Vec<FdtNode<'a>, MAX_DEPTH>,
+}
+
+/// An interrupt, as a GIC numbers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Interrupt {
+    /// Its INTID: 0 to 15 for SGIs, 16 to 31 for PPIs, and SPIs from 32.
+    pub id: u32,
+    /// Whether it is triggered by an edge, not a level.
+    pub edge: bool,
+}
+
+fn bytes<'a>(node: FdtNode<'a>, name: &str) -> Option<&'a [u8]> {
+    node.property(name)?.value_as().ok()
+}
+
+fn cell(node: FdtNode<'_>, name: &str) -> Option<u32> {
+    Some(u32::from_be_bytes(bytes(node, name)?.try_into().ok()?))
+}
+
+/// The sizes in bytes of an address and of a length on the bus that `node` is.
+fn bus_widths(node: FdtNode<'_>) -> (usize, usize) {
+    let width = |name, default| 4 * cell(node, name).unwrap_or(default) as usize;
+    (width("#address-cells", 2), width("#size-cells", 1))
+}
+
+/// A big-endian number of any length. Of a PCI address this keeps the low 64 bits.
+fn number(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte))
+}
+
+fn entries(table: &[u8], size: usize) -> impl Iterator<Item = &[u8]> {
+    table.chunks_exact(size.max(1)).filter(move |_| size != 0)
+}
+
+/// Takes an address on `bus` to its `parent`'s bus.
+fn translate(bus: FdtNode<'_>, parent: FdtNode<'_>, address: u64) -> Option<u64> {
+    let ranges = bytes(bus, "ranges")?;
+    if ranges.is_empty() {
+        return Some(address);
+    }
+    let ((inner, length), (outer, _)) = (bus_widths(bus), bus_widths(parent));
+    entries(ranges, inner + outer + length).find_map(|entry| {
+        let offset = address.checked_sub(number(&entry[..inner]))?;
+        let moved = number(&entry[inner..][..outer]).checked_add(offset)?;
+        (offset < number(&entry[inner + outer..])).then_some(moved)
+    })
+}
+
+impl<'a> Device<'a> {
+    pub(crate) fn root(node: FdtNode<'a>) -> Self {
+        Self { node, ancestors: heapless::Vec::new() }
+    }
+
+    /// The node's name, with its unit address.
+    pub fn name(&self) -> &'a str {
+        self.node.name()
+    }
+
+    /// The nodes right below it.
+    pub fn children(&self) -> impl Iterator<Item = Self> + use<'a, '_> {
+        self.node.children().filter_map(|node| {
+            let mut ancestors = self.ancestors.clone();
+            ancestors.push(self.node).ok()?;
+            Some(Self { node, ancestors })
+        })
+    }
+
+    /// The first answer that `ask` gives for this node or an enabled one below it.
+    pub(crate) fn search<T>(&self, ask: &mut impl FnMut(&Self) -> Option<T>) -> Option<T> {
+        ask(self).or_else(|| {
+            let mut enabled = self.children().filter(Self::is_enabled);
+            enabled.find_map(|child| child.search(ask))
+        })
+    }
+
+    /// Whether its `status` lets software use it.
+    pub fn is_enabled(&self) -> bool {
+        matches!(self.string("status"), None | Some("okay" | "ok"))
+    }
+
+    /// Whether it lists `compatible`.
+    pub fn is_compatible(&self, compatible: &str) -> bool {
+        self.strings("compatible").any(|listed| listed == compatible)
+    }
+
+    /// A property's bytes.
+    pub fn bytes(&self, name: &str) -> Option<&'a [u8]> {
+        bytes(self.node, name)
+    }
+
+    /// A property that is one number, of one cell or two.
+    pub fn number(&self, name: &str) -> Option<u64> {
+        self.bytes(name).filter(|bytes| matches!(bytes.len(), 4 | 8)).map(number)
+    }
+
+    /// The 32-bit cells of a property; none if it is missing.
+    pub fn cells(&self, name: &str) -> impl Iterator<Item = u32> + use<'a> {
+        let (cells, _) = self.bytes(name).unwrap_or_default().as_chunks();
+        cells.iter().map(|cell| u32::from_be_bytes(*cell))
+    }
+
+    /// The strings of a property; none if it is missing or is not text.
+    pub fn strings(&self, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        let text = self.bytes(name).and_then(|bytes| str::from_utf8(bytes).ok());
+        text.unwrap_or_default().split_terminator('\0')
+    }
+
+    /// The first string of a property.
+    pub fn string(&self, name: &str) -> Option<&'a str> {
+        self.strings(name).next()
+    }
+
+    /// The entries of `reg`, as the CPU addresses them. `None` for one that the CPU cannot reach.
+    pub fn regs(&self) -> impl Iterator<Item = Option<Range<u64>>> + use<'a, '_> {
+        let (address, length) = self.ancestors.last().map_or((0, 0), |&bus| bus_widths(bus));
+        entries(self.bytes("reg").unwrap_or_default(), address + length).map(move |entry| {
+            let (start, length) = entry.split_at(address);
+            let mut outwards = self.ancestors.windows(2).rev();
+            let start = outwards.try_fold(number(start), |at, up| translate(up[1], up[0], at))?;
+            Some(start..start.checked_add(number(length))?)
+        })
+    }
+
+    /// One entry of `reg`, as the CPU addresses it.
+    pub fn reg(&self, index: usize) -> Option<Range<u64>> {
+        self.regs().nth(index)?
+    }
+
+    /// The phandle of the controller that its interrupts go to.
+    pub(crate) fn interrupt_parent(&self) -> Option<u32> {
+        let mut upwards = [&self.node].into_iter().chain(self.ancestors.iter().rev());
+        upwards.find_map(|&node| cell(node, "interrupt-parent"))
+    }
+}

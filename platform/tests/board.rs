@@ -1,0 +1,89 @@
+//! Discovery on a tree that `dtc` compiled.
+
+use std::process::Command;
+use std::sync::LazyLock;
+
+use firstlight_platform::{Board, Gic, Interrupt};
+use proptest::prelude::*;
+
+static DTB: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let output = Command::new("dtc").args(["-q", "-O", "dtb", "tests/board.dts"]).output();
+    output.expect("dtc, from the package device-tree-compiler").stdout
+});
+
+fn board() -> Board<'static> {
+    Board::parse(&DTB).unwrap()
+}
+
+#[test]
+fn the_console_is_found_through_its_alias_and_two_buses() {
+    assert_eq!(board().console().unwrap().reg(0), Some(0x1_f010_2000..0x1_f010_2100));
+    assert_eq!(board().name(), "Test board");
+    assert_eq!(board().bootargs(), "quiet firstlight.full=1");
+}
+
+#[test]
+fn a_disabled_node_is_passed_over() {
+    let uart = board().find(|node| node.is_compatible("test,uart")).unwrap();
+    assert_eq!(uart.name(), "serial@2000");
+}
+
+#[test]
+fn what_the_cpu_or_the_gic_cannot_reach_is_not_guessed() {
+    let outside = board().at("/soc/bus/outside").unwrap();
+    assert_eq!(outside.reg(0), None);
+    assert_eq!(board().interrupt(&outside, 0), None);
+}
+
+#[test]
+fn interrupts_get_the_gics_numbers() {
+    let board = board();
+    let expected = Gic::V2 {
+        distributor: 0x1_f000_1000..0x1_f000_2000,
+        cpu_interface: 0x1_f000_2000..0x1_f000_4000,
+    };
+    assert_eq!(board.gic(), Some(expected));
+    let virtual_timer = board.interrupt(&board.timer().unwrap(), 2);
+    assert_eq!(virtual_timer, Some(Interrupt { id: 27, edge: false }));
+    let uart = board.interrupt(&board.console().unwrap(), 0);
+    assert_eq!(uart, Some(Interrupt { id: 37, edge: true }));
+}
+
+#[test]
+fn free_memory_leaves_out_every_page_that_is_someone_elses() {
+    let image = 0x2_0000_0800..0x2_0000_1800;
+    let expected = [
+        0x8000_1000..0x8010_0000,
+        0x8020_0000..0x8030_0000,
+        0x8030_1000..0x8040_0000,
+        0x2_0000_2000..0x2_0010_0000,
+    ];
+    assert_eq!(board().free_memory(&[image]), expected);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        cases: 3000,
+        ..Default::default()
+    })]
+
+    #[test]
+    fn a_damaged_tree_is_refused_or_read_without_a_panic(
+        damage in prop::collection::vec((0..DTB.len(), any::<u8>()), 1..3)
+    ) {
+        let mut dtb = DTB.clone();
+        for (at, byte) in damage {
+            dtb[at] = byte;
+        }
+        if let Ok(board) = Board::parse(&dtb) {
+            let _ = (board.name(), board.bootargs(), board.gic());
+            let _ = board.console().map(|uart| (uart.reg(0), board.interrupt(&uart, 0)));
+            for free in board.free_memory(&[]) {
+                let apart = |r: &std::ops::Range<u64>| r.is_empty() || r.end <= free.start || free.end <= r.start;
+                prop_assert!(board.reserved().iter().all(apart));
+            }
+        }
+    }
+}

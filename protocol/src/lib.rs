@@ -1,0 +1,29 @@
+//! What the firmware and the host exchange: the serial log one way, the boot options the other.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+pub mod glob;
+pub mod log;
+mod number;
+pub mod options;
+
+pub use number::Number;
+
+/// The stages in the order that they run. A test's name is its stage, a dot, and its own name.
+pub const STAGES: [&str; 10] =
+    ["power", "clock", "cpu", "pmu", "ddr", "npu", "matmul", "op", "model", "ext"];
+
+/// The stage that a test's name puts it in.
+pub fn stage_of(test: &str) -> &str {
+    test.split_once('.').map_or(test, |(stage, _)| stage)
+}
+
+/// Whether every TAP reader takes `name` whole, as the name of a test or of a metric.
+pub fn is_name(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(is_name_byte)
+}
+
+fn is_name_byte(byte: u8) -> bool {
+    matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'.')
+}

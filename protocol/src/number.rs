@@ -1,0 +1,73 @@
+//! A metric's value.
+
+use core::fmt;
+
+/// A decimal number, kept exact so that counts survive the log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Number {
+    digits: i128,
+    decimals: u32,
+}
+
+impl Number {
+    const MAX_DECIMALS: u32 = 18;
+
+    /// `numerator / denominator`, rounded down to `decimals` places. `None` for a denominator of 0.
+    pub fn ratio(numerator: u64, denominator: u64, decimals: u32) -> Option<Self> {
+        let decimals = decimals.min(Self::MAX_DECIMALS);
+        let scaled = i128::from(numerator) * 10_i128.pow(decimals);
+        let digits = scaled.checked_div(denominator.into())?;
+        Some(Self { digits, decimals })
+    }
+
+    /// The value, if it is written without a fraction.
+    pub fn whole(self) -> Option<i128> {
+        (self.decimals == 0).then_some(self.digits)
+    }
+
+    /// The nearest floating-point value.
+    pub fn to_f64(self) -> f64 {
+        self.digits as f64 / 10_u64.pow(self.decimals) as f64
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let magnitude = text.strip_prefix('-').unwrap_or(text);
+        let (whole, fraction) = magnitude.split_once('.').unwrap_or((magnitude, ""));
+        let decimals = u32::try_from(fraction.len()).ok()?;
+        if whole.is_empty() || decimals > Self::MAX_DECIMALS {
+            return None;
+        }
+        let mut digits = 0_i128;
+        for digit in whole.chars().chain(fraction.chars()) {
+            digits = digits.checked_mul(10)?;
+            digits = digits.checked_add(digit.to_digit(10)?.into())?;
+        }
+        if text.starts_with('-') {
+            digits = -digits;
+        }
+        Some(Self { digits, decimals })
+    }
+}
+
+macro_rules! from_integers {
+    ($($integer:ty),*) => {$(
+        impl From<$integer> for Number {
+            fn from(value: $integer) -> Self {
+                Self { digits: value as i128, decimals: 0 }
+            }
+        }
+    )*};
+}
+from_integers!(u8, u16, u32, u64, usize, i32, i64);
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sign = if self.digits < 0 { "-" } else { "" };
+        let (magnitude, unit) = (self.digits.unsigned_abs(), 10_u128.pow(self.decimals));
+        write!(f, "{sign}{}", magnitude / unit)?;
+        match self.decimals as usize {
+            0 => Ok(()),
+            width => write!(f, ".{:0width$}", magnitude % unit),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The log's lines, the options and the globs, by example and by property.
+
+use firstlight_protocol::log::{Header, Line, Malformed, Status, Totals};
+use firstlight_protocol::options::Setting;
+use firstlight_protocol::{Number, glob};
+use proptest::prelude::*;
+
+#[test]
+fn every_kind_of_line_has_its_documented_text() {
+    let header = Header { version: "0.1.0", format: 1, build: "3f9c21a", board: "Pi 4", entry: 2 };
+    let metric = |value, unit| Line::Metric { test: "a.b", name: "m", value, unit };
+    let result = |status| Line::Result { number: 3, test: "a.b", status };
+    for (line, text) in [
+        (Line::Version, "TAP version 13"),
+        (Line::Plan(4), "1..4"),
+        (
+            Line::Header(header),
+            "# firstlight 0.1.0 format=1 build=3f9c21a board=\"Pi 4\" entry=EL2",
+        ),
+        (Line::Start("a.b"), "# start a.b"),
+        (metric(802.into(), "mV"), "# metric a.b m 802 mV"),
+        (metric(u64::MAX.into(), ""), "# metric a.b m 18446744073709551615"),
+        (metric((-5).into(), "C"), "# metric a.b m -5 C"),
+        (metric(Number::ratio(1, 16, 3).unwrap(), "%"), "# metric a.b m 0.062 %"),
+        (Line::Info("a.b", "fine # really"), "# info a.b fine # really"),
+        (Line::Error("a.b", "DQ13"), "# error a.b DQ13"),
+        (result(Status::Pass), "ok 3 a.b"),
+        (result(Status::Fail), "not ok 3 a.b"),
+        (result(Status::Skip("needs c.d")), "ok 3 a.b # SKIP needs c.d"),
+        (Line::End(Totals { pass: 2, fail: 1, skip: 1 }), "# end FAIL pass=2 fail=1 skip=1"),
+        (Line::Listed("a.b", "Checks"), "# test a.b Checks"),
+        (Line::Refusal("x"), "Bail out! bad options: x"),
+        (Line::BailOut("x"), "Bail out! x"),
+        (Line::Comment("trace 00ff"), "# trace 00ff"),
+    ] {
+        assert_eq!(line.to_string(), text);
+        assert_eq!(Line::parse(text), Some(Ok(line)));
+    }
+}
+
+#[test]
+fn damage_is_told_from_other_peoples_text() {
+    for text in [
+        "ok 3 a.B",
+        "not ok 3 a.b # SKIP x",
+        "ok 3 a.b # TODO",
+        "# metric a.b m 8o2",
+        "# end PASS pass=2 fail=1 skip=0",
+        "# firstlight 0.1.0 format=1",
+    ] {
+        assert_eq!(Line::parse(text), Some(Err(Malformed::Damaged)), "{text}");
+    }
+    for text in ["U-Boot 2023.01", "ok then", "1..x", "#12 0.5", ""] {
+        assert_eq!(Line::parse(text), None, "{text}");
+    }
+    let newer = Line::parse("# firstlight 9.0.0 format=2 anything");
+    assert_eq!(newer, Some(Err(Malformed::NewerFormat(2))));
+}
+
+#[test]
+fn options_are_picked_out_of_bootargs() {
+    let bootargs = "console=ttyAMA0 firstlight.only=\"ddr.*,npu.dma\"\tfirstlight.full quiet";
+    let found: Result<Vec<_>, _> = Setting::all(bootargs).collect();
+    assert_eq!(found.unwrap(), [Setting::Only("ddr.*,npu.dma"), Setting::Full(true)]);
+}
+
+#[test]
+fn a_bad_option_is_named() {
+    let error = |text| Setting::all(text).next().unwrap().unwrap_err().to_string();
+    assert!(error("firstlight.onyl=x").starts_with("firstlight.onyl is no option"));
+    assert_eq!(error("firstlight.full=yes"), "firstlight.full takes 0 or 1, not 'yes'");
+    assert!(error("firstlight.skip=a,,b").contains("takes test names"));
+}
+
+fn slow_match(glob: &[u8], name: &[u8]) -> bool {
+    match (glob.split_first(), name.split_first()) {
+        (Some((b'*', rest)), _) => (0..=name.len()).any(|at| slow_match(rest, &name[at..])),
+        (Some((g, rest)), Some((n, name))) => (*g == b'?' || g == n) && slow_match(rest, name),
+        _ => glob.is_empty() && name.is_empty(),
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        cases: 2000,
+        ..Default::default()
+    })]
+
+    #[test]
+    fn globs_match_as_backtracking_does(glob in "[ab*?]{0,7}", name in "[ab]{0,7}") {
+        prop_assert_eq!(glob::matches(&glob, &name), slow_match(glob.as_bytes(), name.as_bytes()));
+    }
+
+    #[test]
+    fn no_text_escapes_its_line(text in "(.|\n|\r|\x1b){0,40}") {
+        let written = Line::Error("a.b", &text).to_string();
+        prop_assert!(written.bytes().all(|byte| (b' '..=b'~').contains(&byte)));
+        prop_assert!(matches!(Line::parse(&written), Some(Ok(Line::Error("a.b", _)))));
+    }
+
+    #[test]
+    fn what_parses_is_written_back_to_the_same_line(
+        text in "(ok |not ok |1\\.\\.|# (metric a m|end FAIL|start|info|firstlight) )[-0-9a .=#]{0,45}"
+    ) {
+        if let Some(Ok(line)) = Line::parse(&text) {
+            let written = line.to_string();
+            prop_assert_eq!(Line::parse(&written), Some(Ok(line)));
+        }
+    }
+
+    #[test]
+    fn options_that_parse_are_written_back_to_the_same_option(
+        text in "firstlight\\.(only|skip|force|full|list|semihosting|.)=?[01a*,\"=é]{0,4}"
+    ) {
+        for setting in Setting::all(&text).flatten() {
+            let written = setting.to_string();
+            prop_assert_eq!(Setting::all(&written).next(), Some(Ok(setting)));
+        }
+    }
+}
