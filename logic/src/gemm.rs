@@ -1,0 +1,129 @@
+//! The scalar INT8 matrix product, and the comparison of a product with the expected one.
+
+use core::fmt;
+
+/// The sizes in C = A B: A is `m` by `k`, B is `k` by `n`. All three are row-major and dense.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the type's description names them")]
+pub struct Shape {
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+}
+
+impl Shape {
+    /// The deepest product whose sums always fit 32 bits.
+    pub const MAX_K: usize = i32::MAX as usize / (128 * 128);
+
+    /// The multiply-accumulates in the product.
+    pub fn macs(self) -> usize {
+        self.m * self.n * self.k
+    }
+
+    /// Panics unless the operands have this shape.
+    pub fn assert_fits(self, a: &[i8], b: &[i8], c: &[i32]) {
+        let Self { m, n, k } = self;
+        assert_eq!([a.len(), b.len(), c.len()], [m * k, k * n, m * n]);
+        assert!(self.macs() != 0 && k <= Self::MAX_K);
+    }
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{0}x{1} by {1}x{2}", self.m, self.k, self.n)
+    }
+}
+
+/// C = A B, by the definition.
+pub fn scalar(shape: Shape, a: &[i8], b: &[i8], c: &mut [i32]) {
+    shape.assert_fits(a, b, c);
+    for (a_row, c_row) in a.chunks_exact(shape.k).zip(c.chunks_exact_mut(shape.n)) {
+        for (column, sum) in c_row.iter_mut().enumerate() {
+            let terms = a_row.iter().zip(b[column..].iter().step_by(shape.n));
+            *sum = terms.map(|(&a, &b)| i32::from(a) * i32::from(b)).sum();
+        }
+    }
+}
+
+/// The operands that `scripts/vectors.py` makes from the same seed: the top bytes of a linear
+/// congruential sequence.
+pub fn operands(mut seed: u32) -> impl Iterator<Item = i8> {
+    core::iter::repeat_with(move || {
+        seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        seed.to_be_bytes()[0].cast_signed()
+    })
+}
+
+/// How a product differs from the expected one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Mismatch {
+    wrong: usize,
+    total: usize,
+    first: (usize, usize),
+    expected: i32,
+    found: i32,
+    /// The cell of the MAC array that computed every wrong element, if one did.
+    mac: Option<(usize, usize)>,
+}
+
+/// Compares two matrices of `n` columns, bit for bit. `tile` is the side of the square MAC array
+/// that computed `found`, if it is known.
+pub fn compare(
+    found: &[i32],
+    expected: &[i32],
+    n: usize,
+    tile: Option<usize>,
+) -> Result<(), Mismatch> {
+    assert_eq!(found.len(), expected.len());
+    let wrong = || (0..found.len()).filter(|&at| found[at] != expected[at]);
+    let Some(first) = wrong().next() else {
+        return Ok(());
+    };
+    let cell = |at: usize| tile.map(|tile| (at / n % tile, at % n % tile));
+    Err(Mismatch {
+        wrong: wrong().count(),
+        total: found.len(),
+        first: (first / n, first % n),
+        expected: expected[first],
+        found: found[first],
+        mac: cell(first).filter(|_| wrong().all(|at| cell(at) == cell(first))),
+    })
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { wrong, total, first: (i, j), expected, found, mac } = *self;
+        if let Some((row, column)) = mac {
+            write!(f, "MAC row {row}, column {column}: ")?;
+        }
+        write!(f, "{wrong} of {total} results wrong, first C[{i}][{j}]: ")?;
+        write!(f, "expected {expected} ({expected:#x}), got {found} ({found:#x})")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_product_worked_by_hand() {
+        let mut c = [7; 2];
+        scalar(Shape { m: 1, n: 2, k: 3 }, &[-128, 127, 2], &[-128, 1, -128, 2, 3, -4], &mut c);
+        assert_eq!(c, [16384 - 16256 + 6, -128 + 254 - 8]);
+    }
+
+    #[test]
+    fn a_mac_is_named_only_if_it_explains_every_error() {
+        let expected = [0; 32 * 32];
+        let mut found = expected;
+        assert_eq!(compare(&found, &expected, 32, Some(16)), Ok(()));
+        (found[3 * 32 + 23], found[19 * 32 + 7]) = (-1, 1);
+        let text =
+            |found: &[i32], tile| compare(found, &expected, 32, tile).unwrap_err().to_string();
+        let rest = "2 of 1024 results wrong, first C[3][23]: expected 0 (0x0), got -1 (0xffffffff)";
+        assert_eq!(text(&found, Some(16)), format!("MAC row 3, column 7: {rest}"));
+        assert_eq!(text(&found, None), rest);
+        found[1000] = 1;
+        assert!(text(&found, Some(16)).starts_with("3 of 1024"));
+    }
+}

@@ -1,0 +1,12 @@
+//! The parts of the firmware that touch no hardware. They build for the host, and are tested there.
+
+#![cfg_attr(not(test), no_std)]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+pub mod gemm;
+pub mod memtest;
+pub mod schedule;
+pub mod syndrome;
+pub mod training;

@@ -1,0 +1,264 @@
+//! Which tests run, in what order, and which ones a failure stops.
+
+use alloc::vec;
+use alloc::vec::Vec;
+
+use firstlight_protocol::options::{BadOption, Setting};
+use firstlight_protocol::{STAGES, glob, is_name, stage_of};
+
+/// What the scheduler knows about a test.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry<'a> {
+    /// Its stage, a dot, and its own name.
+    pub name: &'a str,
+    /// The tests that it cannot run without.
+    pub needs: &'a [&'a str],
+}
+
+/// The boot options, gathered.
+#[derive(Debug, Default)]
+#[expect(missing_docs, reason = "each field is the Setting of its name")]
+pub struct Options<'a> {
+    pub only: Vec<&'a str>,
+    pub skip: Vec<&'a str>,
+    pub force: Vec<&'a str>,
+    pub full: bool,
+    pub list: bool,
+    pub semihosting: bool,
+}
+
+impl<'a> Options<'a> {
+    /// Gathers the good options, and gives the first bad one beside them.
+    pub fn parse(bootargs: &'a str) -> (Self, Option<BadOption<'a>>) {
+        let (mut options, mut bad) = (Self::default(), None);
+        for setting in Setting::all(bootargs) {
+            match setting {
+                Ok(Setting::Only(globs)) => options.only.extend(globs.split(',')),
+                Ok(Setting::Skip(globs)) => options.skip.extend(globs.split(',')),
+                Ok(Setting::Force(globs)) => options.force.extend(globs.split(',')),
+                Ok(Setting::Full(on)) => options.full = on,
+                Ok(Setting::List(on)) => options.list = on,
+                Ok(Setting::Semihosting(on)) => options.semihosting = on,
+                Err(error) => bad = bad.or(Some(error)),
+            }
+        }
+        (options, bad)
+    }
+}
+
+/// Why there is no plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant is")]
+pub enum PlanError<'a> {
+    #[error("the test name '{0}' is not STAGE.NAME in [a-z0-9_.], with one of {STAGES:?}")]
+    Name(&'a str),
+    #[error("two tests are named {0}")]
+    Duplicate(&'a str),
+    #[error("{0} needs {1}, which is not a test")]
+    UnknownNeed(&'a str, &'a str),
+    #[error("{0} cannot be placed: it needs a test of a later stage, or its needs form a circle")]
+    Order(&'a str),
+    #[error("{0} '{1}' matches no test")]
+    Unmatched(&'static str, &'a str),
+}
+
+/// Why a test that could run does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Held<'a> {
+    /// The `skip` option names it.
+    #[error("left out by the skip option")]
+    ByOption,
+    /// It needs this test, directly or through others, and this test failed or was left out.
+    #[error("needs {0}")]
+    Needs(&'a str),
+}
+
+/// The tests of one run, in order, and what has become of them so far.
+#[derive(Debug)]
+pub struct Plan<'a> {
+    entries: &'a [Entry<'a>],
+    options: &'a Options<'a>,
+    order: Vec<usize>,
+    /// For each entry, the test to blame if others cannot rely on it.
+    blame: Vec<Option<&'a str>>,
+}
+
+fn any_matches(globs: &[&str], name: &str) -> bool {
+    globs.iter().any(|glob| glob::matches(glob, name))
+}
+
+/// Orders every entry by stage, then needs, then name.
+fn order<'a>(entries: &[Entry<'a>]) -> Result<Vec<usize>, PlanError<'a>> {
+    let mut waiting = Vec::new();
+    for (index, entry) in entries.iter().enumerate() {
+        let stage = STAGES.iter().position(|stage| *stage == stage_of(entry.name));
+        let stage = stage
+            .filter(|&stage| is_name(entry.name) && entry.name.len() > STAGES[stage].len() + 1);
+        waiting.push((stage.ok_or(PlanError::Name(entry.name))?, entry.name, index));
+        let count = |name| entries.iter().filter(|other| other.name == name).count();
+        if count(entry.name) > 1 {
+            return Err(PlanError::Duplicate(entry.name));
+        }
+        if let Some(need) = entry.needs.iter().find(|need| count(need) == 0) {
+            return Err(PlanError::UnknownNeed(entry.name, need));
+        }
+    }
+    waiting.sort_unstable();
+    let mut order = Vec::new();
+    while let Some(&(stage, first, _)) = waiting.first() {
+        let is_waiting = |need: &&str| waiting.iter().any(|(_, name, _)| name == need);
+        let mut of_stage = waiting.iter().take_while(|test| test.0 == stage);
+        let ready = of_stage.position(|test| !entries[test.2].needs.iter().any(is_waiting));
+        order.push(waiting.remove(ready.ok_or(PlanError::Order(first))?).2);
+    }
+    Ok(order)
+}
+
+impl<'a> Plan<'a> {
+    /// Chooses and orders the tests. The order of `entries` makes no difference.
+    pub fn new(entries: &'a [Entry<'a>], options: &'a Options<'a>) -> Result<Self, PlanError<'a>> {
+        let mut order = order(entries)?;
+        let Options { only, skip, force, .. } = options;
+        for (option, globs) in [("only", only), ("skip", skip), ("force", force)] {
+            let matches_none = |glob| !entries.iter().any(|entry| glob::matches(glob, entry.name));
+            if let Some(glob) = globs.iter().find(|glob| matches_none(glob)) {
+                return Err(PlanError::Unmatched(option, glob));
+            }
+        }
+        // Going backwards meets each test after all those that need it.
+        let mut needed = Vec::new();
+        order.reverse();
+        order.retain(|&index| {
+            let Entry { name, needs } = entries[index];
+            let chosen = only.is_empty() || any_matches(only, name) || needed.contains(&name);
+            if chosen {
+                needed.extend(needs);
+            }
+            chosen
+        });
+        order.reverse();
+        Ok(Self { entries, options, order, blame: vec![None; entries.len()] })
+    }
+
+    /// The chosen entries' indices, in the order that they run.
+    pub fn order(&self) -> &[usize] {
+        &self.order
+    }
+
+    /// Decides whether a test may run, now that its turn has come. Do not ask for one whose
+    /// hardware the board lacks: that one stands in nobody's way.
+    pub fn admit(&mut self, index: usize) -> Result<(), Held<'a>> {
+        let Entry { name, needs } = self.entries[index];
+        if any_matches(&self.options.skip, name) {
+            self.blame[index] = Some(name);
+            return Err(Held::ByOption);
+        }
+        let mut needed = self.order.iter().filter(|&&i| needs.contains(&self.entries[i].name));
+        let cause = needed.find_map(|&i| self.blame[i]);
+        self.blame[index] = cause.filter(|_| !any_matches(&self.options.force, name));
+        self.blame[index].map_or(Ok(()), |cause| Err(Held::Needs(cause)))
+    }
+
+    /// Notes that a test failed.
+    pub fn failed(&mut self, index: usize) {
+        self.blame[index] = Some(self.entries[index].name);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const fn entry(name: &'static str, needs: &'static [&'static str]) -> Entry<'static> {
+        Entry { name, needs }
+    }
+
+    const SUITE: [Entry; 6] = [
+        entry("npu.dma", &["ddr.bus"]),
+        entry("ddr.bus", &["ddr.train"]),
+        entry("cpu.timer", &[]),
+        entry("ddr.train", &["power.rails"]),
+        entry("cpu.identity", &[]),
+        entry("power.rails", &[]),
+    ];
+
+    fn run(suite: &[Entry], bootargs: &str, failing: &str, absent: &str) -> Vec<String> {
+        let (options, _) = Options::parse(bootargs);
+        let mut plan = Plan::new(suite, &options).unwrap();
+        let mut lines = Vec::new();
+        for index in plan.order().to_vec() {
+            let name = suite[index].name;
+            if name == absent {
+                continue;
+            }
+            match plan.admit(index) {
+                Ok(()) => lines.push(name.to_string()),
+                Err(held) => lines.push(format!("{name}: {held}")),
+            }
+            if name == failing {
+                plan.failed(index);
+            }
+        }
+        lines
+    }
+
+    #[test]
+    fn order_comes_from_stage_needs_and_name_not_from_registration() {
+        let expected =
+            ["power.rails", "cpu.identity", "cpu.timer", "ddr.train", "ddr.bus", "npu.dma"];
+        let mut suite = SUITE;
+        for _ in 0..suite.len() {
+            suite.rotate_left(1);
+            assert_eq!(run(&suite, "", "", ""), expected);
+        }
+    }
+
+    #[test]
+    fn only_brings_in_what_is_needed() {
+        let lines = run(&SUITE, "firstlight.only=*.bus", "", "");
+        assert_eq!(lines, ["power.rails", "ddr.train", "ddr.bus"]);
+    }
+
+    #[test]
+    fn a_failure_is_named_all_the_way_down() {
+        let lines = run(&SUITE, "firstlight.only=npu.*", "ddr.train", "");
+        assert_eq!(lines[2..], ["ddr.bus: needs ddr.train", "npu.dma: needs ddr.train"]);
+    }
+
+    #[test]
+    fn a_test_without_hardware_passes_no_failure_on() {
+        let lines = run(&SUITE, "firstlight.only=npu.*", "power.rails", "ddr.train");
+        assert_eq!(lines, ["power.rails", "ddr.bus", "npu.dma"]);
+    }
+
+    #[test]
+    fn skip_holds_back_dependants_and_force_lets_them_run() {
+        let skip = "firstlight.only=npu.* firstlight.skip=ddr.train";
+        let lines = run(&SUITE, skip, "", "");
+        assert_eq!(
+            lines[1..3],
+            ["ddr.train: left out by the skip option", "ddr.bus: needs ddr.train"]
+        );
+        let lines = run(&SUITE, &format!("{skip} firstlight.force=ddr.bus"), "", "");
+        assert_eq!(lines[2..], ["ddr.bus", "npu.dma"]);
+    }
+
+    #[test]
+    fn a_suite_that_cannot_be_planned_is_refused() {
+        let options = Options::default();
+        for (suite, expected) in [
+            (vec![entry("gpu.x", &[])], PlanError::Name("gpu.x")),
+            (vec![entry("cpu", &[])], PlanError::Name("cpu")),
+            (vec![entry("cpu.X", &[])], PlanError::Name("cpu.X")),
+            (vec![entry("cpu.x", &[]); 2], PlanError::Duplicate("cpu.x")),
+            (vec![entry("cpu.x", &["cpu.y"])], PlanError::UnknownNeed("cpu.x", "cpu.y")),
+            (vec![entry("cpu.x", &["cpu.x"])], PlanError::Order("cpu.x")),
+            (vec![entry("cpu.x", &["ddr.y"]), entry("ddr.y", &[])], PlanError::Order("cpu.x")),
+        ] {
+            assert_eq!(Plan::new(&suite, &options).unwrap_err(), expected);
+        }
+        let (options, _) = Options::parse("firstlight.force=cpu.*,dram.*");
+        let error = Plan::new(&SUITE, &options).unwrap_err();
+        assert_eq!(error.to_string(), "force 'dram.*' matches no test");
+    }
+}
