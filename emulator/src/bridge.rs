@@ -1,0 +1,186 @@
+//! The SoC behind the C interface of `qemu/firstlight-bridge.h`, whose types these mirror.
+
+use std::error::Error;
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::ops::Range;
+
+use crate::{Access, BusError, Host, Soc, map};
+
+type Context = *mut c_void;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct FlHost {
+    ctx: Context,
+    add_window: unsafe extern "C" fn(Context, *const c_char, u64, u64),
+    add_memory: unsafe extern "C" fn(Context, *const c_char, u64, u64, *mut u8),
+    add_irq: unsafe extern "C" fn(Context, u32),
+    add_node: unsafe extern "C" fn(Context, *const c_char) -> u32,
+    set_property: unsafe extern "C" fn(Context, *const c_char, *const c_char, *const u8, usize),
+    set_trapped: unsafe extern "C" fn(Context, u64, u64, bool),
+    set_irq: unsafe extern "C" fn(Context, u32, bool),
+    now: unsafe extern "C" fn(Context) -> u64,
+    set_deadline: unsafe extern "C" fn(Context, u64),
+    dma_read: unsafe extern "C" fn(Context, u64, *mut u8, usize) -> bool,
+    dma_write: unsafe extern "C" fn(Context, u64, *const u8, usize) -> bool,
+}
+
+/// The bridge passes each callback what `create` returned, and makes one call at a time, so they
+/// take references.
+#[repr(C)]
+struct FlModel {
+    abi: u32,
+    create: unsafe extern "C" fn(&FlHost, *const c_char, *mut u8, usize) -> Option<Box<Instance>>,
+    reset: extern "C" fn(&mut Instance),
+    read: extern "C" fn(&mut Instance, u64, u32, &mut u64) -> u32,
+    write: extern "C" fn(&mut Instance, u64, u32, u64) -> u32,
+    deadline: extern "C" fn(&mut Instance),
+    cache_op: Option<extern "C" fn(&mut Instance, u32, u64, u32)>,
+}
+
+struct Instance {
+    host: FlHost,
+    soc: Soc,
+}
+
+#[unsafe(export_name = "firstlight_model")]
+static MODEL: FlModel = FlModel { abi: 1, create, reset, read, write, deadline, cache_op: None };
+
+/// Calls the host with its context.
+macro_rules! call {
+    ($host:expr, $function:ident $(, $argument:expr)*) => {
+        // SAFETY: an FlHost comes only from the bridge, and stays valid until QEMU exits. Each
+        // pointer passed is to a live string or slice, or to memory that the instance keeps.
+        unsafe { ($host.$function)($host.ctx $(, $argument)*) }
+    };
+}
+
+impl Host for FlHost {
+    fn now(&self) -> u64 {
+        call!(self, now)
+    }
+
+    fn set_deadline(&mut self, time: Option<u64>) {
+        call!(self, set_deadline, time.unwrap_or(u64::MAX));
+    }
+
+    fn set_irq(&mut self, spi: u32, level: bool) {
+        call!(self, set_irq, spi, level);
+    }
+
+    fn set_trapped(&mut self, pages: Range<u64>, trapped: bool) {
+        call!(self, set_trapped, pages.start, pages.end - pages.start, trapped);
+    }
+
+    fn dma_read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), BusError> {
+        call!(self, dma_read, address, bytes.as_mut_ptr(), bytes.len())
+            .then_some(())
+            .ok_or(BusError)
+    }
+
+    fn dma_write(&mut self, address: u64, bytes: &[u8]) -> Result<(), BusError> {
+        call!(self, dma_write, address, bytes.as_ptr(), bytes.len()).then_some(()).ok_or(BusError)
+    }
+}
+
+fn instantiate(host: FlHost, options: &CStr) -> Result<Box<Instance>, Box<dyn Error>> {
+    let text = |name: &str| CString::new(name).expect("our names have no NUL");
+    let mut soc = Soc::new(options.to_str()?.parse()?)?;
+    for (name, window) in [
+        (c"power", map::POWER),
+        (c"clocks", map::CLOCKS),
+        (c"ddr-controller", map::DDR_CONTROLLER),
+        (c"npu", map::NPU),
+        (c"npu-iccm", map::ICCM),
+    ] {
+        call!(host, add_window, name.as_ptr(), window.start, window.end - window.start);
+    }
+    for (name, (window, bytes)) in soc.memories() {
+        call!(
+            host,
+            add_memory,
+            text(name).as_ptr(),
+            window.start,
+            window.end - window.start,
+            bytes
+        );
+    }
+    call!(host, add_irq, map::NPU_SPI);
+    map::describe(|path, properties| {
+        let path = text(path);
+        let phandle = call!(host, add_node, path.as_ptr());
+        for (name, value) in properties {
+            call!(
+                host,
+                set_property,
+                path.as_ptr(),
+                text(name).as_ptr(),
+                value.as_ptr(),
+                value.len()
+            );
+        }
+        phandle
+    });
+    Ok(Box::new(Instance { host, soc }))
+}
+
+/// # Safety
+///
+/// `options` is a C string, and `error` has room for `error_size` bytes, at least one.
+unsafe extern "C" fn create(
+    host: &FlHost,
+    options: *const c_char,
+    error: *mut u8,
+    error_size: usize,
+) -> Option<Box<Instance>> {
+    // SAFETY: the caller says that it is a C string.
+    let instance = instantiate(*host, unsafe { CStr::from_ptr(options) });
+    instance
+        .inspect_err(|why| {
+            let mut text = why.to_string().into_bytes();
+            text.truncate(error_size - 1);
+            text.push(0);
+            // SAFETY: `text` is no longer than the room that the caller gave.
+            unsafe { error.copy_from(text.as_ptr(), text.len()) };
+        })
+        .ok()
+}
+
+extern "C" fn reset(Instance { host, soc }: &mut Instance) {
+    soc.reset(host);
+}
+
+extern "C" fn deadline(Instance { host, soc }: &mut Instance) {
+    soc.advance(host);
+}
+
+extern "C" fn read(
+    Instance { host, soc }: &mut Instance,
+    address: u64,
+    size: u32,
+    value: &mut u64,
+) -> u32 {
+    let access = soc.read(host, address, size as usize);
+    if let Access::Done(read) = access {
+        *value = read;
+    }
+    code_of(access)
+}
+
+extern "C" fn write(
+    Instance { host, soc }: &mut Instance,
+    address: u64,
+    size: u32,
+    value: u64,
+) -> u32 {
+    code_of(soc.write(host, address, size as usize, value))
+}
+
+fn code_of(access: Access) -> u32 {
+    match access {
+        Access::Done(_) => 0,
+        Access::BusError => 1,
+        Access::SError => 2,
+        Access::Hang => 3,
+    }
+}

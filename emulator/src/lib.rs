@@ -1,0 +1,21 @@
+//! The emulated SoC: power, clocks, DDR and an NPU. Built as a shared library, it is a model for
+//! the bridge in `qemu/`. As a Rust library it runs against any [`Host`].
+
+#![deny(unsafe_code)]
+
+#[allow(unsafe_code)]
+mod bridge;
+mod clocks;
+mod config;
+mod ddr;
+pub mod faults;
+mod host;
+pub mod map;
+mod npu;
+mod power;
+mod ram;
+mod soc;
+
+pub use config::{BadConfig, Config};
+pub use host::{BusError, Host};
+pub use soc::{Access, Soc};

@@ -1,0 +1,82 @@
+//! Where everything is in the SoC, and the device-tree nodes that say so.
+
+use std::ops::Range;
+
+use firstlight_hsi::registers::{clocks, ddr, npu, power};
+use firstlight_hsi::{ICCM_BYTES, SRAM_BYTES};
+
+/// The power controller's registers.
+pub const POWER: Range<u64> = 0x0b00_0000..0x0b00_1000;
+/// The clock controller's registers.
+pub const CLOCKS: Range<u64> = 0x0b00_1000..0x0b00_2000;
+/// The DDR controller's registers.
+pub const DDR_CONTROLLER: Range<u64> = 0x0b00_2000..0x0b00_3000;
+/// The NPU's registers.
+pub const NPU: Range<u64> = 0x0b10_0000..0x0b10_1000;
+/// The NPU's instruction memory.
+pub const ICCM: Range<u64> = 0x0b11_0000..0x0b11_0000 + ICCM_BYTES as u64;
+/// The NPU's SRAM.
+pub const SRAM: Range<u64> = 0x0b20_0000..0x0b20_0000 + SRAM_BYTES as u64;
+/// The DRAM. It lies above 4 GiB, so that an address that loses its high bits misses it.
+pub const DDR: Range<u64> = 0x1_0000_0000..0x1_0000_0000 + DDR_BYTES;
+pub(crate) const DDR_BYTES: u64 = 256 << 20;
+
+/// The NPU's interrupt.
+pub const NPU_SPI: u32 = 176;
+
+/// The DDR controller's power domain and clock output.
+pub const DDR_ID: usize = 0;
+/// The NPU's power domain and clock output.
+pub const NPU_ID: usize = 1;
+
+pub(crate) const RAIL_NAMES: [&str; power::RAILS] = ["vdd_soc", "vdd_pll", "vdd_ddr", "vdd_npu"];
+pub(crate) const RAIL_MILLIVOLTS: [u32; power::RAILS] = [850, 1800, 1100, 800];
+pub(crate) const SOC_RAIL: usize = 0;
+pub(crate) const PLL_RAIL: usize = 1;
+/// The rail that feeds each domain.
+pub(crate) const DOMAIN_RAILS: [usize; power::DOMAINS] = [2, 3];
+
+pub(crate) const REFERENCE_HZ: u32 = 25_000_000;
+pub(crate) const CLOCK_NAMES: [&str; clocks::OUTPUTS] = ["ddr", "npu"];
+const CLOCK_HZ: [u32; clocks::OUTPUTS] = [1_600_000_000, 1_000_000_000];
+
+pub(crate) type Property = (&'static str, Vec<u8>);
+
+fn cells(values: &[u32]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.to_be_bytes()).collect()
+}
+
+fn strings(values: &[&str]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.bytes().chain([0])).collect()
+}
+
+/// Describes the SoC. `add` makes a node from its path and properties, and returns its phandle.
+pub(crate) fn describe(mut add: impl FnMut(&str, &[Property]) -> u32) {
+    let mut node = |name, compatible, windows: &[Range<u64>], more: &[Property]| {
+        let reg = windows.iter().flat_map(|window| [window.start, window.end - window.start]);
+        let reg = reg.flat_map(u64::to_be_bytes).collect();
+        let properties = [&[("compatible", strings(&[compatible])), ("reg", reg)], more].concat();
+        add(&format!("/{name}@{:x}", windows[0].start), &properties)
+    };
+    let rails = [
+        ("#power-domain-cells", cells(&[1])),
+        ("firstlight,rail-names", strings(&RAIL_NAMES)),
+        ("firstlight,rail-millivolts", cells(&RAIL_MILLIVOLTS)),
+    ];
+    let power = node("power-controller", power::COMPATIBLE, &[POWER], &rails);
+    let outputs = [
+        ("#clock-cells", cells(&[1])),
+        ("clock-output-names", strings(&CLOCK_NAMES)),
+        ("firstlight,reference-hz", cells(&[REFERENCE_HZ])),
+        ("firstlight,output-hz", cells(&CLOCK_HZ)),
+    ];
+    let clocks = node("clock-controller", clocks::COMPATIBLE, &[CLOCKS], &outputs);
+    let supplies = |id: usize| {
+        let id = u32::try_from(id).expect("a small constant");
+        vec![("power-domains", cells(&[power, id])), ("clocks", cells(&[clocks, id]))]
+    };
+    node("ddr-controller", ddr::COMPATIBLE, &[DDR_CONTROLLER, DDR], &supplies(DDR_ID));
+    let level_high_spi = ("interrupts", cells(&[0, NPU_SPI, 4]));
+    let wiring = [supplies(NPU_ID), vec![level_high_spi]].concat();
+    node("npu", npu::COMPATIBLE, &[NPU, ICCM, SRAM], &wiring);
+}

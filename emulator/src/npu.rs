@@ -1,0 +1,236 @@
+//! The NPU as software sees it: its registers, its memories, and the job that they start.
+
+mod dma;
+mod job;
+mod matrix;
+mod program;
+
+use firstlight_hsi::fault::FaultCode;
+use firstlight_hsi::registers::Place;
+use firstlight_hsi::registers::npu::{
+    Command, Engine as EngineRegisters, Geometry, Interrupts, Npu as Registers,
+    Region as RegionRegisters, RegionFlags, Status, Version,
+};
+use firstlight_hsi::{self as hsi, REGIONS};
+
+use self::job::{Job, State};
+use crate::faults::{Fault, stick};
+use crate::ram::{Ram, StuckBit};
+use crate::soc::low_word;
+use crate::{BusError, Config, map};
+
+const NS_PER_SECOND: u128 = 1_000_000_000;
+
+/// What DMA reaches, by device address.
+pub(crate) trait SystemMemory {
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), BusError>;
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), BusError>;
+}
+
+#[derive(Clone, Copy, Default)]
+struct Region {
+    base: u64,
+    size: u32,
+    writable: bool,
+}
+
+/// Why an instruction cannot run, and the address at fault or 0.
+type Refusal = (FaultCode, u64);
+
+/// Everything that a reset clears.
+#[derive(Default)]
+struct Volatile {
+    scratch: u32,
+    irq_enable: u32,
+    irq_status: u32,
+    program_start: u32,
+    program_length: u32,
+    regions: [Region; REGIONS],
+    job: Job,
+    started_at: u64,
+    /// The clock at START. A job keeps its pace to the end.
+    job_hz: u64,
+}
+
+pub(crate) struct Npu {
+    pub iccm: Ram,
+    pub sram: Ram,
+    faults: Vec<Fault>,
+    hz: u64,
+    state: Volatile,
+}
+
+impl Npu {
+    pub fn new(config: &Config) -> std::io::Result<Self> {
+        let (mut in_iccm, mut in_sram) = (vec![], vec![]);
+        for fault in &config.faults {
+            match *fault {
+                Fault::IccmStuck { offset, bit, value } => {
+                    in_iccm.push(StuckBit { offset, bit, value })
+                }
+                Fault::SramStuck { offset, bit, value } => {
+                    in_sram.push(StuckBit { offset, bit, value })
+                }
+                _ => {}
+            }
+        }
+        Ok(Self {
+            iccm: Ram::new(map::ICCM, in_iccm)?,
+            sram: Ram::new(map::SRAM, in_sram)?,
+            faults: config.faults.clone(),
+            hz: 0,
+            state: Volatile::default(),
+        })
+    }
+
+    pub fn irq(&self) -> bool {
+        self.state.irq_status & self.state.irq_enable != 0
+            && !self.faults.contains(&Fault::IrqLost {})
+    }
+
+    /// Runs up to `now` on a clock of `hz`, or is reset if there is none. Returns when it next has
+    /// something to do.
+    pub fn advance(
+        &mut self,
+        hz: Option<u64>,
+        memory: &mut dyn SystemMemory,
+        now: u64,
+    ) -> Option<u64> {
+        let was = std::mem::replace(&mut self.hz, hz.unwrap_or(0));
+        if was != 0 && self.hz == 0 {
+            self.state = Volatile::default();
+        }
+        let state = &mut self.state;
+        if state.job.state != State::Busy {
+            return None;
+        }
+        let hz = u128::from(state.job_hz);
+        let cycle = u64::try_from(u128::from(now - state.started_at) * hz / NS_PER_SECOND).ok()?;
+        let next = state.job.run_to(cycle, &mut self.sram, memory, &self.faults);
+        state.note_end();
+        let after = u64::try_from((u128::from(next?) * NS_PER_SECOND).div_ceil(hz)).ok()?;
+        state.started_at.checked_add(after)
+    }
+
+    pub fn read(&self, place: Place) -> u64 {
+        let Volatile { job, regions, .. } = &self.state;
+        match place {
+            Place::Own(register) => self.read_own(register),
+            Place::Element(Registers::REGION, index, register) => match register {
+                RegionRegisters::BASE => regions[index].base,
+                RegionRegisters::SIZE => regions[index].size.into(),
+                _ => regions[index].writable.into(),
+            },
+            Place::Element(_, engine, register) => match register {
+                EngineRegisters::INDEX => job.oldest(engine).map_or(u32::MAX.into(), |i| i as u64),
+                EngineRegisters::WAITING => job.awaited(engine).unwrap_or(0).into(),
+                _ => job.counters.busy_cycles[engine],
+            },
+        }
+    }
+
+    fn read_own(&self, register: usize) -> u64 {
+        let (state, job) = (&self.state, &self.state.job);
+        let fault = match job.state {
+            State::Faulted(index, (code, address)) => [code as u64, index as u64, address],
+            _ => [0; 3],
+        };
+        match register {
+            Registers::ID => hsi::NPU_ID.into(),
+            Registers::VERSION => {
+                let major =
+                    self.faults.iter().fold(hsi::VERSION_MAJOR, |major, fault| match *fault {
+                        Fault::WrongVersion { major } => low_word(major),
+                        _ => major,
+                    });
+                (Version::MAJOR.val(major) + Version::MINOR.val(hsi::VERSION_MINOR)).value.into()
+            }
+            Registers::GEOMETRY => {
+                let geometry = Geometry::TILE.val(hsi::TILE)
+                    + Geometry::TILES_PER_CYCLE.val(hsi::TILES_PER_CYCLE)
+                    + Geometry::SRAM_BANKS.val(hsi::SRAM_BANKS);
+                geometry.value.into()
+            }
+            Registers::ICCM_BYTES => hsi::ICCM_BYTES.into(),
+            Registers::SRAM_BYTES => hsi::SRAM_BYTES.into(),
+            Registers::SCRATCH => {
+                self.faults.iter().fold(state.scratch.into(), |word, fault| match *fault {
+                    Fault::RegisterStuck { bit, value } => stick(word, bit, value),
+                    _ => word,
+                })
+            }
+            Registers::STATUS => {
+                let progress = match job.state {
+                    State::Idle => Status::BUSY::CLEAR,
+                    State::Busy => Status::BUSY::SET,
+                    State::Done => Status::DONE::SET,
+                    State::Faulted(..) => Status::FAULT::SET,
+                };
+                (progress + Status::SATURATED.val((job.counters.saturations != 0).into()))
+                    .value
+                    .into()
+            }
+            Registers::IRQ_ENABLE => state.irq_enable.into(),
+            Registers::IRQ_STATUS => state.irq_status.into(),
+            Registers::PROGRAM_START => state.program_start.into(),
+            Registers::PROGRAM_LENGTH => state.program_length.into(),
+            Registers::FAULT_CODE => fault[0],
+            Registers::FAULT_INDEX => fault[1],
+            Registers::FAULT_ADDRESS => fault[2],
+            Registers::CYCLES => job.cycle,
+            Registers::MACS => job.counters.macs,
+            Registers::LOADED_BYTES => job.counters.loaded_bytes,
+            Registers::STORED_BYTES => job.counters.stored_bytes,
+            Registers::SATURATIONS => job.counters.saturations,
+            Registers::CLOCK_HZ => self.hz,
+            _ => 0,
+        }
+    }
+
+    pub fn write(&mut self, place: Place, value: u64, now: u64) {
+        let (state, word) = (&mut self.state, low_word(value));
+        match place {
+            Place::Own(Registers::SCRATCH) => state.scratch = word,
+            Place::Own(Registers::COMMAND) => self.command(word, now),
+            Place::Own(Registers::IRQ_ENABLE) => state.irq_enable = word & 0b11,
+            Place::Own(Registers::IRQ_STATUS) => state.irq_status &= !word,
+            Place::Own(Registers::PROGRAM_START) => state.program_start = word,
+            Place::Own(Registers::PROGRAM_LENGTH) => state.program_length = word,
+            Place::Element(Registers::REGION, index, register) => match register {
+                RegionRegisters::BASE => state.regions[index].base = value,
+                RegionRegisters::SIZE => state.regions[index].size = word,
+                _ => state.regions[index].writable = RegionFlags::WRITABLE.is_set(word),
+            },
+            _ => {}
+        }
+    }
+
+    fn command(&mut self, command: u32, now: u64) {
+        let state = &mut self.state;
+        if Command::STOP.is_set(command) && state.job.state == State::Busy {
+            state.job.state = State::Idle;
+        }
+        if Command::START.is_set(command) && state.job.state != State::Busy {
+            let program = program::fetch(
+                &self.iccm,
+                state.program_start,
+                state.program_length,
+                &state.regions,
+            );
+            state.job = Job::start(program, state.regions);
+            (state.started_at, state.job_hz) = (now, self.hz);
+            state.note_end();
+        }
+    }
+}
+
+impl Volatile {
+    /// Raises the interrupt cause for a job that has just ended.
+    fn note_end(&mut self) {
+        self.irq_status |= match self.job.state {
+            State::Done => Interrupts::DONE::SET.value,
+            State::Faulted(..) => Interrupts::FAULT::SET.value,
+            State::Idle | State::Busy => 0,
+        };
+    }
+}

@@ -1,0 +1,62 @@
+//! An array of memory cells that the guest may map as plain RAM.
+
+use std::ops::Range;
+
+use memmap2::MmapMut;
+
+use crate::Host;
+
+const PAGE: u64 = 4096;
+
+/// A bit that keeps one value whatever is written.
+pub(crate) struct StuckBit {
+    pub offset: u64,
+    pub bit: u64,
+    pub value: u64,
+}
+
+pub(crate) struct Ram {
+    window: Range<u64>,
+    cells: MmapMut,
+    stuck: Vec<StuckBit>,
+    plain: bool,
+}
+
+pub(crate) fn index(offset: u64) -> usize {
+    usize::try_from(offset).expect("an offset into memory that the host has mapped")
+}
+
+impl Ram {
+    pub fn new(window: Range<u64>, stuck: Vec<StuckBit>) -> std::io::Result<Self> {
+        let cells = MmapMut::map_anon(index(window.end - window.start))?;
+        Ok(Self { window, cells, stuck, plain: false })
+    }
+
+    /// Where the guest sees it, and its bytes.
+    pub fn export(&mut self) -> (Range<u64>, *mut u8) {
+        (self.window.clone(), self.cells.as_mut_ptr())
+    }
+
+    /// Lets the guest at the cells directly, or stops that. A page with a bad cell stays trapped.
+    pub fn set_plain(&mut self, host: &mut dyn Host, plain: bool) {
+        if std::mem::replace(&mut self.plain, plain) != plain {
+            host.set_trapped(self.window.clone(), !plain);
+            for stuck in &self.stuck {
+                let page = self.window.start + stuck.offset / PAGE * PAGE;
+                host.set_trapped(page..page + PAGE, true);
+            }
+        }
+    }
+
+    pub fn bytes(&self, offset: u64, length: usize) -> &[u8] {
+        &self.cells[index(offset)..][..length]
+    }
+
+    pub fn write(&mut self, offset: u64, bytes: &[u8]) {
+        self.cells[index(offset)..][..bytes.len()].copy_from_slice(bytes);
+        for stuck in &self.stuck {
+            let cell = &mut self.cells[index(stuck.offset)];
+            *cell = crate::faults::stick((*cell).into(), stuck.bit, stuck.value).to_le_bytes()[0];
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! The four blocks on one bus. A block without power, a clock or a proper reset does not answer.
+
+use std::ops::Range;
+
+use firstlight_hsi::registers::{self as hsi, Place, Register, locate};
+
+use crate::clocks::Clocks;
+use crate::ddr::Ddr;
+use crate::faults::Fault;
+use crate::npu::{Npu, SystemMemory};
+use crate::power::Power;
+use crate::ram::{Ram, index};
+use crate::{BusError, Config, Host, map};
+
+/// How a core's access ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// It completes. A read gives this value.
+    Done(u64),
+    /// The core takes a synchronous external abort.
+    BusError,
+    /// The core takes an SError.
+    SError,
+    /// It never ends.
+    Hang,
+}
+
+/// The emulated SoC.
+pub struct Soc {
+    config: Config,
+    power: Power,
+    clocks: Clocks,
+    ddr: Ddr,
+    npu: Npu,
+    /// The clock of each block that is running.
+    block_hz: [Option<u64>; 2],
+    irq: bool,
+    deadline: Option<u64>,
+}
+
+/// What the NPU's DMA reaches: our DDR, and through the host everything else.
+struct Interconnect<'a> {
+    host: &'a mut dyn Host,
+    ddr: &'a mut Ddr,
+    now: u64,
+}
+
+impl SystemMemory for Interconnect<'_> {
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), BusError> {
+        match map::DDR.contains(&address) {
+            true => self.ddr.read(address, bytes, self.now),
+            false => self.host.dma_read(address, bytes),
+        }
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), BusError> {
+        match map::DDR.contains(&address) {
+            true => self.ddr.write(address, bytes, self.now),
+            false => self.host.dma_write(address, bytes),
+        }
+    }
+}
+
+/// An access of `size` bytes at `address`: a write of `data` if there is any, else a read.
+#[derive(Clone, Copy)]
+struct Request {
+    address: u64,
+    size: usize,
+    data: Option<u64>,
+}
+
+impl Request {
+    fn is_in(self, window: &Range<u64>) -> bool {
+        window.contains(&self.address) && self.size as u64 <= window.end - self.address
+    }
+
+    fn place(self, window: &Range<u64>, registers: &[Register]) -> Result<Place, BusError> {
+        locate(registers, index(self.address - window.start), self.size).ok_or(BusError)
+    }
+
+    fn low_word(self) -> Option<u32> {
+        self.data.map(low_word)
+    }
+
+    fn on_ram(self, window: &Range<u64>, ram: &mut Ram) -> u64 {
+        let (offset, mut bytes) = (self.address - window.start, [0; 8]);
+        match self.data {
+            Some(data) => ram.write(offset, &data.to_le_bytes()[..self.size]),
+            None => bytes[..self.size].copy_from_slice(ram.bytes(offset, self.size)),
+        }
+        u64::from_le_bytes(bytes)
+    }
+}
+
+#[expect(clippy::cast_possible_truncation, reason = "a 32-bit register has no other bits")]
+pub(crate) fn low_word(value: u64) -> u32 {
+    value as u32
+}
+
+impl Soc {
+    /// A chip with everything off.
+    pub fn new(config: Config) -> std::io::Result<Self> {
+        Ok(Self {
+            power: Power::new(&config),
+            clocks: Clocks::new(&config),
+            ddr: Ddr::new(&config)?,
+            npu: Npu::new(&config)?,
+            block_hz: [None; 2],
+            irq: false,
+            deadline: None,
+            config,
+        })
+    }
+
+    /// Its memories: their names, their addresses and their bytes.
+    pub(crate) fn memories(&mut self) -> [(&'static str, (Range<u64>, *mut u8)); 2] {
+        [("ddr", self.ddr.dram.export()), ("npu-sram", self.npu.sram.export())]
+    }
+
+    /// Switches everything off.
+    pub fn reset(&mut self, host: &mut dyn Host) {
+        (self.power, self.clocks) = (Power::new(&self.config), Clocks::new(&self.config));
+        self.advance(host);
+    }
+
+    /// Catches up with the time, and tells the host what has changed.
+    pub fn advance(&mut self, host: &mut dyn Host) {
+        let now = host.now();
+        self.advance_to(host, now);
+    }
+
+    fn advance_to(&mut self, host: &mut dyn Host, now: u64) {
+        let hz = |id| self.clocks.hz(id, &self.power, now).filter(|_| self.power.is_running(id));
+        self.block_hz = std::array::from_fn(hz);
+        if self.block_hz[map::DDR_ID].is_none() {
+            self.ddr.reset();
+        }
+        self.ddr.update_mapping(host, now);
+        let memory = &mut Interconnect { host, ddr: &mut self.ddr, now };
+        let deadline = self.npu.advance(self.block_hz[map::NPU_ID], memory, now);
+        self.npu.sram.set_plain(host, self.block_hz[map::NPU_ID].is_some());
+        if std::mem::replace(&mut self.deadline, deadline) != deadline {
+            host.set_deadline(deadline);
+        }
+        if std::mem::replace(&mut self.irq, self.npu.irq()) != self.irq {
+            host.set_irq(map::NPU_SPI, self.irq);
+        }
+    }
+
+    /// A core reads 1 to 8 bytes.
+    pub fn read(&mut self, host: &mut dyn Host, address: u64, size: usize) -> Access {
+        self.access(host, Request { address, size, data: None })
+    }
+
+    /// A core writes 1 to 8 bytes.
+    pub fn write(&mut self, host: &mut dyn Host, address: u64, size: usize, value: u64) -> Access {
+        self.access(host, Request { address, size, data: Some(value) })
+    }
+
+    fn access(&mut self, host: &mut dyn Host, request: Request) -> Access {
+        let now = host.now();
+        self.advance_to(host, now);
+        let result = self.route(request, now);
+        if request.data.is_some() {
+            self.advance_to(host, now);
+        }
+        let has = |fault| request.is_in(&map::NPU) && self.config.faults.contains(&fault);
+        match result {
+            Err(BusError) => Access::BusError,
+            Ok(_) if has(Fault::BusHang {}) => Access::Hang,
+            Ok(_) if has(Fault::SError {}) => Access::SError,
+            Ok(value) => Access::Done(value),
+        }
+    }
+
+    fn route(&mut self, request: Request, now: u64) -> Result<u64, BusError> {
+        let [ddr_runs, npu_runs] = self.block_hz.map(|hz| hz.is_some());
+        let Request { address, size, data } = request;
+        if request.is_in(&map::DDR) {
+            let mut bytes = data.unwrap_or(0).to_le_bytes();
+            match data {
+                Some(_) => self.ddr.write(address, &bytes[..size], now)?,
+                None => self.ddr.read(address, &mut bytes[..size], now)?,
+            }
+            Ok(u64::from_le_bytes(bytes))
+        } else if request.is_in(&map::POWER) {
+            let place = request.place(&map::POWER, hsi::power::Power::REGISTERS)?;
+            if let Some(value) = request.low_word() {
+                let clocked =
+                    std::array::from_fn(|id| self.clocks.hz(id, &self.power, now).is_some());
+                self.power.write(place, value, now, clocked);
+            }
+            Ok(self.power.read(place, now))
+        } else if request.is_in(&map::CLOCKS) && self.power.good_since(map::SOC_RAIL, now).is_some()
+        {
+            let place = request.place(&map::CLOCKS, hsi::clocks::Clocks::REGISTERS)?;
+            if let Some(value) = request.low_word() {
+                self.clocks.write(place, value, &self.power, now);
+            }
+            Ok(self.clocks.read(place, &self.power, now))
+        } else if request.is_in(&map::DDR_CONTROLLER) && ddr_runs {
+            let place = request.place(&map::DDR_CONTROLLER, hsi::ddr::Ddr::REGISTERS)?;
+            if let Some(value) = request.low_word() {
+                self.ddr.write_register(place, value, now);
+            }
+            Ok(self.ddr.read_register(place, now))
+        } else if request.is_in(&map::NPU) && npu_runs {
+            let place = request.place(&map::NPU, hsi::npu::Npu::REGISTERS)?;
+            if let Some(value) = data {
+                self.npu.write(place, value, now);
+            }
+            Ok(self.npu.read(place))
+        } else if request.is_in(&map::ICCM) && npu_runs {
+            Ok(request.on_ram(&map::ICCM, &mut self.npu.iccm))
+        } else if request.is_in(&map::SRAM) && npu_runs {
+            Ok(request.on_ram(&map::SRAM, &mut self.npu.sram))
+        } else {
+            Err(BusError)
+        }
+    }
+}
