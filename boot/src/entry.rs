@@ -1,0 +1,119 @@
+//! The image's first instructions, up to the call of the program's `main`.
+//!
+//! Until the MMU is on, all memory is Device memory: no access may be unaligned, and none exclusive.
+
+use core::arch::naked_asm;
+
+use crate::{FIRSTLIGHT_HOOKS, Handover, exceptions, heap, levels, mmu, park};
+
+/// Little-endian, 4 KiB pages, and any 2 MiB-aligned base.
+const IMAGE_FLAGS: u64 = 0b1010;
+const IMAGE_MAGIC: u32 = u32::from_le_bytes(*b"ARM\x64");
+
+const DTB_MAGIC: u32 = 0xd00d_feed;
+const DTB_MAX_BYTES: usize = 2 << 20;
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+#[unsafe(link_section = ".text.header")]
+unsafe extern "C" fn _start(device_tree: usize) -> ! {
+    naked_asm!(
+        // The header of an arm64 Linux Image.
+        "9: b 0f",
+        "nop",
+        ".quad 0", // text_offset
+        ".quad __image_end - 9b",
+        ".quad {flags}",
+        ".quad 0, 0, 0",
+        ".long {magic}",
+        ".long 0",
+
+        "0: msr daifset, #0xf",
+        "mov x19, x0",
+        "mrs x20, CurrentEL",
+        "ubfx x20, x20, #2, #2",
+        "bl {to_el1}",
+
+        // What is written with the MMU off bypasses the cache, so no line of it may be cached.
+        "adr x21, 9b",
+        "adrp x1, __stack_top",
+        "mrs x2, ctr_el0",
+        "ubfx x2, x2, #16, #4",
+        "mov x3, #4",
+        "lsl x2, x3, x2",
+        "mov x0, x21",
+        "1: dc civac, x0",
+        "add x0, x0, x2",
+        "cmp x0, x1",
+        "b.lo 1b",
+        "dsb sy",
+
+        // A static PIE has only RELATIVE relocations: offset, type, addend.
+        "adrp x0, __relocations_start",
+        "add x0, x0, :lo12:__relocations_start",
+        "adrp x1, __relocations_end",
+        "add x1, x1, :lo12:__relocations_end",
+        "2: cmp x0, x1",
+        "b.hs 3f",
+        "ldr x3, [x0, #16]",
+        "ldr x2, [x0], #24",
+        "add x3, x3, x21",
+        "str x3, [x21, x2]",
+        "b 2b",
+
+        "3: adrp x0, __bss_start",
+        "add x0, x0, :lo12:__bss_start",
+        "adrp x1, __bss_end",
+        "4: cmp x0, x1",
+        "b.hs 5f",
+        "stp xzr, xzr, [x0], #16",
+        "b 4b",
+
+        "5: adrp x0, __exception_stack_top",
+        "msr spsel, #1",
+        "mov sp, x0",
+        "adrp x0, __stack_top",
+        "msr spsel, #0",
+        "mov sp, x0",
+        "mov x0, x19",
+        "mov x1, x20",
+        "mov x29, xzr",
+        "b {start}",
+        flags = const IMAGE_FLAGS,
+        magic = const IMAGE_MAGIC,
+        to_el1 = sym levels::to_el1,
+        start = sym start,
+    )
+}
+
+/// The device tree at `address`, if one is there.
+///
+/// # Safety
+///
+/// `address` is 0 or readable, and a tree there is never changed.
+unsafe fn device_tree(address: usize) -> Option<&'static [u8]> {
+    if address == 0 || !address.is_multiple_of(8) {
+        return None;
+    }
+    let start = core::ptr::with_exposed_provenance::<u8>(address);
+    // SAFETY: the caller says that it is readable, and it is aligned.
+    let [magic, size] = unsafe { start.cast::<[u32; 2]>().read() }.map(u32::from_be);
+    // SAFETY: the tree's header gives its size.
+    let bytes = || unsafe { core::slice::from_raw_parts(start, size as usize) };
+    (magic == DTB_MAGIC && size as usize <= DTB_MAX_BYTES).then(bytes)
+}
+
+unsafe extern "C" fn start(x0: usize, entry_level: u8) -> ! {
+    exceptions::install();
+    // SAFETY: the boot protocol puts the tree's address in x0, and gives us the tree.
+    let Some(device_tree) = (unsafe { device_tree(x0) }) else {
+        // Without a tree there is no console to say so on.
+        park()
+    };
+    // SAFETY: each is called once, and the heap only when the MMU allows its locks.
+    unsafe {
+        mmu::enable(device_tree);
+        heap::initialise();
+    }
+    (FIRSTLIGHT_HOOKS.main)(Handover { device_tree, entry_level })
+}

@@ -1,0 +1,79 @@
+//! Two heaps: one for what lasts the whole run, and one for tests, which is taken back whole after
+//! an abort has left some of it allocated for ever.
+
+use core::alloc::{GlobalAlloc, Layout};
+use core::ops::Range;
+use core::ptr::{self, NonNull};
+use core::sync::atomic::{AtomicBool, Ordering};
+
+use linked_list_allocator::Heap;
+use spin::mutex::SpinMutex;
+
+use crate::{layout, without_interrupts};
+
+static KEPT: SpinMutex<Heap> = SpinMutex::new(Heap::empty());
+static TEST: SpinMutex<Heap> = SpinMutex::new(Heap::empty());
+static TESTING: AtomicBool = AtomicBool::new(false);
+
+struct Allocator;
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
+
+// SAFETY: the two heaps do not overlap, and each block goes back to the one that it lies in.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let heap = if TESTING.load(Ordering::Relaxed) { &TEST } else { &KEPT };
+        let block = without_interrupts(|| heap.lock().allocate_first_fit(layout));
+        block.map_or(ptr::null_mut(), NonNull::as_ptr)
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        let heap = if layout::test_heap().contains(&block.addr()) { &TEST } else { &KEPT };
+        // SAFETY: the caller says that `alloc` gave this block, with this layout.
+        without_interrupts(|| unsafe {
+            heap.lock().deallocate(NonNull::new_unchecked(block), layout)
+        });
+    }
+}
+
+/// # Safety
+///
+/// Nothing that was allocated in `range` is used again.
+unsafe fn empty(heap: &SpinMutex<Heap>, range: Range<usize>) {
+    // SAFETY: the linker script keeps the range for this heap. If the lock is held, its holder was
+    // abandoned.
+    unsafe {
+        heap.force_unlock();
+        *heap.lock() = Heap::new(ptr::with_exposed_provenance_mut(range.start), range.len());
+    }
+}
+
+/// # Safety
+///
+/// Nothing has been allocated yet.
+pub(crate) unsafe fn initialise() {
+    // SAFETY: as the caller says.
+    unsafe {
+        empty(&KEPT, layout::kept_heap());
+        reclaim();
+    }
+}
+
+/// Runs `work` with its allocations coming from the tests' heap.
+pub fn for_tests<T>(work: impl FnOnce() -> T) -> T {
+    let outer = TESTING.swap(true, Ordering::Relaxed);
+    let result = work();
+    TESTING.store(outer, Ordering::Relaxed);
+    result
+}
+
+/// Frees everything in the tests' heap.
+///
+/// # Safety
+///
+/// Nothing that was allocated inside [`for_tests`] is used or dropped again.
+pub unsafe fn reclaim() {
+    // SAFETY: as the caller says.
+    unsafe { empty(&TEST, layout::test_heap()) };
+}

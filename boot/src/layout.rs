@@ -1,0 +1,62 @@
+//! Where the parts of the image are, as `linker.ld` lays them out and the loader placed them.
+
+use core::ops::Range;
+
+/// The size of a page.
+pub const PAGE: usize = 4096;
+
+macro_rules! symbol {
+    ($name:ident) => {{
+        unsafe extern "C" {
+            static $name: u8;
+        }
+        (&raw const $name).expose_provenance()
+    }};
+}
+
+/// All that the image occupies, with its stacks and heaps.
+pub fn image() -> Range<usize> {
+    symbol!(__image_start)..symbol!(__image_end)
+}
+
+/// Its code.
+pub fn text() -> Range<usize> {
+    symbol!(__image_start)..symbol!(__rodata_start)
+}
+
+pub(crate) fn rodata() -> Range<usize> {
+    symbol!(__rodata_start)..symbol!(__data_start)
+}
+
+/// Its variables and page tables.
+pub(crate) fn data() -> Range<usize> {
+    symbol!(__data_start)..symbol!(__exception_guard)
+}
+
+pub(crate) fn page_tables() -> Range<usize> {
+    symbol!(__page_tables)..symbol!(__exception_guard)
+}
+
+pub(crate) fn exception_stack() -> Range<usize> {
+    symbol!(__exception_guard) + PAGE..symbol!(__exception_stack_top)
+}
+
+/// The unmapped page below the stack.
+pub fn stack_guard() -> Range<usize> {
+    symbol!(__exception_stack_top)..symbol!(__exception_stack_top) + PAGE
+}
+
+pub(crate) fn kept_heap() -> Range<usize> {
+    symbol!(__stack_top)..symbol!(__test_heap)
+}
+
+pub(crate) fn test_heap() -> Range<usize> {
+    symbol!(__test_heap)..symbol!(__image_end)
+}
+
+/// The start of the hash that the linker made of the image.
+pub fn build_id() -> [u8; 4] {
+    const NOTE_HEADER: usize = 16;
+    // SAFETY: the link arguments ask for a build ID, whose note has at least 8 bytes of hash.
+    unsafe { *core::ptr::with_exposed_provenance(symbol!(__build_note) + NOTE_HEADER) }
+}

@@ -1,0 +1,189 @@
+//! The way from EL3 or EL2 down to EL1, with nothing that the tests use left trapped.
+//!
+//! From EL3 it leads to Secure EL1: out of reset, on-chip memory and the interrupt controller
+//! commonly answer only to the Secure state.
+
+use core::arch::{global_asm, naked_asm};
+
+/// The RES1 bits, with the MMU and caches off, and alignment checks on.
+const SCTLR_EL1: u64 = 0x30d0_0800 | 1 << 1;
+/// The RES1 bits of SCTLR_EL2 and SCTLR_EL3, with the MMU and caches off.
+const SCTLR_ABOVE: u64 = 0x30c5_0830;
+/// FPEN: FP and SIMD do not trap.
+const CPACR_EL1: u64 = 0b11 << 20;
+/// EL1 on its own stack pointer, with every interrupt masked.
+const SPSR: u64 = 0x3c5;
+
+/// RW: EL1 is AArch64.
+const HCR_EL2: u64 = 1 << 31;
+/// The RES1 bits, and the traps of SVE and SME, which are RES1 without them.
+const CPTR_EL2: u64 = 0x33ff;
+/// EL1PCTEN and EL1PCEN: EL1 may use the physical counter and timer.
+const CNTHCTL_EL2: u64 = 0b11;
+/// SRE, DFB, DIB and Enable: the GICv3 system registers, for the lower levels too.
+const ICC_SRE: u64 = 0b1111;
+/// nPMICNTR_EL0, nPMICFILTR_EL0 and nPMUACR_EL1 in HDFGRTR2_EL2 and HDFGWTR2_EL2. A 0 traps.
+const NO_ICNTR_TRAPS: u64 = 0b111 << 2;
+/// nPMZR_EL0 in HDFGWTR2_EL2.
+const NO_PMZR_TRAP: u64 = 1 << 21;
+
+/// The RES1 bits and RW. NS stays 0.
+const SCR_EL3: u64 = 0b11 << 4 | 1 << 10;
+/// SPME: events count in the Secure state.
+const MDCR_EL3: u64 = 1 << 17;
+/// EnPM2: the lower levels may use PMICNTR_EL0.
+const MDCR_EL3_ENPM2: u64 = 1 << 7;
+
+/// Returns at EL1. It needs no stack, and changes only x0 and x1.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn to_el1() {
+    naked_asm!(
+        "mrs x0, CurrentEL",
+        "cmp x0, #(2 << 2)",
+        "b.lo 1f",
+        "b.eq 2f",
+
+        "ldr x0, ={sctlr_above}",
+        "msr sctlr_el3, x0",
+        "mov x0, #{scr}",
+        "msr scr_el3, x0",
+        "msr cptr_el3, xzr",
+        "adrp x0, firstlight_el3_vectors",
+        "add x0, x0, :lo12:firstlight_el3_vectors",
+        "msr vbar_el3, x0",
+        "mov x0, #{mdcr_el3}",
+        "mrs x1, id_aa64dfr1_el1",
+        "tst x1, #(0xf << 36)", // PMICNTR
+        "b.eq 30f",
+        "orr x0, x0, #{enpm2}",
+        "30: msr mdcr_el3, x0",
+        "mrs x1, id_aa64pfr0_el1",
+        "tst x1, #(0xf << 8)", // EL2. Its offset applies in the Secure state too.
+        "b.eq 31f",
+        "msr cntvoff_el2, xzr",
+        "31: tst x1, #(0xf << 24)", // GIC
+        "b.eq 32f",
+        "mov x0, #{icc_sre}",
+        "msr icc_sre_el3, x0",
+        "32: ldr x0, ={sctlr_el1}",
+        "msr sctlr_el1, x0",
+        "mov x0, #{spsr}",
+        "msr spsr_el3, x0",
+        "adr x0, 1f",
+        "msr elr_el3, x0",
+        "eret",
+
+        "2: mov x0, #{hcr}",
+        "msr hcr_el2, x0",
+        "isb",
+        "ldr x0, ={sctlr_above}",
+        "msr sctlr_el2, x0",
+        "mov x0, #{cptr_el2}",
+        "msr cptr_el2, x0",
+        "msr hstr_el2, xzr",
+        "msr vttbr_el2, xzr",
+        "mov x0, #{cnthctl}",
+        "msr cnthctl_el2, x0",
+        "msr cntvoff_el2, xzr",
+        "mrs x0, midr_el1",
+        "msr vpidr_el2, x0",
+        "mrs x0, mpidr_el1",
+        "msr vmpidr_el2, x0",
+        "adrp x0, firstlight_el2_vectors",
+        "add x0, x0, :lo12:firstlight_el2_vectors",
+        "msr vbar_el2, x0",
+        // MDCR_EL2.HPMN gives EL1 every event counter. PMUVer 0 and 15 have no PMCR_EL0.
+        "mov x0, xzr",
+        "mrs x1, id_aa64dfr0_el1",
+        "sbfx x1, x1, #8, #4",
+        "add x1, x1, #1",
+        "cmp x1, #1",
+        "b.ls 20f",
+        "mrs x0, pmcr_el0",
+        "ubfx x0, x0, #11, #5",
+        "20: msr mdcr_el2, x0",
+        "mrs x1, id_aa64mmfr0_el1",
+        "ubfx x1, x1, #56, #4", // FGT
+        "cbz x1, 21f",
+        "msr S3_4_C1_C1_4, xzr", // HFGRTR_EL2
+        "msr S3_4_C1_C1_5, xzr", // HFGWTR_EL2
+        "msr S3_4_C1_C1_6, xzr", // HFGITR_EL2
+        "msr S3_4_C3_C1_4, xzr", // HDFGRTR_EL2
+        "msr S3_4_C3_C1_5, xzr", // HDFGWTR_EL2
+        "cmp x1, #2",
+        "b.lo 21f",
+        "mov x0, #{no_icntr_traps}",
+        "msr S3_4_C3_C1_0, x0", // HDFGRTR2_EL2
+        "orr x0, x0, #{no_pmzr_trap}",
+        "msr S3_4_C3_C1_1, x0", // HDFGWTR2_EL2
+        "21: mrs x1, id_aa64pfr0_el1",
+        "tst x1, #(0xf << 24)", // GIC
+        "b.eq 22f",
+        "mov x0, #{icc_sre}",
+        "msr icc_sre_el2, x0",
+        "isb",
+        // A board that uses its GICv3 as a GICv2 keeps SRE at 0.
+        "mrs x0, icc_sre_el2",
+        "tbz x0, #0, 22f",
+        "msr ich_hcr_el2, xzr",
+        "22: ldr x0, ={sctlr_el1}",
+        "msr sctlr_el1, x0",
+        "mov x0, #{spsr}",
+        "msr spsr_el2, x0",
+        "adr x0, 1f",
+        "msr elr_el2, x0",
+        "eret",
+
+        "1: ldr x0, ={sctlr_el1}",
+        "msr sctlr_el1, x0",
+        "mov x0, #{cpacr}",
+        "msr cpacr_el1, x0",
+        "msr mdscr_el1, xzr",
+        "msr tpidr_el1, xzr",
+        "isb",
+        "ret",
+        ".ltorg",
+        sctlr_el1 = const SCTLR_EL1,
+        sctlr_above = const SCTLR_ABOVE,
+        cpacr = const CPACR_EL1,
+        spsr = const SPSR,
+        hcr = const HCR_EL2,
+        cptr_el2 = const CPTR_EL2,
+        cnthctl = const CNTHCTL_EL2,
+        icc_sre = const ICC_SRE,
+        no_icntr_traps = const NO_ICNTR_TRAPS,
+        no_pmzr_trap = const NO_PMZR_TRAP,
+        scr = const SCR_EL3,
+        mdcr_el3 = const MDCR_EL3,
+        enpm2 = const MDCR_EL3_ENPM2,
+    )
+}
+
+// Whatever still traps to EL2 or EL3 is handed to EL1's first vector, so that it fails one test.
+global_asm!(
+    ".irp level, el2, el3",
+    ".section .text.firstlight_\\level\\()_vectors, \"ax\"",
+    ".balign 0x800",
+    ".global firstlight_\\level\\()_vectors",
+    "firstlight_\\level\\()_vectors:",
+    ".rept 16",
+    ".balign 0x80",
+    "msr tpidr_\\level, x0",
+    "mrs x0, esr_\\level",
+    "msr esr_el1, x0",
+    "mrs x0, far_\\level",
+    "msr far_el1, x0",
+    "mrs x0, elr_\\level",
+    "msr elr_el1, x0",
+    "mrs x0, spsr_\\level",
+    "msr spsr_el1, x0",
+    "mrs x0, vbar_el1",
+    "msr elr_\\level, x0",
+    "mov x0, #{spsr}",
+    "msr spsr_\\level, x0",
+    "mrs x0, tpidr_\\level",
+    "eret",
+    ".endr",
+    ".endr",
+    spsr = const SPSR,
+);

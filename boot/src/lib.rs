@@ -1,0 +1,62 @@
+//! From reset to Rust: the arm64 Image header, relocation, the way down to EL1, the MMU, the
+//! vectors, the heap, and recovery from an exception or a panic.
+//!
+//! Code runs at EL1 on SP_EL0. Exceptions run on SP_EL1, so a stack overflow can be reported.
+
+#![no_std]
+
+pub mod cache;
+mod entry;
+mod exceptions;
+pub mod heap;
+pub mod layout;
+mod levels;
+pub mod mmu;
+pub mod recovery;
+
+use aarch64_cpu::asm::wfi;
+
+pub use exceptions::without_interrupts;
+
+/// What the loader handed over.
+#[derive(Clone, Copy, Debug)]
+pub struct Handover {
+    /// The flattened device tree, mapped read-only. Only its header has been checked.
+    pub device_tree: &'static [u8],
+    /// The exception level that the image was entered at. From EL3 it runs in the Secure state.
+    pub entry_level: u8,
+}
+
+/// The program on top of this crate. Export one with [`hooks!`].
+pub struct Hooks {
+    /// Runs with the MMU and caches on, and with interrupts and SErrors masked.
+    pub main: fn(Handover) -> !,
+    /// Handles an IRQ that came at the given PC.
+    pub irq: fn(usize),
+    /// Handles an SVC with the given immediate, or returns false to have it abort.
+    pub supervisor_call: fn(u16) -> bool,
+    /// Reports an abort that nothing caught. The core parks afterwards.
+    pub fatal: fn(&recovery::Abort),
+}
+
+/// Exports the image's [`Hooks`].
+#[macro_export]
+macro_rules! hooks {
+    ($hooks:expr) => {
+        #[unsafe(no_mangle)]
+        static FIRSTLIGHT_HOOKS: $crate::Hooks = $hooks;
+    };
+}
+
+#[expect(improper_ctypes, reason = "both sides are Rust")]
+unsafe extern "C" {
+    safe static FIRSTLIGHT_HOOKS: Hooks;
+}
+
+/// Stops this core for good.
+pub fn park() -> ! {
+    exceptions::mask_all();
+    loop {
+        wfi();
+    }
+}

@@ -1,0 +1,153 @@
+//! An identity map in which nothing is mapped until someone asks for it, so that a stray access
+//! faults, and the core cannot speculate into a block that is still off.
+
+use core::arch::asm;
+use core::ops::Range;
+use core::ptr::{self, NonNull};
+
+use aarch64_cpu::registers::{
+    ID_AA64MMFR0_EL1, MAIR_EL1, ReadWriteable, Readable, SCTLR_EL1, TCR_EL1, TTBR0_EL1, Writeable,
+};
+use aarch64_paging::descriptor::{El1Attributes as Attributes, PhysicalAddress};
+use aarch64_paging::paging::{Constraints, El1And0, MemoryRegion, PageTable, Translation, VaRange};
+use aarch64_paging::{MapError, Mapping};
+use spin::mutex::SpinMutex;
+
+use crate::layout::{self, PAGE};
+use crate::without_interrupts;
+
+/// Attribute 0 is Device-nGnRE; attribute 1 is Normal, write-back.
+const MAIR: u64 = 0xff_04;
+const DATA: Attributes =
+    Attributes::VALID.union(Attributes::ACCESSED).union(Attributes::UXN).union(Attributes::PXN);
+const CACHED: Attributes =
+    DATA.union(Attributes::ATTRIBUTE_INDEX_1).union(Attributes::INNER_SHAREABLE);
+const CONSTANT: Attributes = CACHED.union(Attributes::READ_ONLY);
+const CODE: Attributes = CONSTANT.difference(Attributes::PXN);
+
+/// How a range is accessed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Each access goes out on the bus as it is written, in order.
+    Device,
+    /// Ordinary memory, through the caches.
+    Cached,
+}
+
+/// A range that could not be mapped.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The page tables refused it.
+    #[error(transparent)]
+    Tables(#[from] MapError),
+    /// It would change how the image itself is mapped.
+    #[error("{0:#x?} overlaps the image")]
+    Image(Range<usize>),
+    /// An abort left the page tables half changed.
+    #[error("an earlier abort interrupted a change of the page tables")]
+    Interrupted,
+}
+
+/// Hands out the pages that the linker script keeps for tables. They are never given back.
+struct Tables(Range<usize>);
+
+impl Translation<Attributes> for Tables {
+    fn allocate_table(&mut self) -> (NonNull<PageTable<Attributes>>, PhysicalAddress) {
+        assert!(!self.0.is_empty(), "out of page tables: raise FIRSTLIGHT_PAGE_TABLES");
+        let address = PhysicalAddress(self.0.start);
+        self.0.start += PAGE;
+        let table = self.physical_to_virtual(address);
+        // SAFETY: the page is aligned, and was not in use.
+        unsafe { table.write(PageTable::EMPTY) };
+        (table, address)
+    }
+
+    unsafe fn deallocate_table(&mut self, _: NonNull<PageTable<Attributes>>) {}
+
+    fn physical_to_virtual(&self, address: PhysicalAddress) -> NonNull<PageTable<Attributes>> {
+        NonNull::new(ptr::with_exposed_provenance_mut(address.0)).expect("tables follow the code")
+    }
+}
+
+struct Map(Mapping<Tables, El1And0>);
+
+// SAFETY: the map owns its tables, which every core can reach at the same addresses.
+unsafe impl Send for Map {}
+
+impl Map {
+    fn set(&mut self, range: Range<usize>, attributes: Attributes) -> Result<(), MapError> {
+        let pages = MemoryRegion::new(range.start, range.end);
+        self.0.map_range(&pages, PhysicalAddress(pages.start().0), attributes, Constraints::empty())
+    }
+}
+
+static MAP: SpinMutex<Option<Map>> = SpinMutex::new(None);
+
+/// Maps the image and the device tree, and turns on the MMU and the caches.
+///
+/// # Safety
+///
+/// The MMU is off.
+pub(crate) unsafe fn enable(device_tree: &[u8]) {
+    let tables = Tables(layout::page_tables());
+    let mut map = Map(Mapping::with_asid_and_va_range(tables, 0, 0, El1And0, VaRange::Lower));
+    let tree = device_tree.as_ptr_range();
+    for (range, attributes) in [
+        (tree.start.addr()..tree.end.addr(), CONSTANT),
+        (layout::text(), CODE),
+        (layout::rodata(), CONSTANT),
+        (layout::data(), CACHED),
+        (layout::exception_stack(), CACHED),
+        (layout::stack_guard().end..layout::image().end, CACHED),
+    ] {
+        map.set(range, attributes).expect("the image lies in the 48-bit address space");
+    }
+    MAIR_EL1.set(MAIR);
+    TTBR0_EL1.set(map.0.root_address().0 as u64);
+    TCR_EL1.write(
+        TCR_EL1::T0SZ.val(16)
+            + TCR_EL1::TG0::KiB_4
+            + TCR_EL1::SH0::Inner
+            + TCR_EL1::ORGN0::WriteBack_ReadAlloc_WriteAlloc_Cacheable
+            + TCR_EL1::IRGN0::WriteBack_ReadAlloc_WriteAlloc_Cacheable
+            + TCR_EL1::EPD1::DisableTTBR1Walks
+            + TCR_EL1::TG1::KiB_4
+            + TCR_EL1::T1SZ.val(16)
+            + TCR_EL1::IPS.val(ID_AA64MMFR0_EL1.read(ID_AA64MMFR0_EL1::PARange).min(0b101)),
+    );
+    // SAFETY: with the caches off no line is dirty. Instruction fetches may have left stale ones.
+    unsafe { crate::cache::invalidate(layout::rodata().start..layout::kept_heap().start) };
+    // SAFETY: drops only what the loader left in the TLB and the instruction cache.
+    unsafe { asm!("tlbi vmalle1", "ic iallu", "dsb sy", "isb", options(nostack, preserves_flags)) };
+    SCTLR_EL1.modify(
+        SCTLR_EL1::M::Enable
+            + SCTLR_EL1::C::Cacheable
+            + SCTLR_EL1::I::Cacheable
+            + SCTLR_EL1::A::Disable,
+    );
+    // SAFETY: a barrier, which also keeps the compiler from moving the lock below ahead of it.
+    unsafe { asm!("isb", options(nostack, preserves_flags)) };
+    map.0.mark_active();
+    *MAP.lock() = Some(map);
+}
+
+fn change(range: Range<usize>, attributes: Attributes) -> Result<(), Error> {
+    if range.start < layout::image().end && layout::image().start < range.end {
+        return Err(Error::Image(range));
+    }
+    without_interrupts(|| {
+        let mut map = MAP.try_lock().ok_or(Error::Interrupted)?;
+        Ok(map.as_mut().expect("main runs after `enable`").set(range, attributes)?)
+    })
+}
+
+/// Maps the pages of `range` at their physical addresses. Pages that are mapped as another kind
+/// have to be unmapped first.
+pub fn map(range: Range<usize>, kind: Kind) -> Result<(), Error> {
+    change(range, if kind == Kind::Cached { CACHED } else { DATA })
+}
+
+/// Unmaps a range that was mapped whole. A later access there faults.
+pub fn unmap(range: Range<usize>) -> Result<(), Error> {
+    change(range, Attributes::empty())
+}
