@@ -1,6 +1,5 @@
 //! March C- over the cells, and the choice of cells for a quick run.
 
-use alloc::vec::Vec;
 use core::fmt;
 use core::ops::Range;
 
@@ -71,18 +70,18 @@ pub fn march(memory: &mut impl Memory, range: Range<u64>, errors: &mut Errors) {
 
 /// Cuts `free` into pieces of at most `piece` bytes, and takes `count` of them, evenly spread from
 /// the first to the last. Takes them all if there are no more than that.
-pub fn sample(free: &[Range<u64>], piece: u64, count: u64) -> Vec<Range<u64>> {
-    let pieces_of = |range: &Range<u64>| (range.end - range.start).div_ceil(piece);
+pub fn sample(free: &[Range<u64>], piece: u64, count: u64) -> impl Iterator<Item = Range<u64>> {
+    let pieces_of = move |range: &Range<u64>| (range.end - range.start).div_ceil(piece);
     let total: u64 = free.iter().map(pieces_of).sum();
     let count = count.min(total);
-    let nth = |mut index: u64| {
+    let nth = move |mut index: u64| {
         free.iter().find_map(|range| {
             let start = range.start + index * piece;
             index = index.saturating_sub(pieces_of(range));
             (start < range.end).then(|| start..range.end.min(start + piece))
         })
     };
-    (0..count).filter_map(|i| nth(i * (total - 1) / (count - 1).max(1))).collect()
+    (0..count).filter_map(move |i| nth(i * (total - 1) / (count - 1).max(1)))
 }
 
 #[cfg(test)]
@@ -138,9 +137,9 @@ mod tests {
     #[test]
     fn a_sample_reaches_both_ends_and_a_large_one_is_everything() {
         let free = [0..40, 100..125];
-        assert_eq!(sample(&free, 10, 3), [0..10, 30..40, 120..125]);
+        assert_eq!(Vec::from_iter(sample(&free, 10, 3)), [0..10, 30..40, 120..125]);
         let all = [0..10, 10..20, 20..30, 30..40, 100..110, 110..120, 120..125];
-        assert_eq!(sample(&free, 10, u64::MAX), all);
-        assert_eq!(sample(&[], 10, 3), []);
+        assert_eq!(Vec::from_iter(sample(&free, 10, u64::MAX)), all);
+        assert_eq!(Vec::from_iter(sample(&[], 10, 3)), []);
     }
 }

@@ -1,0 +1,36 @@
+//! Assembles the NPU programs, and says how an image is linked.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::{env, fs};
+
+use firstlight_hsi::assembler::assemble;
+
+/// A static PIE: the code is PC-relative as it is, and the entry code relocates the pointers.
+const LINK_ARGUMENTS: &str =
+    "-Tfirstlight.ld --pie --no-dynamic-linker -znotext -znorelro --build-id=sha1";
+
+fn main() -> Result<(), Box<dyn Error>> {
+    for argument in LINK_ARGUMENTS.split(' ') {
+        println!("cargo::rustc-link-arg-bins={argument}");
+    }
+    // Another image crate's build script finds these in DEP_FIRSTLIGHT_LINK_ARGS.
+    println!("cargo::metadata=link_args={LINK_ARGUMENTS}");
+
+    println!("cargo::rerun-if-changed=programs");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    for entry in fs::read_dir("programs")? {
+        let path = entry?.path();
+        if path.extension() != Some("npu".as_ref()) {
+            continue;
+        }
+        match assemble(&fs::read_to_string(&path)?).collect::<Result<Vec<_>, _>>() {
+            Ok(program) => fs::write(
+                out.join(path.with_extension("bin").strip_prefix("programs")?),
+                program.concat(),
+            )?,
+            Err(error) => println!("cargo::error=firmware/{}:{error}", path.display()),
+        }
+    }
+    Ok(())
+}

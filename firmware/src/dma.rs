@@ -1,0 +1,168 @@
+//! Buffers that the CPU and a device take turns to own. Lending one does the cache maintenance, and
+//! the borrow keeps the CPU away until the loan ends.
+
+use core::marker::PhantomData;
+use core::ops::{Deref, DerefMut, Range};
+
+use firstlight_boot::cache;
+
+/// The size of the guard on each side, and a buffer's alignment. No cache line is longer.
+pub(crate) const GUARD: usize = 256;
+/// What a new buffer and its guards are filled with.
+const POISON: u8 = 0xa5;
+
+/// An address as a device's DMA uses it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DeviceAddress(pub u64);
+
+/// A type that a device may fill with any bits.
+///
+/// # Safety
+///
+/// Every bit pattern is a value of it, and it has no padding.
+pub unsafe trait Element: Copy {}
+
+macro_rules! elements {
+    ($($integer:ty),*) => {$(
+        // SAFETY: an integer has no padding and no invalid values.
+        unsafe impl Element for $integer {}
+    )*};
+}
+elements!(u8, i8, u32, i32, u64);
+
+/// A buffer in DRAM, poisoned at first, and guarded on both sides.
+pub struct Buffer<'t, T> {
+    before: &'t mut [u8],
+    data: &'t mut [T],
+    after: &'t mut [u8],
+}
+
+/// A device misused a buffer.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Misuse {
+    /// It wrote outside the buffer.
+    #[error("DMA wrote outside its buffer at {buffer:#x?}: {value:#04x} at {address:#x}")]
+    Outside {
+        /// The buffer's first address.
+        buffer: usize,
+        /// The first byte of a guard that has changed.
+        address: usize,
+        /// What is there now.
+        value: u8,
+    },
+    /// It did not write at all.
+    #[error("the job reported success, but its output at {0:#x} is untouched")]
+    Untouched(usize),
+}
+
+impl<'t, T: Element> Buffer<'t, T> {
+    /// The bytes that a buffer of `length` elements takes, with its guards.
+    pub(crate) fn footprint(length: usize) -> usize {
+        (length * size_of::<T>()).next_multiple_of(GUARD) + 2 * GUARD
+    }
+
+    /// Lays a buffer out in `space`, which is aligned to [`GUARD`] and is its footprint long.
+    pub(crate) fn new(space: &'t mut [u8], length: usize) -> Self {
+        space.fill(POISON);
+        let (before, rest) = space.split_at_mut(GUARD);
+        let (data, after) = rest.split_at_mut(length * size_of::<T>());
+        // SAFETY: any bytes are valid elements.
+        let (_, data, _) = unsafe { data.align_to_mut() };
+        assert_eq!(data.len(), length);
+        Self { before, data, after }
+    }
+
+    fn loan(&self, writable: bool) -> Loan<'_> {
+        Loan {
+            address: DeviceAddress(self.data.as_ptr().expose_provenance() as u64),
+            bytes: size_of_val(self.data),
+            writable,
+            lines: self.before.as_ptr().addr()..self.after.as_ptr_range().end.addr(),
+            buffer: PhantomData,
+        }
+    }
+
+    /// Lends it to a device to read.
+    pub fn lend_input(&self) -> Loan<'_> {
+        let loan = self.loan(false);
+        cache::clean(loan.lines.clone());
+        loan
+    }
+
+    /// Lends it to a device to write.
+    pub fn lend_output(&mut self) -> Loan<'_> {
+        let loan = self.loan(true);
+        // A line left dirty could be evicted on top of the device's result.
+        cache::clean_and_invalidate(loan.lines.clone());
+        loan
+    }
+
+    /// Checks that a device wrote to the buffer, and not beside it.
+    pub fn check_output(&self) -> Result<(), Misuse> {
+        let buffer = self.data.as_ptr().addr();
+        if let Some(byte) = self.before.iter().chain(&*self.after).find(|&&byte| byte != POISON) {
+            return Err(Misuse::Outside {
+                buffer,
+                address: core::ptr::from_ref(byte).addr(),
+                value: *byte,
+            });
+        }
+        // SAFETY: elements have no padding.
+        let (_, bytes, _) = unsafe { self.data.align_to::<u8>() };
+        match bytes.iter().all(|&byte| byte == POISON) {
+            true => Err(Misuse::Untouched(buffer)),
+            false => Ok(()),
+        }
+    }
+}
+
+impl<T> Deref for Buffer<'_, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        self.data
+    }
+}
+
+impl<T> DerefMut for Buffer<'_, T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        self.data
+    }
+}
+
+/// A buffer in a device's hands. Drop it once the device has finished.
+#[derive(Debug)]
+pub struct Loan<'b> {
+    address: DeviceAddress,
+    bytes: usize,
+    writable: bool,
+    lines: Range<usize>,
+    buffer: PhantomData<&'b ()>,
+}
+
+impl Loan<'_> {
+    /// Where the device finds it.
+    pub fn address(&self) -> DeviceAddress {
+        self.address
+    }
+
+    /// Its size.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Whether the device may write to it.
+    pub fn is_writable(&self) -> bool {
+        self.writable
+    }
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        if self.writable {
+            // SAFETY: the lines are this buffer's alone, and the CPU has not written to it since
+            // they were cleaned. It may have fetched them speculatively.
+            unsafe { cache::invalidate(self.lines.clone()) };
+        }
+    }
+}

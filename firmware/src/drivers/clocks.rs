@@ -1,0 +1,104 @@
+//! The clock controller of firstlight's SoC.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+use firstlight_hsi::registers::clocks::{
+    self as hsi, MeterControl, MeterStatus, OutputControl, PLL_HZ, PllControl, PllStatus,
+};
+use tock_registers::interfaces::{ReadWriteable, Readable, Writeable};
+
+use crate::hal::{Clock, Clocks, Powered, Result, Role};
+use crate::register_driver;
+use crate::time::{Duration, Instant, Timeout, wait_for};
+
+const PATIENCE: Duration = Duration::from_millis(5);
+/// How many periods of the reference the meter counts for.
+const PERIODS: u32 = 12_500;
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("there is no clock output {0}")]
+    NoOutput(usize),
+    #[error("no multiplier and divider make {1} Hz for PLL {0}")]
+    Unreachable(&'static str, u64),
+    #[error("PLL {0} did not lock: {1}")]
+    Unlocked(&'static str, Timeout),
+    #[error("the meter never finished, so the reference is not running: {0}")]
+    NoReference(Timeout),
+}
+
+struct Controller {
+    registers: &'static hsi::Clocks,
+    reference_hz: u64,
+    outputs: Vec<Clock>,
+}
+
+register_driver!(&[hsi::COMPATIBLE], Role::Clocks(new));
+
+fn new(device: &Powered<'_>) -> Result<Box<dyn Clocks>> {
+    let reference_hz = device.node.number("firstlight,reference-hz").filter(|&hz| hz != 0);
+    let reference_hz = reference_hz.ok_or(device.lacks("firstlight,reference-hz"))?;
+    let outputs =
+        device.node.strings("clock-output-names").zip(device.node.cells("firstlight,output-hz"));
+    let outputs: Vec<_> = outputs.map(|(name, hz)| Clock { name, hz: hz.into() }).collect();
+    if outputs.len() != hsi::OUTPUTS {
+        return Err(device.lacks("clock-output-names and firstlight,output-hz").into());
+    }
+    // SAFETY: the node is compatible with this layout.
+    Ok(Box::new(Controller { registers: unsafe { device.registers(0)? }, reference_hz, outputs }))
+}
+
+impl Controller {
+    /// Runs the meter on an output, and returns its count.
+    fn meter(&self, output: usize) -> Result<u64> {
+        let registers = self.registers;
+        registers.METER.write(
+            MeterControl::OUTPUT.val(output.try_into()?) + MeterControl::PERIODS.val(PERIODS),
+        );
+        wait_for("METER_STATUS", &registers.METER_STATUS, MeterStatus::DONE::SET, PATIENCE)
+            .map_err(Error::NoReference)?;
+        Ok(registers.METER_COUNT.get().into())
+    }
+}
+
+impl Clocks for Controller {
+    fn reference(&self) -> Clock {
+        Clock { name: "reference", hz: self.reference_hz }
+    }
+
+    fn outputs(&self) -> &[Clock] {
+        &self.outputs
+    }
+
+    fn lock(&mut self, index: usize) -> Result<()> {
+        let (output, Clock { name, hz }) = (&self.registers.OUTPUT[index], self.outputs[index]);
+        let setting = (1..=16).find_map(|divider: u32| {
+            let pll_hz = hz * u64::from(divider);
+            let multiplier = u8::try_from(pll_hz / self.reference_hz).ok()?;
+            (PLL_HZ.contains(&pll_hz) && pll_hz.is_multiple_of(self.reference_hz))
+                .then_some((multiplier, divider))
+        });
+        let (multiplier, divider) = setting.ok_or(Error::Unreachable(name, hz))?;
+        output.CONTROL.modify(OutputControl::DIVIDER.val(divider - 1));
+        output.PLL.write(PllControl::ENABLE::SET + PllControl::MULTIPLIER.val(multiplier.into()));
+        wait_for("OUTPUT.STATUS", &output.STATUS, PllStatus::LOCKED::SET, PATIENCE)
+            .map_err(|timeout| Error::Unlocked(name, timeout).into())
+    }
+
+    fn measure_reference(&mut self) -> Result<u64> {
+        let start = Instant::now();
+        self.meter(0)?;
+        Ok(u64::from(PERIODS) * 1_000_000_000 / start.elapsed_nanos().max(1))
+    }
+
+    fn measure(&mut self, output: usize) -> Result<u64> {
+        Ok(self.meter(output)? * self.reference_hz / u64::from(PERIODS))
+    }
+
+    fn ungate(&mut self, index: usize) -> Result<()> {
+        let output = self.registers.OUTPUT.get(index).ok_or(Error::NoOutput(index))?;
+        output.CONTROL.modify(OutputControl::UNGATE::SET);
+        Ok(())
+    }
+}

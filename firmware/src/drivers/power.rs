@@ -1,0 +1,93 @@
+//! The power controller of firstlight's SoC.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+use firstlight_hsi::registers::power::{
+    self as hsi, DomainControl, DomainStatus, RailControl, RailStatus,
+};
+use tock_registers::interfaces::{ReadWriteable, Readable, Writeable};
+
+use crate::hal::{Power, Powered, Rail, Result, Role};
+use crate::register_driver;
+use crate::time::{Duration, Timeout, wait_for};
+
+const RAMP: Duration = Duration::from_millis(5);
+const DOMAIN_STEP: Duration = Duration::from_millis(1);
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("rail {0} was enabled before the rail ahead of it was good")]
+    OutOfOrder(&'static str),
+    #[error("rail {0} is at {1} mV and never reported power-good: {2}")]
+    NotGood(&'static str, u32, Timeout),
+    #[error("there is no power domain {0}")]
+    NoDomain(usize),
+    #[error("power domain {0} did not settle: {1}")]
+    Unsettled(usize, Timeout),
+    #[error("the isolation of power domain {0} is stuck: {1}")]
+    Isolated(usize, Timeout),
+    #[error("the reset of power domain {0} is stuck, or the domain has no clock: {1}")]
+    InReset(usize, Timeout),
+}
+
+struct Controller {
+    registers: &'static hsi::Power,
+    rails: Vec<Rail>,
+}
+
+register_driver!(&[hsi::COMPATIBLE], Role::Power(new));
+
+fn new(device: &Powered<'_>) -> Result<Box<dyn Power>> {
+    let names = device.node.strings("firstlight,rail-names");
+    let rails = names.zip(device.node.cells("firstlight,rail-millivolts"));
+    let rails: Vec<_> = rails.map(|(name, millivolts)| Rail { name, millivolts }).collect();
+    if rails.len() != hsi::RAILS {
+        return Err(device.lacks("firstlight,rail-names and firstlight,rail-millivolts").into());
+    }
+    // SAFETY: the node is compatible with this layout.
+    Ok(Box::new(Controller { registers: unsafe { device.registers(0)? }, rails }))
+}
+
+impl Controller {
+    fn domain(&self, id: usize) -> Result<&hsi::Domain> {
+        Ok(self.registers.DOMAIN.get(id).ok_or(Error::NoDomain(id))?)
+    }
+}
+
+impl Power for Controller {
+    fn rails(&self) -> &[Rail] {
+        &self.rails
+    }
+
+    fn enable_rail(&mut self, index: usize) -> Result<()> {
+        let (rail, name) = (&self.registers.RAIL[index], self.rails[index].name);
+        rail.CONTROL.write(RailControl::ENABLE::SET);
+        if rail.STATUS.is_set(RailStatus::OUT_OF_ORDER) {
+            return Err(Error::OutOfOrder(name).into());
+        }
+        wait_for("RAIL.STATUS", &rail.STATUS, RailStatus::GOOD::SET, RAMP)
+            .map_err(|timeout| Error::NotGood(name, rail.MILLIVOLTS.get(), timeout).into())
+    }
+
+    fn millivolts(&mut self, index: usize) -> Result<u32> {
+        Ok(self.registers.RAIL[index].MILLIVOLTS.get())
+    }
+
+    fn power_domain(&mut self, id: usize) -> Result<()> {
+        let domain = self.domain(id)?;
+        domain.CONTROL.modify(DomainControl::POWER::SET);
+        wait_for("DOMAIN.STATUS", &domain.STATUS, DomainStatus::SETTLED::SET, DOMAIN_STEP)
+            .map_err(|timeout| Error::Unsettled(id, timeout).into())
+    }
+
+    fn release_domain(&mut self, id: usize) -> Result<()> {
+        let domain = self.domain(id)?;
+        domain.CONTROL.modify(DomainControl::ISOLATE::CLEAR);
+        wait_for("DOMAIN.STATUS", &domain.STATUS, DomainStatus::ISOLATED::CLEAR, DOMAIN_STEP)
+            .map_err(|timeout| Error::Isolated(id, timeout))?;
+        domain.CONTROL.modify(DomainControl::RESET::CLEAR);
+        wait_for("DOMAIN.STATUS", &domain.STATUS, DomainStatus::IN_RESET::CLEAR, DOMAIN_STEP)
+            .map_err(|timeout| Error::InReset(id, timeout).into())
+    }
+}

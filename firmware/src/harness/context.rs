@@ -1,0 +1,158 @@
+//! What a running test is lent: the log, the devices, DRAM and the PMU.
+
+use core::any::Any;
+use core::cell::{Cell, RefMut};
+use core::fmt::Display;
+
+use firstlight_platform::{Board, Device};
+use firstlight_protocol::log::Line;
+use firstlight_protocol::{Number, is_name};
+
+use super::devices::Devices;
+use super::dram::Lease;
+use crate::console;
+use crate::dma::{Buffer, Element};
+use crate::hal::{Clocks, DdrController, JobCounts, MatmulEngine, Power, Powered, Result};
+use crate::interrupts::alarm;
+use crate::memory::Dram;
+use crate::pmu::Pmu;
+use crate::time::{Duration, Instant};
+
+/// A running test's way to the log and the hardware.
+pub struct Context<'a> {
+    name: &'static str,
+    devices: &'a Devices,
+    full: bool,
+    failed: Cell<bool>,
+    dram: Lease,
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn new(name: &'static str, devices: &'a Devices, full: bool) -> Self {
+        Self { name, devices, full, failed: Cell::new(false), dram: Lease::default() }
+    }
+
+    /// Whether the test logged an error, and its use of DRAM.
+    pub(super) fn finish(self) -> (bool, Lease) {
+        (self.failed.get(), self.dram)
+    }
+
+    /// Whether the long form of each test is wanted.
+    pub fn full(&self) -> bool {
+        self.full
+    }
+
+    /// The device tree.
+    pub fn board(&self) -> Board<'static> {
+        self.devices.board
+    }
+
+    /// Logs something that the test found.
+    pub fn info(&self, text: impl Display) {
+        console::write(Line::Info(self.name, format_args!("{text}")));
+    }
+
+    /// Logs something wrong. The test goes on, and will fail.
+    pub fn error(&self, text: impl Display) {
+        self.failed.set(true);
+        console::write(Line::Error(self.name, format_args!("{text}")));
+    }
+
+    /// Logs a figure. `name` is in `[a-z0-9_.]`; `unit` is empty for a count.
+    pub fn metric(&self, name: &str, value: impl Into<Number>, unit: &str) {
+        match is_name(name) {
+            true => {
+                console::write(Line::Metric { test: self.name, name, value: value.into(), unit })
+            }
+            false => self.error(format_args!("the metric name '{name}' is not in [a-z0-9_.]")),
+        }
+    }
+
+    /// Gives the test `time` from now, in place of what is left of its limit.
+    pub fn allow(&self, time: Duration) {
+        alarm::set_deadline(Some(Instant::after(time)));
+    }
+
+    /// Runs `work`, and logs its `instructions` and `cycles`, or why one is unavailable.
+    pub fn timed<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (result, counts) = match Pmu::detect() {
+            Ok(pmu) => pmu.measure(work),
+            Err(why) => {
+                self.info(format_args!("instructions and cycles unavailable: {why}"));
+                return work();
+            }
+        };
+        for (name, count) in [("instructions", counts.instructions()), ("cycles", counts.cycles)] {
+            match count {
+                Ok(count) => self.metric(name, count, ""),
+                Err(why) => self.info(format_args!("{name} unavailable: {why}")),
+            }
+        }
+        result
+    }
+
+    /// Logs what an accelerator counted during a job.
+    pub fn job_metrics(&self, counts: JobCounts) {
+        self.metric("npu_cycles", counts.cycles, "");
+        self.metric("macs", counts.macs, "");
+        self.metric("ddr_bytes", counts.ddr_bytes, "B");
+        if let Some(percent) = Number::ratio(100 * counts.macs, counts.cycles * counts.peak_macs, 2)
+        {
+            self.metric("utilisation", percent, "%");
+        }
+    }
+
+    /// The power controller.
+    pub fn power(&self) -> Result<RefMut<'_, dyn Power>> {
+        self.devices.lend(&self.devices.power)
+    }
+
+    /// The clock controller.
+    pub fn clocks(&self) -> Result<RefMut<'_, dyn Clocks>> {
+        self.devices.lend(&self.devices.clocks)
+    }
+
+    /// The DDR controller, powered and clocked.
+    pub fn ddr_controller(&self) -> Result<RefMut<'_, dyn DdrController>> {
+        self.devices.lend(&self.devices.ddr)
+    }
+
+    /// The accelerator, powered and clocked.
+    pub fn engine(&self) -> Result<RefMut<'_, dyn MatmulEngine>> {
+        self.devices.lend(&self.devices.engine)
+    }
+
+    /// The accelerator as its own driver's type, such as [`Npu`](crate::drivers::npu::Npu).
+    pub fn engine_as<T: MatmulEngine>(&self) -> Result<RefMut<'_, T>> {
+        let driver =
+            RefMut::filter_map(self.engine()?, |engine| (engine as &mut dyn Any).downcast_mut());
+        driver.map_err(|_| "the board's first accelerator has another driver".into())
+    }
+
+    /// The accelerator's node in the device tree.
+    pub fn engine_node(&self) -> Result<&Device<'static>> {
+        Ok(self.devices.engine.node()?)
+    }
+
+    /// Switches on a device's power domain and clock, and releases its isolation and reset.
+    pub fn switch_on<'n>(&self, node: &'n Device<'static>) -> Result<Powered<'n>> {
+        self.devices.switch_on(node)
+    }
+
+    /// All free DRAM, uncached: that of the DDR controller, or on a board without one, of `/memory`.
+    pub fn dram(&self) -> Result<Dram<'_>> {
+        self.dram.whole(self.devices)
+    }
+
+    /// A poisoned buffer in DRAM, for a device to fill.
+    pub fn buffer<T: Element>(&self, length: usize) -> Result<Buffer<'_, T>> {
+        self.dram.buffer(self.devices, length)
+    }
+
+    /// A buffer in DRAM with a copy of `data`.
+    pub fn buffer_of<T: Element>(&self, data: &[T]) -> Result<Buffer<'_, T>> {
+        let mut buffer = self.buffer(data.len())?;
+        buffer.copy_from_slice(data);
+        Ok(buffer)
+    }
+}

@@ -1,0 +1,170 @@
+//! The board's devices. The harness owns them, switches them on in order, and lends them to tests.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::cell::{RefCell, RefMut};
+use core::ops::Range;
+
+use firstlight_boot::layout;
+use firstlight_platform::{Board, Device};
+
+use crate::hal::{
+    self, Clocks, Constructor, DdrController, MatmulEngine, Power, Powered, Result, Role,
+};
+
+/// Hardware that a test can be about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// A device with a [`Power`] driver.
+    Power,
+    /// A device with a [`Clocks`] driver.
+    Clocks,
+    /// A device with a [`DdrController`] driver.
+    DdrController,
+    /// DRAM that is free to overwrite.
+    Dram,
+    /// A device with a [`MatmulEngine`] driver.
+    MatmulEngine,
+    /// A GICv2 or GICv3.
+    Gic,
+    /// A device with this `compatible` string.
+    Compatible(&'static str),
+}
+
+/// The board lacks a part.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub struct Lack(Part);
+
+impl core::fmt::Display for Lack {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.write_str("the device tree has no ")?;
+        f.write_str(match self.0 {
+            Part::Power => "power controller with a driver",
+            Part::Clocks => "clock controller with a driver",
+            Part::DdrController => "DDR controller with a driver",
+            Part::Dram => "free memory",
+            Part::MatmulEngine => "accelerator with a driver",
+            Part::Gic => "GIC",
+            Part::Compatible(compatible) => compatible,
+        })
+    }
+}
+
+/// The first device of one role, if there is any, and its driver once a test has asked for it.
+pub struct Slot<T: ?Sized> {
+    part: Part,
+    found: Option<(Device<'static>, Constructor<T>)>,
+    driver: RefCell<Option<Box<T>>>,
+}
+
+impl<T: ?Sized> Slot<T> {
+    fn find(board: Board<'static>, part: Part, pick: fn(Role) -> Option<Constructor<T>>) -> Self {
+        let found =
+            board.find_map(|node| Some(pick(hal::role_of(node)?)?).map(|new| (node.clone(), new)));
+        Self { part, found, driver: RefCell::new(None) }
+    }
+
+    pub fn node(&self) -> core::result::Result<&Device<'static>, Lack> {
+        self.found.as_ref().map(|(node, _)| node).ok_or(Lack(self.part))
+    }
+
+    /// The ID that `consumer` has in this provider, by its `property`.
+    fn id_of(&self, consumer: &Device<'_>, property: &str) -> Option<usize> {
+        let (mut cells, phandle) =
+            (consumer.cells(property), self.node().ok()?.cells("phandle").next()?);
+        (cells.next()? == phandle).then(|| cells.next().unwrap_or(0) as usize)
+    }
+
+    fn forget(&mut self) {
+        core::mem::forget(core::mem::take(&mut self.driver));
+    }
+}
+
+pub struct Devices {
+    pub board: Board<'static>,
+    pub power: Slot<dyn Power>,
+    pub clocks: Slot<dyn Clocks>,
+    pub ddr: Slot<dyn DdrController>,
+    pub engine: Slot<dyn MatmulEngine>,
+    /// What `/memory` has that nobody uses.
+    pub free_memory: Vec<Range<u64>>,
+}
+
+impl Devices {
+    pub fn discover(board: Board<'static>, device_tree: &[u8]) -> Self {
+        macro_rules! slot {
+            ($part:ident, $role:ident) => {
+                Slot::find(board, Part::$part, |role| {
+                    if let Role::$role(new) = role { Some(new) } else { None }
+                })
+            };
+        }
+        let tree = device_tree.as_ptr_range();
+        let in_use = [layout::image(), tree.start.addr()..tree.end.addr()];
+        Self {
+            board,
+            power: slot!(Power, Power),
+            clocks: slot!(Clocks, Clocks),
+            ddr: slot!(DdrController, Ddr),
+            engine: slot!(MatmulEngine, Matmul),
+            free_memory: board
+                .free_memory(&in_use.map(|range| range.start as u64..range.end as u64)),
+        }
+    }
+
+    pub fn lacks(&self, part: Part) -> Option<Lack> {
+        let present = match part {
+            Part::Power => self.power.found.is_some(),
+            Part::Clocks => self.clocks.found.is_some(),
+            Part::DdrController => self.ddr.found.is_some(),
+            Part::Dram => self.ddr.found.is_some() || !self.free_memory.is_empty(),
+            Part::MatmulEngine => self.engine.found.is_some(),
+            Part::Gic => self.board.gic().is_some(),
+            Part::Compatible(compatible) => {
+                self.board.find(|node| node.is_compatible(compatible)).is_some()
+            }
+        };
+        (!present).then_some(Lack(part))
+    }
+
+    /// Power, then the clock, then isolation and reset. A supply without a driver is taken to be on.
+    pub fn switch_on<'a>(&self, node: &'a Device<'static>) -> Result<Powered<'a>> {
+        let domain = self.power.id_of(node, "power-domains");
+        if let Some(domain) = domain {
+            self.lend(&self.power)?.power_domain(domain)?;
+        }
+        if let Some(output) = self.clocks.id_of(node, "clocks") {
+            self.lend(&self.clocks)?.ungate(output)?;
+        }
+        if let Some(domain) = domain {
+            self.lend(&self.power)?.release_domain(domain)?;
+        }
+        Ok(Powered { board: self.board, node })
+    }
+
+    /// The slot's driver, made now if this is its first use.
+    pub fn lend<'a, T: ?Sized>(&self, slot: &'a Slot<T>) -> Result<RefMut<'a, T>> {
+        let (node, new) = slot.found.as_ref().ok_or(Lack(slot.part))?;
+        let in_use = |_| alloc::format!("the driver of {} is already in use", node.name());
+        let mut driver = slot.driver.try_borrow_mut().map_err(in_use)?;
+        let made = match driver.take() {
+            Some(made) => made,
+            None => new(&self.switch_on(node)?)?,
+        };
+        Ok(RefMut::map(driver, |driver| &mut **driver.insert(made)))
+    }
+
+    pub fn stop_dma(&mut self) {
+        if let Some(engine) = self.engine.driver.get_mut() {
+            engine.stop();
+        }
+    }
+
+    /// Lets go of every driver without dropping it. The next test that needs one gets a new one.
+    pub fn forget_drivers(&mut self) {
+        self.power.forget();
+        self.clocks.forget();
+        self.ddr.forget();
+        self.engine.forget();
+    }
+}

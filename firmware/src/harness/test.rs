@@ -1,0 +1,99 @@
+//! What a test is, and how it joins the suite.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+use core::error::Error;
+use core::time::Duration;
+
+use super::{Context, Part};
+
+/// What a test returns. Any error converts into a failure, so `?` works.
+pub type Outcome = Result<(), Stop>;
+
+/// Why a test ends early.
+#[derive(Debug)]
+pub enum Stop {
+    /// It found this.
+    Fail(Box<dyn Error>),
+    /// It cannot run here, for this reason.
+    Skip(String),
+}
+
+impl<E: Into<Box<dyn Error>>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Fail(error.into())
+    }
+}
+
+/// A test, as [`register_test!`](crate::register_test) takes it.
+///
+/// It must not leave an allocation in a static: a later abort empties the tests' heap.
+pub struct Test {
+    pub(super) name: &'static str,
+    pub(super) run: fn(&Context<'_>) -> Outcome,
+    pub(super) about: &'static str,
+    pub(super) needs: &'static [&'static str],
+    pub(super) parts: &'static [Part],
+    pub(super) limit: Duration,
+}
+
+impl Test {
+    /// A test named `STAGE.NAME`, in `[a-z0-9_.]`.
+    pub const fn new(name: &'static str, run: fn(&Context<'_>) -> Outcome) -> Self {
+        Self { name, run, about: "", needs: &[], parts: &[], limit: Duration::from_secs(2) }
+    }
+
+    /// What it does, for `--list`.
+    pub const fn about(self, about: &'static str) -> Self {
+        Self { about, ..self }
+    }
+
+    /// The tests that it cannot run without. It runs after them, and is skipped if one fails.
+    pub const fn needs(self, needs: &'static [&'static str]) -> Self {
+        Self { needs, ..self }
+    }
+
+    /// The hardware that it is about. It is skipped on a board that lacks any of it.
+    pub const fn on(self, parts: &'static [Part]) -> Self {
+        Self { parts, ..self }
+    }
+
+    /// How long it may take by the board's timer, in place of 2 seconds.
+    pub const fn limit(self, limit: Duration) -> Self {
+        Self { limit, ..self }
+    }
+}
+
+#[doc(hidden)]
+#[linkme::distributed_slice]
+pub static FIRSTLIGHT_TESTS: [Test];
+
+/// Adds a [`Test`] to the image, from any crate.
+#[macro_export]
+macro_rules! register_test {
+    ($test:expr) => {
+        const _: () = {
+            #[$crate::private::linkme::distributed_slice($crate::private::FIRSTLIGHT_TESTS)]
+            #[linkme(crate = $crate::private::linkme)]
+            static TEST: $crate::Test = $test;
+        };
+    };
+}
+
+/// Fails the test with a formatted message, unless the condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err($crate::private::format!($($message)+).into());
+        }
+    };
+}
+
+/// Skips the rest of the test, with a formatted reason.
+#[macro_export]
+macro_rules! skip {
+    ($($reason:tt)+) => {
+        return Err($crate::Stop::Skip($crate::private::format!($($reason)+)))
+    };
+}

@@ -1,0 +1,86 @@
+//! Interrupts on the boot core, through a GICv2 or a GICv3.
+
+pub(crate) mod alarm;
+mod gicv2;
+mod gicv3;
+
+use alloc::boxed::Box;
+use core::sync::atomic::{AtomicBool, Ordering};
+
+use firstlight_boot::without_interrupts;
+use firstlight_platform::{Gic, Interrupt};
+use spin::mutex::SpinMutex;
+
+use crate::hal::Result;
+
+/// INTIDs from here up are not interrupts.
+const SPECIAL: u32 = 1020;
+/// A priority that the Non-secure state can set, and that an open mask lets through.
+const PRIORITY: u8 = 0xa0;
+
+trait Controller: Send {
+    /// Routes an interrupt to this core, and enables it.
+    fn enable(&mut self, interrupt: Interrupt) -> Result<()>;
+    fn disable(&mut self, id: u32);
+    /// Acknowledges the pending interrupt, has `handle` quieten it, and ends it.
+    fn take(&mut self, handle: &mut dyn FnMut(&mut dyn Controller, u32));
+}
+
+static CONTROLLER: SpinMutex<Option<Box<dyn Controller>>> = SpinMutex::new(None);
+static ARRIVED: [AtomicBool; SPECIAL as usize] = [const { AtomicBool::new(false) }; _];
+
+fn with_controller<T>(work: impl FnOnce(&mut dyn Controller) -> T) -> Option<T> {
+    without_interrupts(|| Some(work(CONTROLLER.try_lock()?.as_deref_mut()?)))
+}
+
+/// Sets up the GIC with every interrupt off. In the `secure` state, it uses a Secure group.
+pub(crate) fn initialise(gic: &Gic, secure: bool) -> Result<()> {
+    let controller: Box<dyn Controller> = match gic {
+        Gic::V2 { distributor, cpu_interface } => {
+            Box::new(gicv2::GicV2::new(distributor, cpu_interface, secure)?)
+        }
+        Gic::V3 { distributor, redistributors } => {
+            Box::new(gicv3::GicV3::new(distributor, redistributors, secure)?)
+        }
+    };
+    without_interrupts(|| *CONTROLLER.lock() = Some(controller));
+    Ok(())
+}
+
+/// Handles an IRQ that came at `pc`.
+pub(crate) fn handle(pc: usize) {
+    with_controller(|controller| {
+        controller.take(&mut |controller, id| {
+            // A level would come straight back, so it stays off until someone listens again.
+            if !alarm::rang(id) {
+                controller.disable(id);
+                ARRIVED[id as usize].store(true, Ordering::Relaxed);
+            }
+        });
+    });
+    alarm::abort_if_overrun(pc);
+}
+
+/// Waits for one interrupt. The line is enabled until it has come once, or this is dropped.
+pub struct Listener(u32);
+
+impl Listener {
+    /// Starts listening.
+    pub fn new(interrupt: Interrupt) -> Result<Self> {
+        ARRIVED[interrupt.id as usize].store(false, Ordering::Relaxed);
+        with_controller(|controller| controller.enable(interrupt))
+            .ok_or("the GIC could not be set up")??;
+        Ok(Self(interrupt.id))
+    }
+
+    /// Whether the core has taken the interrupt.
+    pub fn has_arrived(&self) -> bool {
+        ARRIVED[self.0 as usize].load(Ordering::Relaxed)
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        with_controller(|controller| controller.disable(self.0));
+    }
+}

@@ -1,0 +1,65 @@
+//! The PMU's system registers, which `aarch64-cpu` lacks.
+//!
+//! No access is `nomem`, so the compiler moves no measured load or store across one.
+
+use tock_registers::interfaces::{Readable, Writeable};
+use tock_registers::register_bitfields;
+
+register_bitfields![u64,
+    pub Control [
+        E OFFSET(0) NUMBITS(1) [],
+        LC OFFSET(6) NUMBITS(1) [],
+        LP OFFSET(7) NUMBITS(1) [],
+        N OFFSET(11) NUMBITS(5) [],
+    ],
+    /// One bit for each counter, in every set and clear register.
+    pub Counters [P0 0, C 31, F0 32],
+    pub DebugFeatures0 [PMUVER OFFSET(8) NUMBITS(4) []],
+    pub DebugFeatures1 [PMICNTR OFFSET(36) NUMBITS(4) []],
+];
+
+macro_rules! system_registers {
+    ($($name:ident: $fields:ty = $encoding:literal;)*) => {$(
+        #[expect(non_camel_case_types, reason = "the architecture's name")]
+        pub struct $name;
+
+        impl Readable for $name {
+            type T = u64;
+            type R = $fields;
+
+            fn get(&self) -> u64 {
+                let value;
+                // SAFETY: a PMU register holds no state that Rust relies on.
+                unsafe { core::arch::asm!(concat!("mrs {}, ", $encoding), out(reg) value, options(nostack, preserves_flags)) };
+                value
+            }
+        }
+
+        impl Writeable for $name {
+            type T = u64;
+            type R = $fields;
+
+            fn set(&self, value: u64) {
+                // SAFETY: as for `get`.
+                unsafe { core::arch::asm!(concat!("msr ", $encoding, ", {}"), "isb", in(reg) value, options(nostack, preserves_flags)) };
+            }
+        }
+    )*};
+}
+
+system_registers! {
+    ID_AA64DFR0_EL1: DebugFeatures0::Register = "id_aa64dfr0_el1";
+    ID_AA64DFR1_EL1: DebugFeatures1::Register = "id_aa64dfr1_el1";
+    PMCR_EL0: Control::Register = "pmcr_el0";
+    PMCEID0_EL0: () = "pmceid0_el0";
+    PMCNTENSET_EL0: Counters::Register = "pmcntenset_el0";
+    PMCNTENCLR_EL0: Counters::Register = "pmcntenclr_el0";
+    PMINTENCLR_EL1: Counters::Register = "pmintenclr_el1";
+    PMOVSCLR_EL0: Counters::Register = "pmovsclr_el0";
+    PMCCNTR_EL0: () = "pmccntr_el0";
+    PMCCFILTR_EL0: () = "pmccfiltr_el0";
+    PMEVCNTR0_EL0: () = "pmevcntr0_el0";
+    PMEVTYPER0_EL0: () = "pmevtyper0_el0";
+    PMICNTR_EL0: () = "S3_3_C9_C4_0";
+    PMICFILTR_EL0: () = "S3_3_C9_C6_0";
+}

@@ -1,0 +1,218 @@
+//! CPU: what it is, and that its exceptions, timer and interrupts work.
+
+use alloc::vec::Vec;
+use core::arch::asm;
+
+use aarch64_cpu::registers::{
+    CNTP_CTL_EL0, CNTP_CVAL_EL0, CNTPCT_EL0, ID_AA64ISAR0_EL1, ID_AA64ISAR1_EL1, ID_AA64PFR0_EL1,
+    MIDR_EL1, MPIDR_EL1, Readable, Writeable,
+};
+use firstlight_boot::layout;
+use firstlight_boot::recovery::{Abort, abort, catch};
+use firstlight_logic::syndrome::Syndrome;
+
+use crate::interrupts::Listener;
+use crate::prelude::*;
+use crate::time::{self, Duration, Instant, wait_until};
+
+const DELAY: Duration = Duration::from_micros(200);
+const PATIENCE: Duration = Duration::from_millis(10);
+/// The place of the physical timer among the timer's interrupts.
+const PHYSICAL_TIMER: usize = 1;
+/// The SVC whose handler overwrites every SIMD register.
+const SCRAMBLE: u16 = 0x51d;
+
+register_test!(
+    Test::new("cpu.identity", identity)
+        .about("Names the core and its features, and finds it in the device tree")
+);
+
+fn identity(t: &Context<'_>) -> Outcome {
+    let name = match (MIDR_EL1.read(MIDR_EL1::Implementer), MIDR_EL1.read(MIDR_EL1::PartNum)) {
+        (0x41, 0xd03) => "Cortex-A53",
+        (0x41, 0xd04) => "Cortex-A35",
+        (0x41, 0xd05) => "Cortex-A55",
+        (0x41, 0xd07) => "Cortex-A57",
+        (0x41, 0xd08) => "Cortex-A72",
+        (0x41, 0xd09) => "Cortex-A73",
+        (0x41, 0xd0b) => "Cortex-A76",
+        (0x41, 0xd0c) => "Neoverse N1",
+        (0x00, 0x051) => "QEMU max",
+        _ => "unlisted core",
+    };
+    let (variant, revision) = (MIDR_EL1.read(MIDR_EL1::Variant), MIDR_EL1.read(MIDR_EL1::Revision));
+    t.info(format_args!("{name} r{variant}p{revision}, MIDR_EL1 {:#010x}", MIDR_EL1.get()));
+
+    let field = |register: u64, shift: u32| register >> shift & 0xf;
+    let features = [
+        ("neon", field(ID_AA64PFR0_EL1.get(), 20) != 0xf),
+        ("lse", field(ID_AA64ISAR0_EL1.get(), 20) != 0),
+        ("dotprod", field(ID_AA64ISAR0_EL1.get(), 44) != 0),
+        ("i8mm", field(ID_AA64ISAR1_EL1.get(), 52) != 0),
+        ("sve", field(ID_AA64PFR0_EL1.get(), 32) != 0),
+    ];
+    let present: Vec<_> = features.iter().filter(|(_, has)| *has).map(|(name, _)| *name).collect();
+    t.info(format_args!("features: {}", present.join(" ")));
+
+    let affinity = MPIDR_EL1.get() & 0xff_00ff_ffff;
+    let Some(cpus) = t.board().at("/cpus") else {
+        return Err("the device tree has no /cpus".into());
+    };
+    let listed = cpus.children().any(|cpu| cpu.number("reg") == Some(affinity));
+    ensure!(
+        listed,
+        "this core's affinity is {affinity:#x}, and /cpus has no such core: wrong device tree?"
+    );
+    Ok(())
+}
+
+register_test!(
+    Test::new("cpu.exceptions", exceptions)
+        .about("Provokes exceptions, and checks their syndromes")
+);
+
+fn exceptions(_: &Context<'_>) -> Outcome {
+    let (unmapped, code) = (layout::stack_guard().start, layout::text().start);
+    // SAFETY: none of these completes, or if the MMU fails them, the store puts back what is there.
+    unsafe {
+        provoke("BRK", Syndrome::BRK, None, || asm!("brk #0"))?;
+        provoke("UDF", Syndrome::UNDEFINED, None, || asm!("udf #0"))?;
+        provoke("a load from the stack's guard", Syndrome::DATA_ABORT, Some(unmapped), || {
+            asm!("ldr xzr, [{}]", in(reg) unmapped);
+        })?;
+        provoke("a store to code", Syndrome::DATA_ABORT, Some(code), || {
+            asm!("ldr {word}, [{at}]", "str {word}, [{at}]", at = in(reg) code, word = out(reg) _);
+        })
+    }
+}
+
+fn provoke(what: &str, class: u64, address: Option<usize>, cause: impl FnOnce() + Copy) -> Outcome {
+    // SAFETY: a `Copy` closure owns nothing that has a destructor.
+    let exception = match unsafe { catch(cause) } {
+        Ok(()) => return Err(alloc::format!("{what} raised no exception").into()),
+        Err(Abort::Exception(exception)) => exception,
+        Err(other) => abort(other),
+    };
+    let (syndrome, far) = (Syndrome(exception.esr), exception.far);
+    ensure!(syndrome.class() == class, "{what} raised the wrong exception: {syndrome}");
+    ensure!(
+        address.is_none_or(|address| address as u64 == far),
+        "{what} gave the wrong FAR, {far:#x}"
+    );
+    Ok(())
+}
+
+register_test!(
+    Test::new("cpu.simd", simd).about("Checks that the SIMD registers survive an exception")
+);
+
+fn simd(_: &Context<'_>) -> Outcome {
+    let before: [u128; 32] =
+        core::array::from_fn(|n| 0x0123_4567_89ab_cdef_0f1e_2d3c_4b5a_6978 * (n as u128 + 1));
+    let mut after = [0_u128; 32];
+    // SAFETY: reads `before`, fills `after`, and declares every SIMD register as changed.
+    unsafe {
+        asm!(
+            ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
+            "ldr q\\n, [x0, #16 * \\n]",
+            ".endr",
+            "svc #{call}",
+            ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
+            "str q\\n, [x1, #16 * \\n]",
+            ".endr",
+            call = const SCRAMBLE,
+            in("x0") before.as_ptr(),
+            in("x1") after.as_mut_ptr(),
+            clobber_abi("C"),
+            options(nostack),
+        );
+    }
+    for (n, (before, after)) in before.iter().zip(after).enumerate() {
+        ensure!(
+            *before == after,
+            "q{n} was {before:#034x} before an exception, and {after:#034x} after it"
+        );
+    }
+    Ok(())
+}
+
+/// Handles the SVC of `cpu.simd`.
+pub fn supervisor_call(number: u16) -> bool {
+    if number == SCRAMBLE {
+        // SAFETY: declares every SIMD register as changed.
+        unsafe {
+            asm!(
+                ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
+                "movi v\\n\\().16b, #0xee",
+                ".endr",
+                clobber_abi("C"),
+                options(nomem, nostack),
+            );
+        }
+    }
+    number == SCRAMBLE
+}
+
+/// The physical timer, set to fire once after `DELAY`.
+struct Countdown(Instant);
+
+impl Countdown {
+    fn start(interrupt: bool) -> Self {
+        let start = Instant::now();
+        CNTP_CVAL_EL0.set(CNTPCT_EL0.get() + time::ticks(DELAY));
+        CNTP_CTL_EL0
+            .write(CNTP_CTL_EL0::ENABLE::SET + CNTP_CTL_EL0::IMASK.val((!interrupt).into()));
+        Self(start)
+    }
+
+    /// Waits for `what` to happen, which must not be early. Returns how late it was, in nanoseconds.
+    fn expect(&self, what: &str, happened: impl FnMut() -> bool) -> Result<u64, crate::Stop> {
+        let (in_time, nanos) = (wait_until(PATIENCE, happened), self.0.elapsed_nanos());
+        let control = CNTP_CTL_EL0.get();
+        ensure!(
+            in_time,
+            "{what} was due after {DELAY:?}, and had not come after {PATIENCE:?}: CNTP_CTL_EL0 reads {control:#x}"
+        );
+        let late = nanos.checked_sub(DELAY.as_nanos().try_into()?);
+        late.ok_or_else(|| {
+            alloc::format!("{what} was due after {DELAY:?}, and came after {nanos} ns").into()
+        })
+    }
+}
+
+impl Drop for Countdown {
+    fn drop(&mut self) {
+        CNTP_CTL_EL0.set(0);
+    }
+}
+
+register_test!(Test::new("cpu.timer", timer).about("Checks that the physical timer fires on time"));
+
+fn timer(t: &Context<'_>) -> Outcome {
+    t.metric("frequency", time::frequency(), "Hz");
+    Countdown::start(false)
+        .expect("the timer's ISTATUS", || CNTP_CTL_EL0.is_set(CNTP_CTL_EL0::ISTATUS))?;
+    Ok(())
+}
+
+register_test!(
+    Test::new("cpu.interrupt", interrupt)
+        .about("Takes the timer's interrupt through the GIC")
+        .on(&[Part::Gic])
+        .needs(&["cpu.timer"])
+);
+
+fn interrupt(t: &Context<'_>) -> Outcome {
+    let board = t.board();
+    let Some(line) = board.timer().and_then(|timer| board.interrupt(&timer, PHYSICAL_TIMER)) else {
+        skip!("the device tree gives the timer no interrupt on the GIC");
+    };
+    let version =
+        if matches!(board.gic(), Some(firstlight_platform::Gic::V2 { .. })) { 2 } else { 3 };
+    t.info(format_args!("GICv{version}, INTID {}", line.id));
+    let listener = Listener::new(line)?;
+    let latency =
+        Countdown::start(true).expect("the timer's interrupt", || listener.has_arrived())?;
+    t.metric("latency", latency, "ns");
+    Ok(())
+}

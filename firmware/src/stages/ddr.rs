@@ -1,0 +1,113 @@
+//! DDR: train each lane, then test the data lines, the address lines and the cells, in that order,
+//! so that each test can trust the ones before it.
+
+use alloc::{format, vec};
+
+use firstlight_logic::memtest::{self, Errors, Memory};
+use firstlight_logic::training;
+
+use crate::prelude::*;
+use crate::time::Duration;
+
+/// The cell test takes memory in pieces of this size.
+const PIECE: u64 = 64 << 10;
+/// How many of them a quick run takes: 8 MiB.
+const QUICK_PIECES: u64 = 128;
+const TIME_FOR_A_PIECE: Duration = Duration::from_secs(2);
+
+register_test!(
+    Test::new("ddr.train", train)
+        .about("Sweeps each lane's delay, and sets it to the centre of its window")
+        .on(&[Part::DdrController])
+        .needs(&["power.rails", "clock.plls"])
+);
+
+fn train(t: &Context<'_>) -> Outcome {
+    let mut dram = t.dram()?;
+    let mut controller = t.ddr_controller()?;
+    let (address, lanes) = (controller.memory().start, controller.lanes());
+    controller.begin_training()?;
+
+    let mut sweeps = vec![vec![0; controller.taps() as usize]; lanes];
+    for tap in 0..controller.taps() {
+        (0..lanes).for_each(|lane| controller.set_delay(lane, tap));
+        let wrong = training::PATTERNS
+            .iter()
+            .fold(0, |wrong, &word| wrong | dram.echo(address, word).wrong_bits());
+        for (byte, bits) in wrong.to_le_bytes().into_iter().enumerate() {
+            sweeps[byte % lanes][tap as usize] |= bits;
+        }
+    }
+    for (lane, sweep) in sweeps.iter().enumerate() {
+        let Some(window) = training::window(sweep) else {
+            t.error(format_args!(
+                "lane {lane} has no window: it reads wrong at all {} delays",
+                sweep.len()
+            ));
+            continue;
+        };
+        let centre = window.start().midpoint(*window.end());
+        controller.set_delay(lane, centre);
+        t.metric(&format!("lane{lane}_centre"), centre, "taps");
+        t.metric(&format!("lane{lane}_width"), window.count(), "taps");
+    }
+    Ok(controller.end_training()?)
+}
+
+register_test!(
+    Test::new("ddr.data_bus", data_bus)
+        .about("Walks a one and a zero across the data lines")
+        .on(&[Part::Dram])
+        .needs(&["ddr.train"])
+);
+
+fn data_bus(t: &Context<'_>) -> Outcome {
+    let mut dram = t.dram()?;
+    let ranges = dram.ranges();
+    for fault in memtest::data_bus(&mut dram, [ranges[0].start, ranges[ranges.len() - 1].end - 128])
+    {
+        t.error(fault.describe(dram.pins));
+    }
+    Ok(())
+}
+
+register_test!(
+    Test::new("ddr.addr_bus", address_bus)
+        .about("Flips each address line, and looks for aliases")
+        .on(&[Part::Dram])
+        .needs(&["ddr.data_bus"])
+);
+
+fn address_bus(t: &Context<'_>) -> Outcome {
+    let mut dram = t.dram()?;
+    let ranges = dram.ranges();
+    let (lines, faults) = memtest::address_bus(&mut dram, &ranges);
+    t.metric("lines", lines.count_ones(), "");
+    for fault in faults {
+        t.error(fault.describe(dram.pins));
+    }
+    Ok(())
+}
+
+register_test!(
+    Test::new("ddr.cells", cells)
+        .about("Runs March C- over 8 MiB spread across DRAM, or with --full over all of it")
+        .on(&[Part::Dram])
+        .needs(&["ddr.addr_bus"])
+);
+
+fn cells(t: &Context<'_>) -> Outcome {
+    let mut dram = t.dram()?;
+    let ranges = dram.ranges();
+    let free: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+    let (mut errors, mut tested) = (Errors::default(), 0);
+    for piece in memtest::sample(&ranges, PIECE, if t.full() { u64::MAX } else { QUICK_PIECES }) {
+        t.allow(TIME_FOR_A_PIECE);
+        tested += piece.end - piece.start;
+        memtest::march(dram.window(piece.start), piece, &mut errors);
+    }
+    t.metric("tested", tested, "B");
+    t.metric("free", free, "B");
+    ensure!(errors.is_empty(), "bad cells: {errors}");
+    Ok(())
+}

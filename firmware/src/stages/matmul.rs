@@ -1,0 +1,165 @@
+//! Matmul: INT8 products on the CPU and on the accelerator, compared bit for bit, and timed.
+
+#[rustfmt::skip]
+mod vectors;
+
+use alloc::vec;
+use alloc::vec::Vec;
+
+use firstlight_hsi::instruction::Encoded;
+use firstlight_hsi::registers::npu::Status;
+use firstlight_logic::gemm::{compare, operands};
+use tock_registers::interfaces::Readable;
+
+use super::program;
+use crate::drivers::npu::{NPU, Npu};
+use crate::hal::{MatmulEngine, Shape};
+use crate::kernels;
+use crate::prelude::*;
+
+/// Operands, and their product as NumPy computed it.
+struct Case {
+    shape: Shape,
+    a: &'static [i8],
+    b: &'static [i8],
+    c: &'static [i32],
+    /// How many sums leave the range of 32 bits.
+    saturations: u64,
+}
+
+/// A product too large to store: the seed of its operands, and NumPy's CRC-32 of the result.
+struct LargeCase {
+    shape: Shape,
+    seed: u32,
+    crc: u32,
+}
+
+impl LargeCase {
+    fn operands(&self) -> (Vec<i8>, Vec<i8>) {
+        let (Shape { m, n, k }, mut values) = (self.shape, operands(self.seed));
+        (values.by_ref().take(m * k).collect(), values.take(k * n).collect())
+    }
+
+    /// Compares with the scalar kernel, which can say where a difference is, and then with NumPy.
+    fn check(&self, a: &[i8], b: &[i8], c: &[i32], tile: Option<usize>) -> Outcome {
+        let mut expected = vec![0; c.len()];
+        kernels::scalar(self.shape, a, b, &mut expected);
+        compare(c, &expected, self.shape.n, tile)?;
+        static CRC: crc::Crc<u32> = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);
+        let mut digest = CRC.digest();
+        c.iter().for_each(|element| digest.update(&element.to_le_bytes()));
+        let (crc, shape) = (digest.finalize(), self.shape);
+        ensure!(
+            crc == self.crc,
+            "the product {shape} has the CRC {crc:#010x}, and NumPy's has {:#010x}",
+            self.crc
+        );
+        Ok(())
+    }
+}
+
+/// What an output holds before a kernel has written it.
+const POISON: i32 = 0x5a5a_5a5a;
+
+fn on_cpu(t: &Context<'_>, kernel: fn(Shape, &[i8], &[i8], &mut [i32])) -> Outcome {
+    for case in [&vectors::SMALL, &vectors::EXTREMES, &vectors::RAGGED] {
+        let mut c = vec![POISON; case.c.len()];
+        kernel(case.shape, case.a, case.b, &mut c);
+        compare(&c, case.c, case.shape.n, None)
+            .map_err(|why| alloc::format!("{}: {why}", case.shape))?;
+    }
+    let (case, (a, b)) = (&vectors::CUBE, vectors::CUBE.operands());
+    let mut c = vec![POISON; case.shape.m * case.shape.n];
+    t.timed(|| kernel(case.shape, &a, &b, &mut c));
+    t.metric("macs", case.shape.macs(), "");
+    case.check(&a, &b, &c, None)
+}
+
+/// Runs a hand-written program, which finds A, B and C in regions 0, 1 and 2.
+fn on_npu(t: &Context<'_>, program: &[Encoded], case: &Case) -> Outcome {
+    let (a, b, mut c) = (t.buffer_of(case.a)?, t.buffer_of(case.b)?, t.buffer(case.c.len())?);
+    let mut npu = t.engine_as::<Npu>()?;
+    let counts =
+        t.timed(|| npu.start(program, [a.lend_input(), b.lend_input(), c.lend_output()])?.wait())?;
+    t.job_metrics(counts);
+    c.check_output()?;
+    compare(&c, case.c, case.shape.n, npu.tile())?;
+    let (counted, flag) = (counts.saturations, npu.registers.STATUS.is_set(Status::SATURATED));
+    ensure!(
+        (counted, flag) == (case.saturations, case.saturations != 0),
+        "{} sums saturate, but SATURATIONS reads {counted} and STATUS.SATURATED is {flag}",
+        case.saturations
+    );
+    Ok(())
+}
+
+register_test!(
+    Test::new("matmul.cpu_scalar", |t| on_cpu(t, kernels::scalar))
+        .about("The scalar kernel, timed at 128x128x128")
+);
+
+register_test!(
+    Test::new("matmul.cpu_neon", |t| on_cpu(t, kernels::neon))
+        .about("The NEON kernel, timed at 128x128x128")
+);
+
+register_test!(
+    Test::new("matmul.npu_3x3", |t| on_npu(t, program!("3x3"), &vectors::SMALL))
+        .about("The smallest hand-written product")
+        .on(&[NPU])
+        .needs(&["npu.dma"])
+);
+
+register_test!(
+    Test::new("matmul.npu_tile", |t| on_npu(t, program!("tile"), &vectors::TILE))
+        .about("One full tile, which uses every cell of the array")
+        .on(&[NPU])
+        .needs(&["matmul.npu_3x3"])
+);
+
+register_test!(
+    Test::new("matmul.npu_transpose", |t| on_npu(t, program!("transpose"), &vectors::TRANSPOSE))
+        .about("A stored transposed")
+        .on(&[NPU])
+        .needs(&["matmul.npu_tile"])
+);
+
+register_test!(
+    Test::new("matmul.npu_extremes", |t| on_npu(t, program!("extremes"), &vectors::EXTREMES))
+        .about("Every pairing of -128 and 127")
+        .on(&[NPU])
+        .needs(&["matmul.npu_tile"])
+);
+
+register_test!(
+    Test::new("matmul.npu_immediate", |t| on_npu(t, program!("immediate"), &vectors::IMMEDIATE))
+        .about("Sums that start from an immediate whose bytes all differ")
+        .on(&[NPU])
+        .needs(&["matmul.npu_tile"])
+);
+
+register_test!(
+    Test::new("matmul.npu_saturate", |t| on_npu(t, program!("saturate"), &vectors::SATURATE))
+        .about("Sums that saturate at both ends, and sums that only pass an end on their way")
+        .on(&[NPU])
+        .needs(&["matmul.npu_immediate"])
+);
+
+register_test!(
+    Test::new("matmul.engine", engine)
+        .about("A product of awkward shape, through any accelerator's driver")
+        .on(&[Part::MatmulEngine, Part::Dram])
+        .needs(&["npu.power_on", "ddr.addr_bus", "matmul.npu_extremes"])
+);
+
+fn engine(t: &Context<'_>) -> Outcome {
+    let (case, (a, b)) = (&vectors::AWKWARD, vectors::AWKWARD.operands());
+    let (a, b, mut c) =
+        (t.buffer_of(&a)?, t.buffer_of(&b)?, t.buffer(case.shape.m * case.shape.n)?);
+    let mut engine = t.engine()?;
+    t.job_metrics(
+        t.timed(|| engine.multiply(case.shape, a.lend_input(), b.lend_input(), c.lend_output()))?,
+    );
+    c.check_output()?;
+    case.check(&a, &b, &c, engine.tile())
+}

@@ -1,0 +1,133 @@
+//! Time from the generic timer, and waits that always end.
+
+use core::fmt;
+use core::sync::atomic::{AtomicU64, Ordering};
+pub use core::time::Duration;
+
+use aarch64_cpu::asm::barrier::{SY, isb};
+use aarch64_cpu::registers::{CNTFRQ_EL0, CNTVCT_EL0, Readable};
+use firstlight_platform::Board;
+use tock_registers::RegisterLongName;
+use tock_registers::fields::FieldValue;
+
+use crate::interrupts::alarm;
+
+/// A wait polls for this long, and then sleeps between looks.
+const POLLING: Duration = Duration::from_millis(1);
+const NAP: Duration = Duration::from_micros(250);
+const NANOS: u128 = 1_000_000_000;
+
+static HZ: AtomicU64 = AtomicU64::new(0);
+
+/// Why the generic timer cannot keep deadlines.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NoTime {
+    #[error("CNTFRQ_EL0 is 0, and the device tree's timer has no clock-frequency")]
+    Frequency,
+    #[error("the generic timer does not count: CNTVCT_EL0 stays at {0:#x}")]
+    Stopped(u64),
+}
+
+pub(crate) fn initialise(board: Board<'_>) -> Result<(), NoTime> {
+    let described = board.timer().and_then(|timer| timer.number("clock-frequency"));
+    let hz = described.filter(|&hz| hz != 0).unwrap_or(CNTFRQ_EL0.get());
+    if hz == 0 {
+        return Err(NoTime::Frequency);
+    }
+    HZ.store(hz, Ordering::Relaxed);
+    let start = Instant::now();
+    (0..1_000_000).any(|_| Instant::now() != start).then_some(()).ok_or(NoTime::Stopped(start.0))
+}
+
+/// The generic timer's frequency.
+pub fn frequency() -> u64 {
+    HZ.load(Ordering::Relaxed)
+}
+
+/// A duration in ticks of the generic timer, rounded up.
+pub fn ticks(duration: Duration) -> u64 {
+    let ticks = (duration.as_nanos().saturating_mul(frequency().into())).div_ceil(NANOS);
+    ticks.try_into().unwrap_or(u64::MAX)
+}
+
+/// A reading of the generic timer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Instant(pub(crate) u64);
+
+impl Instant {
+    /// The time now.
+    pub fn now() -> Self {
+        isb(SY);
+        Self(CNTVCT_EL0.get())
+    }
+
+    /// The time `duration` from now.
+    pub fn after(duration: Duration) -> Self {
+        Self(Self::now().0.saturating_add(ticks(duration)))
+    }
+
+    /// The nanoseconds since then.
+    pub fn elapsed_nanos(self) -> u64 {
+        let nanos =
+            u128::from(Self::now().0.saturating_sub(self.0)) * NANOS / u128::from(frequency());
+        nanos.try_into().unwrap_or(u64::MAX)
+    }
+}
+
+/// Waits until `condition` holds, and returns false if it still does not after `timeout`.
+#[must_use]
+pub fn wait_until(timeout: Duration, mut condition: impl FnMut() -> bool) -> bool {
+    let (deadline, sleepy) = (Instant::after(timeout), Instant::after(POLLING));
+    loop {
+        // The time comes first, so that the last look is taken after the deadline.
+        let now = Instant::now();
+        if condition() {
+            return true;
+        } else if now >= deadline {
+            return false;
+        } else if now >= sleepy {
+            alarm::nap(deadline.min(Instant::after(NAP)));
+        }
+    }
+}
+
+/// A register did not reach a value in time.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub struct Timeout {
+    register: &'static str,
+    address: usize,
+    mask: u32,
+    expected: u32,
+    last: u32,
+    waited: Duration,
+}
+
+impl fmt::Display for Timeout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { register, address, mask, expected, last, waited } = self;
+        write!(f, "{register} at {address:#x} read {last:#x} after {} us, ", waited.as_micros())?;
+        write!(f, "expected {expected:#x} under mask {mask:#x}")
+    }
+}
+
+/// Waits until the fields of a register have the `expected` values.
+pub fn wait_for<R: RegisterLongName>(
+    name: &'static str,
+    register: &impl Readable<T = u32, R = R>,
+    expected: FieldValue<u32, R>,
+    timeout: Duration,
+) -> Result<(), Timeout> {
+    let mut last = 0;
+    let reached = wait_until(timeout, || {
+        last = register.get();
+        expected.matches_all(last)
+    });
+    reached.then_some(()).ok_or(Timeout {
+        register: name,
+        address: core::ptr::from_ref(register).addr(),
+        mask: expected.mask(),
+        expected: expected.value,
+        last,
+        waited: timeout,
+    })
+}

@@ -1,0 +1,108 @@
+#!/usr/bin/env python3
+"""Writes the matmul stage's operands and expected results, computed by NumPy.
+
+With --check it writes nothing, and fails if the committed file is not what it would write.
+"""
+
+import argparse
+import sys
+import textwrap
+import zlib
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.int64]
+
+OUTPUT = Path(__file__).parent.parent / "firmware/src/stages/matmul/vectors.rs"
+INT32 = np.iinfo(np.int32)
+
+
+def operands(seed: int, m: int, n: int, k: int) -> tuple[Matrix, Matrix]:
+    """A and B from the sequence that `firstlight_logic::gemm::operands` also makes."""
+    top_bytes = bytearray()
+    for _ in range(m * k + k * n):
+        seed = (seed * 1_664_525 + 1_013_904_223) % 2**32
+        top_bytes.append(seed >> 24)
+    values = np.frombuffer(top_bytes, np.int8).astype(np.int64)
+    return values[: m * k].reshape(m, k), values[m * k :].reshape(k, n)
+
+
+def mild(seed: int, m: int, n: int, k: int) -> tuple[Matrix, Matrix]:
+    """Operands without -128, which is left to the test that is about it."""
+    a, b = operands(seed, m, n, k)
+    return np.maximum(a, -127), np.maximum(b, -127)
+
+
+def saturate(exact: Matrix) -> tuple[Matrix, int]:
+    """The sums in 32 bits, and how many did not fit."""
+    clipped = np.clip(exact, INT32.min, INT32.max)
+    return clipped, int(np.count_nonzero(clipped != exact))
+
+
+def case(name: str, a: Matrix, b: Matrix, c: Matrix, saturations: int = 0) -> str:
+    """A `Case`. `a` is as it is stored."""
+    lines = [f"pub const {name}: Case = Case {{"]
+    lines.append(f"    shape: Shape {{ m: {len(c)}, n: {b.shape[1]}, k: {len(b)} }},")
+    for field, matrix in (("a", a), ("b", b), ("c", c)):
+        numbers = ", ".join(map(str, matrix.flat))
+        lines += [
+            f"    {field}: &[",
+            *(" " * 8 + row for row in textwrap.wrap(numbers, 92)),
+            "    ],",
+        ]
+    return "\n".join([*lines, f"    saturations: {saturations},", "};"])
+
+
+def large_case(name: str, seed: int, m: int, n: int, k: int) -> str:
+    """A `LargeCase`."""
+    a, b = operands(seed, m, n, k)
+    crc = zlib.crc32((a @ b).astype("<i4").tobytes())
+    shape = f"Shape {{ m: {m}, n: {n}, k: {k} }}"
+    return f"pub const {name}: LargeCase =\n    LargeCase {{ shape: {shape}, seed: {seed}, crc: {crc:#010x} }};"
+
+
+def cases() -> list[str]:
+    """Every case. The shapes and immediates are those of firmware/programs."""
+    a = np.array([[1, -2, 3], [-4, 5, -6], [7, -8, 9]])
+    b = np.array([[9, 8, -7], [6, -5, 4], [-3, 2, 1]])
+    found = [case("SMALL", a, b, a @ b), case("IMMEDIATE", a, b, 0x12345678 + a @ b)]
+
+    a, b = mild(1, 16, 16, 16)
+    assert np.all(a @ b != 0), "a dead cell of the array has to show"
+    found.append(case("TILE", a, b, a @ b))
+
+    a, b = mild(2, 5, 7, 9)
+    found.append(case("TRANSPOSE", a.T, b, a @ b))
+
+    a = np.array([[-128] * 64, [127] * 64, [-128, 127] * 32, [127, -128] * 32])
+    found.append(case("EXTREMES", a, a.T, a @ a.T))
+
+    a, b = mild(3, 4, 4, 16)
+    start = 2_147_483_000
+    (high, first), (low, second) = saturate(start + a @ b), saturate(-start + a @ b)
+    running = np.cumsum(a[:, :, None] * b, axis=1)
+    comes_back = (start + running.max(axis=1) > INT32.max) & (high < INT32.max)
+    assert first and second and comes_back.any(), "saturating each step has to give another result"
+    high, third = saturate(high + a @ b)
+    found.append(case("SATURATE", a, b, np.vstack([high, low]), first + second + third))
+
+    a, b = operands(4, 7, 19, 13)
+    found.append(case("RAGGED", a, b, a @ b))
+    return [*found, large_case("CUBE", 5, 128, 128, 128), large_case("AWKWARD", 6, 75, 53, 101)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true")
+    header = "//! Written by scripts/vectors.py. The results are NumPy's."
+    text = "\n\n".join([header, "use super::{Case, LargeCase, Shape};", *cases()]) + "\n"
+    if not parser.parse_args().check:
+        OUTPUT.write_text(text)
+    elif OUTPUT.read_text() != text:
+        sys.exit(f"{OUTPUT} is out of date: run scripts/vectors.py")
+
+
+if __name__ == "__main__":
+    main()
