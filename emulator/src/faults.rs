@@ -112,6 +112,8 @@ catalogue! {
     "npu.sram_stuck" SramStuck { offset: Between(0, SRAM_BYTES - 1) => 0xa_1234, bit: Between(0, 7) => 5, value: Between(0, 1) => 1 }
     /// A store writes one byte more than each run has.
     "npu.dma_overrun" DmaOverrun {}
+    /// Transfers are not checked against the size of their region.
+    "npu.bounds_unchecked" BoundsUnchecked {}
     /// The interrupt line never rises.
     "npu.irq_lost" IrqLost {}
     /// The products of one cell of the MAC array are stuck at 0.

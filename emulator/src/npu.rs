@@ -211,13 +211,13 @@ impl Npu {
             state.job.state = State::Idle;
         }
         if Command::START.is_set(command) && state.job.state != State::Busy {
-            let program = program::fetch(
-                &self.iccm,
-                state.program_start,
-                state.program_length,
-                &state.regions,
-            );
-            state.job = Job::start(program, state.regions);
+            let mut regions = state.regions;
+            if self.faults.contains(&Fault::BoundsUnchecked {}) {
+                regions.iter_mut().for_each(|region| region.size = u32::MAX);
+            }
+            let program =
+                program::fetch(&self.iccm, state.program_start, state.program_length, &regions);
+            state.job = Job::start(program, regions);
             (state.started_at, state.job_hz) = (now, self.hz);
             state.note_end();
         }

@@ -1,0 +1,73 @@
+//! Builds the image and the emulator, and embeds them with the recipe for QEMU, so that the
+//! command needs no checkout.
+
+use std::error::Error;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const BARE_METAL: &str = "aarch64-unknown-none";
+const INPUTS: &str =
+    "Cargo.toml Cargo.lock linker.ld boot emulator firmware hsi logic platform protocol scripts";
+const RECIPE: [&str; 3] = ["emulator/qemu", "scripts/build-qemu", "scripts/packages.sh"];
+
+fn main() -> Result<()> {
+    let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..").canonicalize()?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    for input in INPUTS.split(' ') {
+        println!("cargo::rerun-if-changed={}", root.join(input).display());
+    }
+
+    // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out. Every profile shares one nested build.
+    let nested =
+        out.ancestors().nth(4).ok_or("OUT_DIR is not where Cargo puts it")?.join("embedded");
+    let host = env::var("TARGET")?;
+    build(&root, &nested, "firstlight-firmware", BARE_METAL, "firmware")?;
+    build(&root, &nested, "firstlight-emulator", &host, "release")?;
+    fs::copy(nested.join(BARE_METAL).join("firmware/firstlight-image"), out.join("image.elf"))?;
+    fs::copy(nested.join(host).join("release/libfirstlight_emulator.so"), out.join("emulator.so"))?;
+
+    let mut list = String::new();
+    for path in RECIPE {
+        list_files(&root, &root.join(path), &mut list)?;
+    }
+    Ok(fs::write(out.join("recipe.rs"), format!("&[{list}]"))?)
+}
+
+fn build(root: &Path, target_dir: &Path, package: &str, target: &str, profile: &str) -> Result<()> {
+    let mut cargo = Command::new(env::var("CARGO")?);
+    cargo.args([
+        "build",
+        "--quiet",
+        "--locked",
+        "--package",
+        package,
+        "--target",
+        target,
+        "--profile",
+        profile,
+    ]);
+    // The outer build's flags are for the host, and its wrapper may be clippy.
+    for variable in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER"] {
+        cargo.env_remove(variable);
+    }
+    cargo.env("CARGO_TARGET_DIR", target_dir).env("CARGO_BUILD_BUILD_DIR", target_dir);
+    if !cargo.current_dir(root).status()?.success() {
+        eprintln!("{package} did not build. If the target is missing: rustup target add {target}");
+        std::process::exit(1);
+    }
+    Ok(())
+}
+
+fn list_files(root: &Path, path: &Path, list: &mut String) -> Result<()> {
+    if path.is_file() {
+        return Ok(writeln!(list, "({:?}, include_bytes!({path:?})),", path.strip_prefix(root)?)?);
+    }
+    let mut children =
+        fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    children.sort();
+    children.iter().try_for_each(|child| list_files(root, child, list))
+}

@@ -1,0 +1,34 @@
+//! `firstlight check`: the verdict of a saved log.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::AsFd;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::args::Judging;
+use crate::judge::Judge;
+use crate::log::{Reader, Seen};
+use crate::terminal::print_line;
+
+pub fn check(path: &Path, judging: &Judging) -> Result<u8> {
+    let unreadable = || format!("cannot read {}", path.display());
+    let (input, same_file) = match path == "-" {
+        true => {
+            (std::io::stdin().as_fd().try_clone_to_owned().map(File::from), Path::new("/dev/stdin"))
+        }
+        false => (File::open(path), path),
+    };
+    let mut input = input.with_context(unreadable)?.chain(&b"\n"[..]);
+    let (mut judge, mut reader) = (Judge::new(judging, Some(same_file))?, Reader::default());
+    let mut buffer = vec![0; 64 << 10];
+    while let length @ 1.. = input.read(&mut buffer).with_context(unreadable)? {
+        reader.feed(&buffer[..length], |seen| match (seen, &mut judge.log) {
+            (Seen::Ours(text, _), Some(log)) => log.write(format!("{text}\n").as_bytes()),
+            _ => Ok(()),
+        })?;
+    }
+    let boots = reader.boots();
+    judge.conclude(reader.finish("the log ends"), boots, |report| print_line(report))
+}

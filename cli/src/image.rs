@@ -1,0 +1,77 @@
+//! The firmware as a flat arm64 Image: the built-in one, or a user's, flat or ELF.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use object::read::elf::{ElfFile64, ProgramHeader};
+use object::{Architecture, LittleEndian, Object, elf};
+
+const BUILT_IN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/image.elf"));
+
+/// The most that a file may have, and the most that an image may take in memory.
+const MAX_BYTES: u64 = 120 << 20;
+const SIZE_FIELD: std::ops::Range<usize> = 0x10..0x18;
+const MAGIC_FIELD: std::ops::Range<usize> = 0x38..0x3c;
+
+pub struct Image {
+    /// What a loader puts in memory.
+    pub flat: Vec<u8>,
+    /// The same with its symbols, if it came as an ELF file.
+    pub elf: Option<Vec<u8>>,
+}
+
+impl Image {
+    /// The image in the file at `path`, or the built-in one.
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else { return Self::from_bytes(BUILT_IN.to_vec()) };
+        let read = || {
+            let mut bytes = Vec::new();
+            File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+            ensure!(bytes.len() as u64 <= MAX_BYTES, "it is larger than {} MiB", MAX_BYTES >> 20);
+            Self::from_bytes(bytes)
+        };
+        read().with_context(|| format!("cannot use the image {}", path.display()))
+    }
+
+    fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+        let image = match bytes.starts_with(&elf::ELFMAG) {
+            true => Self { flat: flatten(&bytes)?, elf: Some(bytes) },
+            false => Self { flat: bytes, elf: None },
+        };
+        ensure!(image.flat.get(MAGIC_FIELD) == Some(b"ARM\x64"), "it has no arm64 Image header");
+        let size = u64::from_le_bytes(image.flat[SIZE_FIELD].try_into()?);
+        ensure!(
+            size <= MAX_BYTES,
+            "its header asks for {size} bytes, and the limit is {} MiB",
+            MAX_BYTES >> 20
+        );
+        Ok(image)
+    }
+}
+
+/// Lays an ELF file's segments out as they lie in memory.
+fn flatten(bytes: &[u8]) -> Result<Vec<u8>> {
+    let file =
+        ElfFile64::<LittleEndian>::parse(bytes).context("it is not a valid 64-bit ELF file")?;
+    ensure!(
+        file.architecture() == Architecture::Aarch64,
+        "it is for {:?}, not AArch64",
+        file.architecture()
+    );
+    let headers = file.elf_program_headers().iter();
+    let segments =
+        headers.filter(|s| s.p_type(LittleEndian) == elf::PT_LOAD && s.p_filesz(LittleEndian) != 0);
+    let base = segments.clone().map(|segment| segment.p_paddr(LittleEndian)).min().unwrap_or(0);
+    let mut flat = Vec::new();
+    for segment in segments {
+        let data = segment.data(LittleEndian, bytes).ok().context("it is cut short")?;
+        let start = segment.p_paddr(LittleEndian) - base;
+        ensure!(start <= MAX_BYTES, "its segments are more than {} MiB apart", MAX_BYTES >> 20);
+        let start = usize::try_from(start)?;
+        flat.resize(flat.len().max(start + data.len()), 0);
+        flat[start..][..data.len()].copy_from_slice(data);
+    }
+    Ok(flat)
+}

@@ -1,0 +1,70 @@
+//! What every command that judges a log does with it: the files that it writes, and its exit status.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::args::Judging;
+use crate::log::Boot;
+use crate::report::Report;
+
+/// A file that the user asked for.
+pub struct Output {
+    file: File,
+    path: PathBuf,
+}
+
+impl Output {
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.file.write_all(bytes).with_context(|| format!("cannot write {}", self.path.display()))
+    }
+}
+
+pub struct Judge<'a> {
+    required: &'a [String],
+    pub log: Option<Output>,
+    json: Option<Output>,
+}
+
+impl<'a> Judge<'a> {
+    /// Creates the output files now, so that a bad path is found before a long run, and no earlier
+    /// run's report is left to be mistaken for this one's. None may be the `input`, or another.
+    pub fn new(judging: &'a Judging, input: Option<&Path>) -> Result<Self> {
+        let mut in_use = Vec::from_iter(input);
+        let mut create = |path: &'a Option<PathBuf>| -> Result<Option<Output>> {
+            let Some(path) = path else { return Ok(None) };
+            let clash = path.is_file()
+                && in_use.iter().any(|other| same_file::is_same_file(path, other).unwrap_or(false));
+            ensure!(!clash, "{} is given twice, and would be overwritten", path.display());
+            in_use.push(path);
+            let file =
+                File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
+            Ok(Some(Output { file, path: path.clone() }))
+        };
+        Ok(Self {
+            required: &judging.require,
+            log: create(&judging.log)?,
+            json: create(&judging.json)?,
+        })
+    }
+
+    /// Writes the reports, has `show` print the verdict, and returns the exit status.
+    pub fn conclude(
+        self,
+        boot: Boot,
+        boots: usize,
+        show: impl FnOnce(&Report) -> Result<()>,
+    ) -> Result<u8> {
+        let report = Report::new(boot, boots, self.required);
+        if let Some(mut json) = self.json {
+            json.write((serde_json::to_string_pretty(&report)? + "\n").as_bytes())?;
+        }
+        if let Some(unmatched) = &report.unmatched {
+            bail!("{unmatched}");
+        }
+        show(&report)?;
+        Ok(report.verdict.exit_status())
+    }
+}

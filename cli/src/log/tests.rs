@@ -1,0 +1,134 @@
+use firstlight_protocol::log::Verdict;
+use proptest::prelude::*;
+
+use super::{Boot, Reader};
+
+const PASSING: &str = r#"TAP version 13
+1..3
+# firstlight 0.1.0 format=1 build=3f9c21a board="linux,dummy-virt" entry=EL2
+# start power.rails
+# metric power.rails vdd_npu 802 mV
+ok 1 power.rails
+# start pmu.detect
+# info pmu.detect not ok 9 is only text here
+# trace 00ff
+ok 2 pmu.detect
+ok 3 npu.identity # SKIP no NPU
+# end PASS pass=2 fail=0 skip=1
+"#;
+
+fn failing() -> String {
+    PASSING
+        .replace("ok 2 pmu", "# error pmu.detect stalled\nnot ok 2 pmu")
+        .replace("PASS pass=2 fail=0", "FAIL pass=1 fail=1")
+}
+
+fn read(log: impl AsRef<[u8]>) -> Boot {
+    let mut reader = Reader::default();
+    // Odd pieces, as they come from a serial line.
+    for piece in log.as_ref().chunks(7).chain([&b"\n"[..]]) {
+        reader.feed(piece, |_| Ok(())).unwrap();
+    }
+    reader.finish("the log ends")
+}
+
+#[test]
+fn every_saved_form_reads_as_the_clean_log_does() {
+    for clean in [PASSING.to_string(), failing()] {
+        let each_line = |before: &str, after: &str| -> Vec<u8> {
+            clean.lines().flat_map(|line| format!("{before}{line}{after}").into_bytes()).collect()
+        };
+        let banner = "U-Boot 2023.01\r\nDRAM: ok 1 bank\r\n=> # start now\r\nStarting kernel ...";
+        for saved in [
+            each_line("", "\r\n"),
+            each_line("", "\r\r\n"),
+            each_line("", "\r"),
+            each_line("", " \t\n\n"),
+            each_line("\x1b[1;32m", "\x1b[0m\n"),
+            each_line("[2026-01-05 10:11:12.345] ", "\n"),
+            each_line("[10:11:12.345]", "\r\n"),
+            each_line("Jan 05 10:11:12 ", "\n"),
+            each_line("2026-01-05T10:11:12.3456789Z ", "\n"),
+            each_line("#12 0.531 ", "\n"),
+            [banner.as_bytes(), clean.as_bytes(), b"=> reset\n"].concat(),
+            [b"\0\xff\xff\0x", clean.as_bytes(), b"\0\xff"].concat(),
+            format!("\u{feff}{}", clean.trim_end()).into_bytes(),
+            format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            clean.repeat(3).into_bytes(),
+        ] {
+            assert_eq!(read(&saved), read(&clean), "{}", String::from_utf8_lossy(&saved));
+        }
+    }
+    assert_eq!(read(PASSING).verdict(), Verdict::Pass);
+    assert_eq!(read(failing()).verdict(), Verdict::Fail);
+}
+
+#[test]
+fn a_log_that_does_not_add_up_says_why() {
+    for (old, new, expected) in [
+        ("1..3", "1..4", "line 12: 3 results for a plan of 4"),
+        ("1..3\n", "", "there is no plan"),
+        ("ok 1 power.rails\n", "", "line 6: power.rails has no result"),
+        ("ok 2 pmu", "ok 3 pmu", "result 3 comes where 2 should"),
+        ("pass=2 fail=0 skip=1", "pass=3 fail=0 skip=0", "the end line says pass=3"),
+        ("# info pmu", "# error pmu", "pmu.detect has an error, and is ok"),
+        ("ok 3 npu.identity", "ok 3 power.rails", "power.rails has two results"),
+        ("802", "8\u{b0}2", "line 5: cannot read '# metric"),
+        ("# firstlight", "# daybreak", "there is no header"),
+        ("TAP version 13\n", "", "first lines are missing"),
+        ("# trace 00ff", "Bail out! no timer", "the firmware gave up: no timer"),
+        ("# trace 00ff", PASSING, "the board was reset while pmu.detect was running"),
+    ] {
+        let boot = read(PASSING.replace(old, new));
+        assert_eq!(boot.verdict(), Verdict::Incomplete);
+        assert!(boot.problem.as_ref().unwrap().contains(expected), "{:?}", boot.problem);
+    }
+}
+
+#[test]
+fn a_log_cut_anywhere_is_no_pass() {
+    for length in 0..PASSING.trim_end().len() {
+        assert_eq!(read(&PASSING[..length]).verdict(), Verdict::Incomplete, "{length}");
+    }
+}
+
+#[test]
+fn the_worst_of_several_boots_decides() {
+    for (log, number) in [([PASSING, &failing()].concat(), 2), ([&failing(), PASSING].concat(), 1)]
+    {
+        let boot = read(log);
+        assert_eq!((boot.verdict(), boot.number), (Verdict::Fail, number));
+    }
+}
+
+#[test]
+fn a_newer_format_and_an_endless_line_are_refused() {
+    let error = |log: &[u8]| Reader::default().feed(log, |_| Ok(())).unwrap_err().to_string();
+    assert!(error(PASSING.replace("format=1", "format=2").as_bytes()).contains("has format 2"));
+    assert!(error(&vec![b'x'; 2 << 20]).contains("longer than 1 MiB"));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        cases: 2000,
+        ..Default::default()
+    })]
+
+    #[test]
+    fn damage_never_turns_a_failure_into_a_pass(
+        edits in prop::collection::vec((any::<prop::sample::Index>(), 0..60_usize, prop::option::of(any::<u8>())), 1..4)
+    ) {
+        let mut log = failing().into_bytes();
+        for (at, length, byte) in edits {
+            let at = at.index(log.len());
+            log.splice(at..log.len().min(at + length), byte);
+        }
+        log.push(b'\n');
+        let mut reader = Reader::default();
+        if reader.feed(&log, |_| Ok(())).is_ok() {
+            prop_assert_ne!(reader.finish("the log ends").verdict(), Verdict::Pass);
+        }
+    }
+}

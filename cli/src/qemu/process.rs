@@ -1,0 +1,89 @@
+//! A running QEMU, which does not outlive this process, however that ends.
+
+use std::io::{Read, Seek};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+use std::{fs, io, thread};
+
+use anyhow::{Context, Result};
+use rustix::process::{Signal, set_parent_process_death_signal};
+
+/// What can happen to it next.
+pub enum Event {
+    /// Bytes came from the serial line.
+    Serial(Vec<u8>),
+    /// It closed the serial line, by exiting.
+    Closed,
+    /// The user asked us to stop.
+    Interrupted,
+    /// The time ran out.
+    Timeout,
+}
+
+pub struct Process {
+    child: Child,
+    events: Receiver<Event>,
+    stderr: fs::File,
+}
+
+impl Process {
+    /// Starts it. From here on, Ctrl-C is an [`Event`].
+    pub fn start(line: &[String]) -> Result<Self> {
+        let (sender, events) = mpsc::sync_channel(16);
+        let on_signal = sender.clone();
+        ctrlc::set_handler(move || drop(on_signal.send(Event::Interrupted)))?;
+
+        let stderr = tempfile::tempfile().context("cannot make a temporary file: set TMPDIR")?;
+        let mut command = Command::new(&line[0]);
+        command
+            .args(&line[1..])
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(stderr.try_clone()?);
+        // SAFETY: the closure makes one system call, and allocates nothing.
+        unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
+        // In a group of its own, it does not get the terminal's Ctrl-C before we do.
+        let mut child =
+            command.process_group(0).spawn().with_context(|| format!("cannot run {}", line[0]))?;
+
+        let mut serial = child.stdout.take().context("QEMU has no output")?;
+        thread::spawn(move || {
+            let mut buffer = [0; 4096];
+            while let Ok(length @ 1..) = serial.read(&mut buffer) {
+                sender.send(Event::Serial(buffer[..length].to_vec()))?;
+            }
+            sender.send(Event::Closed)
+        });
+        Ok(Self { child, events, stderr })
+    }
+
+    pub fn next(&self, patience: Duration) -> Event {
+        if patience.is_zero() {
+            return Event::Timeout;
+        }
+        self.events.recv_timeout(patience).unwrap_or(Event::Timeout)
+    }
+
+    /// Waits for a QEMU that has closed its serial line. Returns how it ended, and what it said.
+    pub fn last_words(&mut self) -> io::Result<(ExitStatus, String)> {
+        let (status, mut said) = (self.child.wait()?, Vec::new());
+        self.stderr.rewind()?;
+        (&self.stderr).take(4096).read_to_end(&mut said)?;
+        Ok((status, String::from_utf8_lossy(&said).trim().to_string()))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // The group includes a QEMU behind a wrapper script. An error means that all have gone.
+        if let Ok(None) = self.child.try_wait() {
+            let _ = rustix::process::kill_process_group(
+                rustix::process::Pid::from_child(&self.child),
+                Signal::KILL,
+            );
+            let _ = self.child.wait();
+        }
+    }
+}

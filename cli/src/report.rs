@@ -1,0 +1,113 @@
+//! The verdict on a boot, as JSON and in words.
+
+use std::fmt;
+
+use firstlight_protocol::log::Verdict;
+use firstlight_protocol::{glob, stage_of};
+use serde::Serialize;
+
+use crate::log::{Boot, Firmware, Outcome, Test};
+
+/// The version of the JSON.
+const FORMAT: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Report {
+    format: u32,
+    #[serde(serialize_with = "lower_case")]
+    pub verdict: Verdict,
+    /// Why there is no verdict.
+    reason: Option<String>,
+    firmware: Option<Firmware>,
+    /// Which boot this is about, and how many the log has.
+    boot: usize,
+    boots: usize,
+    /// The stages in which every test was skipped.
+    skipped_stages: Vec<String>,
+    /// The test that the log ends in.
+    running: Option<Test>,
+    tests: Vec<Test>,
+    /// A `--require` glob that matches no test of a whole run.
+    #[serde(skip)]
+    pub unmatched: Option<String>,
+}
+
+fn lower_case<S: serde::Serializer>(verdict: &Verdict, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&verdict.word().to_lowercase())
+}
+
+impl Report {
+    pub fn new(boot: Boot, boots: usize, required: &[String]) -> Self {
+        let (mut verdict, whole) = (boot.verdict(), boot.problem.is_none());
+        let Boot { number, firmware, mut tests, running, problem: mut reason, .. } = boot;
+        let skipped_stages = tests
+            .chunk_by(|a, b| stage_of(&a.name) == stage_of(&b.name))
+            .filter(|stage| stage.iter().all(|test| test.status == Outcome::Skip))
+            .map(|stage| stage_of(&stage[0].name).to_string())
+            .collect();
+        for test in &mut tests {
+            if test.status == Outcome::Skip
+                && required.iter().any(|glob| glob::matches(glob, &test.name))
+            {
+                test.message.insert_str(0, "required, but skipped: ");
+                (test.status, test.error) = (Outcome::Fail, Some(test.message.clone()));
+                verdict = if whole { Verdict::Fail } else { verdict };
+            }
+        }
+        let matches_none =
+            |glob: &&String| !tests.iter().any(|test| glob::matches(glob, &test.name));
+        let unmatched = required.iter().find(matches_none).filter(|_| whole);
+        let unmatched =
+            unmatched.map(|glob| format!("--require '{glob}' matches no test in the log"));
+        if unmatched.is_some() {
+            verdict = verdict.max(Verdict::Incomplete);
+        }
+        if verdict == Verdict::Incomplete && whole {
+            reason = Some(unmatched.clone().unwrap_or("no test ran".into()));
+        }
+        Self {
+            format: FORMAT,
+            verdict,
+            reason,
+            firmware,
+            boot: number,
+            boots,
+            skipped_stages,
+            running,
+            tests,
+            unmatched,
+        }
+    }
+}
+
+/// A few lines, of which the last is the verdict.
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let with = |status| self.tests.iter().filter(move |test| test.status == status);
+        if self.boots > 1 {
+            writeln!(
+                f,
+                "the log has {} boots; this is boot {}, and none did worse",
+                self.boots, self.boot
+            )?;
+        }
+        for test in with(Outcome::Fail) {
+            writeln!(
+                f,
+                "failed: {}: {}",
+                test.name,
+                test.error.as_deref().unwrap_or("it logged no error")
+            )?;
+        }
+        if !self.skipped_stages.is_empty() {
+            writeln!(f, "stages skipped whole: {}", self.skipped_stages.join(", "))?;
+        }
+        let [pass, fail, skip] =
+            [Outcome::Pass, Outcome::Fail, Outcome::Skip].map(|status| with(status).count());
+        let counts = format!("{pass} passed, {fail} failed, {skip} skipped");
+        match &self.reason {
+            Some(reason) => write!(f, "NO VERDICT: {reason} ({counts})"),
+            None => write!(f, "{}: {counts}", self.verdict.word()),
+        }
+    }
+}
