@@ -1,0 +1,116 @@
+//! The built-in suite, and tests that go wrong in every way that the harness has to survive.
+
+#![no_std]
+#![no_main]
+
+extern crate alloc;
+
+use alloc::vec;
+use alloc::vec::Vec;
+use core::arch::asm;
+use core::hint::black_box;
+
+use firstlight_firmware::drivers::npu::{NPU, Npu};
+use firstlight_firmware::prelude::*;
+use firstlight_firmware::time::Duration;
+use firstlight_hsi::assembler::assemble;
+use firstlight_hsi::registers::npu::Status;
+use tock_registers::interfaces::Readable;
+
+mod readme {
+    use firstlight_firmware::prelude::*;
+    include!(concat!(env!("OUT_DIR"), "/readme.rs"));
+}
+
+/// More than half of the tests' heap.
+const BALLAST: usize = 3 << 20;
+
+register_test!(Test::new("ext.abort.fault", |_| {
+    // SAFETY: nothing is mapped there, so the store never completes.
+    unsafe { asm!("str xzr, [{}]", in(reg) 0xdead_0000_u64) };
+    Ok(())
+}));
+
+register_test!(Test::new("ext.abort.format", |t| {
+    t.info(core::fmt::from_fn(|f| f.write_str("half a line").map(|()| panic!("in Display"))));
+    Ok(())
+}));
+
+register_test!(Test::new("ext.abort.memory", |_| {
+    black_box(vec![1_u8; 2 * BALLAST]);
+    Ok(())
+}));
+
+register_test!(Test::new("ext.abort.overrun", |_| spin()).limit(Duration::from_millis(2)));
+
+register_test!(Test::new("ext.abort.panic", |_| {
+    let ballast = black_box(vec![1_u8; BALLAST]);
+    panic!("holding {} bytes\nok 99 ext.forged", ballast.len())
+}));
+
+register_test!(Test::new("ext.abort.stack", |_| Err(alloc::format!("{}", recurse(0)).into())));
+
+register_test!(Test::new("ext.abort.then_dependant", |_| Ok(())).needs(&["ext.abort.panic"]));
+
+register_test!(Test::new("ext.abort.then_healthy", |t| {
+    t.metric("bytes", black_box(vec![1_u8; BALLAST]).len(), "");
+    Ok(())
+}));
+
+register_test!(Test::new("ext.trap.hvc", |_| {
+    // SAFETY: it aborts the test.
+    unsafe { asm!("hvc #7") };
+    Ok(())
+}));
+
+register_test!(Test::new("ext.trap.smc", |_| {
+    // SAFETY: after entry at EL3, it aborts the test.
+    unsafe { asm!("smc #7") };
+    Ok(())
+}));
+
+register_test!(Test::new("ext.dma.abandon", abandon_job).on(&[NPU]).needs(&["npu.power_on"]));
+
+fn abandon_job(t: &Context<'_>) -> Outcome {
+    let slow =
+        "matmul a=0 b=0 c=0x100000 m=512 n=512 k=512 a_stride=512 b_stride=512 c_stride=2048\n";
+    let program: Vec<_> = assemble(&slow.repeat(1000)).flatten().collect();
+    let mut npu = t.engine_as::<Npu>()?;
+    let _job = npu.start(&program, [])?;
+    panic!("with a job running")
+}
+
+register_test!(Test::new("ext.dma.stopped", job_is_stopped).on(&[NPU]).needs(&["npu.power_on"]));
+
+fn job_is_stopped(t: &Context<'_>) -> Outcome {
+    let registers = t.engine_as::<Npu>()?.registers;
+    ensure!(registers.PROGRAM_LENGTH.get() == 1000, "the job was never started");
+    ensure!(!registers.STATUS.matches_any(&[Status::BUSY::SET, Status::DONE::SET]), "it ran on");
+    Ok(())
+}
+
+register_test!(Test::new("ext.stop.hang", |_| {
+    // SAFETY: masks interrupts, so that not even the time limit ends the test.
+    unsafe { asm!("msr daifset, #2") };
+    spin()
+}));
+
+register_test!(Test::new("ext.stop.reset", |_| {
+    const PSCI_SYSTEM_RESET: u64 = 0x8400_0009;
+    // SAFETY: after entry at EL2, it does not return.
+    unsafe { asm!("smc #0", in("x0") PSCI_SYSTEM_RESET, clobber_abi("C")) };
+    Ok(())
+}));
+
+fn spin() -> ! {
+    loop {
+        black_box(());
+    }
+}
+
+fn recurse(depth: u64) -> u64 {
+    match black_box([depth; 64]) {
+        [u64::MAX, ..] => 0,
+        frame => recurse(depth + 1) ^ black_box(frame)[63],
+    }
+}

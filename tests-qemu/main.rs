@@ -1,0 +1,8 @@
+//! End-to-end tests: they boot the image through the `firstlight` command, and read its log.
+
+mod command;
+mod delta;
+mod faults;
+mod harness;
+mod machines;
+mod support;
