@@ -4,6 +4,8 @@
 
 use core::arch::naked_asm;
 
+use firstlight_protocol::options::built_in;
+
 use crate::{FIRSTLIGHT_HOOKS, Handover, exceptions, heap, levels, mmu, park};
 
 /// Little-endian, 4 KiB pages, and any 2 MiB-aligned base.
@@ -27,6 +29,11 @@ unsafe extern "C" fn _start(device_tree: usize) -> ! {
         ".quad 0, 0, 0",
         ".long {magic}",
         ".long 0",
+
+        // The slot for built-in options.
+        ".org {slot}",
+        ".quad {slot_magic}",
+        ".space {slot_bytes}",
 
         "0: msr daifset, #0xf",
         "mov x19, x0",
@@ -81,6 +88,9 @@ unsafe extern "C" fn _start(device_tree: usize) -> ! {
         "b {start}",
         flags = const IMAGE_FLAGS,
         magic = const IMAGE_MAGIC,
+        slot = const built_in::OFFSET,
+        slot_magic = const u64::from_le_bytes(built_in::MAGIC),
+        slot_bytes = const built_in::BYTES,
         to_el1 = sym levels::to_el1,
         start = sym start,
     )

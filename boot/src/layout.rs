@@ -2,6 +2,8 @@
 
 use core::ops::Range;
 
+use firstlight_protocol::options::built_in;
+
 /// The size of a page.
 pub const PAGE: usize = 4096;
 
@@ -59,4 +61,12 @@ pub fn build_id() -> [u8; 4] {
     const NOTE_HEADER: usize = 16;
     // SAFETY: the link arguments ask for a build ID, whose note has at least 8 bytes of hash.
     unsafe { *core::ptr::with_exposed_provenance(symbol!(__build_note) + NOTE_HEADER) }
+}
+
+/// The options that were written into the image.
+pub fn built_in_options() -> &'static str {
+    let slot = symbol!(__image_start) + built_in::OFFSET + built_in::MAGIC.len();
+    // SAFETY: the entry code keeps these bytes, and nothing writes to code.
+    let bytes: &[u8; built_in::BYTES] = unsafe { &*core::ptr::with_exposed_provenance(slot) };
+    bytes.utf8_chunks().next().map_or("", |text| text.valid().trim_end_matches('\0'))
 }

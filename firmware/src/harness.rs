@@ -46,7 +46,7 @@ fn main(handover: Handover) -> ! {
     let Ok(board) = Board::parse(handover.device_tree) else { park() };
     let Some(uart) = open_console(board) else { park() };
     console::install(uart);
-    let (options, bad_option) = Options::parse(board.bootargs());
+    let (options, bad_option) = Options::parse(&[layout::built_in_options(), board.bootargs()]);
 
     console::write(Line::Version);
     let entries: Vec<_> =

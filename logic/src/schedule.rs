@@ -29,9 +29,9 @@ pub struct Options<'a> {
 
 impl<'a> Options<'a> {
     /// Gathers the good options, and gives the first bad one beside them.
-    pub fn parse(bootargs: &'a str) -> (Self, Option<BadOption<'a>>) {
+    pub fn parse(sources: &[&'a str]) -> (Self, Option<BadOption<'a>>) {
         let (mut options, mut bad) = (Self::default(), None);
-        for setting in Setting::all(bootargs) {
+        for setting in sources.iter().flat_map(|text| Setting::all(text)) {
             match setting {
                 Ok(Setting::Only(globs)) => options.only.extend(globs.split(',')),
                 Ok(Setting::Skip(globs)) => options.skip.extend(globs.split(',')),
@@ -183,7 +183,7 @@ mod tests {
     ];
 
     fn run(suite: &[Entry], bootargs: &str, failing: &str, absent: &str) -> Vec<String> {
-        let (options, _) = Options::parse(bootargs);
+        let (options, _) = Options::parse(&[bootargs]);
         let mut plan = Plan::new(suite, &options).unwrap();
         let mut lines = Vec::new();
         for index in plan.order().to_vec() {
@@ -257,7 +257,7 @@ mod tests {
         ] {
             assert_eq!(Plan::new(&suite, &options).unwrap_err(), expected);
         }
-        let (options, _) = Options::parse("firstlight.force=cpu.*,dram.*");
+        let (options, _) = Options::parse(&["firstlight.force=cpu.*,dram.*"]);
         let error = Plan::new(&SUITE, &options).unwrap_err();
         assert_eq!(error.to_string(), "force 'dram.*' matches no test");
     }

@@ -86,3 +86,13 @@ impl fmt::Display for Setting<'_> {
         }
     }
 }
+
+/// Options built into the image, for loaders that pass none. Those in `bootargs` come after them.
+pub mod built_in {
+    /// Where the slot is in a flat image: right after the Image header.
+    pub const OFFSET: usize = 0x40;
+    /// What the slot starts with. The last byte is its version.
+    pub const MAGIC: [u8; 8] = *b"FLOPTS\0\x01";
+    /// The room after that, for words as in `bootargs`, padded with NULs.
+    pub const BYTES: usize = 1016;
+}

@@ -1,0 +1,60 @@
+//! The flags of `run`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, value_parser};
+use firstlight_emulator::faults::Fault;
+
+use super::{Choosing, Judging, seconds};
+
+#[derive(Args)]
+pub struct Run {
+    /// Give up after this many seconds [default: after 30 without output]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// List the chosen tests, and run none
+    #[arg(long, conflicts_with_all = ["require", "json"])]
+    pub list: bool,
+    /// Print the QEMU command line, and do not run it
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub machine: Machine,
+    #[command(flatten)]
+    pub choosing: Choosing,
+    #[command(flatten)]
+    pub judging: Judging,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The machine")]
+pub struct Machine {
+    /// QEMU's machine, with any of its properties, such as virt,gic-version=2
+    #[arg(long, value_name = "NAME", default_value = "virt")]
+    pub machine: String,
+    /// QEMU's CPU model, with any of its properties, such as cortex-a53,pmu=off
+    #[arg(long, value_name = "MODEL", default_value = "max")]
+    pub cpu: String,
+    /// The exception level to enter the image at
+    #[arg(long, value_name = "LEVEL", default_value_t = 2, value_parser = value_parser!(u8).range(1..=3))]
+    pub el: u8,
+    /// How many cores it has
+    #[arg(long, value_name = "CORES", default_value_t = 1, value_parser = value_parser!(u8).range(1..))]
+    pub smp: u8,
+    /// Decides the emulated SoC's ramp times, voltages and DDR windows
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+    /// Break a part of the emulated SoC: KIND[:key=value,...]. May be repeated
+    #[arg(long, value_name = "SPEC")]
+    pub fault: Vec<Fault>,
+    /// Boot this image, flat or ELF, in place of the built-in one
+    #[arg(long, value_name = "FILE")]
+    pub image: Option<PathBuf>,
+    /// Use this QEMU. One without the bridge has no emulated SoC
+    #[arg(long, value_name = "PATH")]
+    pub qemu: Option<PathBuf>,
+    /// Wait for GDB on localhost, at this port or 1234
+    #[arg(long, value_name = "PORT", num_args = 0..=1, default_missing_value = "1234")]
+    pub gdb: Option<u16>,
+}
