@@ -2,9 +2,8 @@
 
 use core::ops::Range;
 
-use dtoolkit::fdt::Fdt;
-
-use crate::{Device, Interrupt};
+use crate::tree::Tree;
+use crate::{BadTree, Device, Interrupt};
 
 const GIC_V2: [&str; 4] =
     ["arm,gic-400", "arm,cortex-a15-gic", "arm,cortex-a9-gic", "arm,cortex-a7-gic"];
@@ -13,19 +12,14 @@ const GIC_V3: &str = "arm,gic-v3";
 /// A board, as its device tree describes it.
 #[derive(Clone, Copy, Debug)]
 pub struct Board<'a> {
-    pub(crate) tree: Fdt<'a>,
+    pub(crate) tree: Tree<'a>,
 }
-
-/// The bytes are not a flattened device tree.
-#[derive(Debug, thiserror::Error)]
-#[error("not a valid device tree: {0}")]
-pub struct BadTree(dtoolkit::error::FdtParseError);
 
 /// Why the tree names no console.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NoConsole<'a> {
     /// It has no `stdout-path`.
-    #[error("/chosen has no stdout-path")]
+    #[error("/chosen has no stdout-path, and there is no enabled serial0")]
     Unnamed,
     /// Its `stdout-path` leads nowhere.
     #[error("stdout-path names '{0}', which is not in the tree")]
@@ -59,11 +53,11 @@ fn is_gic(device: &Device<'_>) -> bool {
 impl<'a> Board<'a> {
     /// Checks the tree's structure.
     pub fn parse(dtb: &'a [u8]) -> Result<Self, BadTree> {
-        Ok(Self { tree: Fdt::new(dtb).map_err(BadTree)? })
+        Ok(Self { tree: Tree::new(dtb)? })
     }
 
     pub(crate) fn root(&self) -> Device<'a> {
-        Device::root(self.tree.root())
+        Device::root(self.tree.root)
     }
 
     /// The board's model, or failing that its first `compatible`.
@@ -97,16 +91,28 @@ impl<'a> Board<'a> {
         self.find_map(|device| wanted(device).then(|| device.clone()))
     }
 
+    /// Calls `visit` for every enabled node.
+    pub fn for_each(&self, mut visit: impl FnMut(&Device<'a>)) {
+        self.find_map::<()>(|device| {
+            visit(device);
+            None
+        });
+    }
+
     /// The command line that the loader passed.
     pub fn bootargs(&self) -> &'a str {
         let chosen = self.at("/chosen");
         chosen.and_then(|chosen| chosen.string("bootargs")).unwrap_or_default()
     }
 
-    /// The UART that `stdout-path` names.
+    /// The UART that `stdout-path` names. Without that, loaders use the alias `serial0`.
     pub fn console(&self) -> Result<Device<'a>, NoConsole<'a>> {
-        let named = self.at("/chosen").and_then(|chosen| chosen.string("stdout-path"));
-        let named = named.ok_or(NoConsole::Unnamed)?;
+        let stdout = |chosen: Device<'a>| {
+            chosen.string("stdout-path").or(chosen.string("linux,stdout-path"))
+        };
+        let Some(named) = self.at("/chosen").and_then(stdout) else {
+            return self.at("serial0").filter(Device::is_enabled).ok_or(NoConsole::Unnamed);
+        };
         let path = named.split_once(':').map_or(named, |(path, _line_settings)| path);
         self.at(path).ok_or(NoConsole::Missing(path))
     }
@@ -126,6 +132,16 @@ impl<'a> Board<'a> {
         self.find(|node| {
             node.is_compatible("arm,armv8-timer") || node.is_compatible("arm,armv7-timer")
         })
+    }
+
+    /// The timer's frequency, where the tree overrides CNTFRQ_EL0.
+    pub fn timer_hz(&self) -> Option<u64> {
+        self.timer()?.number("clock-frequency").filter(|&hz| hz != 0)
+    }
+
+    /// The interrupt of the virtual timer, which is the third in its node.
+    pub fn virtual_timer(&self) -> Option<Interrupt> {
+        self.interrupt(&self.timer()?, 2)
     }
 
     /// One of a device's interrupts, if it goes straight to the GIC.

@@ -2,8 +2,7 @@
 
 use core::ops::Range;
 
-use dtoolkit::fdt::FdtNode;
-use dtoolkit::{Node, Property};
+use crate::tree::Node;
 
 /// How deep in the tree a node can be and still be found.
 const MAX_DEPTH: usize = 12;
@@ -11,9 +10,9 @@ const MAX_DEPTH: usize = 12;
 /// A node of the device tree.
 #[derive(Clone, Debug)]
 pub struct Device<'a> {
-    node: FdtNode<'a>,
+    node: Node<'a>,
     /// From the root down to the parent.
-    ancestors: heapless::Vec<FdtNode<'a>, MAX_DEPTH>,
+    ancestors: heapless::Vec<Node<'a>, MAX_DEPTH>,
 }
 
 /// An interrupt, as a GIC numbers it.
@@ -25,16 +24,12 @@ pub struct Interrupt {
     pub edge: bool,
 }
 
-fn bytes<'a>(node: FdtNode<'a>, name: &str) -> Option<&'a [u8]> {
-    node.property(name)?.value_as().ok()
-}
-
-fn cell(node: FdtNode<'_>, name: &str) -> Option<u32> {
-    Some(u32::from_be_bytes(bytes(node, name)?.try_into().ok()?))
+fn cell(node: Node<'_>, name: &str) -> Option<u32> {
+    Some(u32::from_be_bytes(node.property(name)?.try_into().ok()?))
 }
 
 /// The sizes in bytes of an address and of a length on the bus that `node` is.
-fn bus_widths(node: FdtNode<'_>) -> (usize, usize) {
+fn bus_widths(node: Node<'_>) -> (usize, usize) {
     let width = |name, default| 4 * cell(node, name).unwrap_or(default) as usize;
     (width("#address-cells", 2), width("#size-cells", 1))
 }
@@ -48,28 +43,36 @@ fn entries(table: &[u8], size: usize) -> impl Iterator<Item = &[u8]> {
     table.chunks_exact(size.max(1)).filter(move |_| size != 0)
 }
 
-/// Takes an address on `bus` to its `parent`'s bus.
-fn translate(bus: FdtNode<'_>, parent: FdtNode<'_>, address: u64) -> Option<u64> {
-    let ranges = bytes(bus, "ranges")?;
-    if ranges.is_empty() {
-        return Some(address);
-    }
+/// The entries of a `ranges` or `dma-ranges` table: an address on `bus`, the same on its `parent`'s
+/// bus, and a length.
+fn ranges(table: &[u8], bus: Node<'_>, parent: Node<'_>) -> impl Iterator<Item = (u64, u64, u64)> {
     let ((inner, length), (outer, _)) = (bus_widths(bus), bus_widths(parent));
-    entries(ranges, inner + outer + length).find_map(|entry| {
-        let offset = address.checked_sub(number(&entry[..inner]))?;
-        let moved = number(&entry[inner..][..outer]).checked_add(offset)?;
-        (offset < number(&entry[inner + outer..])).then_some(moved)
+    entries(table, inner + outer + length).map(move |entry| {
+        (number(&entry[..inner]), number(&entry[inner..][..outer]), number(&entry[inner + outer..]))
     })
 }
 
+fn rebase(address: u64, from: u64, to: u64, length: u64) -> Option<u64> {
+    address.checked_sub(from).filter(|&offset| offset < length)?.checked_add(to)
+}
+
+/// Takes an address on `bus` to its `parent`'s bus.
+fn translate(bus: Node<'_>, parent: Node<'_>, address: u64) -> Option<u64> {
+    match bus.property("ranges")? {
+        [] => Some(address),
+        table => ranges(table, bus, parent)
+            .find_map(|(inner, outer, length)| rebase(address, inner, outer, length)),
+    }
+}
+
 impl<'a> Device<'a> {
-    pub(crate) fn root(node: FdtNode<'a>) -> Self {
+    pub(crate) fn root(node: Node<'a>) -> Self {
         Self { node, ancestors: heapless::Vec::new() }
     }
 
     /// The node's name, with its unit address.
     pub fn name(&self) -> &'a str {
-        self.node.name()
+        self.node.name
     }
 
     /// The nodes right below it.
@@ -101,7 +104,7 @@ impl<'a> Device<'a> {
 
     /// A property's bytes.
     pub fn bytes(&self, name: &str) -> Option<&'a [u8]> {
-        bytes(self.node, name)
+        self.node.property(name)
     }
 
     /// A property that is one number, of one cell or two.
@@ -140,6 +143,18 @@ impl<'a> Device<'a> {
     /// One entry of `reg`, as the CPU addresses it.
     pub fn reg(&self, index: usize) -> Option<Range<u64>> {
         self.regs().nth(index)?
+    }
+
+    /// The address at which this device's DMA reaches a CPU address, by each `dma-ranges` above it.
+    pub fn dma_address(&self, cpu: u64) -> Option<u64> {
+        self.ancestors.windows(2).try_fold(cpu, |address, down| {
+            let (parent, bus) = (down[0], down[1]);
+            match bus.property("dma-ranges") {
+                None | Some([]) => Some(address),
+                Some(table) => ranges(table, bus, parent)
+                    .find_map(|(inner, outer, length)| rebase(address, outer, inner, length)),
+            }
+        })
     }
 
     /// The phandle of the controller that its interrupts go to.

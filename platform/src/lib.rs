@@ -6,9 +6,13 @@
 extern crate alloc;
 
 mod board;
+mod cores;
 mod device;
 mod memory;
+mod tree;
 
-pub use board::{BadTree, Board, Gic, NoConsole};
+pub use board::{Board, Gic, NoConsole};
+pub use cores::{Conduit, Core, Start};
 pub use device::{Device, Interrupt};
-pub use memory::subtract;
+pub use memory::{Claim, free_pages};
+pub use tree::BadTree;

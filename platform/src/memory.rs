@@ -3,31 +3,56 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use crate::{Board, Device};
+use crate::{Board, Device, Start};
 
-/// What is left of `ranges` without `hole`.
-pub fn subtract(ranges: &[Range<u64>], hole: &Range<u64>) -> Vec<Range<u64>> {
-    if hole.is_empty() {
-        return ranges.to_vec();
-    }
-    let around = |r: &Range<u64>| [r.start..r.end.min(hole.start), r.start.max(hole.end)..r.end];
-    ranges.iter().flat_map(around).filter(|piece| !piece.is_empty()).collect()
+const PAGE: u64 = 4096;
+
+/// Memory that is someone else's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Claim<'a> {
+    /// Its addresses.
+    pub range: Range<u64>,
+    /// Whose it is.
+    pub owner: &'a str,
 }
 
-fn regs_of<'a>(nodes: impl Iterator<Item = Device<'a>>) -> Vec<Range<u64>> {
-    let mut ranges = Vec::new();
+/// The whole pages of `banks` that none of the `claims` touches.
+pub fn free_pages(banks: &[Range<u64>], claims: &[Claim<'_>]) -> Vec<Range<u64>> {
+    let holes = claims.iter().map(|claim| &claim.range).filter(|hole| !hole.is_empty());
+    let free = holes.fold(banks.to_vec(), |free, hole| {
+        let around =
+            |r: &Range<u64>| [r.start..r.end.min(hole.start), r.start.max(hole.end)..r.end];
+        free.iter().flat_map(around).filter(|piece| !piece.is_empty()).collect()
+    });
+    free.into_iter()
+        .filter_map(|r| Some(r.start.checked_next_multiple_of(PAGE)?..r.end / PAGE * PAGE))
+        .filter(|pages| !pages.is_empty())
+        .collect()
+}
+
+fn regs_of<'a>(nodes: impl Iterator<Item = Device<'a>>) -> Vec<Claim<'a>> {
+    let mut claims = Vec::new();
     for node in nodes.filter(Device::is_enabled) {
-        ranges.extend(node.regs().flatten().filter(|range| !range.is_empty()));
+        let ranges = node.regs().flatten().filter(|range| !range.is_empty());
+        claims.extend(ranges.map(|range| Claim { range, owner: node.name() }));
     }
-    ranges
+    claims
 }
 
-impl Board<'_> {
-    /// Every bank of every `/memory` node, lowest first.
+impl<'a> Board<'a> {
+    /// The banks of every `/memory` node, lowest first. Banks that overlap or meet become one.
     pub fn memory(&self) -> Vec<Range<u64>> {
         let is_memory = |node: &Device<'_>| node.string("device_type") == Some("memory");
-        let mut banks = regs_of(self.root().children().filter(is_memory));
+        let banks = regs_of(self.root().children().filter(is_memory));
+        let mut banks: Vec<_> = banks.into_iter().map(|bank| bank.range).collect();
         banks.sort_unstable_by_key(|bank| bank.start);
+        banks.dedup_by(|next, bank| {
+            let meets = next.start <= bank.end;
+            if meets {
+                bank.end = bank.end.max(next.end);
+            }
+            meets
+        });
         banks
     }
 
@@ -37,26 +62,22 @@ impl Board<'_> {
         Some(chosen.number("linux,initrd-start")?..chosen.number("linux,initrd-end")?)
     }
 
-    /// The memory that the tree gives to someone else: `/memreserve/`, `/reserved-memory` and the
-    /// initrd.
-    pub fn reserved(&self) -> Vec<Range<u64>> {
-        let nodes = self.at("/reserved-memory");
-        let mut ranges = regs_of(nodes.iter().flat_map(Device::children));
-        let reservations = self.tree.memory_reservations();
-        ranges.extend(reservations.map(|r| r.address()..r.address().saturating_add(r.size())));
-        ranges.extend(self.initrd());
-        ranges
-    }
-
-    /// The whole pages of memory that are neither reserved nor `in_use`.
-    pub fn free_memory(&self, in_use: &[Range<u64>]) -> Vec<Range<u64>> {
-        const PAGE: u64 = 4096;
-        let reserved = self.reserved();
-        let holes = reserved.iter().chain(in_use);
-        let free = holes.fold(self.memory(), |free, hole| subtract(&free, hole));
-        free.into_iter()
-            .filter_map(|r| Some(r.start.checked_next_multiple_of(PAGE)?..r.end / PAGE * PAGE))
-            .filter(|pages| !pages.is_empty())
-            .collect()
+    /// The memory that the tree gives to someone else.
+    pub fn claims(&self) -> Vec<Claim<'a>> {
+        let reserved = self.at("/reserved-memory");
+        let mut claims = regs_of(reserved.iter().flat_map(Device::children));
+        claims.extend(self.tree.reservations().map(|range| Claim { range, owner: "/memreserve/" }));
+        for core in self.cores() {
+            if let Some(Start::SpinTable(at)) = core.start {
+                // The whole page, which usually holds the code that polls it too.
+                let page = at / PAGE * PAGE;
+                claims.push(Claim {
+                    range: page..page.saturating_add(PAGE),
+                    owner: "the spin table",
+                });
+            }
+        }
+        claims.extend(self.initrd().map(|range| Claim { range, owner: "the initrd" }));
+        claims
     }
 }

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::sync::LazyLock;
 
-use firstlight_platform::{Board, Gic, Interrupt};
+use firstlight_platform::{Board, Claim, Conduit, Gic, Interrupt, Start, free_pages};
 use proptest::prelude::*;
 
 static DTB: LazyLock<Vec<u8>> = LazyLock::new(|| {
@@ -43,8 +43,7 @@ fn interrupts_get_the_gics_numbers() {
         cpu_interface: 0x1_f000_2000..0x1_f000_4000,
     };
     assert_eq!(board.gic(), Some(expected));
-    let virtual_timer = board.interrupt(&board.timer().unwrap(), 2);
-    assert_eq!(virtual_timer, Some(Interrupt { id: 27, edge: false }));
+    assert_eq!(board.virtual_timer(), Some(Interrupt { id: 27, edge: false }));
     let uart = board.interrupt(&board.console().unwrap(), 0);
     assert_eq!(uart, Some(Interrupt { id: 37, edge: true }));
 }
@@ -55,10 +54,31 @@ fn free_memory_leaves_out_every_page_that_is_someone_elses() {
     let expected = [
         0x8000_1000..0x8010_0000,
         0x8020_0000..0x8030_0000,
-        0x8030_1000..0x8040_0000,
+        0x8030_1000..0x803f_f000,
         0x2_0000_2000..0x2_0010_0000,
     ];
-    assert_eq!(board().free_memory(&[image]), expected);
+    let claims = [board().claims(), vec![Claim { range: image, owner: "image" }]].concat();
+    assert_eq!(free_pages(&board().memory(), &claims), expected);
+}
+
+#[test]
+fn each_core_has_its_way_to_start() {
+    let cores = board().cores().into_iter().map(|core| (core.affinity, core.start));
+    let expected = [
+        (0, None),
+        (0x100, Some(Start::Psci(Conduit::Smc))),
+        (1 << 32, Some(Start::SpinTable(0x803f_fff8))),
+    ];
+    assert_eq!(Vec::from_iter(cores), expected);
+}
+
+#[test]
+fn dma_goes_through_dma_ranges() {
+    let uart = board().console().unwrap();
+    assert_eq!(
+        [0x8000_1234, 0x8040_0000].map(|cpu| uart.dma_address(cpu)),
+        [Some(0xc000_1234), None]
+    );
 }
 
 proptest! {
@@ -80,9 +100,9 @@ proptest! {
         if let Ok(board) = Board::parse(&dtb) {
             let _ = (board.name(), board.bootargs(), board.gic());
             let _ = board.console().map(|uart| (uart.reg(0), board.interrupt(&uart, 0)));
-            for free in board.free_memory(&[]) {
+            for free in free_pages(&board.memory(), &board.claims()) {
                 let apart = |r: &std::ops::Range<u64>| r.is_empty() || r.end <= free.start || free.end <= r.start;
-                prop_assert!(board.reserved().iter().all(apart));
+                prop_assert!(board.claims().iter().map(|claim| &claim.range).all(apart));
             }
         }
     }

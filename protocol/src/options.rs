@@ -5,6 +5,7 @@ use core::fmt;
 use crate::glob;
 
 const PREFIX: &str = "firstlight.";
+const KEYS: &str = "only, skip, force, full, repeat, duration, exclude, stretch, limits, console, shell, list, semihosting";
 
 /// One boot option. Those that take globs may be repeated, or hold several with commas between.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +18,20 @@ pub enum Setting<'a> {
     Force(&'a str),
     /// Run the long form of each test.
     Full(bool),
+    /// Make this many passes over the DDR cells.
+    Repeat(u32),
+    /// Begin passes over the DDR cells for this many seconds.
+    Duration(u32),
+    /// Leave alone the memory from the first address up to, but not including, the second.
+    Exclude(u64, u64),
+    /// Multiply every deadline by this.
+    Stretch(u32),
+    /// End a test that runs past its time limit. A debugger needs this off.
+    Limits(bool),
+    /// Use this UART, whatever the device tree says: `KIND,[ACCESS,]ADDRESS`.
+    Console(&'a str),
+    /// Give a prompt on the serial line, in place of a run.
+    Shell(bool),
     /// Print the chosen tests, and run none.
     List(bool),
     /// End the run with a semihosting exit. Without a debugger or emulator, that is a fault.
@@ -27,7 +42,7 @@ pub enum Setting<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadOption<'a> {
     /// There is no such key.
-    #[error("{PREFIX}{0} is no option; the keys are only, skip, force, full, list and semihosting")]
+    #[error("{PREFIX}{0} is no option; the keys are {KEYS}")]
     Key(&'a str),
     /// The key does not take that value.
     #[error("{PREFIX}{key} takes {expected}, not '{value}'")]
@@ -50,7 +65,11 @@ impl<'a> Setting<'a> {
 
     fn parse(word: &'a str) -> Result<Self, BadOption<'a>> {
         let (key, value) = word.split_once('=').unwrap_or((word, ""));
-        let value = value.trim_matches('"');
+        Self::new(key, value.trim_matches('"'))
+    }
+
+    /// The option with this key and value.
+    pub fn new(key: &'a str, value: &'a str) -> Result<Self, BadOption<'a>> {
         let bad = |expected| BadOption::Value { key, expected, value };
         let globs = || match value.split(',').all(glob::is_valid) {
             true => Ok(value),
@@ -61,16 +80,49 @@ impl<'a> Setting<'a> {
             "0" => Ok(false),
             _ => Err(bad("0 or 1")),
         };
+        let count = || value.parse().ok().filter(|&count| count != 0).ok_or(bad("a number from 1"));
         match key {
             "only" => globs().map(Self::Only),
             "skip" => globs().map(Self::Skip),
             "force" => globs().map(Self::Force),
             "full" => switch().map(Self::Full),
+            "repeat" => count().map(Self::Repeat),
+            "duration" => {
+                seconds(value).map(Self::Duration).ok_or(bad("a time such as 90s, 10m or 8h"))
+            }
+            "exclude" => range(value)
+                .map(|(start, end)| Self::Exclude(start, end))
+                .ok_or(bad("START-END or START+SIZE, such as 0x8400000+0x1000000")),
+            "stretch" => count().map(Self::Stretch),
+            "limits" => switch().map(Self::Limits),
+            "console" => Ok(Self::Console(value)),
+            "shell" => switch().map(Self::Shell),
             "list" => switch().map(Self::List),
             "semihosting" => switch().map(Self::Semihosting),
             _ => Err(BadOption::Key(key)),
         }
     }
+}
+
+/// A number as people type one: decimal, or hexadecimal after `0x`.
+pub fn number(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
+fn seconds(text: &str) -> Option<u32> {
+    let mut units = [("h", 3600), ("m", 60), ("s", 1), ("", 1)].into_iter();
+    let (count, unit) = units.find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)))?;
+    count.parse::<u32>().ok()?.checked_mul(unit).filter(|&seconds| seconds != 0)
+}
+
+fn range(text: &str) -> Option<(u64, u64)> {
+    let (start, rest) = text.split_once(['-', '+'])?;
+    let (start, second) = (number(start)?, number(rest)?);
+    let end = if text.contains('-') { second } else { start.checked_add(second)? };
+    (start < end).then_some((start, end))
 }
 
 impl fmt::Display for Setting<'_> {
@@ -81,6 +133,13 @@ impl fmt::Display for Setting<'_> {
             Self::Skip(globs) => write!(f, "skip={globs}"),
             Self::Force(globs) => write!(f, "force={globs}"),
             Self::Full(on) => write!(f, "full={}", u8::from(on)),
+            Self::Repeat(passes) => write!(f, "repeat={passes}"),
+            Self::Duration(seconds) => write!(f, "duration={seconds}s"),
+            Self::Exclude(start, end) => write!(f, "exclude={start:#x}-{end:#x}"),
+            Self::Stretch(factor) => write!(f, "stretch={factor}"),
+            Self::Limits(on) => write!(f, "limits={}", u8::from(on)),
+            Self::Console(uart) => write!(f, "console={uart}"),
+            Self::Shell(on) => write!(f, "shell={}", u8::from(on)),
             Self::List(on) => write!(f, "list={}", u8::from(on)),
             Self::Semihosting(on) => write!(f, "semihosting={}", u8::from(on)),
         }

@@ -72,6 +72,23 @@ fn a_bad_option_is_named() {
     assert!(error("firstlight.skip=a,,b").contains("takes test names"));
 }
 
+#[test]
+fn times_and_ranges_take_their_usual_forms() {
+    for (key, value, expected) in [
+        ("duration", "90", Some(Setting::Duration(90))),
+        ("duration", "10m", Some(Setting::Duration(600))),
+        ("duration", "8h", Some(Setting::Duration(28_800))),
+        ("duration", "5ms", None),
+        ("exclude", "0x1000+4096", Some(Setting::Exclude(0x1000, 0x2000))),
+        ("exclude", "0x1000-0X2000", Some(Setting::Exclude(0x1000, 0x2000))),
+        ("exclude", "0x2000-0x1000", None),
+        ("exclude", "0xffffffffffffffff+2", None),
+        ("repeat", "0", None),
+    ] {
+        assert_eq!(Setting::new(key, value).ok(), expected, "{value}");
+    }
+}
+
 fn slow_match(glob: &[u8], name: &[u8]) -> bool {
     match (glob.split_first(), name.split_first()) {
         (Some((b'*', rest)), _) => (0..=name.len()).any(|at| slow_match(rest, &name[at..])),
@@ -112,7 +129,7 @@ proptest! {
 
     #[test]
     fn options_that_parse_are_written_back_to_the_same_option(
-        text in "firstlight\\.(only|skip|force|full|list|semihosting|.)=?[01a*,\"=é]{0,4}"
+        text in "firstlight\\.(only|skip|force|full|repeat|duration|exclude|stretch|list|.)=?[-+019ahx*,\"=é]{0,6}"
     ) {
         for setting in Setting::all(&text).flatten() {
             let written = setting.to_string();

@@ -1,0 +1,163 @@
+//! Reads the flattened form of a device tree, in place.
+//!
+//! `dtoolkit` would do this, but it refuses names of over 31 characters, which real boards have.
+
+use core::ops::Range;
+
+const MAGIC: u32 = 0xd00d_feed;
+const VERSION: u32 = 17;
+
+/// The bytes are not a flattened device tree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant is")]
+pub enum BadTree {
+    #[error("it does not start with the magic number of a DTB")]
+    Magic,
+    #[error("it is cut short: its header gives it {0} bytes")]
+    Short(usize),
+    #[error("it cannot be read as version {VERSION} of the format")]
+    Version,
+    #[error("its header puts a block outside it")]
+    Header,
+    #[error("its structure is damaged")]
+    Structure,
+}
+
+fn word(bytes: &[u8], at: usize) -> Option<u32> {
+    bytes.get(at..)?.first_chunk().copied().map(u32::from_be_bytes)
+}
+
+fn text(bytes: &[u8], at: usize) -> Option<&str> {
+    core::ffi::CStr::from_bytes_until_nul(bytes.get(at..)?).ok()?.to_str().ok()
+}
+
+enum Token<'a> {
+    Begin(Node<'a>),
+    End,
+    /// Where its name is among the strings, and its value.
+    Property(usize, &'a [u8]),
+}
+
+/// A place in the structure block.
+#[derive(Clone, Copy, Debug)]
+struct Cursor<'a> {
+    rest: &'a [u8],
+    strings: &'a [u8],
+}
+
+impl<'a> Cursor<'a> {
+    fn take(&mut self, length: usize) -> Option<&'a [u8]> {
+        let (taken, rest) = self.rest.split_at_checked(length.next_multiple_of(4))?;
+        self.rest = rest;
+        Some(&taken[..length])
+    }
+
+    fn word(&mut self) -> Option<usize> {
+        word(self.take(4)?, 0).map(|word| word as usize)
+    }
+
+    /// `None` at the end of the tree, and where it is damaged.
+    fn token(&mut self) -> Option<Token<'a>> {
+        loop {
+            return match self.word()? {
+                1 => {
+                    let name = text(self.rest, 0)?;
+                    self.take(name.len() + 1)?;
+                    Some(Token::Begin(Node { name, body: *self }))
+                }
+                2 => Some(Token::End),
+                3 => {
+                    let (length, name) = (self.word()?, self.word()?);
+                    Some(Token::Property(name, self.take(length)?))
+                        .filter(|_| name < self.strings.len())
+                }
+                4 => continue,
+                _ => None,
+            };
+        }
+    }
+
+    /// Moves past the end of the node that it is in.
+    fn leave(&mut self) -> Option<()> {
+        let mut depth = 1_usize;
+        while depth != 0 {
+            match self.token()? {
+                Token::Begin(_) => depth += 1,
+                Token::End => depth -= 1,
+                Token::Property(..) => {}
+            }
+        }
+        Some(())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Node<'a> {
+    pub name: &'a str,
+    body: Cursor<'a>,
+}
+
+impl<'a> Node<'a> {
+    pub fn property(self, wanted: &str) -> Option<&'a [u8]> {
+        let mut cursor = self.body;
+        while let Token::Property(name, value) = cursor.token()? {
+            if let Some([0, ..]) = cursor.strings[name..].strip_prefix(wanted.as_bytes()) {
+                return Some(value);
+            }
+        }
+        None
+    }
+
+    pub fn children(self) -> impl Iterator<Item = Self> {
+        let mut cursor = self.body;
+        let next = move || loop {
+            match cursor.token()? {
+                Token::Begin(child) => return cursor.leave().map(|()| child),
+                Token::End => return None,
+                Token::Property(..) => {}
+            }
+        };
+        core::iter::from_fn(next).fuse()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tree<'a> {
+    pub root: Node<'a>,
+    reservations: &'a [u8],
+}
+
+impl<'a> Tree<'a> {
+    /// Checks the header, and that every node ends. Padding may follow the tree.
+    pub fn new(bytes: &'a [u8]) -> Result<Self, BadTree> {
+        let field = |index: usize| word(bytes, 4 * index).map_or(usize::MAX, |word| word as usize);
+        if word(bytes, 0) != Some(MAGIC) {
+            return Err(BadTree::Magic);
+        }
+        let tree = bytes.get(..field(1)).ok_or(BadTree::Short(field(1)))?;
+        if !(field(6)..=field(5)).contains(&(VERSION as usize)) {
+            return Err(BadTree::Version);
+        }
+        let block = |start, size| {
+            tree.get(start..).and_then(|rest| rest.get(..size)).ok_or(BadTree::Header)
+        };
+        let mut cursor =
+            Cursor { rest: block(field(2), field(9))?, strings: block(field(3), field(8))? };
+        let reservations = tree.get(field(4)..).ok_or(BadTree::Header)?;
+        match (cursor.token(), cursor.leave()) {
+            (Some(Token::Begin(root)), Some(())) => Ok(Self { root, reservations }),
+            _ => Err(BadTree::Structure),
+        }
+    }
+
+    /// The entries of `/memreserve/`.
+    pub fn reservations(self) -> impl Iterator<Item = Range<u64>> {
+        let entries =
+            self.reservations.as_chunks().0.iter().map(|entry| u128::from_be_bytes(*entry));
+        entries.take_while(|&entry| entry != 0).map(|entry| {
+            let [start, size] = [entry >> 64, entry & u128::from(u64::MAX)]
+                .map(|half| u64::try_from(half).unwrap_or_default());
+            start..start.saturating_add(size)
+        })
+    }
+}

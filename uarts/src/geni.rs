@@ -1,0 +1,72 @@
+//! Qualcomm's GENI serial engine, which a loader has set up as its debug UART. Each byte is a command.
+
+use alloc::boxed::Box;
+
+use tock_registers::interfaces::{Readable, Writeable};
+use tock_registers::registers::{ReadOnly, ReadWrite};
+use tock_registers::{register_bitfields, register_structs};
+
+use crate::{Block, Console, Family, low_byte};
+
+register_bitfields![u32,
+    Status [MAIN_ACTIVE 0, SECONDARY_ACTIVE 12],
+    Command [OPCODE OFFSET(27) NUMBITS(5) [Start = 1]],
+    RxFifo [WORDS OFFSET(0) NUMBITS(25) []],
+];
+
+register_structs! {
+    Registers {
+        (0x000 => _setup),
+        (0x040 => status: ReadOnly<u32, Status::Register>),
+        (0x044 => _clocks),
+        (0x270 => tx_length: ReadWrite<u32>),
+        (0x274 => _gap),
+        (0x284 => rx_packing: [ReadWrite<u32>; 2]),
+        (0x28c => _line),
+        (0x600 => tx_command: ReadWrite<u32, Command::Register>),
+        (0x604 => _tx_interrupts),
+        (0x630 => rx_command: ReadWrite<u32, Command::Register>),
+        (0x634 => _rx_interrupts),
+        (0x700 => transmit: ReadWrite<u32>),
+        (0x704 => _tx_fifo),
+        (0x780 => received: ReadOnly<u32>),
+        (0x784 => _rx_fifo),
+        (0x804 => rx_fifo: ReadOnly<u32, RxFifo::Register>),
+        (0x808 => @END),
+    }
+}
+
+/// One byte in each word of the FIFO.
+const UNPACKED: [u32; 2] = [0xf, 0];
+
+pub const FAMILIES: &[Family] = &[Family::of::<Registers>(&["qcom_geni"], &["qcom,geni-debug-uart"])];
+
+impl Block for Registers {
+    fn open(&'static self) -> Box<dyn Console> {
+        if !self.status.is_set(Status::SECONDARY_ACTIVE) {
+            self.rx_packing.iter().zip(UNPACKED).for_each(|(register, value)| register.set(value));
+            self.rx_command.write(Command::OPCODE::Start);
+        }
+        Box::new(self)
+    }
+}
+
+impl Console for &Registers {
+    fn has_room(&self) -> bool {
+        self.is_idle()
+    }
+
+    fn send(&self, byte: u8) {
+        self.tx_length.set(1);
+        self.tx_command.write(Command::OPCODE::Start);
+        self.transmit.set(byte.into());
+    }
+
+    fn is_idle(&self) -> bool {
+        !self.status.is_set(Status::MAIN_ACTIVE)
+    }
+
+    fn receive(&self) -> Option<u8> {
+        (self.rx_fifo.read(RxFifo::WORDS) != 0).then(|| low_byte(self.received.get()))
+    }
+}

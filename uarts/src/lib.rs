@@ -1,0 +1,99 @@
+//! The UARTs that the firmware can print on, and the choice of one for a board. This builds for the
+//! host too, so that `firstlight probe` makes the very same choice.
+//!
+//! Every driver enables the transmitter and the receiver, and leaves the baud rate and the line's
+//! settings as the loader made them. To add one, write its file and name it in `families!` below.
+
+#![no_std]
+
+extern crate alloc;
+
+mod choice;
+
+use alloc::boxed::Box;
+
+pub use choice::{Choice, Unusable};
+
+macro_rules! families {
+    ($($module:ident,)*) => {
+        $(mod $module;)*
+
+        /// Every kind of UART that has a driver.
+        pub const FAMILIES: &[&[Family]] = &[$($module::FAMILIES),*];
+    };
+}
+
+families! {
+    cadence,
+    geni,
+    imx,
+    lpuart,
+    meson,
+    mini,
+    msm,
+    ns16550,
+    pl011,
+}
+
+/// A UART. No method waits.
+pub trait Console {
+    /// Whether it can take another byte.
+    fn has_room(&self) -> bool;
+    /// Gives it a byte.
+    fn send(&self, byte: u8);
+    /// Whether every byte has left the pin.
+    fn is_idle(&self) -> bool;
+    /// The next byte that has come in, if there is one.
+    fn receive(&self) -> Option<u8>;
+}
+
+/// How a 16550's registers are spaced and accessed. Other UARTs have only one layout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// Register N is at `N << shift`.
+    pub shift: u8,
+    /// The bytes in an access: 1, 2 or 4.
+    pub width: u8,
+}
+
+/// One kind of UART.
+#[derive(Debug)]
+pub struct Family {
+    /// Its names in the `console` option. The first is the one to show.
+    pub names: &'static [&'static str],
+    /// Its `compatible` strings.
+    pub compatible: &'static [&'static str],
+    /// Its layout, unless the device tree or the option gives another.
+    pub layout: Layout,
+    /// Makes its driver. The caller says that such a UART is mapped at the address, for good.
+    pub open: unsafe fn(usize, Layout) -> Box<dyn Console>,
+}
+
+impl Family {
+    /// The most bytes from its address on that any driver touches.
+    pub const SPAN: u64 = 0x1000;
+
+    /// One whose registers are the block `R`, of 32-bit words.
+    const fn of<R: Block>(
+        names: &'static [&'static str],
+        compatible: &'static [&'static str],
+    ) -> Self {
+        Self { names, compatible, layout: Layout { shift: 2, width: 4 }, open: open::<R> }
+    }
+}
+
+/// A block of registers that a driver is made from.
+trait Block: 'static {
+    /// Enables the UART, and makes its driver.
+    fn open(&'static self) -> Box<dyn Console>;
+}
+
+unsafe fn open<R: Block>(address: usize, _: Layout) -> Box<dyn Console> {
+    const { assert!(size_of::<R>() as u64 <= Family::SPAN) };
+    // SAFETY: the caller says that these registers are there, and stay mapped.
+    unsafe { &*core::ptr::with_exposed_provenance::<R>(address) }.open()
+}
+
+fn low_byte(word: u32) -> u8 {
+    word.to_le_bytes()[0]
+}
