@@ -13,6 +13,8 @@ fn lines(range: Range<usize>) -> impl Iterator<Item = usize> {
 
 macro_rules! maintain {
     ($operation:literal, $range:expr) => {{
+        // Without this, maintenance may overtake the read of a register that said it was time.
+        aarch64_cpu::asm::barrier::dsb(aarch64_cpu::asm::barrier::SY);
         for line in lines($range) {
             // SAFETY: this changes no value that the CPU reads, unless a device has written there.
             unsafe { asm!(concat!("dc ", $operation, ", {}"), in(reg) line, options(nostack, preserves_flags)) };

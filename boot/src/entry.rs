@@ -6,7 +6,7 @@ use core::arch::naked_asm;
 
 use firstlight_protocol::options::built_in;
 
-use crate::{FIRSTLIGHT_HOOKS, Handover, exceptions, heap, levels, mmu, park};
+use crate::{FIRSTLIGHT_HOOKS, Handover, exceptions, heap, levels, mmu};
 
 /// Little-endian, 4 KiB pages, and any 2 MiB-aligned base.
 const IMAGE_FLAGS: u64 = 0b1010;
@@ -116,10 +116,7 @@ unsafe fn device_tree(address: usize) -> Option<&'static [u8]> {
 unsafe extern "C" fn start(x0: usize, entry_level: u8) -> ! {
     exceptions::install();
     // SAFETY: the boot protocol puts the tree's address in x0, and gives us the tree.
-    let Some(device_tree) = (unsafe { device_tree(x0) }) else {
-        // Without a tree there is no console to say so on.
-        park()
-    };
+    let device_tree = unsafe { device_tree(x0) }.unwrap_or_default();
     // SAFETY: each is called once, and the heap only when the MMU allows its locks.
     unsafe {
         mmu::enable(device_tree);

@@ -60,12 +60,21 @@ pub(crate) unsafe fn initialise() {
     }
 }
 
-/// Runs `work` with its allocations coming from the tests' heap.
-pub fn for_tests<T>(work: impl FnOnce() -> T) -> T {
-    let outer = TESTING.swap(true, Ordering::Relaxed);
+fn allocating<T>(for_tests: bool, work: impl FnOnce() -> T) -> T {
+    let outer = TESTING.swap(for_tests, Ordering::Relaxed);
     let result = work();
     TESTING.store(outer, Ordering::Relaxed);
     result
+}
+
+/// Runs `work` with allocations coming from the tests' heap.
+pub fn for_tests<T>(work: impl FnOnce() -> T) -> T {
+    allocating(true, work)
+}
+
+/// Runs `work` with allocations coming from the heap that is kept.
+pub fn kept<T>(work: impl FnOnce() -> T) -> T {
+    allocating(false, work)
 }
 
 /// Frees everything in the tests' heap.

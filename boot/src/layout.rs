@@ -26,7 +26,8 @@ pub fn text() -> Range<usize> {
     symbol!(__image_start)..symbol!(__rodata_start)
 }
 
-pub(crate) fn rodata() -> Range<usize> {
+/// Its constants, which stay as they are once they are relocated.
+pub fn rodata() -> Range<usize> {
     symbol!(__rodata_start)..symbol!(__data_start)
 }
 
@@ -53,7 +54,20 @@ pub(crate) fn kept_heap() -> Range<usize> {
 }
 
 pub(crate) fn test_heap() -> Range<usize> {
-    symbol!(__test_heap)..symbol!(__image_end)
+    symbol!(__test_heap)..symbol!(__core_stacks)
+}
+
+/// The exception stack and the stack of one of the other cores, each above an unmapped page. The
+/// error is how many cores there is room for.
+pub(crate) fn core_stacks(number: usize) -> Result<[Range<usize>; 2], usize> {
+    const EXCEPTIONS: usize = 12 << 10;
+    const EACH: usize = 48 << 10;
+    let (start, room) = (
+        symbol!(__core_stacks) + number * EACH,
+        (symbol!(__image_end) - symbol!(__core_stacks)) / EACH,
+    );
+    let stacks = [start + PAGE..start + EXCEPTIONS, start + EXCEPTIONS + PAGE..start + EACH];
+    if number < room { Ok(stacks) } else { Err(room) }
 }
 
 /// The start of the hash that the linker made of the image.

@@ -6,6 +6,7 @@
 #![no_std]
 
 pub mod cache;
+pub mod cores;
 mod entry;
 mod exceptions;
 pub mod heap;
@@ -21,7 +22,8 @@ pub use exceptions::without_interrupts;
 /// What the loader handed over.
 #[derive(Clone, Copy, Debug)]
 pub struct Handover {
-    /// The flattened device tree, mapped read-only. Only its header has been checked.
+    /// The flattened device tree, mapped read-only. Only its header has been checked. Empty if
+    /// x0 did not point to one.
     pub device_tree: &'static [u8],
     /// The exception level that the image was entered at. From EL3 it runs in the Secure state.
     pub entry_level: u8,
@@ -31,6 +33,8 @@ pub struct Handover {
 pub struct Hooks {
     /// Runs with the MMU and caches on, and with interrupts and SErrors masked.
     pub main: fn(Handover) -> !,
+    /// Runs on another core, by the number that it was invited with.
+    pub other_core: fn(usize) -> !,
     /// Handles an IRQ that came at the given PC.
     pub irq: fn(usize),
     /// Handles an SVC with the given immediate, or returns false to have it abort.

@@ -43,6 +43,9 @@ pub enum Error {
     /// It would change how the image itself is mapped.
     #[error("{0:#x?} overlaps the image")]
     Image(Range<usize>),
+    /// Part of it lies past the 48 bits that are translated.
+    #[error("{0:#x?} is beyond the 48 bits of an address")]
+    Beyond(Range<usize>),
     /// An abort left the page tables half changed.
     #[error("an earlier abort interrupted a change of the page tables")]
     Interrupted,
@@ -98,9 +101,11 @@ pub(crate) unsafe fn enable(device_tree: &[u8]) {
         (layout::rodata(), CONSTANT),
         (layout::data(), CACHED),
         (layout::exception_stack(), CACHED),
-        (layout::stack_guard().end..layout::image().end, CACHED),
+        (layout::stack_guard().end..layout::test_heap().end, CACHED),
     ] {
-        map.set(range, attributes).expect("the image lies in the 48-bit address space");
+        if !range.is_empty() {
+            map.set(range, attributes).expect("the image lies in the 48-bit address space");
+        }
     }
     MAIR_EL1.set(MAIR);
     TTBR0_EL1.set(map.0.root_address().0 as u64);
@@ -132,9 +137,15 @@ pub(crate) unsafe fn enable(device_tree: &[u8]) {
 }
 
 fn change(range: Range<usize>, attributes: Attributes) -> Result<(), Error> {
-    if range.start < layout::image().end && layout::image().start < range.end {
+    if range.end > 1 << 48 {
+        return Err(Error::Beyond(range));
+    } else if range.start < layout::image().end && layout::image().start < range.end {
         return Err(Error::Image(range));
     }
+    set(range, attributes)
+}
+
+fn set(range: Range<usize>, attributes: Attributes) -> Result<(), Error> {
     without_interrupts(|| {
         let mut map = MAP.try_lock().ok_or(Error::Interrupted)?;
         Ok(map.as_mut().expect("main runs after `enable`").set(range, attributes)?)
@@ -150,4 +161,19 @@ pub fn map(range: Range<usize>, kind: Kind) -> Result<(), Error> {
 /// Unmaps a range that was mapped whole. A later access there faults.
 pub fn unmap(range: Range<usize>) -> Result<(), Error> {
     change(range, Attributes::empty())
+}
+
+pub(crate) fn map_stack(stack: Range<usize>) -> Result<(), Error> {
+    set(stack, CACHED)
+}
+
+/// How an address is mapped now, by the core's own translation.
+pub fn kind_at(address: usize) -> Option<Kind> {
+    let result: u64;
+    // SAFETY: it only translates. Nothing else uses PAR_EL1.
+    unsafe {
+        asm!("at s1e1r, {}", "isb", "mrs {}, par_el1", in(reg) address, lateout(reg) result, options(nostack, preserves_flags))
+    };
+    let (failed, is_device) = (result & 1 != 0, result >> 60 == 0);
+    (!failed).then_some(if is_device { Kind::Device } else { Kind::Cached })
 }

@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicBool, Ordering};
 
 use aarch64_cpu::registers::{Readable, TPIDR_EL1, Writeable};
 
-use crate::{FIRSTLIGHT_HOOKS, exceptions, layout, park};
+use crate::{FIRSTLIGHT_HOOKS, exceptions, park};
 
 /// A synchronous exception or an SError.
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +49,7 @@ struct Registers {
     x19_to_x30: [u64; 12],
     d8_to_d15: [u64; 8],
     sp: u64,
+    exception_sp: u64,
     daif: u64,
     fpcr: u64,
 }
@@ -75,6 +76,10 @@ unsafe extern "C" fn enter(
         ".endr",
         "mov x3, sp",
         "str x3, [x2, #{sp}]",
+        "msr spsel, #1",
+        "mov x3, sp",
+        "msr spsel, #0",
+        "str x3, [x2, #{exception_sp}]",
         "mrs x3, daif",
         "str x3, [x2, #{daif}]",
         "mrs x3, fpcr",
@@ -83,6 +88,7 @@ unsafe extern "C" fn enter(
         x = const offset_of!(Registers, x19_to_x30),
         d = const offset_of!(Registers, d8_to_d15),
         sp = const offset_of!(Registers, sp),
+        exception_sp = const offset_of!(Registers, exception_sp),
         daif = const offset_of!(Registers, daif),
         fpcr = const offset_of!(Registers, fpcr),
     )
@@ -90,10 +96,11 @@ unsafe extern "C" fn enter(
 
 /// Returns from the `enter` that saved these registers, and empties the exception stack.
 #[unsafe(naked)]
-unsafe extern "C" fn leave(saved: *const Registers, exception_stack_top: usize) -> ! {
+unsafe extern "C" fn leave(saved: *const Registers) -> ! {
     naked_asm!(
+        "ldr x3, [x0, #{exception_sp}]",
         "msr spsel, #1",
-        "mov sp, x1",
+        "mov sp, x3",
         "msr spsel, #0",
         ".irp n, 19,20,21,22,23,24,25,26,27,28,29,30",
         "ldr x\\n, [x0, #{x} + 8 * (\\n - 19)]",
@@ -111,6 +118,7 @@ unsafe extern "C" fn leave(saved: *const Registers, exception_stack_top: usize) 
         x = const offset_of!(Registers, x19_to_x30),
         d = const offset_of!(Registers, d8_to_d15),
         sp = const offset_of!(Registers, sp),
+        exception_sp = const offset_of!(Registers, exception_sp),
         daif = const offset_of!(Registers, daif),
         fpcr = const offset_of!(Registers, fpcr),
     )
@@ -172,7 +180,7 @@ pub fn abort(why: Abort) -> ! {
     };
     landing.abort = Some(why);
     // SAFETY: `enter` saved the registers before anything could abort.
-    unsafe { leave(landing.registers.as_ptr(), layout::exception_stack().end) }
+    unsafe { leave(landing.registers.as_ptr()) }
 }
 
 #[panic_handler]

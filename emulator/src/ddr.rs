@@ -40,7 +40,16 @@ pub(crate) struct Ddr {
     /// Stuck lines, as their bit and level.
     stuck_data: Vec<(u64, u64)>,
     stuck_address: Vec<(u64, u64)>,
+    flaky: Vec<FlakyBit>,
     noise: fastrand::Rng,
+}
+
+/// A bit that reads wrong now and then.
+struct FlakyBit {
+    offset: u64,
+    bit: u64,
+    every: u64,
+    reads: u64,
 }
 
 impl Ddr {
@@ -48,6 +57,7 @@ impl Ddr {
         let mut random = config.random("ddr");
         let mut eyes = std::array::from_fn(|_| Some((random.u32(18..=45), random.u32(7..=12))));
         let (mut stuck_data, mut stuck_address, mut stuck_cells) = (vec![], vec![], vec![]);
+        let mut flaky = vec![];
         for fault in &config.faults {
             match *fault {
                 Fault::NoWindow { lane } => eyes[index(lane)] = None,
@@ -56,11 +66,17 @@ impl Ddr {
                 Fault::CellStuck { offset, bit, value } => {
                     stuck_cells.push(StuckBit { offset, bit, value })
                 }
+                Fault::CellFlaky { offset, bit, every } => {
+                    flaky.push(FlakyBit { offset, bit, every, reads: 0 })
+                }
                 _ => {}
             }
         }
+        let mut dram = Ram::new(map::DDR, stuck_cells)?;
+        dram.watched.extend(flaky.iter().map(|flaky| flaky.offset));
         Ok(Self {
-            dram: Ram::new(map::DDR, stuck_cells)?,
+            dram,
+            flaky,
             settings: Settings::default(),
             eyes,
             mistimed: !0,
@@ -151,11 +167,16 @@ impl Ddr {
         let span = self.span(address, bytes.len(), now)?;
         if self.is_transparent() {
             bytes.copy_from_slice(self.dram.bytes(span.start, bytes.len()));
-            return Ok(());
+        } else {
+            for (offset, byte) in span.clone().zip(&mut *bytes) {
+                let noise = (self.noise.u64(..) & self.mistimed).to_le_bytes()[index(offset % 8)];
+                *byte = self.carry(offset, self.dram.bytes(self.decode(offset), 1)[0] ^ noise);
+            }
         }
-        for (offset, byte) in span.zip(bytes) {
-            let noise = (self.noise.u64(..) & self.mistimed).to_le_bytes()[index(offset % 8)];
-            *byte = self.carry(offset, self.dram.bytes(self.decode(offset), 1)[0] ^ noise);
+        for flaky in self.flaky.iter_mut().filter(|flaky| span.contains(&flaky.offset)) {
+            flaky.reads += 1;
+            bytes[index(flaky.offset - span.start)] ^=
+                u8::from(flaky.reads % flaky.every == 0) << flaky.bit;
         }
         Ok(())
     }

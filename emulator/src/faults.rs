@@ -86,6 +86,12 @@ catalogue! {
     "power.rail_dead" RailDead { rail: Named(&RAIL_NAMES) => 3 }
     /// The rail reports that it is good, but is low by this many percent.
     "power.rail_low" RailLow { rail: Named(&RAIL_NAMES) => 3, percent: Between(1, 50) => 12 }
+    /// The rail takes this many milliseconds to ramp.
+    "power.rail_slow" RailSlow { rail: Named(&RAIL_NAMES) => 3, ms: Between(1, 1000) => 20 }
+    /// The board's supply has dipped.
+    "power.brownout" Brownout {}
+    /// The chip is at this temperature.
+    "power.hot" Hot { celsius: Between(0, 200) => 120 }
     /// The NPU's reset is never released.
     "power.reset_stuck" ResetStuck {}
     /// The reference oscillator is slow by this many percent.
@@ -102,6 +108,8 @@ catalogue! {
     "ddr.addr_stuck" AddressStuck { bit: Between(3, DDR_BYTES.ilog2() as u64 - 1) => 17, value: Between(0, 1) => 0 }
     /// One bit of the byte at this offset is stuck.
     "ddr.cell_stuck" CellStuck { offset: Between(0, DDR_BYTES - 1) => 0x1234, bit: Between(0, 7) => 5, value: Between(0, 1) => 1 }
+    /// One bit of the byte at this offset reads wrong once in `every` reads.
+    "ddr.cell_flaky" CellFlaky { offset: Between(0, DDR_BYTES - 1) => 0x1234, bit: Between(0, 7) => 5, every: Between(2, 1_000_000) => 12 }
     /// The NPU reports this major version of the HSI.
     "npu.wrong_version" WrongVersion { major: Between(2, 0xffff) => 2 }
     /// One bit of the SCRATCH register is stuck.

@@ -2,7 +2,7 @@
 
 use firstlight_hsi::registers::Place;
 use firstlight_hsi::registers::power::{
-    self as hsi, DOMAINS, DomainControl, DomainStatus, RAILS, RailControl, RailStatus,
+    self as hsi, DOMAINS, DomainControl, DomainStatus, RAILS, RailControl, RailStatus, Supply,
 };
 use tock_registers::LocalRegisterCopy;
 
@@ -38,6 +38,8 @@ struct Domain {
 pub(crate) struct Power {
     rails: [Rail; RAILS],
     domains: [Domain; DOMAINS],
+    celsius: u64,
+    browned_out: bool,
 }
 
 impl Power {
@@ -56,6 +58,9 @@ impl Power {
                     Fault::RailLow { rail: at, percent } if at == index => {
                         rail.millivolts = rail.millivolts * (100 - percent) / 100;
                     }
+                    Fault::RailSlow { rail: at, ms } if at == index => {
+                        rail.ramp_ns = ms * 1_000_000
+                    }
                     _ => {}
                 }
             }
@@ -68,7 +73,12 @@ impl Power {
             running: false,
             reset_stuck: id == NPU_ID && config.faults.contains(&Fault::ResetStuck {}),
         });
-        Self { rails, domains }
+        let celsius =
+            config.faults.iter().fold(random.u64(35..=55), |celsius, fault| match *fault {
+                Fault::Hot { celsius } => celsius,
+                _ => celsius,
+            });
+        Self { rails, domains, celsius, browned_out: config.faults.contains(&Fault::Brownout {}) }
     }
 
     /// When the rail became good, if it is.
@@ -106,7 +116,10 @@ impl Power {
                     + DomainStatus::IN_RESET.val((!running).into());
                 status.value.into()
             }
-            Place::Own(_) => 0,
+            Place::Own(hsi::Power::SUPPLY) => {
+                Supply::WAS_LOW.val(self.browned_out.into()).value.into()
+            }
+            Place::Own(_) => self.celsius,
         }
     }
 

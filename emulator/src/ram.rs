@@ -19,6 +19,8 @@ pub(crate) struct Ram {
     window: Range<u64>,
     cells: MmapMut,
     stuck: Vec<StuckBit>,
+    /// Offsets whose every access has to be seen.
+    pub watched: Vec<u64>,
     plain: bool,
 }
 
@@ -29,7 +31,8 @@ pub(crate) fn index(offset: u64) -> usize {
 impl Ram {
     pub fn new(window: Range<u64>, stuck: Vec<StuckBit>) -> std::io::Result<Self> {
         let cells = MmapMut::map_anon(index(window.end - window.start))?;
-        Ok(Self { window, cells, stuck, plain: false })
+        let watched = stuck.iter().map(|stuck| stuck.offset).collect();
+        Ok(Self { window, cells, stuck, watched, plain: false })
     }
 
     /// Where the guest sees it, and its bytes.
@@ -41,8 +44,8 @@ impl Ram {
     pub fn set_plain(&mut self, host: &mut dyn Host, plain: bool) {
         if std::mem::replace(&mut self.plain, plain) != plain {
             host.set_trapped(self.window.clone(), !plain);
-            for stuck in &self.stuck {
-                let page = self.window.start + stuck.offset / PAGE * PAGE;
+            for offset in &self.watched {
+                let page = self.window.start + offset / PAGE * PAGE;
                 host.set_trapped(page..page + PAGE, true);
             }
         }

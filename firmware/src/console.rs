@@ -1,23 +1,48 @@
 //! The log's way to the UART. It takes no lock, so it works after a fault anywhere.
 
 use alloc::boxed::Box;
-use core::fmt::{self, Arguments, Write};
+use core::fmt::{self, Arguments, Display, Write};
 use core::sync::atomic::{AtomicBool, Ordering};
 
+use firstlight_boot::mmu::{self, Kind};
 use firstlight_boot::without_interrupts;
+use firstlight_platform::Board;
 use firstlight_protocol::log::Line;
+use firstlight_uarts::{Choice, Family};
 use spin::Once;
 
-use crate::hal::Console;
+use crate::cores::BootCore;
+use crate::hal::{self, Console, Powered, Role};
+use crate::{cpu_address, cpu_range, watchdog};
 
 /// How often to ask a UART before going on without it. Counted, because the timer is untested.
 const PATIENCE: u32 = 5_000_000;
 
-static CONSOLE: Once<Box<dyn Console>> = Once::new();
+static CONSOLE: Once<BootCore<Box<dyn Console>>> = Once::new();
 static MID_LINE: AtomicBool = AtomicBool::new(false);
 
-pub fn install(console: Box<dyn Console>) {
-    CONSOLE.call_once(|| console);
+/// Opens the `chosen` UART, or else the board's. Returns false if there is none to print on.
+pub fn open(chosen: Option<Choice>, board: Option<Board<'static>>) -> bool {
+    let built_in = |Choice { family, address, layout }| {
+        mmu::map(cpu_range(&(address..address + Family::SPAN)), Kind::Device).ok()?;
+        // SAFETY: the device tree or the user says that this UART is there, and it stays mapped.
+        Some(unsafe { (family.open)(cpu_address(address), layout) })
+    };
+    let registered = |board: Board<'static>| {
+        let node = &board.console().ok()?;
+        let new = hal::roles_of(node)
+            .find_map(|role| if let Role::Console(new) = role { Some(new) } else { None })?;
+        new(&Powered { board, node }).ok()
+    };
+    let of_board = || registered(board?).or_else(|| built_in(Choice::from_tree(&board?).ok()?));
+    chosen
+        .map_or_else(of_board, built_in)
+        .map(|uart| CONSOLE.call_once(|| BootCore::new(uart)))
+        .is_some()
+}
+
+fn uart() -> Option<&'static dyn Console> {
+    CONSOLE.get()?.get().map(Box::as_ref)
 }
 
 fn wait(condition: impl Fn() -> bool) {
@@ -36,14 +61,30 @@ impl Write for Uart {
     }
 }
 
-/// Writes one line, and returns once it has left the UART: whatever comes next may hang the chip.
-pub fn write(line: Line<'_, Arguments<'_>>) {
-    let Some(console) = CONSOLE.get() else { return };
+/// Writes text, and returns once it has left the UART: whatever comes next may hang the chip.
+pub fn print(text: impl Display) {
+    let Some(uart) = uart() else { return };
+    watchdog::feed();
     without_interrupts(|| {
         // A fault in a `Display` implementation leaves its line unfinished.
         let unfinished = if MID_LINE.swap(true, Ordering::Relaxed) { "\r\n" } else { "" };
-        let result = write!(Uart(&**console), "{unfinished}{line}\r\n");
+        let result = write!(Uart(uart), "{unfinished}{text}");
         MID_LINE.store(result.is_err(), Ordering::Relaxed);
-        wait(|| console.is_idle());
+        wait(|| uart.is_idle());
     });
+}
+
+/// Writes one line of the log.
+pub fn write(line: Line<'_, Arguments<'_>>) {
+    print(format_args!("{line}\r\n"));
+}
+
+/// Logs something about the board that belongs to no test.
+pub fn note(text: impl Display) {
+    write(Line::Comment(format_args!("note {text}")));
+}
+
+/// The next key that was pressed, if any was.
+pub fn key() -> Option<u8> {
+    uart()?.receive()
 }

@@ -2,6 +2,8 @@
 
 mod clocks;
 mod ddr;
+mod mailbox;
 pub mod npu;
-mod pl011;
 mod power;
+mod raspberry_pi;
+mod watchdogs;

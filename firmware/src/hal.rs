@@ -1,14 +1,17 @@
 //! The narrow traits through which stages reach hardware, and how a driver offers one.
 
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 use core::any::Any;
-use core::ops::Range;
+use core::ops::{Range, RangeInclusive};
 
 use firstlight_boot::mmu::{self, Kind};
 pub use firstlight_logic::gemm::Shape;
 pub use firstlight_logic::memtest::Pins;
 use firstlight_platform::Board;
 pub use firstlight_platform::{Device, Interrupt};
+
+pub use firstlight_uarts::Console;
 
 use crate::cpu_range;
 use crate::dma::Loan;
@@ -17,37 +20,69 @@ use crate::memory::Window;
 /// What a driver returns. Its error ends up in the log, so it should say what was read.
 pub type Result<T> = core::result::Result<T, Box<dyn core::error::Error>>;
 
-/// A UART's transmitter. No method may wait.
-pub trait Console: Send + Sync {
-    /// Whether it can take another byte.
-    fn has_room(&self) -> bool;
-    /// Gives it a byte.
-    fn send(&self, byte: u8);
-    /// Whether every byte has left the pin.
-    fn is_idle(&self) -> bool;
+/// The hardware cannot do this, or it has been done before the image started. A test that gets this
+/// error is skipped, with it as the reason.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unsupported(pub &'static str);
+
+fn unsupported<T>(why: &'static str) -> Result<T> {
+    Err(Unsupported(why).into())
 }
 
 /// A supply rail.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Rail {
     /// Its name, in `[a-z0-9_]`.
     pub name: &'static str,
-    /// What it should carry.
-    pub millivolts: u32,
+    /// What it may carry.
+    pub millivolts: RangeInclusive<u32>,
+}
+
+/// Trouble that a power controller has noticed.
+#[derive(Clone, Copy, Debug)]
+pub struct Alarm {
+    /// What it is, such as "under-voltage".
+    pub name: &'static str,
+    /// Whether it is so now, and not only at some time since the board was switched on.
+    pub now: bool,
+}
+
+/// The chip's temperature.
+#[derive(Clone, Copy, Debug)]
+pub struct Temperature {
+    /// What it is.
+    pub celsius: i32,
+    /// What it has to stay below.
+    pub limit: i32,
 }
 
 /// A power controller. A domain's ID is the cell that follows its phandle in `power-domains`.
 pub trait Power: Any {
     /// Its rails, in the order that they have to come up.
     fn rails(&self) -> &[Rail];
-    /// Switches a rail on, and waits until it is good.
-    fn enable_rail(&mut self, rail: usize) -> Result<()>;
     /// Measures a rail.
     fn millivolts(&mut self, rail: usize) -> Result<u32>;
+    /// Switches a rail on, and waits until it is good.
+    fn enable_rail(&mut self, _rail: usize) -> Result<()> {
+        unsupported("the board's own firmware switches the rails on")
+    }
+    /// The alarms that are raised.
+    fn alarms(&mut self) -> Result<Vec<Alarm>> {
+        unsupported("the power controller has no alarm flags")
+    }
+    /// Measures the chip's temperature.
+    fn temperature(&mut self) -> Result<Temperature> {
+        unsupported("the power controller has no thermometer")
+    }
     /// Powers a domain, and waits until it has settled. One that is on stays as it is.
-    fn power_domain(&mut self, domain: usize) -> Result<()>;
+    fn power_domain(&mut self, _domain: usize) -> Result<()> {
+        unsupported("the power controller has no domains")
+    }
     /// Takes a powered and clocked domain out of isolation, and then out of reset.
-    fn release_domain(&mut self, domain: usize) -> Result<()>;
+    fn release_domain(&mut self, _domain: usize) -> Result<()> {
+        unsupported("the power controller has no domains")
+    }
 }
 
 /// A clock.
@@ -61,18 +96,30 @@ pub struct Clock {
 
 /// A clock controller. An output's index is the cell that follows its phandle in `clocks`.
 pub trait Clocks: Any {
-    /// The oscillator that everything else comes from.
-    fn reference(&self) -> Clock;
     /// Its outputs.
     fn outputs(&self) -> &[Clock];
-    /// Sets up an output's PLL, and waits until it has locked.
-    fn lock(&mut self, output: usize) -> Result<()>;
-    /// Measures the reference against the generic timer, in hertz.
-    fn measure_reference(&mut self) -> Result<u64>;
     /// Measures an output against the reference, in hertz.
     fn measure(&mut self, output: usize) -> Result<u64>;
+    /// Sets up an output's PLL, and waits until it has locked.
+    fn lock(&mut self, _output: usize) -> Result<()> {
+        unsupported("the board's own firmware locks the PLLs")
+    }
+    /// The oscillator that everything else comes from, and its hertz by the generic timer.
+    fn measure_reference(&mut self) -> Result<(Clock, u64)> {
+        unsupported("the clock controller cannot measure its reference")
+    }
     /// Lets an output reach its block.
-    fn ungate(&mut self, output: usize) -> Result<()>;
+    fn ungate(&mut self, _output: usize) -> Result<()> {
+        unsupported("the clock controller has no gates")
+    }
+}
+
+/// A watchdog timer.
+pub trait Watchdog {
+    /// Whether it is counting down to a reset.
+    fn is_running(&self) -> bool;
+    /// Starts its time again.
+    fn feed(&self);
 }
 
 /// A DDR controller whose byte lanes software has to train.
@@ -136,6 +183,7 @@ pub enum Role {
     Clocks(Constructor<dyn Clocks>),
     Ddr(Constructor<dyn DdrController>),
     Matmul(Constructor<dyn MatmulEngine>),
+    Watchdog(Constructor<dyn Watchdog>),
 }
 
 /// A driver, as [`register_driver!`](crate::register_driver) takes it.
@@ -163,12 +211,12 @@ macro_rules! register_driver {
     };
 }
 
-/// What the driver for the most specific of a device's `compatible` strings offers.
-pub(crate) fn role_of(device: &Device<'_>) -> Option<Role> {
-    device.strings("compatible").find_map(|compatible| {
-        let driver =
-            FIRSTLIGHT_DRIVERS.iter().find(|driver| driver.compatible.contains(&compatible));
-        driver.map(|driver| driver.role)
+/// What the drivers for a device offer, from its most specific `compatible` string on.
+pub(crate) fn roles_of(device: &Device<'static>) -> impl Iterator<Item = Role> + use<> {
+    device.strings("compatible").flat_map(|compatible| {
+        let drivers =
+            FIRSTLIGHT_DRIVERS.iter().filter(move |driver| driver.compatible.contains(&compatible));
+        drivers.map(|driver| driver.role)
     })
 }
 

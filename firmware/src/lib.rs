@@ -8,6 +8,7 @@ extern crate alloc;
 extern crate self as firstlight_firmware;
 
 mod console;
+pub mod cores;
 pub mod dma;
 pub mod drivers;
 pub mod hal;
@@ -16,8 +17,10 @@ pub mod interrupts;
 pub mod kernels;
 pub mod memory;
 pub mod pmu;
+mod shell;
 mod stages;
 pub mod time;
+mod watchdog;
 
 pub use harness::{Context, Outcome, Part, Stop, Test};
 
@@ -45,3 +48,6 @@ const fn cpu_address(physical: u64) -> usize {
 const fn cpu_range(physical: &core::ops::Range<u64>) -> core::ops::Range<usize> {
     cpu_address(physical.start)..cpu_address(physical.end)
 }
+
+/// The CRC-32 of zlib.
+static CRC: crc::Crc<u32> = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);

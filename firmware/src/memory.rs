@@ -3,9 +3,13 @@
 use alloc::vec::Vec;
 use core::marker::PhantomData;
 use core::ops::Range;
+use core::ptr::with_exposed_provenance_mut as pointer;
 
 pub use firstlight_logic::memtest::Memory;
 use firstlight_logic::memtest::{Pins, WORD};
+
+use firstlight_boot::mmu::{self, Kind};
+use firstlight_platform::Claim;
 
 use crate::cpu_address;
 
@@ -32,7 +36,7 @@ impl Window<'_> {
     #[inline]
     fn word(&self, address: u64) -> *mut u64 {
         assert!(self.range.contains(&address) && address.is_multiple_of(WORD));
-        core::ptr::with_exposed_provenance_mut(cpu_address(address))
+        pointer(cpu_address(address))
     }
 }
 
@@ -54,6 +58,8 @@ impl Memory for Window<'_> {
 #[derive(Debug)]
 pub struct Dram<'a> {
     pub(crate) windows: Vec<Window<'a>>,
+    pub(crate) banks: &'a [Range<u64>],
+    pub(crate) claims: &'a [Claim<'static>],
     /// Which pins carry the CPU's bits, if that is known.
     pub pins: Option<Pins>,
 }
@@ -64,8 +70,23 @@ impl<'a> Dram<'a> {
         self.windows.iter().map(Window::range).collect()
     }
 
+    /// The parts of DRAM that are someone else's. The rest of each page that they touch is left too.
+    pub fn left_out(&self) -> Vec<Claim<'static>> {
+        let overlaps = self.banks.iter().flat_map(|bank| {
+            let clip = |claim: &Claim<'static>| Claim {
+                range: claim.range.start.max(bank.start)..claim.range.end.min(bank.end),
+                ..*claim
+            };
+            self.claims.iter().map(clip).filter(|claim| !claim.range.is_empty())
+        });
+        let mut parts: Vec<_> = overlaps.collect();
+        parts.sort_unstable_by_key(|claim| (claim.range.start, claim.range.end, claim.owner));
+        parts.dedup();
+        parts
+    }
+
     /// The part that holds `address`. Panics if none does.
-    pub fn window(&mut self, address: u64) -> &mut Window<'a> {
+    fn window(&mut self, address: u64) -> &mut Window<'a> {
         let window = self.windows.iter_mut().find(|window| window.range.contains(&address));
         window.expect("an address in free DRAM")
     }
@@ -78,5 +99,64 @@ impl Memory for Dram<'_> {
 
     fn write(&mut self, address: u64, value: u64) {
         self.window(address).write(address, value);
+    }
+}
+
+/// One aligned word at any physical address. If that was not mapped, it is until this is dropped.
+pub(crate) struct Word {
+    address: usize,
+    bytes: u64,
+    borrowed: bool,
+}
+
+impl Word {
+    pub fn at(address: u64, bytes: u64) -> Result<Self, mmu::Error> {
+        assert!(matches!(bytes, 1 | 2 | 4 | 8) && address.is_multiple_of(bytes));
+        let address = cpu_address(address);
+        let borrowed = mmu::kind_at(address).is_none();
+        if borrowed {
+            mmu::map(address..address.saturating_add(1), Kind::Device)?;
+        }
+        Ok(Self { address, bytes, borrowed })
+    }
+
+    /// # Safety
+    ///
+    /// The read has no effect on a device that other code relies on.
+    pub unsafe fn read(&self) -> u64 {
+        // SAFETY: it is mapped and aligned.
+        unsafe {
+            match self.bytes {
+                1 => pointer::<u8>(self.address).read_volatile().into(),
+                2 => pointer::<u16>(self.address).read_volatile().into(),
+                4 => pointer::<u32>(self.address).read_volatile().into(),
+                _ => pointer::<u64>(self.address).read_volatile(),
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Nothing else relies on what is there.
+    #[expect(clippy::cast_possible_truncation, reason = "the word has no other bits")]
+    pub unsafe fn write(&self, value: u64) {
+        // SAFETY: it is mapped and aligned, and the caller says that it may change.
+        unsafe {
+            match self.bytes {
+                1 => pointer::<u8>(self.address).write_volatile(value as u8),
+                2 => pointer::<u16>(self.address).write_volatile(value as u16),
+                4 => pointer::<u32>(self.address).write_volatile(value as u32),
+                _ => pointer::<u64>(self.address).write_volatile(value),
+            }
+        }
+    }
+}
+
+impl Drop for Word {
+    fn drop(&mut self) {
+        if self.borrowed {
+            // Undoing a mapping that was just made cannot fail.
+            let _ = mmu::unmap(self.address..self.address + 1);
+        }
     }
 }

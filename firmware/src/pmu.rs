@@ -7,7 +7,7 @@ use core::fmt;
 use core::mem::{ManuallyDrop, MaybeUninit};
 
 use registers::*;
-use tock_registers::fields::Field;
+
 use tock_registers::interfaces::{Readable, Writeable};
 
 /// The number of the event INST_RETIRED.
@@ -152,6 +152,15 @@ impl Pmu {
         (result, Counts { pmicntr, inst_retired, cycles })
     }
 
+    /// What PMICNTR_EL0, the event counter and PMCCNTR_EL0 hold.
+    pub(crate) fn readings(&self) -> [Count; 3] {
+        [
+            self.pmicntr.map(|()| PMICNTR_EL0.get()),
+            self.inst_retired.map(|()| PMEVCNTR0_EL0.get()),
+            Ok(PMCCNTR_EL0.get()),
+        ]
+    }
+
     fn count<T, F: FnOnce() -> T>(&self, preload: u64, work: F) -> (T, [Count; 3]) {
         unsafe extern "C" fn call<T, F: FnOnce() -> T>(argument: *mut ()) {
             // SAFETY: `count` passes a pointer to such a pair, once.
@@ -178,18 +187,12 @@ impl Pmu {
             counted_call(counters.value, call::<T, F>, (&raw mut pair).cast());
             pair.1.assume_init()
         };
-        let checked = |counter: Field<u64, Counters::Register>, value: u64| match value
-            .wrapping_sub(preload)
-        {
-            _ if PMOVSCLR_EL0.is_set(counter) => Err(Uncounted::Overflowed),
+        let (flags, readings) = ([Counters::F0, Counters::P0, Counters::C], self.readings());
+        let counts = core::array::from_fn(|i| match readings[i]?.wrapping_sub(preload) {
+            _ if PMOVSCLR_EL0.is_set(flags[i]) => Err(Uncounted::Overflowed),
             0 => Err(Uncounted::Stalled),
             count => Ok(count),
-        };
-        let counts = [
-            self.pmicntr.and_then(|()| checked(Counters::F0, PMICNTR_EL0.get())),
-            self.inst_retired.and_then(|()| checked(Counters::P0, PMEVCNTR0_EL0.get())),
-            checked(Counters::C, PMCCNTR_EL0.get()),
-        ];
+        });
         (result, counts)
     }
 }

@@ -8,7 +8,13 @@ mod npu;
 mod pmu;
 mod power;
 
+use core::ops::Range;
+
 pub use cpu::supervisor_call;
+
+use crate::cores::{self, CoreError};
+use crate::time::Duration;
+use crate::{Context, Outcome, Stop};
 
 /// The instructions of `programs/NAME.npu`, which the build script assembled.
 macro_rules! program {
@@ -21,4 +27,40 @@ use program;
 /// Whether `measured` is further from `nominal` than this many parts in a thousand.
 fn deviates(measured: u64, nominal: u64, per_mille: u64) -> bool {
     measured.abs_diff(nominal) * 1000 > nominal * per_mille
+}
+
+/// Runs `check` on each thing that the hardware supports it for. Skips the test if that is none.
+fn each_supported(things: Range<usize>, mut check: impl FnMut(usize) -> Outcome) -> Outcome {
+    let (mut any, mut last_skip) = (false, Ok(()));
+    for index in things {
+        match check(index) {
+            skip @ Err(Stop::Skip(_)) => last_skip = skip,
+            other => any = other.map(|()| true)?,
+        }
+    }
+    if any { Ok(()) } else { last_skip }
+}
+
+/// Runs `work` on every core, one after another, and has `judge` look at each core's number and
+/// result. With `must_start`, a core that does not start is an error.
+fn on_each_core<T: Send + 'static>(
+    t: &Context<'_>,
+    must_start: bool,
+    work: fn() -> T,
+    mut judge: impl FnMut(usize, T) -> Outcome,
+) -> Outcome {
+    const TIME_FOR_A_CORE: Duration = Duration::from_secs(1);
+    judge(cores::boot_number(), work())?;
+    for core in cores::others() {
+        t.allow(2 * TIME_FOR_A_CORE);
+        match core.spawn(work).and_then(|running| running.join(TIME_FOR_A_CORE)) {
+            Ok(result) => judge(core.number, result)?,
+            Err(why @ CoreError::Unstartable(..)) => t.info(why),
+            Err(CoreError::Dead(..)) if !must_start => {
+                t.info(format_args!("{core} is left out, as it does not start"))
+            }
+            Err(why) => t.error(why),
+        }
+    }
+    Ok(())
 }

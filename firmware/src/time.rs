@@ -1,7 +1,7 @@
 //! Time from the generic timer, and waits that always end.
 
 use core::fmt;
-use core::sync::atomic::{AtomicU64, Ordering};
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 pub use core::time::Duration;
 
 use aarch64_cpu::asm::barrier::{SY, isb};
@@ -11,6 +11,7 @@ use tock_registers::RegisterLongName;
 use tock_registers::fields::FieldValue;
 
 use crate::interrupts::alarm;
+use crate::{cores, watchdog};
 
 /// A wait polls for this long, and then sleeps between looks.
 const POLLING: Duration = Duration::from_millis(1);
@@ -18,6 +19,7 @@ const NAP: Duration = Duration::from_micros(250);
 const NANOS: u128 = 1_000_000_000;
 
 static HZ: AtomicU64 = AtomicU64::new(0);
+static STRETCH: AtomicU32 = AtomicU32::new(1);
 
 /// Why the generic timer cannot keep deadlines.
 #[derive(Debug, thiserror::Error)]
@@ -28,9 +30,9 @@ pub(crate) enum NoTime {
     Stopped(u64),
 }
 
-pub(crate) fn initialise(board: Board<'_>) -> Result<(), NoTime> {
-    let described = board.timer().and_then(|timer| timer.number("clock-frequency"));
-    let hz = described.filter(|&hz| hz != 0).unwrap_or(CNTFRQ_EL0.get());
+pub(crate) fn initialise(board: Board<'_>, stretch: u32) -> Result<(), NoTime> {
+    STRETCH.store(stretch, Ordering::Relaxed);
+    let hz = board.timer_hz().unwrap_or(CNTFRQ_EL0.get());
     if hz == 0 {
         return Err(NoTime::Frequency);
     }
@@ -50,6 +52,11 @@ pub fn ticks(duration: Duration) -> u64 {
     ticks.try_into().unwrap_or(u64::MAX)
 }
 
+/// A time limit, as long as the `stretch` option makes it.
+pub fn stretched(limit: Duration) -> Duration {
+    limit.saturating_mul(STRETCH.load(Ordering::Relaxed))
+}
+
 /// A reading of the generic timer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Instant(pub(crate) u64);
@@ -66,6 +73,11 @@ impl Instant {
         Self(Self::now().0.saturating_add(ticks(duration)))
     }
 
+    /// The time at which a limit that starts now runs out.
+    pub fn deadline(limit: Duration) -> Self {
+        Self::after(stretched(limit))
+    }
+
     /// The nanoseconds since then.
     pub fn elapsed_nanos(self) -> u64 {
         let nanos =
@@ -77,7 +89,7 @@ impl Instant {
 /// Waits until `condition` holds, and returns false if it still does not after `timeout`.
 #[must_use]
 pub fn wait_until(timeout: Duration, mut condition: impl FnMut() -> bool) -> bool {
-    let (deadline, sleepy) = (Instant::after(timeout), Instant::after(POLLING));
+    let (deadline, sleepy) = (Instant::deadline(timeout), Instant::after(POLLING));
     loop {
         // The time comes first, so that the last look is taken after the deadline.
         let now = Instant::now();
@@ -85,9 +97,12 @@ pub fn wait_until(timeout: Duration, mut condition: impl FnMut() -> bool) -> boo
             return true;
         } else if now >= deadline {
             return false;
-        } else if now >= sleepy {
+        } else if now >= sleepy && cores::is_boot_core() {
+            watchdog::feed();
             alarm::nap(deadline.min(Instant::after(NAP)));
         }
+        // SAFETY: a hint, on which an emulator lets the other cores run.
+        unsafe { core::arch::asm!("yield", options(nomem, nostack, preserves_flags)) };
     }
 }
 
@@ -128,6 +143,6 @@ pub fn wait_for<R: RegisterLongName>(
         mask: expected.mask(),
         expected: expected.value,
         last,
-        waited: timeout,
+        waited: stretched(timeout),
     })
 }

@@ -62,7 +62,7 @@ pub struct Mismatch {
     first: (usize, usize),
     expected: i32,
     found: i32,
-    /// The cell of the MAC array that computed every wrong element, if one did.
+    /// The cell of the MAC array that computed every wrong element, if most of its results are wrong.
     mac: Option<(usize, usize)>,
 }
 
@@ -80,13 +80,16 @@ pub fn compare(
         return Ok(());
     };
     let cell = |at: usize| tile.map(|tile| (at / n % tile, at % n % tile));
+    let of_that_cell = (0..found.len()).filter(|&at| cell(at) == cell(first)).count();
+    let explains_all =
+        wrong().all(|at| cell(at) == cell(first)) && 2 * wrong().count() > of_that_cell;
     Err(Mismatch {
         wrong: wrong().count(),
         total: found.len(),
         first: (first / n, first % n),
         expected: expected[first],
         found: found[first],
-        mac: cell(first).filter(|_| wrong().all(|at| cell(at) == cell(first))),
+        mac: cell(first).filter(|_| explains_all),
     })
 }
 
@@ -94,7 +97,9 @@ impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { wrong, total, first: (i, j), expected, found, mac } = *self;
         if let Some((row, column)) = mac {
-            write!(f, "MAC row {row}, column {column}: ")?;
+            // One wrong result cannot tell the two apart.
+            let or_memory = if wrong == 1 { ", or the memory that holds its result" } else { "" };
+            write!(f, "MAC row {row}, column {column}{or_memory}: ")?;
         }
         write!(f, "{wrong} of {total} results wrong, first C[{i}][{j}]: ")?;
         write!(f, "expected {expected} ({expected:#x}), got {found} ({found:#x})")
@@ -113,17 +118,23 @@ mod tests {
     }
 
     #[test]
-    fn a_mac_is_named_only_if_it_explains_every_error() {
-        let expected = [0; 32 * 32];
-        let mut found = expected;
-        assert_eq!(compare(&found, &expected, 32, Some(16)), Ok(()));
-        (found[3 * 32 + 23], found[19 * 32 + 7]) = (-1, 1);
-        let text =
-            |found: &[i32], tile| compare(found, &expected, 32, tile).unwrap_err().to_string();
-        let rest = "2 of 1024 results wrong, first C[3][23]: expected 0 (0x0), got -1 (0xffffffff)";
-        assert_eq!(text(&found, Some(16)), format!("MAC row 3, column 7: {rest}"));
-        assert_eq!(text(&found, None), rest);
-        found[1000] = 1;
-        assert!(text(&found, Some(16)).starts_with("3 of 1024"));
+    fn a_mac_is_named_only_if_it_explains_every_error_and_is_mostly_wrong() {
+        let says = |side: usize, wrong: &[(usize, usize)], tile| {
+            let (expected, mut found) = (vec![0; side * side], vec![0; side * side]);
+            wrong.iter().for_each(|(i, j)| found[i * side + j] = -1);
+            compare(&found, &expected, side, tile)
+                .err()
+                .map_or(String::new(), |why| why.to_string())
+        };
+        assert_eq!(says(32, &[], Some(16)), "");
+        let cell = [(3, 23), (19, 7), (19, 23)];
+        let rest = "3 of 1024 results wrong, first C[3][23]: expected 0 (0x0), got -1 (0xffffffff)";
+        assert_eq!(says(32, &cell, Some(16)), format!("MAC row 3, column 7: {rest}"));
+        assert_eq!(says(32, &cell, None), rest);
+        assert!(
+            says(32, &[(3, 23), (19, 7), (19, 23), (30, 30)], Some(16)).starts_with("4 of 1024")
+        );
+        assert!(says(32, &cell[..1], Some(16)).starts_with("1 of 1024"));
+        assert!(says(16, &[(3, 7)], Some(16)).starts_with("MAC row 3, column 7, or the memory"));
     }
 }

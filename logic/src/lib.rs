@@ -7,6 +7,8 @@ extern crate alloc;
 
 pub mod gemm;
 pub mod memtest;
+pub mod options;
 pub mod schedule;
+pub mod shell;
 pub mod syndrome;
 pub mod training;

@@ -3,14 +3,16 @@
 mod address_bus;
 mod cells;
 mod data_bus;
+mod errors;
 #[cfg(test)]
 mod fake;
 
 use core::fmt;
 
 pub use address_bus::{AddressFault, address_bus};
-pub use cells::{Errors, march, sample};
+pub use cells::{Sample, march};
 pub use data_bus::{DataFault, data_bus};
+pub use errors::{BadWord, Errors};
 
 /// The size of the words that the tests move.
 pub const WORD: u64 = 8;

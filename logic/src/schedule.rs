@@ -3,8 +3,9 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
-use firstlight_protocol::options::{BadOption, Setting};
 use firstlight_protocol::{STAGES, glob, is_name, stage_of};
+
+use crate::options::Options;
 
 /// What the scheduler knows about a test.
 #[derive(Clone, Copy, Debug)]
@@ -13,37 +14,6 @@ pub struct Entry<'a> {
     pub name: &'a str,
     /// The tests that it cannot run without.
     pub needs: &'a [&'a str],
-}
-
-/// The boot options, gathered.
-#[derive(Debug, Default)]
-#[expect(missing_docs, reason = "each field is the Setting of its name")]
-pub struct Options<'a> {
-    pub only: Vec<&'a str>,
-    pub skip: Vec<&'a str>,
-    pub force: Vec<&'a str>,
-    pub full: bool,
-    pub list: bool,
-    pub semihosting: bool,
-}
-
-impl<'a> Options<'a> {
-    /// Gathers the good options, and gives the first bad one beside them.
-    pub fn parse(sources: &[&'a str]) -> (Self, Option<BadOption<'a>>) {
-        let (mut options, mut bad) = (Self::default(), None);
-        for setting in sources.iter().flat_map(|text| Setting::all(text)) {
-            match setting {
-                Ok(Setting::Only(globs)) => options.only.extend(globs.split(',')),
-                Ok(Setting::Skip(globs)) => options.skip.extend(globs.split(',')),
-                Ok(Setting::Force(globs)) => options.force.extend(globs.split(',')),
-                Ok(Setting::Full(on)) => options.full = on,
-                Ok(Setting::List(on)) => options.list = on,
-                Ok(Setting::Semihosting(on)) => options.semihosting = on,
-                Err(error) => bad = bad.or(Some(error)),
-            }
-        }
-        (options, bad)
-    }
 }
 
 /// Why there is no plan.

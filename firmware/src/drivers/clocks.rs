@@ -63,10 +63,6 @@ impl Controller {
 }
 
 impl Clocks for Controller {
-    fn reference(&self) -> Clock {
-        Clock { name: "reference", hz: self.reference_hz }
-    }
-
     fn outputs(&self) -> &[Clock] {
         &self.outputs
     }
@@ -86,10 +82,11 @@ impl Clocks for Controller {
             .map_err(|timeout| Error::Unlocked(name, timeout).into())
     }
 
-    fn measure_reference(&mut self) -> Result<u64> {
+    fn measure_reference(&mut self) -> Result<(Clock, u64)> {
         let start = Instant::now();
         self.meter(0)?;
-        Ok(u64::from(PERIODS) * 1_000_000_000 / start.elapsed_nanos().max(1))
+        let measured = u64::from(PERIODS) * 1_000_000_000 / start.elapsed_nanos().max(1);
+        Ok((Clock { name: "reference", hz: self.reference_hz }, measured))
     }
 
     fn measure(&mut self, output: usize) -> Result<u64> {

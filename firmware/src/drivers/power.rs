@@ -4,11 +4,11 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use firstlight_hsi::registers::power::{
-    self as hsi, DomainControl, DomainStatus, RailControl, RailStatus,
+    self as hsi, DomainControl, DomainStatus, RailControl, RailStatus, Supply,
 };
 use tock_registers::interfaces::{ReadWriteable, Readable, Writeable};
 
-use crate::hal::{Power, Powered, Rail, Result, Role};
+use crate::hal::{Alarm, Power, Powered, Rail, Result, Role, Temperature};
 use crate::register_driver;
 use crate::time::{Duration, Timeout, wait_for};
 
@@ -41,7 +41,13 @@ register_driver!(&[hsi::COMPATIBLE], Role::Power(new));
 fn new(device: &Powered<'_>) -> Result<Box<dyn Power>> {
     let names = device.node.strings("firstlight,rail-names");
     let rails = names.zip(device.node.cells("firstlight,rail-millivolts"));
-    let rails: Vec<_> = rails.map(|(name, millivolts)| Rail { name, millivolts }).collect();
+    // Each may be 5 % off.
+    let rails: Vec<_> = rails
+        .map(|(name, nominal)| Rail {
+            name,
+            millivolts: nominal - nominal / 20..=nominal.saturating_add(nominal / 20),
+        })
+        .collect();
     if rails.len() != hsi::RAILS {
         return Err(device.lacks("firstlight,rail-names and firstlight,rail-millivolts").into());
     }
@@ -72,6 +78,19 @@ impl Power for Controller {
 
     fn millivolts(&mut self, index: usize) -> Result<u32> {
         Ok(self.registers.RAIL[index].MILLIVOLTS.get())
+    }
+
+    fn alarms(&mut self) -> Result<Vec<Alarm>> {
+        let supply = self.registers.SUPPLY.extract();
+        let alarm = Alarm { name: "under-voltage", now: supply.is_set(Supply::LOW) };
+        Ok(Vec::from_iter(supply.is_set(Supply::WAS_LOW).then_some(alarm)))
+    }
+
+    fn temperature(&mut self) -> Result<Temperature> {
+        Ok(Temperature {
+            celsius: self.registers.CELSIUS.get().cast_signed(),
+            limit: hsi::MAX_CELSIUS,
+        })
     }
 
     fn power_domain(&mut self, id: usize) -> Result<()> {

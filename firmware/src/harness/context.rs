@@ -4,32 +4,33 @@ use core::any::Any;
 use core::cell::{Cell, RefMut};
 use core::fmt::Display;
 
+use firstlight_logic::options::Options;
 use firstlight_platform::{Board, Device};
 use firstlight_protocol::log::Line;
 use firstlight_protocol::{Number, is_name};
 
 use super::devices::Devices;
 use super::dram::Lease;
-use crate::console;
 use crate::dma::{Buffer, Element};
 use crate::hal::{Clocks, DdrController, JobCounts, MatmulEngine, Power, Powered, Result};
 use crate::interrupts::alarm;
 use crate::memory::Dram;
 use crate::pmu::Pmu;
 use crate::time::{Duration, Instant};
+use crate::{console, watchdog};
 
 /// A running test's way to the log and the hardware.
 pub struct Context<'a> {
     name: &'static str,
     devices: &'a Devices,
-    full: bool,
+    options: &'a Options<'a>,
     failed: Cell<bool>,
     dram: Lease,
 }
 
 impl<'a> Context<'a> {
-    pub(super) fn new(name: &'static str, devices: &'a Devices, full: bool) -> Self {
-        Self { name, devices, full, failed: Cell::new(false), dram: Lease::default() }
+    pub(super) fn new(name: &'static str, devices: &'a Devices, options: &'a Options<'a>) -> Self {
+        Self { name, devices, options, failed: Cell::new(false), dram: Lease::default() }
     }
 
     /// Whether the test logged an error, and its use of DRAM.
@@ -37,9 +38,9 @@ impl<'a> Context<'a> {
         (self.failed.get(), self.dram)
     }
 
-    /// Whether the long form of each test is wanted.
-    pub fn full(&self) -> bool {
-        self.full
+    /// The boot options, such as whether the long form of each test is wanted.
+    pub fn options(&self) -> &Options<'a> {
+        self.options
     }
 
     /// The device tree.
@@ -50,6 +51,11 @@ impl<'a> Context<'a> {
     /// Logs something that the test found.
     pub fn info(&self, text: impl Display) {
         console::write(Line::Info(self.name, format_args!("{text}")));
+    }
+
+    /// Logs how far a long test has come. It is not kept in the reports.
+    pub fn progress(&self, text: impl Display) {
+        console::write(Line::Comment(format_args!("progress {} {text}", self.name)));
     }
 
     /// Logs something wrong. The test goes on, and will fail.
@@ -70,7 +76,13 @@ impl<'a> Context<'a> {
 
     /// Gives the test `time` from now, in place of what is left of its limit.
     pub fn allow(&self, time: Duration) {
-        alarm::set_deadline(Some(Instant::after(time)));
+        watchdog::feed();
+        alarm::set_deadline(Some(Instant::deadline(time)));
+    }
+
+    /// Checks that the image's code and constants and the device tree are as they were at the start.
+    pub fn check_image(&self) -> Result<()> {
+        Ok(self.devices.integrity.check()?)
     }
 
     /// Runs `work`, and logs its `instructions` and `cycles`, or why one is unavailable.
@@ -141,12 +153,12 @@ impl<'a> Context<'a> {
 
     /// All free DRAM, uncached: that of the DDR controller, or on a board without one, of `/memory`.
     pub fn dram(&self) -> Result<Dram<'_>> {
-        self.dram.whole(self.devices)
+        self.dram.whole(self.devices, &self.options.exclude)
     }
 
     /// A poisoned buffer in DRAM, for a device to fill.
     pub fn buffer<T: Element>(&self, length: usize) -> Result<Buffer<'_, T>> {
-        self.dram.buffer(self.devices, length)
+        self.dram.buffer(self.devices, &self.options.exclude, length)
     }
 
     /// A buffer in DRAM with a copy of `data`.

@@ -3,10 +3,11 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::cell::{RefCell, RefMut};
-use core::ops::Range;
 
 use firstlight_boot::layout;
-use firstlight_platform::{Board, Device};
+use firstlight_platform::{Board, Claim, Device};
+
+use super::integrity::{Integrity, addresses};
 
 use crate::hal::{
     self, Clocks, Constructor, DdrController, MatmulEngine, Power, Powered, Result, Role,
@@ -21,7 +22,7 @@ pub enum Part {
     Clocks,
     /// A device with a [`DdrController`] driver.
     DdrController,
-    /// DRAM that is free to overwrite.
+    /// DRAM: a controller's, or a `/memory` node.
     Dram,
     /// A device with a [`MatmulEngine`] driver.
     MatmulEngine,
@@ -42,7 +43,7 @@ impl core::fmt::Display for Lack {
             Part::Power => "power controller with a driver",
             Part::Clocks => "clock controller with a driver",
             Part::DdrController => "DDR controller with a driver",
-            Part::Dram => "free memory",
+            Part::Dram => "memory",
             Part::MatmulEngine => "accelerator with a driver",
             Part::Gic => "GIC",
             Part::Compatible(compatible) => compatible,
@@ -59,8 +60,8 @@ pub struct Slot<T: ?Sized> {
 
 impl<T: ?Sized> Slot<T> {
     fn find(board: Board<'static>, part: Part, pick: fn(Role) -> Option<Constructor<T>>) -> Self {
-        let found =
-            board.find_map(|node| Some(pick(hal::role_of(node)?)?).map(|new| (node.clone(), new)));
+        let found = board
+            .find_map(|node| hal::roles_of(node).find_map(pick).map(|new| (node.clone(), new)));
         Self { part, found, driver: RefCell::new(None) }
     }
 
@@ -86,12 +87,13 @@ pub struct Devices {
     pub clocks: Slot<dyn Clocks>,
     pub ddr: Slot<dyn DdrController>,
     pub engine: Slot<dyn MatmulEngine>,
-    /// What `/memory` has that nobody uses.
-    pub free_memory: Vec<Range<u64>>,
+    /// The memory that no test may write to.
+    pub claims: Vec<Claim<'static>>,
+    pub integrity: Integrity,
 }
 
 impl Devices {
-    pub fn discover(board: Board<'static>, device_tree: &[u8]) -> Self {
+    pub fn discover(board: Board<'static>, device_tree: &'static [u8]) -> Self {
         macro_rules! slot {
             ($part:ident, $role:ident) => {
                 Slot::find(board, Part::$part, |role| {
@@ -99,16 +101,20 @@ impl Devices {
                 })
             };
         }
-        let tree = device_tree.as_ptr_range();
-        let in_use = [layout::image(), tree.start.addr()..tree.end.addr()];
+        let mut claims = board.claims();
+        for (owner, range) in
+            [("the image", layout::image()), ("the device tree", addresses(device_tree))]
+        {
+            claims.push(Claim { range: range.start as u64..range.end as u64, owner });
+        }
         Self {
             board,
             power: slot!(Power, Power),
             clocks: slot!(Clocks, Clocks),
             ddr: slot!(DdrController, Ddr),
             engine: slot!(MatmulEngine, Matmul),
-            free_memory: board
-                .free_memory(&in_use.map(|range| range.start as u64..range.end as u64)),
+            claims,
+            integrity: Integrity::new(device_tree),
         }
     }
 
@@ -117,7 +123,7 @@ impl Devices {
             Part::Power => self.power.found.is_some(),
             Part::Clocks => self.clocks.found.is_some(),
             Part::DdrController => self.ddr.found.is_some(),
-            Part::Dram => self.ddr.found.is_some() || !self.free_memory.is_empty(),
+            Part::Dram => self.ddr.found.is_some() || !self.board.memory().is_empty(),
             Part::MatmulEngine => self.engine.found.is_some(),
             Part::Gic => self.board.gic().is_some(),
             Part::Compatible(compatible) => {

@@ -4,13 +4,14 @@ use alloc::vec::Vec;
 use core::cell::{Cell, OnceCell};
 use core::ops::Range;
 
-use firstlight_boot::cache;
 use firstlight_boot::mmu::{self, Kind};
+use firstlight_boot::{cache, heap};
+use firstlight_platform::{Claim, free_pages};
 
 use super::devices::Devices;
 use crate::cpu_range;
-use crate::dma::{Buffer, Element};
-use crate::hal::{Pins, Result};
+use crate::dma::{Buffer, Element, GUARD};
+use crate::hal::{Pins, Result, Unsupported};
 use crate::memory::{Dram, Window};
 
 #[derive(Debug, thiserror::Error)]
@@ -23,23 +24,21 @@ enum Refusal {
 
 struct Mapped {
     kind: Kind,
-    /// The DRAM behind a controller. `None` stands for the board's free memory.
-    trained: Option<Range<u64>>,
+    banks: Vec<Range<u64>>,
+    claims: Vec<Claim<'static>>,
+    free: Vec<Range<u64>>,
     pins: Option<Pins>,
 }
 
 impl Mapped {
-    fn ranges<'a>(&'a self, devices: &'a Devices) -> &'a [Range<u64>] {
-        self.trained.as_ref().map_or(&devices.free_memory, core::slice::from_ref)
-    }
-
-    /// Where buffers come from.
-    fn pool(&self, devices: &Devices) -> Range<usize> {
-        self.ranges(devices).iter().map(cpu_range).max_by_key(Range::len).unwrap_or_default()
+    /// Where buffers come from. None can be at address 0.
+    fn pool(&self) -> Range<usize> {
+        let largest = self.free.iter().map(cpu_range).max_by_key(Range::len).unwrap_or_default();
+        largest.start.max(GUARD)..largest.end
     }
 }
 
-/// It owns nothing on the heap, so it is whole after an abort.
+/// It owns nothing in the tests' heap, so it is whole after an abort.
 #[derive(Default)]
 pub struct Lease {
     mapped: OnceCell<Mapped>,
@@ -47,35 +46,56 @@ pub struct Lease {
 }
 
 impl Lease {
-    fn map(&self, devices: &Devices, kind: Kind) -> Result<&Mapped> {
+    fn map(&self, devices: &Devices, excluded: &[Range<u64>], kind: Kind) -> Result<&Mapped> {
         if let Some(mapped) = self.mapped.get() {
             return if mapped.kind == kind { Ok(mapped) } else { Err(Refusal::Mixed.into()) };
         }
         let controller =
             devices.ddr.node().is_ok().then(|| devices.lend(&devices.ddr)).transpose()?;
-        let mapped = self.mapped.get_or_init(|| Mapped {
-            kind,
-            trained: controller.as_ref().map(|controller| controller.memory()),
-            pins: controller.and_then(|controller| controller.pins()),
+        let (trained, pins) =
+            controller.map(|controller| (controller.memory(), controller.pins())).unzip();
+        let mapped = self.mapped.get_or_init(|| {
+            heap::kept(|| {
+                let banks =
+                    trained.map_or_else(|| devices.board.memory(), |memory| Vec::from([memory]));
+                let excluded = excluded
+                    .iter()
+                    .map(|range| Claim { range: range.clone(), owner: "the exclude option" });
+                let claims: Vec<_> = devices.claims.iter().cloned().chain(excluded).collect();
+                Mapped {
+                    kind,
+                    free: free_pages(&banks, &claims),
+                    banks,
+                    claims,
+                    pins: pins.flatten(),
+                }
+            })
         });
-        for range in mapped.ranges(devices) {
+        if mapped.free.is_empty() {
+            return Err(Unsupported("no DRAM is free to overwrite").into());
+        }
+        for range in &mapped.free {
             mmu::map(cpu_range(range), kind)?;
         }
         Ok(mapped)
     }
 
-    pub fn whole(&self, devices: &Devices) -> Result<Dram<'_>> {
-        let mapped = self.map(devices, Kind::Device)?;
+    pub fn whole(&self, devices: &Devices, excluded: &[Range<u64>]) -> Result<Dram<'_>> {
+        let Mapped { banks, claims, free, pins, .. } = self.map(devices, excluded, Kind::Device)?;
         // SAFETY: the ranges are free, hold no buffers, and stay mapped until `release` ends the lease.
-        let window = |range: &Range<u64>| unsafe { Window::new(range.clone()) };
-        let windows: Vec<_> = mapped.ranges(devices).iter().map(window).collect();
-        Ok(Dram { windows, pins: mapped.pins })
+        let windows = free.iter().map(|range| unsafe { Window::new(range.clone()) }).collect();
+        Ok(Dram { windows, banks, claims, pins: *pins })
     }
 
-    pub fn buffer<T: Element>(&self, devices: &Devices, length: usize) -> Result<Buffer<'_, T>> {
-        let pool = self.map(devices, Kind::Cached)?.pool(devices);
+    pub fn buffer<T: Element>(
+        &self,
+        devices: &Devices,
+        excluded: &[Range<u64>],
+        length: usize,
+    ) -> Result<Buffer<'_, T>> {
+        let pool = self.map(devices, excluded, Kind::Cached)?.pool();
         let (start, bytes) = (pool.start + self.used.get(), Buffer::<T>::footprint(length));
-        if bytes > pool.end - start {
+        if bytes > pool.end.saturating_sub(start) {
             return Err(Refusal::Full(bytes).into());
         }
         self.used.set(self.used.get() + bytes);
@@ -87,10 +107,10 @@ impl Lease {
     }
 
     /// Leaves DRAM unmapped, with nothing of it dirty in the cache.
-    pub fn release(self, devices: &Devices) -> core::result::Result<(), mmu::Error> {
+    pub fn release(self) -> core::result::Result<(), mmu::Error> {
         let Some(mapped) = self.mapped.get() else { return Ok(()) };
-        let start = mapped.pool(devices).start;
+        let start = mapped.pool().start;
         cache::clean_and_invalidate(start..start + self.used.get());
-        mapped.ranges(devices).iter().try_for_each(|range| mmu::unmap(cpu_range(range)))
+        mapped.free.iter().try_for_each(|range| mmu::unmap(cpu_range(range)))
     }
 }

@@ -6,8 +6,9 @@ use core::error::Error;
 use core::time::Duration;
 
 use super::{Context, Part};
+use crate::hal::Unsupported;
 
-/// What a test returns. Any error converts into a failure, so `?` works.
+/// What a test returns. Any error converts into a failure, or [`Unsupported`] into a skip.
 pub type Outcome = Result<(), Stop>;
 
 /// Why a test ends early.
@@ -21,7 +22,11 @@ pub enum Stop {
 
 impl<E: Into<Box<dyn Error>>> From<E> for Stop {
     fn from(error: E) -> Self {
-        Self::Fail(error.into())
+        let error = error.into();
+        match error.downcast_ref() {
+            Some(&Unsupported(why)) => Self::Skip(why.into()),
+            None => Self::Fail(error),
+        }
     }
 }
 
@@ -29,9 +34,9 @@ impl<E: Into<Box<dyn Error>>> From<E> for Stop {
 ///
 /// It must not leave an allocation in a static: a later abort empties the tests' heap.
 pub struct Test {
-    pub(super) name: &'static str,
+    pub(crate) name: &'static str,
     pub(super) run: fn(&Context<'_>) -> Outcome,
-    pub(super) about: &'static str,
+    pub(crate) about: &'static str,
     pub(super) needs: &'static [&'static str],
     pub(super) parts: &'static [Part],
     pub(super) limit: Duration,

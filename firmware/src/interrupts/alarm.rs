@@ -1,7 +1,8 @@
 //! The virtual timer's two jobs: it ends a test that overruns, and it wakes the core from a nap.
 //! On a board without a GIC it does neither.
 
-use core::sync::atomic::{AtomicU64, Ordering};
+use alloc::format;
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use aarch64_cpu::asm::barrier::{SY, isb};
 use aarch64_cpu::asm::wfi;
@@ -12,11 +13,13 @@ use firstlight_platform::Interrupt;
 use spin::Once;
 
 use crate::hal::Result;
-use crate::time::Instant;
+use crate::time::{Duration, Instant, wait_until};
 
 const NEVER: u64 = u64::MAX;
 
 static ID: Once<u32> = Once::new();
+static HAS_RUNG: AtomicBool = AtomicBool::new(false);
+static LIMITS: AtomicBool = AtomicBool::new(false);
 static DEADLINE: AtomicU64 = AtomicU64::new(NEVER);
 
 fn ring_at(time: u64) {
@@ -25,16 +28,25 @@ fn ring_at(time: u64) {
     isb(SY);
 }
 
-pub fn initialise(interrupt: Interrupt) -> Result<()> {
+/// Without `limits` it only wakes the core.
+pub fn initialise(interrupt: Interrupt, limits: bool) -> Result<()> {
+    LIMITS.store(limits, Ordering::Relaxed);
     ring_at(NEVER);
     super::with_controller(|controller| controller.enable(interrupt)).ok_or("no GIC")??;
     ID.call_once(|| interrupt.id);
-    Ok(())
+    // A nap that counted on an interrupt that never comes would never end.
+    ring_at(0);
+    let came = wait_until(Duration::from_millis(1), || HAS_RUNG.load(Ordering::Relaxed));
+    ring_at(NEVER);
+    came.then_some(()).ok_or_else(|| {
+        format!("the virtual timer's interrupt, INTID {}, never came", interrupt.id).into()
+    })
 }
 
 /// Sets when the running test is abandoned.
 pub fn set_deadline(deadline: Option<Instant>) {
-    let time = deadline.map_or(NEVER, |deadline| deadline.0);
+    let time =
+        deadline.filter(|_| LIMITS.load(Ordering::Relaxed)).map_or(NEVER, |deadline| deadline.0);
     without_interrupts(|| {
         DEADLINE.store(time, Ordering::Relaxed);
         ring_at(time);
@@ -43,7 +55,7 @@ pub fn set_deadline(deadline: Option<Instant>) {
 
 /// Sleeps until `wake` or any interrupt, or returns at once if nothing could wake the core.
 pub fn nap(wake: Instant) {
-    if ID.is_completed() {
+    if HAS_RUNG.load(Ordering::Relaxed) {
         // A masked interrupt still ends WFI, and cannot slip in ahead of it.
         without_interrupts(|| {
             let deadline = DEADLINE.load(Ordering::Relaxed);
@@ -54,9 +66,14 @@ pub fn nap(wake: Instant) {
     }
 }
 
-/// Whether `id` is the alarm's interrupt.
+/// Quietens the alarm until the deadline, if `id` is its interrupt.
 pub(super) fn rang(id: u32) -> bool {
-    ID.get() == Some(&id)
+    let is_ours = ID.get() == Some(&id);
+    if is_ours {
+        HAS_RUNG.store(true, Ordering::Relaxed);
+        ring_at(DEADLINE.load(Ordering::Relaxed));
+    }
+    is_ours
 }
 
 pub(super) fn abort_if_overrun(pc: usize) {

@@ -3,20 +3,18 @@
 use core::ops::Range;
 use core::ptr::{self, NonNull};
 
-use aarch64_cpu::registers::{MPIDR_EL1, Readable};
 use arm_gic::gicv3::{
     GicCpuInterface, GicDistributor, GicRedistributor, GicRedistributorIterator, Group,
     SecureIntGroup,
 };
 use arm_gic::{IntId, InterruptGroup, Trigger, UniqueMmioPointer};
+use firstlight_boot::cores::affinity;
 use firstlight_boot::mmu::{self, Kind};
 use firstlight_platform::Interrupt;
 
 use super::{Controller, PRIORITY, SPECIAL};
 use crate::cpu_range;
 use crate::hal::Result;
-
-const AFFINITY: u64 = 0xff_00ff_ffff;
 
 pub struct GicV3 {
     distributor: GicDistributor<'static>,
@@ -43,9 +41,13 @@ impl GicV3 {
                 GicRedistributorIterator::new(map(redistributors)?)?,
             )
         };
-        let own = redistributors.find(|one| one.typer().core_mpidr() == MPIDR_EL1.get() & AFFINITY);
+        let own = redistributors.find(|one| one.typer().core_mpidr() == affinity());
         let mut redistributor = own.ok_or("the GIC has no redistributor for this core")?;
         GicCpuInterface::enable_system_register_el1();
+        if secure {
+            // Out of reset, the redistributors of a GIC-600 or GIC-700 are off.
+            redistributor.power_on();
+        }
         // Its only error is that the loader has woken it already.
         let _ = redistributor.mark_core_awake();
         redistributor.configure_default_settings();
@@ -80,7 +82,7 @@ impl Controller for GicV3 {
         if id.is_private() {
             enable_in!(self.redistributor)
         } else {
-            self.distributor.set_routing(id, Some(MPIDR_EL1.get() & AFFINITY))?;
+            self.distributor.set_routing(id, Some(affinity()))?;
             enable_in!(self.distributor)
         }
     }

@@ -1,11 +1,13 @@
-//! Clocks: lock each PLL, then measure the outputs and the reference.
+//! Clocks: lock each PLL, then measure the outputs the reference and each core's clock.
 
 use alloc::format;
+use core::ops::RangeInclusive;
 
-use super::deviates;
-use crate::hal::Clock;
+use super::{deviates, each_supported, on_each_core};
+use crate::hal::{Clock, Unsupported};
+use crate::pmu::Pmu;
 use crate::prelude::*;
-use crate::time::Instant;
+use crate::time::{Duration, Instant};
 
 const TOLERANCE_PER_MILLE: u64 = 5;
 
@@ -24,6 +26,7 @@ fn plls(t: &Context<'_>) -> Outcome {
         let lock_time = start.elapsed_nanos() / 1000;
         match result {
             Ok(()) => t.metric(&format!("{}_lock", clocks.outputs()[index].name), lock_time, "us"),
+            Err(why) if why.is::<Unsupported>() => return Err(why.into()),
             Err(why) => t.error(why),
         }
     }
@@ -39,10 +42,17 @@ register_test!(
 
 fn rates(t: &Context<'_>) -> Outcome {
     let mut clocks = t.clocks()?;
-    for index in 0..clocks.outputs().len() {
-        check(t, clocks.outputs()[index], clocks.measure(index)?, "its PLL or divider is wrong");
-    }
-    Ok(())
+    each_supported(0..clocks.outputs().len(), |index| {
+        let clock = clocks.outputs()[index];
+        t.info(format_args!("{} is set to {} Hz", clock.name, clock.hz));
+        check(
+            t,
+            clock,
+            clocks.measure(index)?,
+            "its PLL or divider is wrong, or it is being throttled",
+        );
+        Ok(())
+    })
 }
 
 register_test!(
@@ -53,14 +63,53 @@ register_test!(
 );
 
 fn reference(t: &Context<'_>) -> Outcome {
-    let mut clocks = t.clocks()?;
-    check(
-        t,
-        clocks.reference(),
-        clocks.measure_reference()?,
-        "the oscillator or CNTFRQ_EL0 is wrong",
-    );
+    let (clock, measured) = t.clocks()?.measure_reference()?;
+    check(t, clock, measured, "the oscillator or CNTFRQ_EL0 is wrong");
     Ok(())
+}
+
+register_test!(
+    Test::new("clock.cores", cores).about("Measures each core's clock against the generic timer")
+);
+
+/// What a core's clock can be, from an FPGA prototype's up.
+const CORE_HZ: RangeInclusive<u64> = 100_000..=10_000_000_000;
+
+fn cores(t: &Context<'_>) -> Outcome {
+    Pmu::detect().or_else(|why| skip!("{why}"))?;
+    on_each_core(
+        t,
+        false,
+        || [100, 400].map(core_hz),
+        |core, rates| {
+            let [Some(short), Some(long)] = rates else {
+                t.error(format_args!("the cycle counter of core {core} does not count"));
+                return Ok(());
+            };
+            t.metric(&format!("core{core}"), long, "Hz");
+            if !CORE_HZ.contains(&long) || deviates(short, long, 50) {
+                t.error(format_args!("core {core} ran at {short} Hz and then at {long} Hz: its clock or CNTFRQ_EL0 is wrong"));
+            }
+            Ok(())
+        },
+    )
+}
+
+/// This core's cycles in a second, counted for a while by the timer. The best of a few
+/// tries, since firmware or a hypervisor may take the core away, and its cycles are not counted.
+fn core_hz(microseconds: u64) -> Option<u64> {
+    let pmu = Pmu::detect().ok()?;
+    let once = || {
+        let (nanos, counts) = pmu.measure(|| {
+            let (start, end) =
+                (Instant::now(), Instant::deadline(Duration::from_micros(microseconds)));
+            while Instant::now() < end {}
+            start.elapsed_nanos()
+        });
+        u64::try_from(u128::from(counts.cycles.ok()?) * 1_000_000_000 / u128::from(nanos.max(1)))
+            .ok()
+    };
+    (0..3).filter_map(|_| once()).max()
 }
 
 fn check(t: &Context<'_>, Clock { name, hz }: Clock, measured: u64, cause: &str) {

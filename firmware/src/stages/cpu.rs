@@ -1,16 +1,21 @@
 //! CPU: what it is, and that its exceptions, timer and interrupts work.
 
+use alloc::string::String;
 use alloc::vec::Vec;
 use core::arch::asm;
+use core::fmt;
 
 use aarch64_cpu::registers::{
     CNTP_CTL_EL0, CNTP_CVAL_EL0, CNTPCT_EL0, ID_AA64ISAR0_EL1, ID_AA64ISAR1_EL1, ID_AA64PFR0_EL1,
-    MIDR_EL1, MPIDR_EL1, Readable, Writeable,
+    MIDR_EL1, Readable, Writeable,
 };
 use firstlight_boot::layout;
 use firstlight_boot::recovery::{Abort, abort, catch};
 use firstlight_logic::syndrome::Syndrome;
 
+use tock_registers::LocalRegisterCopy;
+
+use super::on_each_core;
 use crate::interrupts::Listener;
 use crate::prelude::*;
 use crate::time::{self, Duration, Instant, wait_until};
@@ -22,26 +27,42 @@ const PHYSICAL_TIMER: usize = 1;
 /// The SVC whose handler overwrites every SIMD register.
 const SCRAMBLE: u16 = 0x51d;
 
+/// A core's MIDR_EL1.
+struct Model(LocalRegisterCopy<u64, MIDR_EL1::Register>);
+
+impl Model {
+    fn here() -> Self {
+        Self(MIDR_EL1.extract())
+    }
+}
+
+impl fmt::Display for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let midr = self.0;
+        let name = match (midr.read(MIDR_EL1::Implementer), midr.read(MIDR_EL1::PartNum)) {
+            (0x41, 0xd03) => "Cortex-A53",
+            (0x41, 0xd04) => "Cortex-A35",
+            (0x41, 0xd05) => "Cortex-A55",
+            (0x41, 0xd07) => "Cortex-A57",
+            (0x41, 0xd08) => "Cortex-A72",
+            (0x41, 0xd09) => "Cortex-A73",
+            (0x41, 0xd0b) => "Cortex-A76",
+            (0x41, 0xd0c) => "Neoverse N1",
+            (0x00, 0x051) => "QEMU max",
+            _ => "unlisted core",
+        };
+        let (variant, revision) = (midr.read(MIDR_EL1::Variant), midr.read(MIDR_EL1::Revision));
+        write!(f, "{name} r{variant}p{revision}, MIDR_EL1 {:#010x}", midr.get())
+    }
+}
+
 register_test!(
     Test::new("cpu.identity", identity)
         .about("Names the core and its features, and finds it in the device tree")
 );
 
 fn identity(t: &Context<'_>) -> Outcome {
-    let name = match (MIDR_EL1.read(MIDR_EL1::Implementer), MIDR_EL1.read(MIDR_EL1::PartNum)) {
-        (0x41, 0xd03) => "Cortex-A53",
-        (0x41, 0xd04) => "Cortex-A35",
-        (0x41, 0xd05) => "Cortex-A55",
-        (0x41, 0xd07) => "Cortex-A57",
-        (0x41, 0xd08) => "Cortex-A72",
-        (0x41, 0xd09) => "Cortex-A73",
-        (0x41, 0xd0b) => "Cortex-A76",
-        (0x41, 0xd0c) => "Neoverse N1",
-        (0x00, 0x051) => "QEMU max",
-        _ => "unlisted core",
-    };
-    let (variant, revision) = (MIDR_EL1.read(MIDR_EL1::Variant), MIDR_EL1.read(MIDR_EL1::Revision));
-    t.info(format_args!("{name} r{variant}p{revision}, MIDR_EL1 {:#010x}", MIDR_EL1.get()));
+    t.info(Model::here());
 
     let field = |register: u64, shift: u32| register >> shift & 0xf;
     let features = [
@@ -54,11 +75,8 @@ fn identity(t: &Context<'_>) -> Outcome {
     let present: Vec<_> = features.iter().filter(|(_, has)| *has).map(|(name, _)| *name).collect();
     t.info(format_args!("features: {}", present.join(" ")));
 
-    let affinity = MPIDR_EL1.get() & 0xff_00ff_ffff;
-    let Some(cpus) = t.board().at("/cpus") else {
-        return Err("the device tree has no /cpus".into());
-    };
-    let listed = cpus.children().any(|cpu| cpu.number("reg") == Some(affinity));
+    let affinity = firstlight_boot::cores::affinity();
+    let listed = t.board().cores().iter().any(|core| core.affinity == affinity);
     ensure!(
         listed,
         "this core's affinity is {affinity:#x}, and /cpus has no such core: wrong device tree?"
@@ -107,6 +125,33 @@ register_test!(
 );
 
 fn simd(_: &Context<'_>) -> Outcome {
+    Ok(simd_survives()?)
+}
+
+register_test!(
+    Test::new("cpu.cores", cores)
+        .about("Starts every core, and has each use SIMD and take an exception")
+        .needs(&["cpu.simd"])
+);
+
+fn cores(t: &Context<'_>) -> Outcome {
+    let mut running = 0;
+    on_each_core(
+        t,
+        true,
+        || (Model::here(), simd_survives()),
+        |core, (model, simd)| {
+            running += 1;
+            t.info(format_args!("core {core}: {model}"));
+            simd.unwrap_or_else(|why| t.error(format_args!("core {core}: {why}")));
+            Ok(())
+        },
+    )?;
+    t.metric("cores", running, "");
+    Ok(())
+}
+
+fn simd_survives() -> Result<(), String> {
     let before: [u128; 32] =
         core::array::from_fn(|n| 0x0123_4567_89ab_cdef_0f1e_2d3c_4b5a_6978 * (n as u128 + 1));
     let mut after = [0_u128; 32];
@@ -171,7 +216,7 @@ impl Countdown {
         let control = CNTP_CTL_EL0.get();
         ensure!(
             in_time,
-            "{what} was due after {DELAY:?}, and had not come after {PATIENCE:?}: CNTP_CTL_EL0 reads {control:#x}"
+            "{what} was due after {DELAY:?}, and had not come after {nanos} ns: CNTP_CTL_EL0 reads {control:#x}"
         );
         let late = nanos.checked_sub(DELAY.as_nanos().try_into()?);
         late.ok_or_else(|| {

@@ -1,19 +1,14 @@
 //! DDR: train each lane, then test the data lines, the address lines and the cells, in that order,
 //! so that each test can trust the ones before it.
 
+mod cells;
+
 use alloc::{format, vec};
 
-use firstlight_logic::memtest::{self, Errors, Memory};
+use firstlight_logic::memtest::{self, Memory};
 use firstlight_logic::training;
 
 use crate::prelude::*;
-use crate::time::Duration;
-
-/// The cell test takes memory in pieces of this size.
-const PIECE: u64 = 64 << 10;
-/// How many of them a quick run takes: 8 MiB.
-const QUICK_PIECES: u64 = 128;
-const TIME_FOR_A_PIECE: Duration = Duration::from_secs(2);
 
 register_test!(
     Test::new("ddr.train", train)
@@ -25,7 +20,7 @@ register_test!(
 fn train(t: &Context<'_>) -> Outcome {
     let mut dram = t.dram()?;
     let mut controller = t.ddr_controller()?;
-    let (address, lanes) = (controller.memory().start, controller.lanes());
+    let (address, lanes) = (dram.ranges()[0].start, controller.lanes());
     controller.begin_training()?;
 
     let mut sweeps = vec![vec![0; controller.taps() as usize]; lanes];
@@ -90,24 +85,8 @@ fn address_bus(t: &Context<'_>) -> Outcome {
 }
 
 register_test!(
-    Test::new("ddr.cells", cells)
+    Test::new("ddr.cells", cells::cells)
         .about("Runs March C- over 8 MiB spread across DRAM, or with --full over all of it")
         .on(&[Part::Dram])
         .needs(&["ddr.addr_bus"])
 );
-
-fn cells(t: &Context<'_>) -> Outcome {
-    let mut dram = t.dram()?;
-    let ranges = dram.ranges();
-    let free: u64 = ranges.iter().map(|range| range.end - range.start).sum();
-    let (mut errors, mut tested) = (Errors::default(), 0);
-    for piece in memtest::sample(&ranges, PIECE, if t.full() { u64::MAX } else { QUICK_PIECES }) {
-        t.allow(TIME_FOR_A_PIECE);
-        tested += piece.end - piece.start;
-        memtest::march(dram.window(piece.start), piece, &mut errors);
-    }
-    t.metric("tested", tested, "B");
-    t.metric("free", free, "B");
-    ensure!(errors.is_empty(), "bad cells: {errors}");
-    Ok(())
-}

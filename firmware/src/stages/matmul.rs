@@ -45,8 +45,7 @@ impl LargeCase {
         let mut expected = vec![0; c.len()];
         kernels::scalar(self.shape, a, b, &mut expected);
         compare(c, &expected, self.shape.n, tile)?;
-        static CRC: crc::Crc<u32> = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);
-        let mut digest = CRC.digest();
+        let mut digest = crate::CRC.digest();
         c.iter().for_each(|element| digest.update(&element.to_le_bytes()));
         let (crc, shape) = (digest.finalize(), self.shape);
         ensure!(
@@ -64,7 +63,9 @@ const POISON: i32 = 0x5a5a_5a5a;
 fn on_cpu(t: &Context<'_>, kernel: fn(Shape, &[i8], &[i8], &mut [i32])) -> Outcome {
     for case in [&vectors::SMALL, &vectors::EXTREMES, &vectors::RAGGED] {
         let mut c = vec![POISON; case.c.len()];
-        kernel(case.shape, case.a, case.b, &mut c);
+        // At odd addresses, in case a kernel counts on alignment.
+        let [a, b] = [case.a, case.b].map(|operand| [&[0], operand].concat());
+        kernel(case.shape, &a[1..], &b[1..], &mut c);
         compare(&c, case.c, case.shape.n, None)
             .map_err(|why| alloc::format!("{}: {why}", case.shape))?;
     }

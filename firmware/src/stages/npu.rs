@@ -103,8 +103,10 @@ register_test!(
 fn iccm(t: &Context<'_>) -> Outcome {
     let (mut npu, mut errors) = (t.engine_as::<Npu>()?, Errors::default());
     let range = npu.iccm.range();
-    memtest::march(&mut npu.iccm, range, &mut errors);
-    ensure!(errors.is_empty(), "ICCM: {errors}");
+    memtest::march(&mut npu.iccm, range, 0, &mut errors);
+    if let Some(first) = errors.examples().first() {
+        t.error(format_args!("ICCM: {first} ({} wrong reads)", errors.count()));
+    }
     Ok(())
 }
 
@@ -118,10 +120,10 @@ register_test!(
 fn sram(t: &Context<'_>) -> Outcome {
     let (mut npu, mut errors) = (t.engine_as::<Npu>()?, Errors::default());
     let range = npu.sram.range();
-    memtest::march(&mut npu.sram, range.clone(), &mut errors);
-    if let Some(first) = errors.first() {
-        let bank = (first.address - range.start) / u64::from(SRAM_BYTES / SRAM_BANKS);
-        t.error(format_args!("SRAM bank {bank}: {errors}"));
+    memtest::march(&mut npu.sram, range.clone(), 0, &mut errors);
+    if let Some(first) = errors.examples().first() {
+        let bank = (first.reading.address - range.start) / u64::from(SRAM_BYTES / SRAM_BANKS);
+        t.error(format_args!("SRAM bank {bank}: {first} ({} wrong reads)", errors.count()));
     }
     Ok(())
 }
@@ -200,9 +202,11 @@ fn interrupt(t: &Context<'_>) -> Outcome {
         skip!("the device tree gives the NPU no interrupt on the GIC");
     };
     let expect_quiet = |when: &str| -> Outcome {
+        // The read pushes out a posted write, which may be the one that lowers the line.
+        let status = registers.IRQ_STATUS.get();
         let listener = Listener::new(line)?;
         let raised = wait_until(Duration::from_micros(20), || listener.has_arrived());
-        ensure!(!raised, "INTID {} is raised {when}", line.id);
+        ensure!(!raised, "INTID {} is raised {when}: IRQ_STATUS reads {status:#x}", line.id);
         Ok(())
     };
     registers.IRQ_STATUS.set(!0);

@@ -1,7 +1,9 @@
 //! PMU: find the counters, and prove them on a loop whose length is known.
 
+use alloc::format;
 use core::arch::asm;
 
+use super::on_each_core;
 use crate::Stop;
 use crate::pmu::{Pmu, Uncounted};
 use crate::prelude::*;
@@ -113,4 +115,48 @@ fn overflow(_: &Context<'_>) -> Outcome {
         );
     }
     Ok(())
+}
+
+register_test!(
+    Test::new("pmu.stop", stop)
+        .about("Checks that a stopped counter stays still")
+        .needs(&["pmu.detect"])
+);
+
+fn stop(_: &Context<'_>) -> Outcome {
+    let pmu = pmu()?;
+    pmu.measure(known_loop::<100>);
+    let stopped = pmu.readings();
+    known_loop::<1000>();
+    let later = pmu.readings();
+    ensure!(later == stopped, "the counters were stopped at {stopped:?}, and went on to {later:?}");
+    Ok(())
+}
+
+register_test!(
+    Test::new("pmu.cores", cores)
+        .about("Counts a loop of known length on every core")
+        .needs(&["pmu.count"])
+);
+
+fn cores(t: &Context<'_>) -> Outcome {
+    let pmu = pmu()?;
+    if let Err(why) = pmu.pmicntr.or(pmu.inst_retired) {
+        skip!("{why}");
+    }
+    let count = || Pmu::detect().map(|pmu| pmu.measure(known_loop::<1000>).1);
+    on_each_core(t, false, count, |core, counts| {
+        let counts = counts.map_err(|why| format!("core {core}: {why}"))?;
+        match (counts.instructions(), counts.cycles) {
+            (Ok(counted), Ok(_)) if counted == instructions(1000) => {
+                t.metric(&format!("core{core}"), counted, "")
+            }
+            (Ok(counted), Ok(_)) => t.error(format_args!(
+                "core {core} counted a loop of {} instructions as {counted}",
+                instructions(1000)
+            )),
+            (Err(why), _) | (_, Err(why)) => t.error(format_args!("core {core}: {why}")),
+        }
+        Ok(())
+    })
 }

@@ -1,12 +1,11 @@
-//! Power: bring the rails up one after another, then measure each.
+//! Power: bring the rails up one after another, then measure them, and ask what has gone wrong.
 
 use alloc::format;
 
-use super::deviates;
+use super::each_supported;
+use crate::hal::{Alarm, Rail, Temperature};
 use crate::prelude::*;
 use crate::time::Instant;
-
-const TOLERANCE_PERCENT: u64 = 5;
 
 register_test!(
     Test::new("power.rails", rails).about("Switches the rails on in order").on(&[Part::Power])
@@ -25,21 +24,53 @@ fn rails(t: &Context<'_>) -> Outcome {
 
 register_test!(
     Test::new("power.voltages", voltages)
-        .about("Checks that each rail is within 5 % of its voltage")
+        .about("Checks that each rail is within its limits")
         .on(&[Part::Power])
         .needs(&["power.rails"])
 );
 
 fn voltages(t: &Context<'_>) -> Outcome {
     let mut power = t.power()?;
-    for index in 0..power.rails().len() {
-        let (rail, measured) = (power.rails()[index], power.millivolts(index)?);
-        t.metric(rail.name, measured, "mV");
-        if deviates(measured.into(), rail.millivolts.into(), 10 * TOLERANCE_PERCENT) {
-            let (name, nominal) = (rail.name, rail.millivolts);
-            let side = if measured < nominal { "low" } else { "high" };
-            t.error(format_args!("rail {name} is {side}: {measured} mV, expected {nominal} mV +/- {TOLERANCE_PERCENT} %"));
+    each_supported(0..power.rails().len(), |index| {
+        let (measured, Rail { name, millivolts }) =
+            (power.millivolts(index)?, &power.rails()[index]);
+        t.metric(name, measured, "mV");
+        if !millivolts.contains(&measured) {
+            let (low, high) = (millivolts.start(), millivolts.end());
+            let side = if measured < *low { "low" } else { "high" };
+            t.error(format_args!(
+                "rail {name} is {side}: {measured} mV, expected {low} to {high} mV"
+            ));
         }
+        Ok(())
+    })
+}
+
+register_test!(
+    Test::new("power.supply", supply)
+        .about("Checks the flags for under-voltage and throttling")
+        .on(&[Part::Power])
+);
+
+fn supply(t: &Context<'_>) -> Outcome {
+    for Alarm { name, now } in t.power()?.alarms()? {
+        t.error(format_args!(
+            "the board reports {name} {}",
+            if now { "now" } else { "since it was switched on" }
+        ));
     }
+    Ok(())
+}
+
+register_test!(
+    Test::new("power.temperature", temperature)
+        .about("Checks that the chip is below its limit")
+        .on(&[Part::Power])
+);
+
+fn temperature(t: &Context<'_>) -> Outcome {
+    let Temperature { celsius, limit } = t.power()?.temperature()?;
+    t.metric("temperature", celsius, "C");
+    ensure!(celsius < limit, "the chip is at {celsius} C, and its limit is {limit} C");
     Ok(())
 }

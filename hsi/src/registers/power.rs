@@ -10,10 +10,13 @@ pub const COMPATIBLE: &str = "firstlight,power";
 pub const RAILS: usize = 4;
 /// How many domains it has.
 pub const DOMAINS: usize = 2;
+/// The temperature that the chip has to stay below.
+pub const MAX_CELSIUS: i32 = 105;
 
 register_bitfields![u32,
     pub RailControl [ENABLE 0],
     pub RailStatus [GOOD 0, OUT_OF_ORDER 1],
+    pub Supply [LOW 0, WAS_LOW 1],
     pub DomainControl [POWER 0, ISOLATE 1, RESET 2],
     pub DomainStatus [SETTLED 0, ISOLATED 1, IN_RESET 2],
 ];
@@ -43,11 +46,16 @@ block! {
 
 block! {
     /// The power controller. It is always on.
-    Power [0x40] {}
+    Power [0x48] {
+        /// Whether the board's supply is too low now, and whether it ever has been.
+        0x00 SUPPLY: ReadOnly<u32, Supply>,
+        /// The chip's temperature, signed.
+        0x04 CELSIUS: ReadOnly<u32>,
+    }
     arrays {
         /// The rails, in the order that they have to come up.
-        0x00 RAIL: [Rail; RAILS],
+        0x08 RAIL: [Rail; RAILS],
         /// The domains: 0 is DDR, 1 is the NPU.
-        0x30 DOMAIN: [Domain; DOMAINS],
+        0x38 DOMAIN: [Domain; DOMAINS],
     }
 }

@@ -1,60 +1,24 @@
 //! March C- over the cells, and the choice of cells for a quick run.
 
-use core::fmt;
+use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::{Memory, Reading, WORD};
-
-/// The wrong readings of a test.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Errors {
-    count: u64,
-    bits: u64,
-    first: Option<Reading>,
-}
-
-impl Errors {
-    /// Whether there were none.
-    pub fn is_empty(&self) -> bool {
-        self.count == 0
-    }
-
-    /// The first of them.
-    pub fn first(&self) -> Option<Reading> {
-        self.first
-    }
-
-    /// Counts the reading if it is wrong.
-    pub fn check(&mut self, reading: Reading) {
-        if reading.wrong_bits() != 0 {
-            self.count += 1;
-            self.bits |= reading.wrong_bits();
-            self.first.get_or_insert(reading);
-        }
-    }
-}
-
-impl fmt::Display for Errors {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.bits.count_ones() {
-            1 => write!(f, "bit {}", self.bits.ilog2()),
-            _ => write!(f, "bits {:#x}", self.bits),
-        }?;
-        write!(f, " wrong in {} reads", self.count)?;
-        self.first.map_or(Ok(()), |first| write!(f, ", first: {first}"))
-    }
-}
+use super::{Errors, Memory, Reading, WORD};
 
 /// Runs March C- over `range`: up(w0), up(r0 w1), up(r1 w0), down(r0 w1), down(r1 w0), up(r0).
 ///
-/// Each word's "0" is made from its address, so that no two words hold the same.
-pub fn march(memory: &mut impl Memory, range: Range<u64>, errors: &mut Errors) {
+/// Each word's "0" is made from its address, so that no two words hold the same, and from the
+/// number of the `pass`, so that each pass sets other bits beside each other.
+pub fn march(memory: &mut impl Memory, range: Range<u64>, pass: u32, errors: &mut Errors) {
     let words = || (range.start / WORD..range.end / WORD).map(|word| word * WORD);
-    let zero = |address: u64| address.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let zero = |address: u64| (address ^ u64::from(pass)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     words().for_each(|address| memory.write(address, zero(address)));
     let mut step = |address: u64, inverted: u64, then_invert: bool| {
         let wrote = zero(address) ^ inverted;
-        errors.check(Reading { address, wrote, read: memory.read(address) });
+        let read = memory.read(address);
+        if read != wrote {
+            errors.add(Reading { address, wrote, read }, memory.read(address));
+        }
         if then_invert {
             memory.write(address, !wrote);
         }
@@ -68,20 +32,38 @@ pub fn march(memory: &mut impl Memory, range: Range<u64>, errors: &mut Errors) {
     words().for_each(|address| step(address, 0, false));
 }
 
-/// Cuts `free` into pieces of at most `piece` bytes, and takes `count` of them, evenly spread from
-/// the first to the last. Takes them all if there are no more than that.
-pub fn sample(free: &[Range<u64>], piece: u64, count: u64) -> impl Iterator<Item = Range<u64>> {
-    let pieces_of = move |range: &Range<u64>| (range.end - range.start).div_ceil(piece);
-    let total: u64 = free.iter().map(pieces_of).sum();
-    let count = count.min(total);
-    let nth = move |mut index: u64| {
-        free.iter().find_map(|range| {
-            let start = range.start + index * piece;
-            index = index.saturating_sub(pieces_of(range));
-            (start < range.end).then(|| start..range.end.min(start + piece))
+/// Some pieces of memory, evenly spread from the first to the last.
+#[derive(Clone, Debug)]
+pub struct Sample {
+    free: Vec<Range<u64>>,
+    piece: u64,
+    total: u64,
+    count: u64,
+}
+
+impl Sample {
+    /// Cuts `free` into pieces of at most `piece` bytes, and takes `count` of them, or all if there
+    /// are no more than that.
+    pub fn new(free: &[Range<u64>], piece: u64, count: u64) -> Self {
+        let total = free.iter().map(|range| (range.end - range.start).div_ceil(piece)).sum();
+        Self { free: free.to_vec(), piece, total, count: count.min(total) }
+    }
+
+    /// How many pieces it has.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// One of them.
+    pub fn get(&self, index: u64) -> Option<Range<u64>> {
+        let mut skip =
+            (index < self.count).then(|| index * (self.total - 1) / (self.count - 1).max(1))?;
+        self.free.iter().find_map(|range| {
+            let start = range.start + skip * self.piece;
+            skip = skip.saturating_sub((range.end - range.start).div_ceil(self.piece));
+            (start < range.end).then(|| start..range.end.min(start + self.piece))
         })
-    };
-    (0..count).filter_map(move |i| nth(i * (total - 1) / (count - 1).max(1)))
+    }
 }
 
 #[cfg(test)]
@@ -105,8 +87,8 @@ mod tests {
 
     fn first_bad_word(fault: impl Fn(&[u64; 8], &mut [u64; 8])) -> Option<u64> {
         let mut errors = Errors::default();
-        march(&mut Cells([0; 8], fault), 0..64, &mut errors);
-        errors.first().map(|reading| reading.address / 8)
+        march(&mut Cells([0; 8], fault), 0..64, 0, &mut errors);
+        errors.examples().first().map(|bad| bad.reading.address / 8)
     }
 
     #[test]
@@ -136,10 +118,14 @@ mod tests {
 
     #[test]
     fn a_sample_reaches_both_ends_and_a_large_one_is_everything() {
+        let sample = |free: &[Range<u64>], piece, count| {
+            let sample = Sample::new(free, piece, count);
+            Vec::from_iter((0..).map_while(|index| sample.get(index)))
+        };
         let free = [0..40, 100..125];
-        assert_eq!(Vec::from_iter(sample(&free, 10, 3)), [0..10, 30..40, 120..125]);
+        assert_eq!(sample(&free, 10, 3), [0..10, 30..40, 120..125]);
         let all = [0..10, 10..20, 20..30, 30..40, 100..110, 110..120, 120..125];
-        assert_eq!(Vec::from_iter(sample(&free, 10, u64::MAX)), all);
-        assert_eq!(Vec::from_iter(sample(&[], 10, 3)), []);
+        assert_eq!(sample(&free, 10, u64::MAX), all);
+        assert_eq!(sample(&[], 10, 3), []);
     }
 }

@@ -1,0 +1,263 @@
+//! Runs work on the board's other cores. A PSCI core is switched on for each piece of work and off
+//! again after it. A core from a spin table cannot go back there, and waits in WFE.
+
+use alloc::boxed::Box;
+use alloc::string::{String, ToString};
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::fmt;
+use core::sync::atomic::{AtomicBool, Ordering};
+
+use aarch64_cpu::asm::barrier::{SY, dsb};
+use aarch64_cpu::asm::{sev, wfe};
+use firstlight_boot::recovery::{Abort, catch};
+use firstlight_boot::{cores as entry, park, without_interrupts};
+use firstlight_platform::{Board, Conduit, Start};
+use smccc::{Hvc, Smc, psci};
+use spin::Once;
+use spin::mutex::SpinMutex;
+
+use crate::harness::aborts;
+use crate::memory::Word;
+use crate::time::{Duration, wait_until};
+
+const START_TIME: Duration = Duration::from_millis(100);
+const RECALL_TIME: Duration = Duration::from_secs(1);
+
+type Work = Box<dyn FnOnce() + Send>;
+
+/// One of the cores that did not boot the image.
+pub struct Core {
+    /// Its place in the device tree's `/cpus`.
+    pub number: usize,
+    affinity: u64,
+    start: Result<Start, &'static str>,
+    work: SpinMutex<Option<Work>>,
+    /// It has work that it has not finished.
+    busy: AtomicBool,
+    /// It has left its spin table.
+    released: AtomicBool,
+    /// It once failed to start, and is not waited for again.
+    lost: Once<String>,
+}
+
+/// Why a core gave no result.
+#[derive(Debug, thiserror::Error)]
+pub enum CoreError {
+    /// Nothing here knows how to start it.
+    #[error("{0} cannot be started: {1}")]
+    Unstartable(&'static Core, &'static str),
+    /// It should have started.
+    #[error("{0} did not start: {1}")]
+    Dead(&'static Core, &'static str),
+    /// Its work did not end.
+    #[error("{0} is still working after its time limit")]
+    Stuck(&'static Core),
+    /// Its work was abandoned.
+    #[error("{0}: {1}")]
+    Aborted(&'static Core, String),
+}
+
+static CORES: Once<Vec<Core>> = Once::new();
+/// The boot core's affinity, and its place in `/cpus`.
+static BOOT_CORE: Once<(u64, usize)> = Once::new();
+static RECALLED: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn discover(board: Board<'_>, entry_level: u8) {
+    let usable = |start| match start {
+        None => Err("the device tree gives it neither PSCI nor a spin table"),
+        Some(Start::Psci(Conduit::Smc)) if entry_level == 3 => {
+            Err("after entry at EL3, nothing answers PSCI")
+        }
+        Some(Start::Psci(Conduit::Hvc)) if entry_level >= 2 => Err("nothing at EL2 answers PSCI"),
+        Some(start) => Ok(start),
+    };
+    let (all, own) = (board.cores(), entry::affinity());
+    BOOT_CORE.call_once(|| (own, all.iter().position(|core| core.affinity == own).unwrap_or(0)));
+    let others = all.iter().enumerate().filter(|(_, core)| core.affinity != own);
+    let others = others.map(|(number, core)| Core {
+        number,
+        affinity: core.affinity,
+        start: usable(core.start),
+        work: SpinMutex::new(None),
+        busy: AtomicBool::new(false),
+        released: AtomicBool::new(false),
+        lost: Once::new(),
+    });
+    CORES.call_once(|| others.collect());
+}
+
+/// The cores besides the one that runs the tests.
+pub fn others() -> &'static [Core] {
+    CORES.get().map_or(&[], Vec::as_slice)
+}
+
+/// The boot core's place in `/cpus`.
+pub fn boot_number() -> usize {
+    BOOT_CORE.get().map_or(0, |&(_, number)| number)
+}
+
+pub(crate) fn is_boot_core() -> bool {
+    BOOT_CORE.get().is_none_or(|&(affinity, _)| affinity == entry::affinity())
+}
+
+/// Whether the test has ended. Long work on another core has to ask, and return if so.
+pub fn recalled() -> bool {
+    RECALLED.load(Ordering::Relaxed)
+}
+
+/// Ends the other cores' work. Returns one that is still at it.
+pub(crate) fn recall() -> Option<&'static Core> {
+    let working = || {
+        others().iter().find(|core| core.busy.load(Ordering::Acquire) && !core.lost.is_completed())
+    };
+    RECALLED.store(true, Ordering::Relaxed);
+    let stubborn = (!wait_until(RECALL_TIME, || working().is_none())).then(working).flatten();
+    stubborn.inspect(|core| _ = core.lost.call_once(|| "it never finished earlier work".into()));
+    RECALLED.store(false, Ordering::Relaxed);
+    stubborn
+}
+
+/// Whether any core still has work, even one that was given up on.
+pub(crate) fn any_busy() -> bool {
+    others().iter().any(|core| core.busy.load(Ordering::Acquire))
+}
+
+/// Work that a core is doing.
+pub struct Running<T> {
+    core: &'static Core,
+    result: Arc<SpinMutex<Option<Result<T, Abort>>>>,
+}
+
+impl<T> Running<T> {
+    /// Whether it has ended.
+    pub fn is_done(&self) -> bool {
+        !self.core.busy.load(Ordering::Acquire)
+    }
+
+    /// Waits for its result.
+    pub fn join(self, timeout: Duration) -> Result<T, CoreError> {
+        let result =
+            wait_until(timeout, || self.is_done()).then(|| self.result.lock().take()).flatten();
+        let result = result.ok_or(CoreError::Stuck(self.core))?;
+        result.map_err(|abort| CoreError::Aborted(self.core, aborts::describe(&abort).to_string()))
+    }
+}
+
+impl Core {
+    /// Starts `work` on this core, and returns once it has begun. It must not write to the log.
+    pub fn spawn<T: Send + 'static>(
+        &'static self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<Running<T>, CoreError> {
+        let start = self.start.map_err(|why| CoreError::Unstartable(self, why))?;
+        if let Some(why) = self.lost.get() {
+            return Err(CoreError::Dead(self, why));
+        } else if self.busy.swap(true, Ordering::Acquire) {
+            return Err(CoreError::Stuck(self));
+        }
+        let result = Arc::new(SpinMutex::new(None));
+        let slot = Arc::clone(&result);
+        // SAFETY: after an abort, what `work` owned is only leaked.
+        self.put(Some(Box::new(move || *slot.lock() = Some(unsafe { catch(work) }))));
+        if let Err(why) = self.wake(start) {
+            self.put(None);
+            self.busy.store(false, Ordering::Relaxed);
+            // The reason outlives the test, and the tests' heap.
+            let why = self.lost.call_once(|| firstlight_boot::heap::kept(|| why.to_string()));
+            return Err(CoreError::Dead(self, why));
+        }
+        Ok(Running { core: self, result })
+    }
+
+    fn put(&self, work: Option<Work>) {
+        without_interrupts(|| *self.work.lock() = work);
+    }
+
+    fn wake(&'static self, start: Start) -> crate::hal::Result<()> {
+        let index = others().iter().position(|core| core::ptr::eq(core, self)).unwrap_or_default();
+        let entry = entry::invite(self.affinity, index)? as u64;
+        match start {
+            Start::Psci(conduit) => {
+                let mut answer = Ok(());
+                // It may still be on its way off, after its last work.
+                let _ = wait_until(START_TIME, || {
+                    answer = match conduit {
+                        Conduit::Smc => psci::cpu_on::<Smc>(self.affinity, entry, 0),
+                        Conduit::Hvc => psci::cpu_on::<Hvc>(self.affinity, entry, 0),
+                    };
+                    answer != Err(psci::Error::AlreadyOn)
+                });
+                answer.map_err(|why| alloc::format!("PSCI CPU_ON answered: {why}"))?;
+            }
+            Start::SpinTable(address) if !self.released.swap(true, Ordering::Relaxed) => {
+                // SAFETY: the device tree says that the core polls this word, and what for.
+                unsafe { Word::at(address, 8)?.write(entry) };
+            }
+            Start::SpinTable(_) => {}
+        }
+        dsb(SY);
+        sev();
+        let taken =
+            || without_interrupts(|| self.work.try_lock().is_some_and(|work| work.is_none()));
+        match wait_until(START_TIME, taken) {
+            true => Ok(()),
+            false => {
+                Err(alloc::format!("it was sent to {entry:#x} by {start}, and never arrived")
+                    .into())
+            }
+        }
+    }
+}
+
+/// What each of the other cores runs, once its MMU is on.
+pub(crate) fn serve(index: usize) -> ! {
+    let core = &others()[index];
+    loop {
+        let work = core.work.lock().take();
+        let Some(work) = work else {
+            wfe();
+            continue;
+        };
+        work();
+        core.busy.store(false, Ordering::Release);
+        // If CPU_OFF is refused, the core cannot be started again, which the next attempt reports.
+        let _ = match core.start {
+            Ok(Start::Psci(Conduit::Smc)) => psci::cpu_off::<Smc>(),
+            Ok(Start::Psci(Conduit::Hvc)) => psci::cpu_off::<Hvc>(),
+            _ => continue,
+        };
+        park()
+    }
+}
+
+impl fmt::Display for Core {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "core {} (MPIDR {:#x})", self.number, self.affinity)
+    }
+}
+
+impl fmt::Debug for Core {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// A static that only the boot core can reach.
+pub(crate) struct BootCore<T>(T);
+
+// SAFETY: `get` gives the value to one core only.
+unsafe impl<T> Sync for BootCore<T> {}
+// SAFETY: as for `Sync`. It is made on the boot core, and a static is never dropped.
+unsafe impl<T> Send for BootCore<T> {}
+
+impl<T> BootCore<T> {
+    pub fn new(value: T) -> Self {
+        assert!(is_boot_core());
+        Self(value)
+    }
+
+    pub fn get(&self) -> Option<&T> {
+        is_boot_core().then_some(&self.0)
+    }
+}

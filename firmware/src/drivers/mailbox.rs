@@ -1,0 +1,112 @@
+//! The property channel of the Raspberry Pi's mailbox, through which its firmware answers questions.
+
+use alloc::boxed::Box;
+
+use firstlight_boot::cache;
+use tock_registers::interfaces::{Readable, Writeable};
+use tock_registers::registers::{ReadOnly, WriteOnly};
+use tock_registers::{register_bitfields, register_structs};
+
+use crate::hal::{Powered, Result, Unsupported};
+use crate::time::{Duration, Timeout, wait_for};
+
+register_bitfields![u32, Status [EMPTY 30, FULL 31]];
+
+register_structs! {
+    Registers {
+        (0x00 => read: ReadOnly<u32>),
+        (0x04 => _peek),
+        (0x18 => read_status: ReadOnly<u32, Status::Register>),
+        (0x1c => _configuration),
+        (0x20 => write: WriteOnly<u32>),
+        (0x24 => _write_peek),
+        (0x38 => write_status: ReadOnly<u32, Status::Register>),
+        (0x3c => @END),
+    }
+}
+
+const PROPERTY_CHANNEL: u32 = 8;
+/// The code of a message that was understood, and the flag in the length of a tag that was answered.
+const ANSWERED: u32 = 1 << 31;
+const PATIENCE: Duration = Duration::from_millis(500);
+/// The mailbox holds this many words, so no more can be left from before.
+const DEPTH: usize = 8;
+
+/// A question: its tag, the bytes in its answer, and why a test is skipped if there is no answer.
+#[derive(Clone, Copy)]
+pub struct Tag(pub u32, pub u32, pub &'static str);
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("the mailbox cannot reach the image at {0:#x}: load it lower")]
+    Unreachable(usize),
+    #[error("the Raspberry Pi's firmware does not answer its mailbox: {0}")]
+    Silent(Timeout),
+    #[error("the mailbox gave only answers to other messages")]
+    Crossed,
+    #[error("the Raspberry Pi's firmware answered tag {0:#x} with the code {1:#x}")]
+    Refused(u32, u32),
+}
+
+/// A message with one tag, on cache lines of its own.
+#[repr(C, align(256))]
+#[derive(Clone, Copy, Default)]
+struct Message {
+    size: u32,
+    code: u32,
+    tag: u32,
+    room: u32,
+    length: u32,
+    values: [u32; 2],
+    end: u32,
+}
+
+pub struct Mailbox {
+    registers: &'static Registers,
+    message: Box<Message>,
+    /// The message's address as the firmware sees it, and the channel.
+    letter: u32,
+}
+
+impl Mailbox {
+    pub fn new(device: &Powered<'_>) -> Result<Self> {
+        let mut message = Box::<Message>::default();
+        let at = (&raw mut *message).expose_provenance();
+        let address =
+            device.node.dma_address(at as u64).and_then(|address| u32::try_from(address).ok());
+        let letter = address.ok_or(Error::Unreachable(at))? | PROPERTY_CHANNEL;
+        // SAFETY: the node is compatible with this layout.
+        Ok(Self { registers: unsafe { device.registers(0)? }, message, letter })
+    }
+
+    /// Asks about the thing with this `id`. Returns the last word of the answer.
+    pub fn ask(&mut self, Tag(tag, bytes, unanswered): Tag, id: u32) -> Result<u32> {
+        let (registers, message) = (self.registers, &raw mut *self.message);
+        let lines = message.addr()..message.addr() + size_of::<Message>();
+        *self.message = Message { size: 32, tag, room: 8, values: [id, 0], ..Message::default() };
+        cache::clean_and_invalidate(lines.clone());
+
+        wait_for("write STATUS", &registers.write_status, Status::FULL::CLEAR, PATIENCE)
+            .map_err(Error::Silent)?;
+        registers.write.set(self.letter);
+        for attempt in 0.. {
+            wait_for("read STATUS", &registers.read_status, Status::EMPTY::CLEAR, PATIENCE)
+                .map_err(Error::Silent)?;
+            if registers.read.get() == self.letter {
+                break;
+            } else if attempt == DEPTH {
+                return Err(Error::Crossed.into());
+            }
+        }
+
+        // SAFETY: the lines are the message's alone, and it has not been written since it was cleaned.
+        unsafe { cache::invalidate(lines) };
+        match *self.message {
+            Message { code: ANSWERED, length, values, .. } if length >= ANSWERED | bytes => {
+                Ok(values[bytes as usize / 4 - 1])
+            }
+            Message { code: ANSWERED, .. } => Err(Unsupported(unanswered).into()),
+            Message { code, .. } => Err(Error::Refused(tag, code).into()),
+        }
+    }
+}

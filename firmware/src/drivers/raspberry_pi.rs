@@ -1,0 +1,92 @@
+//! A Raspberry Pi's power and clocks. Its firmware has set them up, and reports on them.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+use super::mailbox::{Mailbox, Tag};
+use crate::hal::{
+    Alarm, Clock, Clocks, Power, Powered, Rail, Result, Role, Temperature, Unsupported,
+};
+use crate::register_driver;
+
+const COMPATIBLE: &[&str] = &["brcm,bcm2835-mbox"];
+
+const CLOCK_RATE: Tag = Tag(0x3_0002, 8, "the mailbox gives no clock rates");
+const VOLTAGE: Tag = Tag(0x3_0003, 8, "the mailbox gives no voltages, as in QEMU's model");
+const TEMPERATURE: Tag = Tag(0x3_0006, 8, "the mailbox gives no temperature");
+const TEMPERATURE_LIMIT: Tag = Tag(0x3_000a, 8, "the mailbox gives no temperature limit");
+const THROTTLED: Tag = Tag(0x3_0046, 4, "the mailbox gives no throttling flags");
+const MEASURED_RATE: Tag = Tag(0x3_0047, 8, "the mailbox measures no clocks, as in QEMU's model");
+
+/// What the firmware gives for a voltage that this model does not have.
+const NO_VOLTAGE: u32 = 0x8000_0000;
+
+/// With the IDs 1 to 4. The firmware chooses each voltage by model and by chip, so these limits are
+/// only those of what is plausible.
+const RAILS: [Rail; 4] = [
+    Rail { name: "core", millivolts: 650..=1450 },
+    Rail { name: "sdram_c", millivolts: 550..=1450 },
+    Rail { name: "sdram_p", millivolts: 550..=1450 },
+    Rail { name: "sdram_i", millivolts: 550..=1450 },
+];
+/// From bit 0 for now, and from bit 16 for since the board was switched on.
+const ALARMS: [&str; 4] =
+    ["under-voltage", "a frequency cap", "throttling", "the soft temperature limit"];
+const CLOCKS: [(&str, u32); 3] = [("uart", 2), ("arm", 3), ("core", 4)];
+
+register_driver!(COMPATIBLE, Role::Power(|device| Ok(Box::new(Mailbox::new(device)?))));
+register_driver!(COMPATIBLE, Role::Clocks(clocks));
+
+impl Power for Mailbox {
+    fn rails(&self) -> &[Rail] {
+        const { &RAILS }
+    }
+
+    fn millivolts(&mut self, rail: usize) -> Result<u32> {
+        match self.ask(VOLTAGE, u32::try_from(rail)? + 1)? {
+            0 | NO_VOLTAGE => Err(Unsupported("this model's firmware does not report it").into()),
+            microvolts => Ok(microvolts / 1000),
+        }
+    }
+
+    fn alarms(&mut self) -> Result<Vec<Alarm>> {
+        // The argument says which of the lasting flags to clear.
+        let flags = self.ask(THROTTLED, 0)?;
+        let raised = (0..).zip(ALARMS).filter(|(bit, _)| flags >> bit & 0x1_0001 != 0);
+        Ok(raised.map(|(bit, name)| Alarm { name, now: flags >> bit & 1 != 0 }).collect())
+    }
+
+    fn temperature(&mut self) -> Result<Temperature> {
+        let (now, limit) = (self.ask(TEMPERATURE, 0)?, self.ask(TEMPERATURE_LIMIT, 0)?);
+        Ok(Temperature { celsius: now.cast_signed() / 1000, limit: limit.cast_signed() / 1000 })
+    }
+}
+
+struct PiClocks {
+    mailbox: Mailbox,
+    outputs: Vec<Clock>,
+    ids: Vec<u32>,
+}
+
+fn clocks(device: &Powered<'_>) -> Result<Box<dyn Clocks>> {
+    let mut clocks =
+        PiClocks { mailbox: Mailbox::new(device)?, outputs: Vec::new(), ids: Vec::new() };
+    for (name, id) in CLOCKS {
+        // A rate of 0 means that there is no such clock.
+        if let hz @ 1.. = clocks.mailbox.ask(CLOCK_RATE, id)? {
+            clocks.outputs.push(Clock { name, hz: hz.into() });
+            clocks.ids.push(id);
+        }
+    }
+    Ok(Box::new(clocks))
+}
+
+impl Clocks for PiClocks {
+    fn outputs(&self) -> &[Clock] {
+        &self.outputs
+    }
+
+    fn measure(&mut self, output: usize) -> Result<u64> {
+        Ok(self.mailbox.ask(MEASURED_RATE, self.ids[output])?.into())
+    }
+}

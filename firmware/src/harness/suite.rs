@@ -1,0 +1,174 @@
+//! Runs the registered tests in order, survives them, and writes the log.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt::{Arguments, Display};
+
+use firstlight_boot::recovery::catch;
+use firstlight_boot::{Handover, heap, layout};
+use firstlight_logic::options::Options;
+use firstlight_logic::schedule::{Entry, Plan};
+use firstlight_platform::Board;
+use firstlight_protocol::log::{FORMAT, Header, Line, Status, Totals};
+
+use super::{
+    Context, Devices, FIRSTLIGHT_TESTS, Stop, Test, aborts, bail_out, refuse, start_services,
+};
+use crate::interrupts::alarm;
+use crate::time::{Instant, NoTime};
+use crate::{console, cores};
+
+pub struct Suite {
+    pub devices: Devices,
+    entry_level: u8,
+    started: bool,
+}
+
+impl Suite {
+    pub fn new(board: Board<'static>, handover: Handover) -> Self {
+        Self {
+            devices: Devices::discover(board, handover.device_tree),
+            entry_level: handover.entry_level,
+            started: false,
+        }
+    }
+
+    /// What the scheduler has to know about each test.
+    pub fn entries() -> Vec<Entry<'static>> {
+        FIRSTLIGHT_TESTS.iter().map(|test| Entry { name: test.name, needs: test.needs }).collect()
+    }
+
+    /// The tests of a plan, in order.
+    pub fn tests(plan: &Plan<'_>) -> impl Iterator<Item = &'static Test> {
+        plan.order().iter().map(|&index| &FIRSTLIGHT_TESTS[index])
+    }
+
+    /// Starts the timer, the interrupts and the rest, unless that has been done.
+    pub fn start(&mut self, options: &Options<'_>) -> Result<(), NoTime> {
+        if !core::mem::replace(&mut self.started, true) {
+            start_services(self.devices.board, self.entry_level, options)?;
+        }
+        Ok(())
+    }
+
+    /// Writes one whole log, and returns the exit status of its verdict.
+    pub fn run(&mut self, options: &Options<'_>) -> u8 {
+        let entries = Self::entries();
+        let mut plan = match Plan::new(&entries, options) {
+            Ok(plan) => plan,
+            Err(why) => return refuse(why),
+        };
+        let order = if options.list { Vec::new() } else { plan.order().to_vec() };
+        console::write(Line::Version);
+        console::write(Line::Plan(order.len()));
+        console::write(Line::Header(Header {
+            version: env!("CARGO_PKG_VERSION"),
+            format: FORMAT,
+            build: &format!("{:07x}", u32::from_be_bytes(layout::build_id()) >> 4),
+            board: self.devices.board.name(),
+            entry: self.entry_level,
+        }));
+        if options.list {
+            Self::tests(&plan).for_each(|test| {
+                console::write(Line::Listed(test.name, format_args!("{}", test.about)))
+            });
+        } else if let Err(why) = self.start(options) {
+            return bail_out(why);
+        }
+        let mut totals = Totals::default();
+        for (number, index) in (1..).zip(order) {
+            self.step(&mut plan, index, number, options, &mut totals);
+        }
+        console::write(Line::End(totals));
+        totals.verdict().exit_status()
+    }
+
+    /// Runs or skips one test of a plan, and logs and counts its result.
+    pub fn step(
+        &mut self,
+        plan: &mut Plan<'_>,
+        index: usize,
+        number: usize,
+        options: &Options<'_>,
+        totals: &mut Totals,
+    ) {
+        let test = &FIRSTLIGHT_TESTS[index];
+        let mut report = |status: Status<Arguments<'_>>| {
+            totals.add(&status);
+            console::write(Line::Result { number, test: test.name, status });
+        };
+        if let Some(lack) = test.parts.iter().find_map(|&part| self.devices.lacks(part)) {
+            return report(Status::Skip(format_args!("{lack}")));
+        } else if let Err(held) = plan.admit(index) {
+            return report(Status::Skip(format_args!("{held}")));
+        }
+        match run_one(test, &mut self.devices, options) {
+            Status::Pass => report(Status::Pass),
+            Status::Skip(why) => report(Status::Skip(format_args!("{why}"))),
+            Status::Fail => {
+                plan.failed(index);
+                report(Status::Fail);
+            }
+        }
+    }
+}
+
+#[expect(
+    clippy::result_large_err,
+    reason = "an abort cannot be boxed: the heap may be what failed"
+)]
+fn run_one(test: &Test, devices: &mut Devices, options: &Options<'_>) -> Status<String> {
+    console::write(Line::Start(test.name));
+    let t = Context::new(test.name, devices, options);
+    let body = || match (test.run)(&t) {
+        Ok(()) => None,
+        Err(Stop::Skip(why)) => Some(why),
+        Err(Stop::Fail(why)) => {
+            t.error(why);
+            None
+        }
+    };
+    alarm::set_deadline(Some(Instant::deadline(test.limit)));
+    // SAFETY: after an abort, nothing that the test allocated or borrowed is used again, except to
+    // stop the engine.
+    let result = heap::for_tests(|| unsafe { catch(body) });
+    alarm::set_deadline(None);
+    let (mut failed, dram) = t.finish();
+    let mut error = |why: &dyn Display| {
+        failed = true;
+        console::write(Line::Error(test.name, format_args!("{why}")));
+    };
+    if let Err(abort) = &result {
+        error(&aborts::describe(abort));
+        aborts::drain();
+        // SAFETY: the drivers are forgotten below.
+        if let Err(abort) = heap::for_tests(|| unsafe { catch(|| devices.stop_dma()) }) {
+            error(&format_args!("DMA could not be stopped: {}", aborts::describe(&abort)));
+            aborts::drain();
+        }
+    }
+    if let Some(core) = cores::recall() {
+        error(&format_args!("{core} did not stop"));
+    }
+    if let Err(why) = dram.release() {
+        error(&why);
+    }
+    if let Some(abort) = aborts::drain() {
+        error(&format_args!("when its buffers left the cache: {}", aborts::describe(&abort)));
+    }
+    match result {
+        Ok(Some(why)) if !failed => Status::Skip(why),
+        Ok(_) if !failed => Status::Pass,
+        Ok(_) => Status::Fail,
+        Err(_) => {
+            devices.forget_drivers();
+            if !cores::any_busy() {
+                // SAFETY: the test's stack is gone, no core is at its work, and the drivers were all
+                // else that could reach its allocations.
+                unsafe { heap::reclaim() };
+            }
+            Status::Fail
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! The bench shell: tests, memory and registers at a prompt on the serial line.
+
+mod dump;
+
+use alloc::string::String;
+use alloc::{format, vec};
+use core::fmt::Display;
+
+use firstlight_boot::recovery::catch;
+use firstlight_logic::options::Options;
+use firstlight_logic::schedule::Plan;
+use firstlight_logic::shell::{Command, Editor, HELP};
+use firstlight_protocol::glob;
+use firstlight_protocol::log::{Totals, Verdict};
+
+use crate::console::{self, print};
+use crate::hal::Result;
+use crate::harness::{Suite, aborts};
+use crate::memory::Word;
+use crate::time::{Duration, wait_until};
+
+fn say(line: impl Display) {
+    print(format_args!("{line}\r\n"));
+}
+
+/// Serves commands until `exit`. Returns the exit status of the last `run`.
+pub fn run(suite: &mut Suite, options: &Options<'_>) -> u8 {
+    say(concat!("firstlight ", env!("CARGO_PKG_VERSION"), " bench shell: try help"));
+    let (mut editor, mut status) = (Editor::default(), Verdict::Incomplete.exit_status());
+    if let Err(why) = suite.start(options) {
+        say(why);
+        return status;
+    }
+    loop {
+        print("firstlight> ");
+        let line = read_line(&mut editor);
+        let only = |glob| Options { only: vec![glob], list: false, ..options.clone() };
+        let result = match Command::parse(&line) {
+            Err(mistake) => Err(format!("{mistake}").into()),
+            Ok(Command::Exit) => return status,
+            Ok(Command::Nothing) => Ok(()),
+            Ok(Command::Help) => {
+                HELP.lines().for_each(say);
+                Ok(())
+            }
+            Ok(Command::List(glob)) => list(glob),
+            Ok(Command::Run(glob)) => {
+                status = suite.run(&only(glob));
+                Ok(())
+            }
+            Ok(Command::Loop { test, count }) => repeat(suite, &only(test), count),
+            Ok(Command::Read { address, bytes, count }) => read(address, bytes, count),
+            Ok(Command::Write { address, bytes, value }) => {
+                // SAFETY: code and constants are read-only. For the rest, whoever types the command answers.
+                access(address, bytes, |word| unsafe { word.write(value) })
+            }
+            Ok(Command::Dump(block)) => dump::dump(suite.devices.board, block),
+        };
+        if let Err(why) = result {
+            say(format_args!("error: {why}"));
+        }
+    }
+}
+
+fn read_line(editor: &mut Editor) -> String {
+    loop {
+        // Each wait polls before it sleeps, so keys that come in a burst are not lost.
+        let mut key = None;
+        let _ = wait_until(Duration::MAX, || {
+            key = console::key();
+            key.is_some()
+        });
+        if let Some(line) = key.and_then(|key| editor.press(key, |text| print(text))) {
+            return line;
+        }
+    }
+}
+
+fn list(glob: &str) -> Result<()> {
+    let (entries, options) = (Suite::entries(), Options { only: vec![glob], ..Options::default() });
+    let plan = Plan::new(&entries, &options).map_err(|why| format!("{why}"))?;
+    for test in Suite::tests(&plan).filter(|test| glob::matches(glob, test.name)) {
+        say(format_args!("{:<22} {}", test.name, test.about));
+    }
+    Ok(())
+}
+
+/// Runs what one test needs, and then that test over and over.
+fn repeat(suite: &mut Suite, options: &Options<'_>, count: Option<u64>) -> Result<()> {
+    let entries = Suite::entries();
+    if !entries.iter().any(|entry| options.only == [entry.name]) {
+        return Err("loop takes the name of one test: try list".into());
+    }
+    let mut plan = Plan::new(&entries, options).map_err(|why| format!("{why}"))?;
+    let order = plan.order().to_vec();
+    let Some((&test, needed)) = order.split_last() else { return Ok(()) };
+    for (number, &index) in (1..).zip(needed) {
+        suite.step(&mut plan, index, number, options, &mut Totals::default());
+    }
+    // The LF of a terminal that ends its lines with CR LF is not a key to stop for.
+    let (mut totals, stop) = (Totals::default(), || console::key().is_some_and(|key| key != b'\n'));
+    for round in (1..).take_while(|&round| count.is_none_or(|count| round as u64 <= count)) {
+        suite.step(&mut plan, test, round, options, &mut totals);
+        if totals.skip != 0 || (count.is_none() && stop()) {
+            break;
+        }
+    }
+    say(format_args!("{}: {totals}", entries[test].name));
+    Ok(())
+}
+
+/// Makes one access, and turns a fault or an SError into an error.
+fn access<T>(address: u64, bytes: u64, work: impl FnOnce(&Word) -> T) -> Result<T> {
+    let word = Word::at(address, bytes)?;
+    // SAFETY: `work` is one load or store, and owns nothing.
+    unsafe { catch(|| work(&word)) }.map_err(|abort| {
+        aborts::drain();
+        format!("{}", aborts::describe(&abort)).into()
+    })
+}
+
+fn read_word(address: u64, bytes: u64) -> Result<u64> {
+    // SAFETY: a read changes no memory. Whoever types the command answers for its effect on a device.
+    access(address, bytes, |word| unsafe { word.read() })
+}
+
+fn read(start: u64, bytes: u64, count: u64) -> Result<()> {
+    let (per_line, digits) = (16 / bytes, 2 * usize::try_from(bytes)?);
+    for first in (0..count).filter(|index| index % per_line == 0) {
+        let mut line = format!("{:#012x}:", start + first * bytes);
+        let words = (first..count.min(first + per_line)).try_for_each(|index| {
+            read_word(start + index * bytes, bytes)
+                .map(|value| line += &format!(" {value:0digits$x}"))
+        });
+        say(line);
+        words?;
+    }
+    Ok(())
+}

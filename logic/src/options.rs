@@ -1,0 +1,51 @@
+//! The boot options, gathered.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use firstlight_protocol::options::{BadOption, Setting};
+
+/// What all the options come to. Lists add up; otherwise the last one counts.
+#[derive(Clone, Debug, Default)]
+#[expect(missing_docs, reason = "each field is the Setting of its name")]
+pub struct Options<'a> {
+    pub only: Vec<&'a str>,
+    pub skip: Vec<&'a str>,
+    pub force: Vec<&'a str>,
+    pub full: bool,
+    pub repeat: Option<u32>,
+    pub duration: Option<u32>,
+    pub exclude: Vec<Range<u64>>,
+    pub stretch: Option<u32>,
+    pub limits: Option<bool>,
+    pub console: Option<&'a str>,
+    pub shell: bool,
+    pub list: bool,
+    pub semihosting: bool,
+}
+
+impl<'a> Options<'a> {
+    /// Gathers the good options of each source in turn, and gives the first bad one beside them.
+    pub fn parse(sources: &[&'a str]) -> (Self, Option<BadOption<'a>>) {
+        let (mut options, mut bad) = (Self::default(), None);
+        for setting in sources.iter().flat_map(|text| Setting::all(text)) {
+            match setting {
+                Ok(Setting::Only(globs)) => options.only.extend(globs.split(',')),
+                Ok(Setting::Skip(globs)) => options.skip.extend(globs.split(',')),
+                Ok(Setting::Force(globs)) => options.force.extend(globs.split(',')),
+                Ok(Setting::Full(on)) => options.full = on,
+                Ok(Setting::Repeat(passes)) => options.repeat = Some(passes),
+                Ok(Setting::Duration(seconds)) => options.duration = Some(seconds),
+                Ok(Setting::Exclude(start, end)) => options.exclude.push(start..end),
+                Ok(Setting::Stretch(factor)) => options.stretch = Some(factor),
+                Ok(Setting::Limits(on)) => options.limits = Some(on),
+                Ok(Setting::Console(uart)) => options.console = Some(uart),
+                Ok(Setting::Shell(on)) => options.shell = on,
+                Ok(Setting::List(on)) => options.list = on,
+                Ok(Setting::Semihosting(on)) => options.semihosting = on,
+                Err(error) => bad = bad.or(Some(error)),
+            }
+        }
+        (options, bad)
+    }
+}
