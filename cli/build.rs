@@ -10,9 +10,14 @@ use std::{env, fs};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const BARE_METAL: &str = "aarch64-unknown-none";
-const INPUTS: &str =
-    "Cargo.toml Cargo.lock linker.ld boot emulator firmware hsi logic platform protocol scripts";
-const RECIPE: [&str; 3] = ["emulator/qemu", "scripts/build-qemu", "scripts/packages.sh"];
+const INPUTS: &str = "Cargo.toml Cargo.lock linker.ld boot emulator firmware hsi logic platform protocol scripts uarts";
+const RECIPE: [&str; 5] = [
+    "emulator/qemu",
+    "scripts/build-qemu",
+    "scripts/debian.sh",
+    "scripts/fetch-dtbs",
+    "scripts/packages.sh",
+];
 
 fn main() -> Result<()> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..").canonicalize()?;

@@ -1,34 +1,22 @@
 //! Our changes to QEMU, checked by the guest and the C model in `delta/`.
 
-use std::process::Command;
 use std::sync::LazyLock;
 
 use tempfile::TempPath;
 
-use crate::support::{OUR_QEMU, ROOT, Ran, assert_has, build_bare_metal, succeed};
+use crate::support::{OUR_QEMU, Ran, assert_has, bounded, build_bare_metal};
 
 static GUEST: LazyLock<String> = LazyLock::new(|| build_bare_metal("delta-guest"));
 
 fn compile_model(flag: &str) -> TempPath {
     let library = tempfile::NamedTempFile::new().unwrap().into_temp_path();
-    let mut cc = Command::new("cc");
-    cc.args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", flag, "-I", "emulator/qemu"]);
-    succeed(cc.args(["tests-qemu/delta/model.c", "-o"]).arg(&library).current_dir(&*ROOT));
+    crate::rig::compile_model("tests-qemu/delta/model.c", flag, &library);
     library
 }
 
 fn boot(library: &TempPath, instances: &[&str]) -> Ran {
-    let mut qemu = Command::new("timeout");
-    qemu.args([
-        "120",
-        &OUR_QEMU,
-        "-M",
-        "virt,secure=on,virtualization=on,gic-version=2",
-        "-cpu",
-        "max",
-        "-smp",
-        "2",
-    ]);
+    let mut qemu = bounded(&[&*OUR_QEMU]);
+    qemu.args(["-M", "virt,secure=on,virtualization=on,gic-version=2", "-cpu", "max", "-smp", "2"]);
     qemu.args([
         "-icount",
         "shift=0,sleep=off",

@@ -8,6 +8,10 @@ use crate::support::{assert_has, firstlight, run, succeed};
 const CASES: &[(&str, &str, &str, Option<&str>)] = &[
     ("power.rail_dead:rail=vdd_ddr", "power.rails", "rail vdd_ddr is at 0 mV", Some("ddr.cells")),
     ("power.rail_low:rail=vdd_npu,percent=8", "power.voltages", "rail vdd_npu is low", None),
+    ("power.rail_slow", "power.rails", "read 0x0 after 5000 us", Some("clock.plls")),
+    ("power.brownout", "power.supply", "under-voltage since it was switched on", None),
+    ("power.hot:celsius=105", "power.temperature", "at 105 C", None),
+    ("ddr.cell_flaky:every=3", "ddr.cells", "a second read was right", None),
     ("power.reset_stuck", "npu.power_on", "reset of power domain 1 is stuck", Some("npu.identity")),
     ("clock.reference_slow:percent=1", "clock.reference", "the oscillator", None),
     (
@@ -81,7 +85,11 @@ fn the_cases_cover_every_fault_and_every_test_of_the_soc() {
     for test in names.filter(|name| {
         ["power.", "clock.", "ddr.", "npu.", "matmul.npu"].iter().any(|s| name.starts_with(s))
     }) {
-        assert!(CASES.iter().any(|case| case.1 == test), "no fault fails {test}");
+        // That one is about the cores, which are QEMU's. `boot.rs` makes it fail.
+        assert!(
+            test == "clock.cores" || CASES.iter().any(|case| case.1 == test),
+            "no fault fails {test}"
+        );
     }
 }
 

@@ -6,7 +6,7 @@ use crate::support::{ROOT, Ran, assert_has, build_bare_metal, run};
 
 pub static IMAGE: LazyLock<String> = LazyLock::new(|| build_bare_metal("misbehaving-image"));
 
-fn misbehave(arguments: &str) -> Ran {
+pub fn misbehave(arguments: &str) -> Ran {
     run(&format!("--image '{}' {arguments}", *IMAGE))
 }
 
@@ -42,6 +42,16 @@ fn a_trap_to_a_higher_level_fails_the_test() {
             &format!("{} #0x7", call.to_uppercase()),
         );
     }
+}
+
+#[test]
+fn another_core_is_recalled_after_an_abort_and_survives_its_own() {
+    let ran = misbehave("--only ext.cores.* --smp 2").exits(1);
+    assert!(ran.message("ext.cores.abandon").ends_with("with another core at work"));
+    assert_has(
+        ran.message("ext.cores.overflow"),
+        "core 1 (MPIDR 0x1): data abort on a write: translation fault",
+    );
 }
 
 #[test]

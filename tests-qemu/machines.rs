@@ -83,19 +83,19 @@ fn without_a_pmu_counts_are_unavailable_and_never_zero() {
 
 #[test]
 fn a_stock_qemu_runs_what_it_has_and_skips_the_rest_with_reasons() {
-    for level in 1..=2 {
+    for level in 1..=3 {
         let ran = run(&format!(
             "--qemu {STOCK_QEMU} --el {level} --require cpu.*,ddr.cells,pmu.count,matmul.cpu_*"
         ))
         .exits(0);
-        assert_eq!(ran.json["skipped_stages"], serde_json::json!(["power", "clock", "npu"]));
+        assert_eq!(ran.json["skipped_stages"], serde_json::json!(["power", "npu"]));
         assert_has(ran.message("pmu.detect"), "instructions counted by INST_RETIRED");
         assert_has(ran.message("npu.identity"), "the device tree has no firstlight,npu");
         assert_has(ran.message("ddr.train"), "no DDR controller");
     }
     assert_has(
         &run(&format!("--qemu {STOCK_QEMU} --fault npu.irq_lost")).exits(2).stderr,
-        "has no bridge",
+        "--fault needs the emulated SoC",
     );
 }
 
@@ -128,6 +128,6 @@ fn the_printed_command_line_runs_by_itself() {
     let line =
         succeed(crate::support::firstlight().args(["run", "--dry-run", "--only", "power.r*"]));
     std::sync::LazyLock::force(&crate::support::OUR_QEMU);
-    let log = succeed(Command::new("timeout").args(["60", "sh", "-c", &format!("exec {line}")]));
+    let log = succeed(&mut crate::support::bounded(&["sh", "-c", &format!("exec {line}")]));
     assert_has(&log, "ok 1 power.rails\r\n# end PASS");
 }

@@ -1,8 +1,13 @@
 //! End-to-end tests: they boot the image through the `firstlight` command, and read its log.
 
+mod boards;
+mod boot;
 mod command;
 mod delta;
 mod faults;
 mod harness;
 mod machines;
+mod memory;
+mod rig;
+mod shell;
 mod support;

@@ -110,3 +110,10 @@ impl Ran {
         self.test(name)["metrics"][metric].as_u64()
     }
 }
+
+/// A command that is killed if it hangs. A QEMU whose guest sleeps for good ignores anything gentler.
+pub fn bounded(line: &[impl AsRef<std::ffi::OsStr>]) -> Command {
+    let mut command = Command::new("timeout");
+    command.args(["--kill-after=2", "120"]).args(line);
+    command
+}

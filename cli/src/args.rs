@@ -28,6 +28,12 @@ pub enum Subcommand {
     Setup,
     /// Boot the firmware under QEMU, and give the verdict
     Run(Box<Run>),
+    /// Say what the firmware would use on a board, or what it lacks
+    Probe {
+        /// The board's compiled device tree
+        #[arg(value_name = "DTB", required = true)]
+        trees: Vec<PathBuf>,
+    },
     /// Give the verdict of a saved log
     Check {
         /// The log, or - for standard input

@@ -1,4 +1,4 @@
-//! The user's cache folder. Everything in it is named by a hash of what it was made from.
+//! The user's cache folder. What is made from the command's own contents is named by their hash.
 
 use std::fs;
 use std::io::Write;
@@ -6,6 +6,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
+
+pub fn folder() -> Result<PathBuf> {
+    let caches =
+        dirs::cache_dir().context("there is no cache folder: set XDG_CACHE_HOME or HOME")?;
+    Ok(caches.join("firstlight"))
+}
 
 /// The path for something called `name`, made from these `parts`.
 pub fn path_for<'a>(name: &str, parts: impl IntoIterator<Item = &'a [u8]>) -> Result<PathBuf> {
@@ -15,9 +21,7 @@ pub fn path_for<'a>(name: &str, parts: impl IntoIterator<Item = &'a [u8]>) -> Re
         hash.update(part);
     }
     let digits: String = hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-    let folder =
-        dirs::cache_dir().context("there is no cache folder: set XDG_CACHE_HOME or HOME")?;
-    Ok(folder.join("firstlight").join(format!("{name}-{digits}")))
+    Ok(folder()?.join(format!("{name}-{digits}")))
 }
 
 /// A file with these bytes, for QEMU to open. It appears whole or not at all.

@@ -6,6 +6,7 @@ mod check;
 mod image;
 mod judge;
 mod log;
+mod probe;
 mod qemu;
 mod report;
 mod run;
@@ -25,6 +26,7 @@ fn main() -> ExitCode {
             qemu::setup().and_then(|path| terminal::print_line(path.display())).map(|()| 0)
         }
         Subcommand::Run(arguments) => run::run(&arguments),
+        Subcommand::Probe { trees } => probe::probe(&trees),
         Subcommand::Check { log, judging } => check::check(&log, &judging),
     };
     ExitCode::from(status.unwrap_or_else(|error| {

@@ -1,5 +1,7 @@
 //! `firstlight run`: boots the image under QEMU, shows the log as it comes, and gives the verdict.
 
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -10,7 +12,7 @@ use crate::args::Run;
 use crate::image::Image;
 use crate::judge::Judge;
 use crate::log::{Reader, Seen};
-use crate::qemu::{self, Event, Process};
+use crate::qemu::{self, Event, Launch, Process};
 use crate::terminal::{print_line, show};
 use crate::{cache, report::Report};
 
@@ -20,24 +22,34 @@ const SILENCE: Duration = Duration::from_secs(30);
 pub fn run(arguments: &Run) -> Result<u8> {
     let Run { machine, choosing, judging, .. } = arguments;
     let image = Image::load(machine.image.as_deref())?;
-    let ours = [Some(Setting::Semihosting(true)), arguments.list.then_some(Setting::List(true))];
+    // When a debugger stops the core, virtual time jumps to the running test's limit.
+    let ours = [
+        Some(Setting::Semihosting(true)),
+        machine.gdb.map(|_| Setting::Limits(false)),
+        arguments.list.then_some(Setting::List(true)),
+    ];
     let bootargs: Vec<_> =
         choosing.settings().chain(ours.into_iter().flatten()).map(|s| s.to_string()).collect();
-    let line = qemu::command_line(machine, &image, &bootargs.join(" "))?;
+    let launch = Launch::new(machine, &image, &bootargs.join(" "))?;
     if arguments.dry_run {
-        print_line(shlex::try_join(line.iter().map(String::as_str))?)?;
+        print_line(shlex::try_join(launch.line.iter().map(String::as_str))?)?;
         return Ok(0);
     }
 
     let mut judge = Judge::new(judging, machine.image.as_deref())?;
-    if machine.qemu.is_none() {
+    if launch.ours {
         qemu::setup()?;
     }
     if let Some(port) = machine.gdb {
-        explain_gdb(&image, port)?;
+        explain_gdb(&image, &launch, port)?;
+    }
+    if choosing.shell {
+        // QEMU takes over the terminal, and this process.
+        let error = Command::new(&launch.line[0]).args(&launch.line[1..]).exec();
+        bail!("cannot run {}: {error}", launch.line[0]);
     }
     let mut reader = Reader::default();
-    let cause = follow(Process::start(&line)?, arguments, &mut reader, &mut judge)?;
+    let cause = follow(Process::start(&launch)?, arguments, &mut reader, &mut judge)?;
     let boots = reader.boots();
     let boot = reader.finish(&cause);
     if let Some(refusal) = &boot.refusal {
@@ -108,14 +120,11 @@ fn list(seen: Seen<'_>) -> Result<()> {
     }
 }
 
-fn explain_gdb(image: &Image, port: u16) -> Result<()> {
+fn explain_gdb(image: &Image, launch: &Launch, port: u16) -> Result<()> {
     let mut gdb = vec!["gdb-multiarch".to_string()];
-    if let Some(elf) = &image.elf {
+    if let (Some(elf), Some(address)) = (&image.elf, launch.load_address) {
         let symbols = cache::file("elf", elf)?;
-        gdb.extend([
-            "-ex".into(),
-            format!("symbol-file -o {:#x} {}", qemu::LOAD_ADDRESS, symbols.display()),
-        ]);
+        gdb.extend(["-ex".into(), format!("symbol-file -o {:#x} {}", address, symbols.display())]);
     }
     gdb.extend(["-ex".into(), format!("target remote 127.0.0.1:{port}")]);
     eprintln!(

@@ -3,6 +3,8 @@
 use clap::Args;
 use firstlight_protocol::options::Setting;
 
+use firstlight_uarts::Choice;
+
 use super::test_glob;
 
 #[derive(Args)]
@@ -20,6 +22,33 @@ pub struct Choosing {
     /// Run the long form of each test
     #[arg(long)]
     pub full: bool,
+    /// Make this many passes over the DDR cells, and carry on after errors
+    #[arg(long, value_name = "N", value_parser = setting("repeat"))]
+    pub repeat: Option<Setting<'static>>,
+    /// Make passes over the DDR cells for this long by the board's timer: 90s, 10m, 8h
+    #[arg(long, value_name = "TIME", value_parser = setting("duration"))]
+    pub duration: Option<Setting<'static>>,
+    /// Leave this memory alone: START-END or START+SIZE. May be repeated
+    #[arg(long, value_name = "RANGE", value_delimiter = ',', value_parser = setting("exclude"))]
+    pub exclude: Vec<Setting<'static>>,
+    /// Multiply every deadline of the firmware by this, for slow prototypes
+    #[arg(long, value_name = "FACTOR", value_parser = setting("stretch"))]
+    pub stretch: Option<Setting<'static>>,
+    /// Print on this UART, as earlycon names it: uart8250,mmio32,0xff1a0000
+    #[arg(long, value_name = "UART", value_parser = console)]
+    pub console: Option<String>,
+    /// Give a prompt on the serial line, in place of a run
+    #[arg(long)]
+    pub shell: bool,
+}
+
+/// Parses a flag's value as the firmware parses the option of that name.
+fn setting(key: &'static str) -> impl Fn(&str) -> Result<Setting<'static>, String> + Clone {
+    move |text| Setting::new(key, text.to_string().leak()).map_err(|why| why.to_string())
+}
+
+fn console(text: &str) -> Result<String, String> {
+    Choice::from_option(text).map(|_| text.into()).map_err(|why| why.to_string())
 }
 
 impl Choosing {
@@ -28,6 +57,15 @@ impl Choosing {
         let only = self.only.iter().map(|glob| Setting::Only(glob));
         let skip = self.skip.iter().map(|glob| Setting::Skip(glob));
         let force = self.force.iter().map(|glob| Setting::Force(glob));
-        only.chain(skip).chain(force).chain(self.full.then_some(Setting::Full(true)))
+        let switches =
+            [self.full.then_some(Setting::Full(true)), self.shell.then_some(Setting::Shell(true))];
+        let values = [
+            self.repeat,
+            self.duration,
+            self.stretch,
+            self.console.as_deref().map(Setting::Console),
+        ];
+        let single = switches.into_iter().chain(values).flatten();
+        only.chain(skip).chain(force).chain(single).chain(self.exclude.iter().copied())
     }
 }

@@ -9,6 +9,7 @@ use firstlight_emulator::faults::Fault;
 use super::{Choosing, Judging, seconds};
 
 #[derive(Args)]
+#[command(mut_arg("shell", |shell| shell.conflicts_with_all(["list", "timeout", "Judging"])))]
 pub struct Run {
     /// Give up after this many seconds [default: after 30 without output]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
@@ -30,18 +31,21 @@ pub struct Run {
 #[derive(Args)]
 #[command(next_help_heading = "The machine")]
 pub struct Machine {
-    /// QEMU's machine, with any of its properties, such as virt,gic-version=2
+    /// virt, u-boot, raspi3b, raspi4b, imx8mp-evk or xlnx-zcu102, with any of QEMU's properties for it
     #[arg(long, value_name = "NAME", default_value = "virt")]
     pub machine: String,
-    /// QEMU's CPU model, with any of its properties, such as cortex-a53,pmu=off
-    #[arg(long, value_name = "MODEL", default_value = "max")]
-    pub cpu: String,
-    /// The exception level to enter the image at
-    #[arg(long, value_name = "LEVEL", default_value_t = 2, value_parser = value_parser!(u8).range(1..=3))]
-    pub el: u8,
-    /// How many cores it has
-    #[arg(long, value_name = "CORES", default_value_t = 1, value_parser = value_parser!(u8).range(1..))]
-    pub smp: u8,
+    /// Give the machine this device tree
+    #[arg(long, value_name = "FILE")]
+    pub dtb: Option<PathBuf>,
+    /// QEMU's CPU model, with any of its properties, such as cortex-a53,pmu=off [default: max]
+    #[arg(long, value_name = "MODEL")]
+    pub cpu: Option<String>,
+    /// The exception level to enter the image at [default: 2]
+    #[arg(long, value_name = "LEVEL", value_parser = value_parser!(u8).range(1..=3))]
+    pub el: Option<u8>,
+    /// How many cores it has [default: 1]
+    #[arg(long, value_name = "CORES", value_parser = value_parser!(u8).range(1..))]
+    pub smp: Option<u8>,
     /// Decides the emulated SoC's ramp times, voltages and DDR windows
     #[arg(long, default_value_t = 0)]
     pub seed: u64,

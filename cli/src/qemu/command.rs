@@ -3,18 +3,19 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use firstlight_emulator::Config;
 
+use super::machines::{self, Kind};
 use crate::args::Machine;
-use crate::cache;
 use crate::image::Image;
+use crate::{cache, probe};
 
 const EMULATOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/emulator.so"));
 const BRIDGE: &str = "firstlight-bridge";
 
 /// Where `virt` puts an Image.
-pub const LOAD_ADDRESS: u64 = 0x4020_0000;
+const LOAD_ADDRESS: u64 = 0x4020_0000;
 
 /// With `-kernel` alone QEMU never enters at EL3, so this stands in for a boot ROM. The device tree
 /// is at the start of RAM, and the image at [`LOAD_ADDRESS`].
@@ -28,6 +29,18 @@ const BOOT_ROM: [u32; 8] = [
     0xd503_207f, // 0: wfi
     0x17ff_ffff, //    b    0b
 ];
+
+/// How to boot an image.
+pub struct Launch {
+    /// The program and its arguments. The files that they name are in the cache.
+    pub line: Vec<String>,
+    /// Whether the program is our QEMU, which may have to be built first.
+    pub ours: bool,
+    /// What to type on the serial line.
+    pub keys: &'static str,
+    /// Where the image will be, if that is known.
+    pub load_address: Option<u64>,
+}
 
 fn text(path: &Path) -> Result<&str> {
     path.to_str().with_context(|| format!("the path {} is not UTF-8", path.display()))
@@ -46,60 +59,108 @@ fn has_bridge(qemu: &Path) -> Result<bool> {
     Ok(devices.contains(BRIDGE))
 }
 
-/// The program and arguments that boot `image`. The files that they name are in the cache.
-pub fn command_line(machine: &Machine, image: &Image, bootargs: &str) -> Result<Vec<String>> {
-    let (name, properties) = machine.machine.split_once(',').unwrap_or((&machine.machine, ""));
-    ensure!(name == "virt", "there is no machine '{name}'; the machines are: virt");
-    let (qemu, bridged) = match &machine.qemu {
-        Some(qemu) => (qemu.clone(), has_bridge(qemu)?),
-        None => (super::ours()?, true),
-    };
-    ensure!(
-        bridged || machine.fault.is_empty(),
-        "--fault needs the emulated SoC, and {} has no bridge for it",
-        qemu.display()
-    );
+impl Launch {
+    pub fn new(machine: &Machine, image: &Image, bootargs: &str) -> Result<Self> {
+        let (name, properties) = machine.machine.split_once(',').unwrap_or((&machine.machine, ""));
+        let kind = Kind::named(name)?;
+        let other =
+            machine.qemu.clone().map_or_else(|| kind.stock_qemu(), |qemu| Ok(Some(qemu)))?;
+        let bridged = other.as_deref().map_or(Ok(true), has_bridge)?;
+        let has_soc = bridged && machine.dtb.is_none() && !matches!(kind, Kind::Board(_));
+        ensure!(
+            has_soc || machine.fault.is_empty(),
+            "--fault needs the emulated SoC, which only virt has, with a QEMU that has the bridge, and without --dtb"
+        );
 
-    let levels =
-        ["", ",virtualization=on", ",virtualization=on,secure=on"][usize::from(machine.el - 1)];
-    let board = format!("virt,gic-version=3,dtb-randomness=off{levels},{properties}");
-    let kernel = cache::file("image", &image.flat)?;
-    let mut line = vec![text(&qemu)?.to_string()];
-    let mut add = |words: &[&str]| line.extend(words.iter().map(|word| word.to_string()));
-    add(&[
-        "-machine",
-        board.trim_end_matches(','),
-        "-cpu",
-        &machine.cpu,
-        "-smp",
-        &machine.smp.to_string(),
-    ]);
-    // An instruction takes a nanosecond, and sleep takes no real time, so every run is the same.
-    add(&[
-        "-icount",
-        "shift=0,sleep=off",
-        "-m",
-        "128M",
-        "-nodefaults",
-        "-no-user-config",
-        "-no-reboot",
-    ]);
-    add(&["-nic", "none", "-display", "none", "-serial", "stdio", "-semihosting"]);
-    add(&["-kernel", text(&kernel)?, "-append", bootargs]);
-    if machine.el == 3 {
-        let rom = cache::file("rom", BOOT_ROM.map(u32::to_le_bytes).as_flattened())?;
-        let loader =
-            format!("loader,force-raw=on,addr={LOAD_ADDRESS:#x},file={}", escaped(text(&kernel)?));
-        add(&["-bios", text(&rom)?, "-device", &loader]);
+        let (ours, qemu) = (other.is_none(), other.map_or_else(super::ours, Ok)?);
+        let mut launch =
+            Self { line: vec![text(&qemu)?.into()], ours, keys: "", load_address: None };
+        let kernel = cache::file("image", &image.flat)?;
+        let mut dtb = machine.dtb.clone();
+        match kind {
+            Kind::Board(board) => {
+                let own = machine.cpu.is_none() && machine.el.is_none() && machine.smp.is_none();
+                ensure!(
+                    own,
+                    "{name} has its own cores and entry level: --cpu, --el and --smp are for virt"
+                );
+                launch.add(&["-machine", name]);
+                launch.add(board.arguments);
+                dtb = Some(dtb.map_or_else(|| board.dtb(), Ok)?);
+            }
+            Kind::Virt | Kind::UBoot => launch.virt(machine, kind, bridged, text(&kernel)?)?,
+        }
+        if !properties.is_empty() {
+            launch.add(&["-machine", properties]);
+        }
+        // An instruction takes a nanosecond, and sleep takes no real time, so every run is the same.
+        launch.add(&[
+            "-icount",
+            "shift=0,sleep=off",
+            "-nodefaults",
+            "-no-user-config",
+            "-no-reboot",
+        ]);
+        launch.add(&["-nic", "none", "-display", "none", "-serial", "stdio", "-semihosting"]);
+        launch.add(&["-kernel", text(&kernel)?, "-append", bootargs]);
+        if let Some(dtb) = dtb {
+            probe::read_tree(&dtb)?;
+            launch.add(&["-dtb", text(&dtb)?]);
+        }
+        if has_soc {
+            let library = escaped(text(&cache::file("emulator", EMULATOR)?)?);
+            let options =
+                escaped(&Config { seed: machine.seed, faults: machine.fault.clone() }.to_string());
+            launch.add(&["-device", &format!("{BRIDGE},library={library},options={options}")]);
+        }
+        if let Some(port) = machine.gdb {
+            launch.add(&["-S", "-gdb", &format!("tcp:127.0.0.1:{port}")]);
+        }
+        Ok(launch)
     }
-    if bridged {
-        let library = escaped(text(&cache::file("emulator", EMULATOR)?)?);
-        let options =
-            escaped(&Config { seed: machine.seed, faults: machine.fault.clone() }.to_string());
-        add(&["-device", &format!("{BRIDGE},library={library},options={options}")]);
+
+    fn add(&mut self, words: &[&str]) {
+        self.line.extend(words.iter().map(|word| word.to_string()));
     }
-    if let Some(port) = machine.gdb {
-        add(&["-S", "-gdb", &format!("tcp:127.0.0.1:{port}")]);
+
+    fn virt(&mut self, machine: &Machine, kind: Kind, bridged: bool, kernel: &str) -> Result<()> {
+        let level = machine.el.unwrap_or(2);
+        let levels = match level {
+            1 => "",
+            2 => ",virtualization=on",
+            _ if bridged => ",virtualization=on,secure=on",
+            // A stock QEMU counts no events in the Secure state on a core that has EL2.
+            _ => ",secure=on",
+        };
+        self.add(&[
+            "-machine",
+            &format!("virt,gic-version=3,dtb-randomness=off{levels}"),
+            "-m",
+            "128M",
+        ]);
+        self.add(&[
+            "-cpu",
+            machine.cpu.as_deref().unwrap_or("max"),
+            "-smp",
+            &machine.smp.unwrap_or(1).to_string(),
+        ]);
+        match (kind, level) {
+            (Kind::UBoot, 3) => bail!("U-Boot enters an image at EL1 or EL2, not at EL3"),
+            (Kind::UBoot, _) => {
+                // It takes the image from QEMU and starts it with `booti`. Its countdown is slow here.
+                self.keys = "\nboot\n";
+                self.add(&["-bios", machines::u_boot()?]);
+                return Ok(());
+            }
+            (_, 3) => {
+                let rom = cache::file("rom", BOOT_ROM.map(u32::to_le_bytes).as_flattened())?;
+                let loader =
+                    format!("loader,force-raw=on,addr={LOAD_ADDRESS:#x},file={}", escaped(kernel));
+                self.add(&["-bios", text(&rom)?, "-device", &loader]);
+            }
+            _ => {}
+        }
+        self.load_address = Some(LOAD_ADDRESS);
+        Ok(())
     }
-    Ok(line)
 }

@@ -1,6 +1,6 @@
 //! A running QEMU, which does not outlive this process, however that ends.
 
-use std::io::{Read, Seek};
+use std::io::{Read, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver};
@@ -9,6 +9,8 @@ use std::{fs, io, thread};
 
 use anyhow::{Context, Result};
 use rustix::process::{Signal, set_parent_process_death_signal};
+
+use super::Launch;
 
 /// What can happen to it next.
 pub enum Event {
@@ -30,7 +32,7 @@ pub struct Process {
 
 impl Process {
     /// Starts it. From here on, Ctrl-C is an [`Event`].
-    pub fn start(line: &[String]) -> Result<Self> {
+    pub fn start(Launch { line, keys, .. }: &Launch) -> Result<Self> {
         let (sender, events) = mpsc::sync_channel(16);
         let on_signal = sender.clone();
         ctrlc::set_handler(move || drop(on_signal.send(Event::Interrupted)))?;
@@ -39,7 +41,7 @@ impl Process {
         let mut command = Command::new(&line[0]);
         command
             .args(&line[1..])
-            .stdin(Stdio::null())
+            .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(stderr.try_clone()?);
         // SAFETY: the closure makes one system call, and allocates nothing.
@@ -48,6 +50,8 @@ impl Process {
         let mut child =
             command.process_group(0).spawn().with_context(|| format!("cannot run {}", line[0]))?;
 
+        // If it has gone already, the events will say so.
+        let _ = child.stdin.take().context("QEMU has no input")?.write_all(keys.as_bytes());
         let mut serial = child.stdout.take().context("QEMU has no output")?;
         thread::spawn(move || {
             let mut buffer = [0; 4096];

@@ -10,12 +10,14 @@ use alloc::vec::Vec;
 use core::arch::asm;
 use core::hint::black_box;
 
+use firstlight_boot::{layout, mmu};
+use firstlight_firmware::cores;
 use firstlight_firmware::drivers::npu::{NPU, Npu};
 use firstlight_firmware::prelude::*;
-use firstlight_firmware::time::Duration;
+use firstlight_firmware::time::{Duration, wait_for};
 use firstlight_hsi::assembler::assemble;
-use firstlight_hsi::registers::npu::Status;
-use tock_registers::interfaces::Readable;
+use firstlight_hsi::registers::npu::{Command, Status};
+use tock_registers::interfaces::{Readable, Writeable};
 
 mod readme {
     use firstlight_firmware::prelude::*;
@@ -87,6 +89,49 @@ fn job_is_stopped(t: &Context<'_>) -> Outcome {
     ensure!(registers.PROGRAM_LENGTH.get() == 1000, "the job was never started");
     ensure!(!registers.STATUS.matches_any(&[Status::BUSY::SET, Status::DONE::SET]), "it ran on");
     Ok(())
+}
+
+register_test!(Test::new("ext.cores.abandon", |_| {
+    let core = cores::others().first().ok_or("it needs two cores")?;
+    core.spawn(|| while !cores::recalled() {})?;
+    panic!("with another core at work")
+}));
+
+register_test!(Test::new("ext.cores.overflow", |_| {
+    let core = cores::others().first().ok_or("it needs two cores")?;
+    Ok(core.spawn(|| _ = recurse(0))?.join(Duration::from_millis(100))?)
+}));
+
+register_test!(Test::new("ext.map.reserved", |t| {
+    let _dram = t.dram()?;
+    // SAFETY: the test's device tree reserves this address, so the load never completes.
+    unsafe { asm!("ldr xzr, [{}]", in(reg) 0x4100_0000_u64) };
+    Ok(())
+}));
+
+register_test!(Test::new("ext.map.uncached", |t| {
+    for range in t.dram()?.ranges() {
+        let kind = mmu::kind_at(range.start.try_into()?);
+        ensure!(kind == Some(mmu::Kind::Device), "{range:#x?} is {kind:?}");
+    }
+    Ok(())
+}));
+
+register_test!(Test::new("ddr.a_stray_dma", damage_image).on(&[NPU]).needs(&["clock.plls"]));
+
+/// Has the NPU store a byte into the unused end of the image's slot for options.
+fn damage_image(t: &Context<'_>) -> Outcome {
+    let source = "matmul a=0 b=0 c=64 m=1 n=1 k=1 a_stride=1 b_stride=1 c_stride=4 init=1 signal=1
+        store region=0 offset=0x400 sram=64 bytes=1 wait=1";
+    let mut npu = t.engine_as::<Npu>()?;
+    let registers = npu.registers;
+    // It has no region, and faults, but it leaves the program in ICCM.
+    let _ = npu.start(&Vec::from_iter(assemble(source).flatten()), [])?.wait();
+    registers.REGION[0].BASE.set(layout::text().start as u64);
+    registers.REGION[0].SIZE.set(0x1000);
+    registers.REGION[0].FLAGS.set(1);
+    registers.COMMAND.write(Command::START::SET);
+    Ok(wait_for("STATUS", &registers.STATUS, Status::DONE::SET, Duration::from_millis(1))?)
 }
 
 register_test!(Test::new("ext.stop.hang", |_| {

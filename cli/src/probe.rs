@@ -1,0 +1,118 @@
+//! `firstlight probe`: what the firmware's own discovery makes of a device tree.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use firstlight_platform::{Board, Gic, free_pages};
+use firstlight_uarts::Choice;
+
+use crate::terminal::print_line;
+
+/// The arm64 boot protocol's limit.
+const MAX_BYTES: u64 = 2 << 20;
+
+/// The bytes of a file that holds a valid device tree.
+pub fn read_tree(path: &Path) -> Result<Vec<u8>> {
+    let read = || {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes)?;
+        ensure!(
+            !bytes.windows(9).any(|text| text == b"/dts-v1/;"),
+            "it is source: compile it with dtc"
+        );
+        let whole = Board::parse(&bytes).map(drop);
+        ensure!(whole.is_ok() || (bytes.len() as u64) < MAX_BYTES, "it is no DTB of at most 2 MiB");
+        whole?;
+        Ok(bytes)
+    };
+    read().with_context(|| format!("cannot use {}", path.display()))
+}
+
+/// Returns 2 if a file cannot be read, else 1 if the image could not print on one of the boards.
+pub fn probe(paths: &[PathBuf]) -> Result<u8> {
+    let (mut status, mut usable) = (0, 0);
+    for path in paths {
+        let bytes = match read_tree(path) {
+            Ok(bytes) => bytes,
+            Err(error) => {
+                eprintln!("firstlight: {error:#}");
+                status = crate::USAGE;
+                continue;
+            }
+        };
+        let board = Board::parse(&bytes)?;
+        let console = Choice::from_tree(&board);
+        print_line(format_args!("{}: {}", path.display(), board.name().escape_debug()))?;
+        let shown = console.map_or_else(
+            |why| format!("none, so the image cannot print without --console: {why}"),
+            |uart| uart.to_string(),
+        );
+        for (part, text) in [
+            ("console", shown),
+            ("interrupts", interrupts(&board)),
+            ("timer", timer(&board)),
+            ("cores", cores(&board)),
+            ("memory", memory(&board)),
+        ] {
+            print_line(format_args!("  {part:<11}{}", text.replace(char::is_control, "?")))?;
+        }
+        usable += usize::from(console.is_ok());
+        status = status.max(console.is_err().into());
+    }
+    if paths.len() > 1 {
+        print_line(format_args!("{usable} of {} boards have a console", paths.len()))?;
+    }
+    Ok(status)
+}
+
+fn interrupts(board: &Board<'_>) -> String {
+    match board.gic() {
+        Some(Gic::V2 { distributor, .. }) => format!("GICv2 at {:#x}", distributor.start),
+        Some(Gic::V3 { distributor, .. }) => format!("GICv3 at {:#x}", distributor.start),
+        None => "no GIC, so the tests that need one are skipped".into(),
+    }
+}
+
+fn timer(board: &Board<'_>) -> String {
+    let rate =
+        board.timer_hz().map_or("at the rate in CNTFRQ_EL0".into(), |hz| format!("at {hz} Hz"));
+    match board.virtual_timer() {
+        Some(interrupt) => format!("generic timer {rate}, INTID {}", interrupt.id),
+        None => {
+            format!("generic timer {rate}, with no interrupt on a GIC, so overruns are not caught")
+        }
+    }
+}
+
+fn cores(board: &Board<'_>) -> String {
+    let cores = board.cores();
+    let groups = cores.chunk_by(|a, b| {
+        a.start.map(|start| start.to_string()) == b.start.map(|start| start.to_string())
+    });
+    let groups = groups.map(|group| match group[0].start {
+        Some(start) => format!("{} by {start}", group.len()),
+        None => format!("{} with no known way to start", group.len()),
+    });
+    if cores.is_empty() { "none listed".into() } else { Vec::from_iter(groups).join(", ") }
+}
+
+fn memory(board: &Board<'_>) -> String {
+    let mebibytes = |ranges: &[Range<u64>]| {
+        ranges.iter().map(|range| range.end - range.start).sum::<u64>() >> 20
+    };
+    let banks = board.memory();
+    let each = banks
+        .iter()
+        .map(|bank| format!("{} MiB at {:#x}", (bank.end - bank.start) >> 20, bank.start));
+    match banks.is_empty() {
+        true => "no size: the loader has to fill it in".into(),
+        false => format!(
+            "{}; {} MiB free",
+            Vec::from_iter(each).join(", "),
+            mebibytes(&free_pages(&banks, &board.claims()))
+        ),
+    }
+}

@@ -1,0 +1,172 @@
+//! QEMU's models of real boards, a real U-Boot, real device trees, and fakes of what QEMU lacks.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::rig::Rig;
+use crate::support::{Ran, assert_has, firstlight, run, succeed};
+
+const EVERYWHERE: &str =
+    "--require clock.cores,cpu.cores,cpu.timer,pmu.cores,pmu.stop,ddr.cells,matmul.cpu_*";
+
+fn boots(machine: &str, board: &str, more: &str) -> Ran {
+    let ran = run(&format!("--machine {machine} {EVERYWHERE} {more}")).exits(0);
+    assert_has(ran.json["firmware"]["board"].as_str().unwrap(), board);
+    assert_eq!(ran.metric("cpu.cores", "cores"), Some(4));
+    assert_eq!(ran.metric("pmu.cores", "core3"), Some(2001));
+    // Under QEMU a cycle is a nanosecond.
+    assert!(ran.metric("clock.cores", "core3").unwrap().abs_diff(1_000_000_000) < 2_000_000);
+    assert!(ran.with("skip").iter().all(|test| !ran.message(test).is_empty()));
+    ran
+}
+
+#[test]
+fn raspi3b_runs_without_a_gic() {
+    let ran = boots("raspi3b", "Raspberry Pi 3", "--require power.supply,power.temperature");
+    assert_eq!(ran.message("cpu.interrupt"), "the device tree has no GIC");
+    assert_eq!(ran.metric("power.temperature", "temperature"), Some(25));
+    assert_has(ran.message("power.voltages"), "gives no voltages");
+    assert_has(ran.message("clock.rates"), "measures no clocks");
+    assert_has(ran.message("ddr.cells"), "not tested: 0x0-0x1000, the spin table");
+}
+
+#[test]
+fn raspi4b_runs() {
+    boots("raspi4b", "Raspberry Pi 4", "--require cpu.interrupt,power.temperature");
+}
+
+#[test]
+fn imx8mp_evk_runs_and_warns_of_its_watchdog() {
+    let ran = boots("imx8mp-evk", "i.MX8MPlus", "--require cpu.interrupt");
+    assert_has(&ran.log, "# note watchdog@30280000 cannot be serviced");
+}
+
+#[test]
+fn xlnx_zcu102_runs_on_the_stock_qemu() {
+    boots("xlnx-zcu102", "ZCU102", "--require cpu.interrupt");
+}
+
+#[test]
+fn u_boot_starts_the_image_with_booti() {
+    let ran = boots("u-boot", "virt", "--smp 4 --require *");
+    assert_has(&ran.log, "U-Boot 20");
+    assert_has(&ran.log, "Starting kernel");
+}
+
+fn debian_trees() -> Vec<PathBuf> {
+    let line = succeed(firstlight().args(["run", "--dry-run", "--machine", "raspi4b"]));
+    let one = shlex::split(&line).unwrap().into_iter().find(|word| word.ends_with(".dtb")).unwrap();
+    let entries = |folder: &Path| {
+        Vec::from_iter(fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()))
+    };
+    entries(Path::new(&one).ancestors().nth(2).unwrap())
+        .iter()
+        .flat_map(|vendor| entries(vendor))
+        .collect()
+}
+
+fn probe(trees: &[PathBuf]) -> Ran {
+    firstlight().arg("probe").args(trees).output().unwrap().into()
+}
+
+#[test]
+fn probe_reads_every_debian_board_and_finds_most_consoles() {
+    let trees = debian_trees();
+    let all = probe(&trees).exits(1);
+    assert_eq!((all.stderr.as_str(), all.stdout.matches("\n  memory ").count()), ("", trees.len()));
+    let usable: usize =
+        all.stdout.lines().last().unwrap().split(' ').next().unwrap().parse().unwrap();
+    assert!(trees.len() > 500 && usable * 100 >= trees.len() * 85, "{usable} of {}", trees.len());
+
+    for (board, status, says) in [
+        (
+            "rk3399-rock-pi-4b",
+            0,
+            "uart8250 at 0xff1a0000, reg-shift 2, reg-io-width 4\n  interrupts GICv3 at 0xfee00000",
+        ),
+        ("bcm2711-rpi-4-b", 0, "bcm2835aux at 0xfe215040\n  interrupts GICv2 at 0xff841000"),
+        ("bcm2837-rpi-3-b", 0, "cores      4 by spin table"),
+        ("meson-gxbb-odroidc2", 0, "meson at 0xc81004c0"),
+        ("k3-am654-base-board", 0, "omap8250 at 0x2800000"),
+        ("apq8016-sbc", 0, "msm_serial_dm at 0x78b0000"),
+        ("imx8qxp-mek", 0, "lpuart32 at 0x5a060000"),
+        ("armada-3720-espressobin", 1, "is a marvell,armada-3700-uart, which has no driver"),
+    ] {
+        let tree = trees.iter().find(|tree| tree.ends_with(format!("{board}.dtb"))).unwrap();
+        assert_has(&probe(std::slice::from_ref(tree)).exits(status).stdout, says);
+    }
+    let mixed =
+        probe(&["../platform/tests/board.dts".into(), "/dev/zero".into(), trees[0].clone()])
+            .exits(2);
+    assert_has(&mixed.stderr, "compile it with dtc");
+    assert_has(&mixed.stderr, "cannot use /dev/zero");
+    assert_has(&mixed.stdout, "console");
+}
+
+#[test]
+fn the_console_option_overrides_the_device_tree() {
+    let elsewhere = "chosen { stdout-path = \"/nowhere\"; };";
+    Rig::new("--only cpu.timer --console pl011,0x9000000").with_nodes(elsewhere).boot().exits(0);
+    let mut mistyped = Rig::new("--only cpu.timer");
+    *mistyped.value("-append") += " firstlight.console=pl012,0x9000000";
+    assert_has(&mistyped.boot().exits(3).stdout, "the console 'pl012,0x9000000' is not KIND");
+}
+
+const MAILBOX: &str = "soc {
+    #address-cells = <1>; #size-cells = <1>;
+    ranges = <0x7e000000 0 0xb000000 0x3000>;
+    dma-ranges = <0xc0000000 0 0x40000000 0x8000000>;
+    mailbox@7e000000 { compatible = \"brcm,bcm2835-mbox\"; reg = <0x7e000000 0x40>; };
+};";
+
+fn ask_mailbox(options: &str) -> Ran {
+    Rig::new("--only power.*,clock.rates").with_nodes(MAILBOX).with_fakes(options).boot()
+}
+
+#[test]
+fn a_healthy_mailbox_is_read_with_cache_maintenance_in_order() {
+    let ran = ask_mailbox("856250:0:1500345728:51540:0").exits(0);
+    assert_eq!(
+        ran.test("power.voltages")["metrics"],
+        serde_json::json!({"core": 856, "sdram_c": 1100, "sdram_p": 1100})
+    );
+    assert_eq!(ran.metric("power.temperature", "temperature"), Some(51));
+    assert_eq!(ran.metric("clock.rates", "arm"), Some(1_500_345_728));
+    assert_eq!(ran.with("skip"), ["power.rails", "clock.plls"]);
+    let exchanges = Vec::from_iter(ran.stderr.lines().filter(|line| line.contains("send")));
+    assert_eq!(exchanges, ["clean send receive invalidate"; 13]);
+}
+
+#[test]
+fn each_trouble_that_the_mailbox_reports_fails_its_test() {
+    for (options, test, says) in [
+        ("500000:0:1500000000:50000:0", "power.voltages", "rail core is low: 500 mV"),
+        (
+            "900000:50001:1500000000:50000:0",
+            "power.supply",
+            "under-voltage now\nthe board reports throttling since",
+        ),
+        ("900000:0:600000000:50000:0", "clock.rates", "clock arm runs at 600000000 Hz"),
+        ("900000:0:1500000000:86000:0", "power.temperature", "at 86 C"),
+    ] {
+        let ran = ask_mailbox(options).exits(1);
+        assert_eq!(ran.with("fail"), [test]);
+        assert_has(ran.message(test), says);
+    }
+}
+
+#[test]
+fn a_running_watchdog_is_serviced_and_a_stopped_one_is_left_alone() {
+    let both =
+        "watchdog@b001000 { compatible = \"brcm,bcm2835-pm-wdt\"; reg = <0 0xb001000 0 0x100>; };
+        watchdog@b002000 { compatible = \"snps,dw-wdt\"; reg = <0 0xb002000 0 0x100>; };";
+    let soak = |nodes, watchdog| {
+        Rig::new("--only ddr.cells --repeat 3")
+            .with_nodes(nodes)
+            .with_fakes(&format!("0:0:0:0:{watchdog}"))
+            .boot()
+    };
+    assert_has(&soak("", 1).exits(3).stderr, "watchdog bit");
+    assert_has(&soak(both, 1).exits(0).log, "# note watchdog@b001000 is running");
+    assert_has(&soak(both, 2).exits(0).log, "# note watchdog@b002000 is running");
+}

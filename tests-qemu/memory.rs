@@ -1,0 +1,144 @@
+//! What the memory tests touch and leave alone, and how they soak flaky memory.
+
+use std::fs;
+
+use crate::harness::{IMAGE, misbehave};
+use crate::rig::Rig;
+use crate::support::{assert_has, run};
+
+const RAM: usize = 0x4000_0000;
+const PAGE: usize = 4096;
+const FILL: u8 = 0x6b;
+
+const RESERVED: &str = "reserved-memory {
+    #address-cells = <2>; #size-cells = <2>; ranges;
+    tee@41000000 { reg = <0 0x41000000 0 0x100000>; no-map; };
+    log@41200800 { reg = <0 0x41200800 0 0x100>; };
+};";
+
+#[test]
+fn a_full_run_on_all_cores_writes_every_free_page_and_nothing_else() {
+    let bank = "sram@200000000 { device_type = \"memory\"; reg = <2 0 0 0x100000>; };";
+    let rig = Rig::new(
+        "--smp 3 --only ddr.cells --full --exclude 0x41800000+0x3000 --exclude 0x42000000-0x47f00000",
+    );
+    let rig = rig.with_nodes(&format!("{RESERVED} {bank}")).with_fakes("0:0:0:0:0");
+    let [ram, initrd] = ["ram", "initrd"].map(|name| rig.path(name));
+    fs::write(&ram, vec![FILL; 128 << 20]).unwrap();
+    fs::write(&initrd, [0x17; 5000]).unwrap();
+    let backend =
+        format!("memory-backend-file,id=ram,size=128M,share=on,mem-path={}", ram.display());
+    let rig = rig
+        .with("-object", backend)
+        .with("-machine", "memory-backend=ram")
+        .with("-initrd", initrd.display());
+    let ran = rig.boot().exits(0);
+
+    let after = fs::read(ram).unwrap();
+    let hex = |text: &str| usize::from_str_radix(&text[2..], 16).unwrap() - RAM;
+    let left_out = ran.message("ddr.cells").lines().map(|line| {
+        let (range, owner) = line.strip_prefix("not tested: ").unwrap().split_once(", ").unwrap();
+        let (start, end) = range.split_once('-').unwrap();
+        (hex(start)..hex(end), owner)
+    });
+    let left_out = Vec::from_iter(left_out);
+    let owners = Vec::from_iter(left_out.iter().map(|(_, owner)| *owner));
+    let excluded = "the exclude option";
+    assert_eq!(
+        owners,
+        [
+            "the image",
+            "tee@41000000",
+            "log@41200800",
+            excluded,
+            excluded,
+            "the initrd",
+            "the device tree"
+        ]
+    );
+    let range_of = |owner| left_out.iter().find(|claim| claim.1 == owner).unwrap().0.clone();
+    assert_eq!(after[range_of("the initrd")], [0x17; 5000]);
+    assert_eq!(after[range_of("the device tree")][..4], [0xd0, 0x0d, 0xfe, 0xed]);
+
+    let mut free = 1 << 20;
+    for (start, page) in (0..).step_by(PAGE).zip(after.chunks(PAGE)) {
+        let owners = Vec::from_iter(
+            left_out.iter().filter(|(range, _)| range.start < start + PAGE && start < range.end),
+        );
+        if owners.is_empty() {
+            assert!(page.chunks(8).all(|word| word != [FILL; 8]), "{start:#x} was not tested");
+            free += PAGE as u64;
+        } else if owners.iter().all(|(_, owner)| owner.contains('@') || *owner == excluded) {
+            assert!(page == [FILL; PAGE], "{start:#x} was written");
+        }
+    }
+    assert_eq!(["free", "tested"].map(|name| ran.metric("ddr.cells", name)), [Some(free); 2]);
+    assert!(
+        (0..3).all(|core| ran.metric("ddr.cells", &format!("core{core}_tested")) > Some(0)),
+        "{}",
+        ran.log
+    );
+    assert_has(&ran.log, "# progress ddr.cells pass 1: ");
+}
+
+#[test]
+fn dram_is_uncached_under_test_and_no_map_ranges_stay_unmapped() {
+    let ran = Rig::new(&format!("--image '{}' --only ext.map.*", *IMAGE))
+        .with_nodes(RESERVED)
+        .boot()
+        .exits(1);
+    assert_eq!(ran.with("pass"), ["ext.map.uncached"]);
+    assert_has(ran.message("ext.map.reserved"), "translation fault");
+    assert_has(ran.message("ext.map.reserved"), "FAR 0x41000000,");
+}
+
+#[test]
+fn a_flaky_bit_passes_one_sweep_and_is_counted_over_many() {
+    let flaky = "--only ddr.cells --fault ddr.cell_flaky:offset=0x1234,bit=5,every=12";
+    run(flaky).exits(0);
+    let ran =
+        run(&format!("{flaky} --fault ddr.cell_stuck:offset=0x2000,bit=1 --repeat 6")).exits(1);
+    // March C- reads each word five times a pass, and a wrong read is followed by one more.
+    let counts =
+        ["passes", "bit37_wrong", "wrong_reads"].map(|name| ran.metric("ddr.cells", name).unwrap());
+    assert_eq!(counts, [6, 2, 2 + ran.metric("ddr.cells", "bit1_wrong").unwrap()]);
+    let celsius = ran.metric("ddr.cells", "hottest").unwrap();
+    for says in [
+        &format!(
+            "at 0x100001230; a second read was right, so the read went wrong (pass 3, at {celsius} C)"
+        ),
+        "at 0x100002000; a second read gave the same",
+        ", 2 on DQ37",
+    ] {
+        assert_has(ran.message("ddr.cells"), says);
+    }
+}
+
+#[test]
+fn a_duration_is_filled_with_whole_passes() {
+    let ran = run("--only ddr.cells --duration 1s --timeout 200").exits(0);
+    let passes = ran.metric("ddr.cells", "passes").unwrap();
+    assert!(passes > 3);
+    assert_eq!(ran.metric("ddr.cells", "tested"), Some(passes * (8 << 20)));
+}
+
+#[test]
+fn a_pass_notices_that_the_image_has_changed() {
+    let ran = misbehave("--only ddr.a_stray_dma,ddr.cells").exits(1);
+    assert_eq!(ran.with("fail"), ["ddr.cells"]);
+    assert_has(ran.message("ddr.cells"), "the image at 0x40200000-");
+}
+
+#[test]
+fn excluding_a_bad_cell_or_everything_is_no_failure() {
+    let ran = run("--only ddr.cells --fault ddr.cell_stuck --exclude 0x100001000+0x1000").exits(0);
+    assert_has(ran.message("ddr.cells"), "not tested: 0x100001000-0x100002000, the exclude option");
+    let ran = run("--only ddr.cells --exclude 0-0x200000000").exits(0);
+    assert_eq!(ran.message("ddr.cells"), "no DRAM is free to overwrite");
+}
+
+#[test]
+fn stretch_gives_a_slow_board_its_time() {
+    run("--only power.rails --fault power.rail_slow:ms=20 --stretch 3").exits(1);
+    run("--only power.rails --fault power.rail_slow:ms=20 --stretch 5").exits(0);
+}

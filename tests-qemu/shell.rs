@@ -1,0 +1,55 @@
+//! The bench shell, with its keys from a file.
+
+use std::io::{Seek, Write};
+
+use crate::support::{Ran, assert_has, bounded};
+
+fn shell(arguments: &[&str], keys: &str) -> Ran {
+    let mut input = tempfile::tempfile().unwrap();
+    input.write_all(keys.as_bytes()).unwrap();
+    input.rewind().unwrap();
+    let mut command = bounded(&[env!("CARGO_BIN_EXE_firstlight"), "run", "--shell"]);
+    command.args(arguments).stdin(input).output().unwrap().into()
+}
+
+#[test]
+fn it_runs_tests_and_reads_and_writes_registers_and_survives_bus_errors() {
+    let session = [
+        ("list ddr.*_bus", "ddr.addr_bus           Flips each"),
+        ("read 0xb100014", "error: data abort on a read: bus error"),
+        ("dump npu", "FAR 0xb100000"),
+        ("run npu.identity", "ok 4 npu.identity\r\n# end PASS"),
+        ("write 0xb100014 0xcafe", ""),
+        ("read 0xb100010 2", "0x000b100010: 00200000 0000cafe\r\n"),
+        ("dump npu", "GEOMETRY                 0x00100210 TILE=16 TILES_PER_CYCLE=2 SRAM_BANKS=16"),
+        ("write64 0x47000000 0x1122334455667788", ""),
+        ("read8 0x47000006 2", ": 22 11\r\n"),
+        ("write 0x40200000 0", "permission fault"),
+        ("loop npu.registers 3", "npu.registers: pass=3 fail=0 skip=0"),
+        ("loop npu.*", "error: loop takes the name of one test"),
+        ("reboot", "error: 'reboot' is not a command"),
+        ("run nothing", "'nothing' matches no test"),
+        ("run power.voltages", "rail vdd_npu is low"),
+    ];
+    let keys = String::from_iter(session.iter().map(|(command, _)| format!("{command}\r")));
+    let ran = shell(&["--fault", "power.rail_low"], &format!("{keys}exit\r")).exits(1);
+    let replies = Vec::from_iter(ran.stdout.split("firstlight> ").skip(1));
+    assert_eq!(replies.len(), session.len() + 1);
+    for (reply, (command, expected)) in replies.iter().zip(session) {
+        assert_has(reply.strip_prefix(command).unwrap(), expected);
+        assert_eq!(
+            reply.contains("error:"),
+            reply.contains("abort") || expected.starts_with("error"),
+            "{reply}"
+        );
+    }
+}
+
+#[test]
+fn a_key_ends_a_loop_on_each_boards_uart() {
+    for machine in ["raspi4b", "imx8mp-evk", "xlnx-zcu102"] {
+        // A UART may drop what comes before it is enabled.
+        let keys = format!("{}loop cpu.timer\rxrun cpu.timer\rexit\r", "\r".repeat(100));
+        assert_has(&shell(&["--machine", machine], &keys).exits(0).stdout, "cpu.timer: pass=");
+    }
+}
