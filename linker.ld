@@ -71,5 +71,8 @@ SECTIONS
         __image_end = .;
     }
 
+    /* The tests' names, for the host. */
+    .firstlight.tests 0 (INFO) : { KEEP(*(.firstlight.tests)) }
+
     /DISCARD/ : { *(.eh_frame .eh_frame_hdr .interp .comment) }
 }

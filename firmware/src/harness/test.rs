@@ -62,6 +62,19 @@ impl Test {
     pub const fn limit(self, limit: Duration) -> Self {
         Self { limit, ..self }
     }
+
+    /// Its name, padded with NULs, for the ELF file's list of tests.
+    #[doc(hidden)]
+    pub const fn padded_name<const N: usize>(&self) -> [u8; N] {
+        let mut padded = [0; N];
+        padded.split_at_mut(self.name.len()).0.copy_from_slice(self.name.as_bytes());
+        padded
+    }
+
+    #[doc(hidden)]
+    pub const fn name_len(&self) -> usize {
+        self.name.len()
+    }
 }
 
 #[doc(hidden)]
@@ -76,6 +89,11 @@ macro_rules! register_test {
             #[$crate::private::linkme::distributed_slice($crate::private::FIRSTLIGHT_TESTS)]
             #[linkme(crate = $crate::private::linkme)]
             static TEST: $crate::Test = $test;
+
+            // The host checks globs against this section, which is not loaded.
+            #[used]
+            #[unsafe(link_section = ".firstlight.tests")]
+            static TEST_NAME: [u8; TEST.name_len() + 1] = TEST.padded_name();
         };
     };
 }
