@@ -59,10 +59,20 @@ pub fn run(arguments: &str) -> Ran {
     judged(firstlight().arg("run").args(shlex::split(arguments).unwrap()))
 }
 
+/// Any other command. The arguments are split as a shell splits them.
+pub fn call(arguments: &str) -> Ran {
+    firstlight().args(shlex::split(arguments).unwrap()).output().unwrap().into()
+}
+
 pub fn judged(command: &mut Command) -> Ran {
+    judged_by(command, |command| command.output().unwrap())
+}
+
+/// Has `run` run a command, with flags added for its log and its JSON.
+pub fn judged_by(command: &mut Command, run: impl FnOnce(&mut Command) -> Output) -> Ran {
     let folder = tempfile::tempdir().unwrap();
     let (log, json) = (folder.path().join("log"), folder.path().join("json"));
-    let output = command.arg("--log").arg(&log).arg("--json").arg(&json).output().unwrap();
+    let output = run(command.arg("--log").arg(&log).arg("--json").arg(&json));
     let read =
         |path| String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
     Ran {

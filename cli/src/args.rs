@@ -1,11 +1,13 @@
 //! The command line.
 
+mod board;
 mod choosing;
 mod run;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use board::{Contents, Flash, Monitor};
 pub use choosing::Choosing;
 use clap::{Args, Parser};
 use firstlight_protocol::glob;
@@ -33,9 +35,24 @@ pub enum Subcommand {
         /// The log, or - for standard input
         #[arg(id = "saved", value_name = "LOG")]
         log: PathBuf,
+        /// The ELF file of the image that wrote the log, to look a fault's PC up in
+        #[arg(long, value_name = "FILE")]
+        image: Option<PathBuf>,
         #[command(flatten)]
         judging: Judging,
     },
+    /// Give the verdict of a board, live from its serial port
+    Monitor(Box<Monitor>),
+    /// Write the image to a file, with the chosen options built in
+    Image {
+        /// Where to write it
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+        #[command(flatten)]
+        contents: Box<Contents>,
+    },
+    /// Put the image on a board: on its boot partition, or through U-Boot's serial console
+    Flash(Box<Flash>),
 }
 
 #[derive(Args)]
@@ -44,12 +61,15 @@ pub struct Judging {
     /// Count a skip of these tests as a failure
     #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = test_glob)]
     pub require: Vec<String>,
-    /// Save the log: from run as it arrived, from check as clean TAP
+    /// Save the log: as it arrived, or from check as clean TAP
     #[arg(long, value_name = "FILE")]
     pub log: Option<PathBuf>,
     /// Write the report as JSON
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
+    /// Write the report as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
 }
 
 fn test_glob(text: &str) -> Result<String, &'static str> {

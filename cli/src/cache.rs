@@ -7,22 +7,25 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
-/// The path for something called `name`, made from these `parts`.
-pub fn path_for<'a>(name: &str, parts: impl IntoIterator<Item = &'a [u8]>) -> Result<PathBuf> {
+pub fn folder() -> Result<PathBuf> {
+    let all = dirs::cache_dir().context("there is no cache folder: set XDG_CACHE_HOME or HOME")?;
+    Ok(all.join("firstlight"))
+}
+
+/// The file name for something called `name`, made from these `parts`.
+pub fn name_for<'a>(name: &str, parts: impl IntoIterator<Item = &'a [u8]>) -> String {
     let mut hash = Sha256::new();
     for part in parts {
         hash.update(part.len().to_le_bytes());
         hash.update(part);
     }
     let digits: String = hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-    let folder =
-        dirs::cache_dir().context("there is no cache folder: set XDG_CACHE_HOME or HOME")?;
-    Ok(folder.join("firstlight").join(format!("{name}-{digits}")))
+    format!("{name}-{digits}")
 }
 
 /// A file with these bytes, for QEMU to open. It appears whole or not at all.
 pub fn file(name: &str, bytes: &[u8]) -> Result<PathBuf> {
-    let path = path_for(name, [bytes])?;
+    let path = folder()?.join(name_for(name, [bytes]));
     if !fs::read(&path).is_ok_and(|kept| kept == bytes) {
         let folder = path.parent().unwrap_or(&path);
         let write = || -> std::io::Result<()> {

@@ -8,11 +8,13 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use crate::args::Judging;
+use crate::image::Image;
 use crate::judge::Judge;
 use crate::log::{Reader, Seen};
 use crate::terminal::print_line;
 
-pub fn check(path: &Path, judging: &Judging) -> Result<u8> {
+pub fn check(path: &Path, image_path: Option<&Path>, judging: &Judging) -> Result<u8> {
+    let image = Image::load(image_path)?;
     let unreadable = || format!("cannot read {}", path.display());
     let (input, same_file) = match path == "-" {
         true => {
@@ -21,7 +23,8 @@ pub fn check(path: &Path, judging: &Judging) -> Result<u8> {
         false => (File::open(path), path),
     };
     let mut input = input.with_context(unreadable)?.chain(&b"\n"[..]);
-    let (mut judge, mut reader) = (Judge::new(judging, Some(same_file))?, Reader::default());
+    let mut judge = Judge::new(judging, &image, image_path.into_iter().chain([same_file]))?;
+    let mut reader = Reader::default();
     let mut buffer = vec![0; 64 << 10];
     while let length @ 1.. = input.read(&mut buffer).with_context(unreadable)? {
         reader.feed(&buffer[..length], |seen| match (seen, &mut judge.log) {

@@ -1,19 +1,26 @@
 //! The firmware as a flat arm64 Image: the built-in one, or a user's, flat or ELF.
 
+mod options;
+
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Architecture, LittleEndian, Object, elf};
 
-const BUILT_IN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/image.elf"));
+pub use options::{prepare, write};
+
+/// The ELF file of the built-in image.
+pub const BUILT_IN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/image.elf"));
 
 /// The most that a file may have, and the most that an image may take in memory.
 const MAX_BYTES: u64 = 120 << 20;
-const SIZE_FIELD: std::ops::Range<usize> = 0x10..0x18;
-const MAGIC_FIELD: std::ops::Range<usize> = 0x38..0x3c;
+const OFFSET_FIELD: Range<usize> = 0x08..0x10;
+const SIZE_FIELD: Range<usize> = 0x10..0x18;
+const MAGIC_FIELD: Range<usize> = 0x38..0x3c;
 
 pub struct Image {
     /// What a loader puts in memory.
@@ -33,6 +40,12 @@ impl Image {
             Self::from_bytes(bytes)
         };
         read().with_context(|| format!("cannot use the image {}", path.display()))
+    }
+
+    /// How much memory it takes from a 2 MiB boundary: the header's offset, then its size.
+    pub fn footprint(&self) -> Result<u64> {
+        let field = |at: Range<usize>| <[u8; 8]>::try_from(&self.flat[at]).map(u64::from_le_bytes);
+        Ok(field(OFFSET_FIELD)?.saturating_add(field(SIZE_FIELD)?.max(self.flat.len() as u64)))
     }
 
     fn from_bytes(bytes: Vec<u8>) -> Result<Self> {

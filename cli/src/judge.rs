@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::args::Judging;
+use crate::image::Image;
 use crate::log::Boot;
 use crate::report::Report;
+use crate::symbols;
 
 /// A file that the user asked for.
 pub struct Output {
@@ -24,15 +26,21 @@ impl Output {
 
 pub struct Judge<'a> {
     required: &'a [String],
+    image: &'a Image,
     pub log: Option<Output>,
     json: Option<Output>,
+    junit: Option<Output>,
 }
 
 impl<'a> Judge<'a> {
     /// Creates the output files now, so that a bad path is found before a long run, and no earlier
-    /// run's report is left to be mistaken for this one's. None may be the `input`, or another.
-    pub fn new(judging: &'a Judging, input: Option<&Path>) -> Result<Self> {
-        let mut in_use = Vec::from_iter(input);
+    /// run's report is left to be mistaken for this one's. None may be an input, or another.
+    pub fn new(
+        judging: &'a Judging,
+        image: &'a Image,
+        inputs: impl IntoIterator<Item = &'a Path>,
+    ) -> Result<Self> {
+        let mut in_use = Vec::from_iter(inputs);
         let mut create = |path: &'a Option<PathBuf>| -> Result<Option<Output>> {
             let Some(path) = path else { return Ok(None) };
             let clash = path.is_file()
@@ -45,21 +53,27 @@ impl<'a> Judge<'a> {
         };
         Ok(Self {
             required: &judging.require,
+            image,
             log: create(&judging.log)?,
             json: create(&judging.json)?,
+            junit: create(&judging.junit)?,
         })
     }
 
     /// Writes the reports, has `show` print the verdict, and returns the exit status.
     pub fn conclude(
         self,
-        boot: Boot,
+        mut boot: Boot,
         boots: usize,
         show: impl FnOnce(&Report) -> Result<()>,
     ) -> Result<u8> {
+        symbols::locate_faults(&mut boot, self.image);
         let report = Report::new(boot, boots, self.required);
         if let Some(mut json) = self.json {
             json.write((serde_json::to_string_pretty(&report)? + "\n").as_bytes())?;
+        }
+        if let Some(mut junit) = self.junit {
+            junit.write(&report.to_junit()?)?;
         }
         if let Some(unmatched) = &report.unmatched {
             bail!("{unmatched}");

@@ -1,14 +1,19 @@
-//! The `firstlight` command: boots the firmware under QEMU, and judges its log.
+//! The `firstlight` command: boots the firmware under QEMU or on a board, and judges its log.
 
 mod args;
 mod cache;
 mod check;
+mod flash;
 mod image;
 mod judge;
+mod live;
 mod log;
+mod monitor;
+mod port;
 mod qemu;
 mod report;
 mod run;
+mod symbols;
 mod terminal;
 
 use std::process::ExitCode;
@@ -25,7 +30,10 @@ fn main() -> ExitCode {
             qemu::setup().and_then(|path| terminal::print_line(path.display())).map(|()| 0)
         }
         Subcommand::Run(arguments) => run::run(&arguments),
-        Subcommand::Check { log, judging } => check::check(&log, &judging),
+        Subcommand::Check { log, image, judging } => check::check(&log, image.as_deref(), &judging),
+        Subcommand::Monitor(arguments) => monitor::monitor(&arguments),
+        Subcommand::Image { output, contents } => image::write(&output, &contents).map(|()| 0),
+        Subcommand::Flash(arguments) => flash::flash(&arguments),
     };
     ExitCode::from(status.unwrap_or_else(|error| {
         eprintln!("firstlight: {error:#}");

@@ -3,9 +3,9 @@
 mod command;
 mod process;
 
-use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 pub use command::{LOAD_ADDRESS, command_line};
@@ -16,10 +16,15 @@ use crate::cache;
 /// The files that QEMU is built from, by their paths in the repository.
 const RECIPE: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/recipe.rs"));
 
-/// Where our QEMU is, or will be once it is built.
+/// Where our QEMU is, or will be once it is built. A release has it beside the command, in a folder
+/// with the name that it would have in the cache.
 pub fn ours() -> Result<PathBuf> {
     let parts = RECIPE.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]);
-    Ok(cache::path_for("qemu", parts)?.join("qemu-system-aarch64"))
+    let binary = Path::new(&cache::name_for("qemu", parts)).join("qemu-system-aarch64");
+    match env::current_exe().map(|command| command.with_file_name(&binary)) {
+        Ok(released) if released.exists() => Ok(released),
+        _ => Ok(cache::folder()?.join(binary)),
+    }
 }
 
 /// Our QEMU, built first if it is not in the cache.

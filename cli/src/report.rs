@@ -1,4 +1,6 @@
-//! The verdict on a boot, as JSON and in words.
+//! The verdict on a boot, as JSON, as JUnit XML and in words.
+
+mod junit;
 
 use std::fmt;
 
@@ -18,6 +20,9 @@ pub struct Report {
     pub verdict: Verdict,
     /// Why there is no verdict.
     reason: Option<String>,
+    /// Where in the source the addresses in `reason` are.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    locations: Vec<String>,
     firmware: Option<Firmware>,
     /// Which boot this is about, and how many the log has.
     boot: usize,
@@ -39,7 +44,8 @@ fn lower_case<S: serde::Serializer>(verdict: &Verdict, serializer: S) -> Result<
 impl Report {
     pub fn new(boot: Boot, boots: usize, required: &[String]) -> Self {
         let (mut verdict, whole) = (boot.verdict(), boot.problem.is_none());
-        let Boot { number, firmware, mut tests, running, problem: mut reason, .. } = boot;
+        let Boot { number, firmware, mut tests, running, problem: mut reason, locations, .. } =
+            boot;
         let skipped_stages = tests
             .chunk_by(|a, b| stage_of(&a.name) == stage_of(&b.name))
             .filter(|stage| stage.iter().all(|test| test.status == Outcome::Skip))
@@ -69,6 +75,7 @@ impl Report {
             format: FORMAT,
             verdict,
             reason,
+            locations,
             firmware,
             boot: number,
             boots,
@@ -98,10 +105,12 @@ impl fmt::Display for Report {
                 test.name,
                 test.error.as_deref().unwrap_or("it logged no error")
             )?;
+            test.locations.iter().try_for_each(|location| writeln!(f, "  {location}"))?;
         }
         if !self.skipped_stages.is_empty() {
             writeln!(f, "stages skipped whole: {}", self.skipped_stages.join(", "))?;
         }
+        self.locations.iter().try_for_each(|location| writeln!(f, "{location}"))?;
         let [pass, fail, skip] =
             [Outcome::Pass, Outcome::Fail, Outcome::Skip].map(|status| with(status).count());
         let counts = format!("{pass} passed, {fail} failed, {skip} skipped");

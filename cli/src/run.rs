@@ -1,21 +1,19 @@
 //! `firstlight run`: boots the image under QEMU, shows the log as it comes, and gives the verdict.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use firstlight_protocol::log::Line;
 use firstlight_protocol::options::Setting;
 
 use crate::args::Run;
+use crate::cache;
 use crate::image::Image;
 use crate::judge::Judge;
+use crate::live::{self, End, Limits, SILENCE};
 use crate::log::{Reader, Seen};
-use crate::qemu::{self, Event, Process};
-use crate::terminal::{print_line, show};
-use crate::{cache, report::Report};
-
-/// How long a run without `--timeout` may be silent.
-const SILENCE: Duration = Duration::from_secs(30);
+use crate::qemu::{self, Process};
+use crate::terminal::{as_comments, print_line, show};
 
 pub fn run(arguments: &Run) -> Result<u8> {
     let Run { machine, choosing, judging, .. } = arguments;
@@ -29,7 +27,7 @@ pub fn run(arguments: &Run) -> Result<u8> {
         return Ok(0);
     }
 
-    let mut judge = Judge::new(judging, machine.image.as_deref())?;
+    let mut judge = Judge::new(judging, &image, machine.image.as_deref())?;
     if machine.qemu.is_none() {
         qemu::setup()?;
     }
@@ -45,10 +43,6 @@ pub fn run(arguments: &Run) -> Result<u8> {
     } else if arguments.list && boot.problem.is_none() {
         return Ok(0);
     }
-    // As comments, so that the whole output is still TAP.
-    let as_comments = |report: &Report| {
-        report.to_string().lines().try_for_each(|line| print_line(format_args!("# {line}")))
-    };
     judge.conclude(boot, boots, as_comments)
 }
 
@@ -59,44 +53,23 @@ fn follow(
     reader: &mut Reader,
     judge: &mut Judge<'_>,
 ) -> Result<String> {
-    let started = Instant::now();
     let silence = if arguments.machine.gdb.is_some() { Duration::MAX } else { SILENCE };
     let watch = if arguments.list { list } else { show };
-    // The end line is complete at its CR, and the log should have the LF too.
-    let mut at_line_end = false;
-    while !(reader.is_over() && at_line_end) {
-        let patience =
-            arguments.timeout.map_or(silence, |limit| limit.saturating_sub(started.elapsed()));
-        match qemu.next(patience) {
-            Event::Serial(bytes) => {
-                judge.log.iter_mut().try_for_each(|log| log.write(&bytes))?;
-                reader.feed(&bytes, watch)?;
-                at_line_end = bytes.ends_with(b"\n");
+    let limits = Limits::new(arguments.timeout, silence, silence);
+    match live::follow(|patience| qemu.next(patience), &limits, reader, judge, watch)? {
+        End::Over => Ok(String::new()),
+        End::Early(cause) => Ok(cause),
+        End::Closed => match qemu.last_words()? {
+            (status, _) if status.success() => Ok("the machine was reset or switched off".into()),
+            (status, said) if reader.boots() == 0 && status.code().is_some() => {
+                bail!("QEMU did not start: {said}")
             }
-            Event::Interrupted => return Ok("interrupted".into()),
-            Event::Timeout => {
-                return Ok(match arguments.timeout {
-                    Some(limit) => format!("the timeout of {limit:?} ran out"),
-                    None => format!("hang: nothing came for {SILENCE:?}"),
-                });
+            (status, said) => {
+                eprintln!("{said}");
+                Ok(format!("QEMU ended with {status}"))
             }
-            Event::Closed => {
-                return match qemu.last_words()? {
-                    (status, _) if status.success() => {
-                        Ok("the machine was reset or switched off".into())
-                    }
-                    (status, said) if reader.boots() == 0 && status.code().is_some() => {
-                        bail!("QEMU did not start: {said}")
-                    }
-                    (status, said) => {
-                        eprintln!("{said}");
-                        Ok(format!("QEMU ended with {status}"))
-                    }
-                };
-            }
-        }
+        },
     }
-    Ok(String::new())
 }
 
 fn list(seen: Seen<'_>) -> Result<()> {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use firstlight_protocol::log::{Line, Status};
 
 use crate::log::Seen;
+use crate::report::Report;
 
 /// Prints a line. A reader that has left, such as `head`, does not change the verdict.
 pub fn print_line(text: impl Display) -> Result<()> {
@@ -33,4 +34,9 @@ pub fn show(seen: Seen<'_>) -> Result<()> {
         Seen::Ours(text, _) | Seen::Other(text) => (text, Style::new()),
     };
     print_line(format_args!("{style}{text}{style:#}"))
+}
+
+/// Prints the verdict after a live log: as comments, so that the whole output is still TAP.
+pub fn as_comments(report: &Report) -> Result<()> {
+    report.to_string().lines().try_for_each(|line| print_line(format_args!("# {line}")))
 }

@@ -33,6 +33,9 @@ pub struct Test {
     /// Its first error line.
     #[serde(skip)]
     pub error: Option<String>,
+    /// Where in the source the addresses in its message are.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub locations: Vec<String>,
 }
 
 impl Test {
@@ -74,6 +77,8 @@ pub struct Boot {
     pub running: Option<Test>,
     /// Why it has no verdict of its own.
     pub problem: Option<String>,
+    /// Where in the source the addresses in `problem` are.
+    pub locations: Vec<String>,
     /// What the firmware had against its options.
     pub refusal: Option<String>,
     plan: Option<usize>,
@@ -89,10 +94,12 @@ impl Boot {
 
     /// Stands for a log without any boot.
     pub(super) fn missing(cause: &str) -> Self {
-        Self {
-            problem: Some(format!("{cause} before any output from the firmware")),
-            ..Self::default()
-        }
+        Self::never_began(format!("{cause} before any output from the firmware"))
+    }
+
+    /// Stands for an image that could not be started.
+    pub fn never_began(problem: String) -> Self {
+        Self { problem: Some(problem), ..Self::default() }
     }
 
     pub fn is_over(&self) -> bool {

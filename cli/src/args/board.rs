@@ -1,0 +1,74 @@
+//! The flags of `image`, `flash` and `monitor`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, value_parser};
+
+use super::{Choosing, Judging, seconds};
+
+/// What goes into an image.
+#[derive(Args)]
+pub struct Contents {
+    /// Use this image, flat or ELF, in place of the built-in one
+    #[arg(long, value_name = "FILE")]
+    pub image: Option<PathBuf>,
+    #[command(flatten)]
+    pub choosing: Choosing,
+}
+
+#[derive(Args)]
+pub struct Serial {
+    /// The board's baud rate. Rockchip boards use 1500000
+    #[arg(long, value_name = "RATE", default_value_t = 115_200, value_parser = value_parser!(u32).range(50..))]
+    pub baud: u32,
+    /// Give up after this many seconds [default: after 60 without a boot, or 30 of silence in one]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct Monitor {
+    /// The serial port, such as /dev/ttyUSB0
+    pub port: String,
+    #[command(flatten)]
+    pub serial: Serial,
+    /// The ELF file of the image on the board, to look a fault's PC up in
+    #[arg(long, value_name = "FILE")]
+    pub image: Option<PathBuf>,
+    #[command(flatten)]
+    pub judging: Judging,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("way").required(true).args(["to", "port"])))]
+pub struct Flash {
+    /// Install on the boot partition that is mounted here: a Raspberry Pi's, or U-Boot's
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["Serial", "Judging", "load_addr", "dtb"])]
+    pub to: Option<PathBuf>,
+    /// With --to: restore the partition's files as they were before the first flash
+    #[arg(long, conflicts_with_all = ["port", "image", "Choosing"])]
+    pub undo: bool,
+    /// With --to: show the changes, and make none
+    #[arg(long, conflicts_with_all = ["port", "undo"])]
+    pub dry_run: bool,
+    /// Load into RAM through U-Boot's console on this serial port, boot, and give the verdict
+    #[arg(long = "serial", value_name = "PORT")]
+    pub port: Option<String>,
+    #[command(flatten)]
+    pub serial: Serial,
+    /// With --serial: where to load the image, in hexadecimal [default: U-Boot's kernel_addr_r]
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    pub load_addr: Option<u64>,
+    /// With --serial: send this device tree too [default: boot with U-Boot's own]
+    #[arg(long, value_name = "FILE")]
+    pub dtb: Option<PathBuf>,
+    #[command(flatten)]
+    pub contents: Contents,
+    #[command(flatten)]
+    pub judging: Judging,
+}
+
+fn address(text: &str) -> Result<u64, &'static str> {
+    crate::flash::hexadecimal(text).ok_or("expected a hexadecimal address, such as 0x2080000")
+}

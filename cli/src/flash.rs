@@ -1,0 +1,32 @@
+//! `firstlight flash`: puts the image on a board.
+
+mod partition;
+mod serial;
+
+use anyhow::{Result, bail};
+use crc::{CRC_32_ISO_HDLC, Crc};
+
+use crate::args::Flash;
+use crate::image;
+
+/// What the image is called on a card or a server.
+const IMAGE_NAME: &str = "firstlight.img";
+/// The CRC of U-Boot's scripts and of its `crc32` command.
+const CRC_32: Crc<u32> = Crc::<u32>::new(&CRC_32_ISO_HDLC);
+
+pub fn flash(arguments: &Flash) -> Result<u8> {
+    let image = || image::prepare(&arguments.contents);
+    match (&arguments.to, &arguments.port) {
+        (Some(folder), _) if arguments.undo => partition::undo(folder)?,
+        (Some(folder), _) => partition::install(folder, &image()?.flat, arguments.dry_run)?,
+        (None, Some(port)) => return serial::boot(port, &image()?, arguments),
+        (None, None) => bail!("give --to DIR or --serial PORT"),
+    }
+    Ok(0)
+}
+
+/// A number as U-Boot reads one: hexadecimal, with or without `0x`.
+pub fn hexadecimal(text: &str) -> Option<u64> {
+    let text = text.trim().to_ascii_lowercase();
+    u64::from_str_radix(text.strip_prefix("0x").unwrap_or(&text), 16).ok()
+}

@@ -1,0 +1,87 @@
+//! Files on a card that may be pulled out at any moment.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::{Advice, fadvise};
+
+/// Keeps a second flash out of `folder` while the result lives.
+pub fn lock(folder: &Path) -> Result<File> {
+    let name = folder.display();
+    let handle = File::open(folder).with_context(|| format!("cannot open {name}"))?;
+    ensure!(
+        folder.is_dir(),
+        "{name} is not a folder: mount the boot partition, and give its folder"
+    );
+    // Some file systems have no locks, which is no reason to refuse them.
+    if let Err(TryLockError::WouldBlock) = handle.try_lock() {
+        bail!("another flash is at work in {name}");
+    }
+    Ok(handle)
+}
+
+/// The file's bytes, or `None` if there is no such file.
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    let read = || match fs::symlink_metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        metadata => {
+            ensure!(metadata?.is_file(), "it is a link or a folder, which could not be restored");
+            Ok(Some(fs::read(path)?))
+        }
+    };
+    read().with_context(|| format!("cannot use {}", path.display()))
+}
+
+/// Where a file is written before it takes its place. The name is fixed, so that what an
+/// interrupted write leaves is found again.
+fn draft_of(path: &Path) -> PathBuf {
+    path.with_added_extension("firstlight-new")
+}
+
+/// Replaces a file in one step, with bytes that have been read back from the medium.
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    let draft = draft_of(path);
+    let write = || {
+        remove_file(&draft)?;
+        let mut file = File::create_new(&draft)?;
+        file.write_all(bytes)?;
+        if let Ok(old) = fs::metadata(path) {
+            // FAT has no permissions, and may refuse to set any.
+            let _ = file.set_permissions(old.permissions());
+        }
+        file.sync_all()?;
+        // Or the read would come from memory.
+        fadvise(&file, 0, None, Advice::DontNeed)?;
+        let mut written = Vec::new();
+        File::open(&draft)?.read_to_end(&mut written)?;
+        ensure!(
+            written == bytes,
+            "it does not read back as it was written; the card may be faulty"
+        );
+        fs::rename(&draft, path)?;
+        Ok(sync_folder_of(path)?)
+    };
+    let written = write().inspect_err(|_| drop(fs::remove_file(&draft)));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Removes a file if it is there, and any draft of it.
+pub fn remove(path: &Path) -> Result<()> {
+    let removed = remove_file(&draft_of(path)).and_then(|()| remove_file(path));
+    removed
+        .and_then(|()| sync_folder_of(path))
+        .with_context(|| format!("cannot remove {}", path.display()))
+}
+
+fn remove_file(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
+}
+
+pub fn sync_folder_of(path: &Path) -> io::Result<()> {
+    File::open(path.parent().unwrap_or(path))?.sync_all()
+}

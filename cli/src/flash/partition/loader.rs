@@ -1,0 +1,94 @@
+//! The loaders' files on a boot partition.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::{disk, extlinux, raspberry_pi, script};
+
+const CONFIG: &str = "config.txt";
+/// Where U-Boot looks, in the partition's root and in `boot/`.
+const U_BOOT: [&str; 3] = ["extlinux/extlinux.conf", "boot.scr.uimg", "boot.scr"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Loader {
+    RaspberryPi,
+    Extlinux,
+    Script,
+}
+
+impl Loader {
+    /// The loader that reads a file of this name.
+    pub fn of(path: &Path) -> Option<Self> {
+        match path.file_name()?.to_ascii_lowercase().to_str()? {
+            CONFIG => Some(Self::RaspberryPi),
+            "extlinux.conf" => Some(Self::Extlinux),
+            "boot.scr" | "boot.scr.uimg" => Some(Self::Script),
+            _ => None,
+        }
+    }
+
+    /// What its file has to be for it to boot the image beside that file.
+    pub fn configure(self, old: &[u8]) -> Result<Vec<u8>> {
+        match self {
+            Self::RaspberryPi => raspberry_pi::configure(old),
+            Self::Extlinux => extlinux::configure(old),
+            Self::Script => script::compile(),
+        }
+    }
+
+    /// Its file, to show to the user.
+    pub fn text(self, file: &[u8]) -> String {
+        let text = if self == Self::Script { script::source(file) } else { file };
+        String::from_utf8_lossy(text).replace(|c: char| c.is_control() && !"\n\t".contains(c), "")
+    }
+}
+
+/// The files that decide what the partition boots. A Raspberry Pi's comes before any U-Boot.
+pub fn find(folder: &Path) -> Result<Vec<PathBuf>> {
+    let names = names_in(folder)?;
+    let has_firmware = names.iter().any(|name| raspberry_pi::is_firmware(name));
+    match look_up(folder, CONFIG)? {
+        Some(path) => {
+            let config = disk::read(&folder.join(&path))?.unwrap_or_default();
+            if has_firmware || raspberry_pi::is_config(&config) {
+                return Ok(vec![path]);
+            }
+        }
+        // A U-Boot partition may have the device trees of every board, but not this.
+        None if names.iter().any(|name| raspberry_pi::is_start_file(name)) => {
+            return Ok(vec![CONFIG.into()]);
+        }
+        None => {}
+    }
+    let places =
+        ["", "boot/"].iter().flat_map(|prefix| U_BOOT.map(|name| format!("{prefix}{name}")));
+    let places = places.chain(["extlinux.conf".into()]);
+    places.filter_map(|place| look_up(folder, &place).transpose()).collect()
+}
+
+fn names_in(folder: &Path) -> Result<Vec<String>> {
+    let entries = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
+    let mut names = Vec::from_iter(entries.iter().filter_map(|e| e.file_name().into_string().ok()));
+    // Lower case first, should a file system tell the cases apart.
+    names.sort_by(|a, b| b.cmp(a));
+    Ok(names)
+}
+
+/// Finds a path in any case, as FAT does. Links to folders, such as `boot -> .`, are not followed.
+fn look_up(folder: &Path, wanted: &str) -> Result<Option<PathBuf>> {
+    let mut path = PathBuf::new();
+    for part in wanted.split('/') {
+        let parent = folder.join(&path);
+        if parent.is_symlink() || !parent.is_dir() {
+            return Ok(None);
+        }
+        match names_in(&parent)?.into_iter().find(|name| name.eq_ignore_ascii_case(part)) {
+            Some(name) => path.push(name),
+            None => return Ok(None),
+        }
+    }
+    Ok(Some(path))
+}

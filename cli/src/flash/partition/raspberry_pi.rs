@@ -1,0 +1,59 @@
+//! The Raspberry Pi's `config.txt`.
+
+use anyhow::Result;
+
+use super::text;
+use crate::flash::IMAGE_NAME;
+
+const SETTINGS: [(&str, &str); 5] = [
+    ("arm_64bit", "1"),
+    // The default has changed between versions of the Pi's firmware.
+    ("kernel_address", "0x200000"),
+    ("auto_initramfs", "0"),
+    ("enable_uart", "1"),
+    // A Pi 5 would refuse a kernel that it does not know to support it.
+    ("os_check", "0"),
+];
+/// These would choose another kernel, move ours, or put Linux's RAM disk in its memory.
+const IN_THE_WAY: [&str; 5] = ["kernel", "kernel_old", "initramfs", "ramfsfile", "ramfsaddr"];
+/// With these, a relative name may be looked for in another folder.
+const PREFIXING: [&str; 3] = ["os_prefix", "upstream_kernel", "include"];
+/// More that only a Pi's file has.
+const TELLTALES: [&str; 6] = ["dtoverlay", "dtparam", "gpu_mem", "[all]", "[pi4]", "[pi5]"];
+
+pub fn is_start_file(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.starts_with("start") && name.ends_with(".elf")
+}
+
+/// Whether a file of this name shows that the `config.txt` beside it is a Pi's.
+pub fn is_firmware(name: &str) -> bool {
+    let starts = ["bcm27", "bootcode.bin", "cmdline.txt", "kernel8.img", "kernel_2712.img"];
+    is_start_file(name) || starts.iter().any(|start| name.to_ascii_lowercase().starts_with(start))
+}
+
+/// Whether it has a setting of the Pi's.
+pub fn is_config(file: &[u8]) -> bool {
+    text::lines(file).unwrap_or_default().iter().any(|line| {
+        let (key, _) = line.setting();
+        is_ours(&key) || TELLTALES.contains(&&*key)
+    })
+}
+
+fn is_ours(key: &str) -> bool {
+    IN_THE_WAY.contains(&key) || SETTINGS.iter().any(|(ours, _)| key == *ours)
+}
+
+pub fn configure(old: &[u8]) -> Result<Vec<u8>> {
+    let lines = text::lines(old)?;
+    let prefixed = lines.iter().any(|line| PREFIXING.contains(&&*line.setting().0));
+    let kernel = format!("kernel={}{IMAGE_NAME}", if prefixed { "/" } else { "" });
+    // [all] ends whatever filter, such as [pi4], the file ends in.
+    let mut block = vec!["[all]".into(), kernel.into()];
+    block.extend(SETTINGS.map(|(key, value)| format!("{key}={value}").into()));
+    // An empty device_tree would leave the image without one.
+    let in_the_way =
+        |key: &str, value: &[u8]| is_ours(key) || key == "device_tree" && value.is_empty();
+    let line_end: &[u8] = if old.contains(&b'\r') { b"\r\n" } else { b"\n" };
+    Ok(text::edit(&lines, in_the_way, &block, line_end))
+}

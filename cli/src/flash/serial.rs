@@ -1,0 +1,209 @@
+//! `flash --serial`: loads the image into RAM through U-Boot's console, and boots it.
+
+mod console;
+mod ymodem;
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use console::{Console, NoAnswer};
+
+use super::{CRC_32, IMAGE_NAME, hexadecimal};
+use crate::args::Flash;
+use crate::image::Image;
+use crate::judge::Judge;
+use crate::live::{Limits, SILENCE};
+use crate::log::{Boot, Reader};
+use crate::monitor;
+use crate::port::Port;
+use crate::terminal::{as_comments, show};
+
+/// `booti` moves an image up to a multiple of this. It is also the most that a device tree may have.
+const BLOCK: u64 = 2 << 20;
+const TREE_MAGIC: [u8; 4] = [0xd0, 0x0d, 0xfe, 0xed];
+const TREE_NAME: &str = "board.dtb";
+const READY: &str = "Ready for binary";
+const UNKNOWN_COMMAND: &str = "Unknown command";
+
+/// A file, and where it goes in the board's memory.
+struct Load<'a> {
+    name: &'static str,
+    bytes: &'a [u8],
+    address: u64,
+}
+
+pub fn boot(name: &str, image: &Image, arguments: &Flash) -> Result<u8> {
+    let Flash { serial, dtb, contents, judging, .. } = arguments;
+    let tree = dtb.as_deref().map(read_tree).transpose()?;
+    let inputs = [dtb.as_deref(), contents.image.as_deref(), Some(name.as_ref())];
+    let mut judge = Judge::new(judging, image, inputs.into_iter().flatten())?;
+    let mut port = Port::open(name, serial.baud)?;
+    eprintln!(
+        "firstlight: waiting for U-Boot on {name} at {} baud; switch the board on, or reset it",
+        serial.baud
+    );
+
+    let limits = Limits::new(serial.timeout, SILENCE, SILENCE);
+    let started = Console::stop_autoboot(&mut port, judge.log.as_mut(), &limits)
+        .and_then(|console| start(console, image, tree.as_deref(), arguments.load_addr));
+    let first_bytes = match started {
+        Ok(bytes) => bytes,
+        Err(error) if error.is::<NoAnswer>() => {
+            return judge.conclude(Boot::never_began(format!("{error:#}")), 0, as_comments);
+        }
+        Err(error) => return Err(error),
+    };
+    if contents.choosing.settings().any(|setting| setting.to_string() == "firstlight.shell=1") {
+        eprintln!("firstlight: the shell is starting; open {name} in your terminal program");
+        return Ok(0);
+    }
+    let mut reader = Reader::default();
+    reader.feed(&first_bytes, show)?;
+    let advice = "U-Boot started the image, which printed nothing: check the device tree with \
+                  `firstlight probe`, and give another with --dtb";
+    monitor::listen(port, &limits, reader, judge, advice)
+}
+
+fn read_tree(path: &Path) -> Result<Vec<u8>> {
+    let read = || {
+        let mut tree = Vec::new();
+        File::open(path)?.take(BLOCK + 1).read_to_end(&mut tree)?;
+        let size = tree.strip_prefix(&TREE_MAGIC).and_then(<[u8]>::first_chunk);
+        let size = u32::from_be_bytes(*size.context("it is not a DTB; dtc compiles a .dts file")?);
+        ensure!(tree.len() as u64 <= BLOCK, "it is larger than 2 MiB");
+        ensure!(tree.len() as u64 >= size.into(), "it is cut short");
+        Ok(tree)
+    };
+    read().with_context(|| format!("cannot use the device tree {}", path.display()))
+}
+
+/// Loads and boots the image. Returns what has arrived since `booti`.
+fn start(
+    mut console: Console<'_>,
+    image: &Image,
+    tree: Option<&[u8]>,
+    load_address: Option<u64>,
+) -> Result<Vec<u8>> {
+    let address = match load_address {
+        Some(address) => address,
+        None => (console.address("kernel_addr_r")?.or(console.address("loadaddr")?))
+            .context("U-Boot has neither kernel_addr_r nor loadaddr: give --load-addr")?,
+    };
+    let taken = place(&mut console, address, image.footprint()?)?;
+    let mut loads = vec![Load { name: IMAGE_NAME, bytes: &image.flat, address }];
+    let tree_address = match tree {
+        Some(bytes) => {
+            let usual = console.address("fdt_addr_r")?;
+            let clear = usual.filter(|&at| is_clear(at, bytes.len() as u64, &taken));
+            let address = clear.unwrap_or(taken.end);
+            loads.push(Load { name: TREE_NAME, bytes, address });
+            address
+        }
+        None => own_tree(&mut console, &taken)?,
+    };
+    let booti = format!("booti {address:#x} - {tree_address:#x}");
+    for load in &loads {
+        if !send(&mut console, load)? {
+            bail!(other_ways(&loads, &booti));
+        }
+    }
+    eprintln!("firstlight: {booti}");
+    match console.begin(&booti, &["Starting kernel", "TAP version"])? {
+        Ok(()) => Ok(console.leave()),
+        Err(said) => bail!("U-Boot did not boot the image:\n{said}"),
+    }
+}
+
+/// The memory that an image takes when it is loaded at `address`, which has to be RAM.
+fn place(console: &mut Console<'_>, address: u64, footprint: u64) -> Result<Range<u64>> {
+    let round_up = |at: u64| at.checked_next_multiple_of(BLOCK);
+    let end = round_up(address).and_then(|base| round_up(base.checked_add(footprint)?));
+    let end = end.context("--load-addr is beyond any memory")?;
+    let info = console.command("bdinfo")?;
+    let values = |key| {
+        let lines = info.lines().filter_map(|line| line.split_once('='));
+        lines.filter(move |(name, _)| name.trim() == key).filter_map(|(_, text)| hexadecimal(text))
+    };
+    let banks = values("-> start").zip(values("-> size"));
+    let banks: Vec<_> = banks.map(|(start, size)| start..start.saturating_add(size)).collect();
+    let in_ram = |at| banks.iter().any(|bank| bank.contains(&at));
+    // A U-Boot without bdinfo names no banks.
+    ensure!(
+        banks.is_empty() || in_ram(address) && in_ram(end - 1),
+        "the image would take {address:#x}..{end:#x}, and the board's RAM is {}: give another --load-addr",
+        Vec::from_iter(banks.iter().map(|bank| format!("{bank:#x?}"))).join(", ")
+    );
+    if let Some(code) = values("relocaddr").find(|code| (address..end).contains(code)) {
+        bail!("the image would overwrite U-Boot at {code:#x}: give a lower --load-addr");
+    }
+    Ok(address..end)
+}
+
+fn is_clear(address: u64, size: u64, taken: &Range<u64>) -> bool {
+    address >= taken.end || address.saturating_add(size) <= taken.start
+}
+
+/// The device tree that an earlier loader gave U-Boot, or else the one that U-Boot runs on.
+fn own_tree(console: &mut Console<'_>, taken: &Range<u64>) -> Result<u64> {
+    if let Some(address) = console.address("fdt_addr")?.filter(|&at| is_clear(at, BLOCK, taken)) {
+        let said = console.command(&format!("fdt addr {address:#x}"))?;
+        if !said.contains("FDT_ERR") && !said.contains(UNKNOWN_COMMAND) {
+            return Ok(address);
+        }
+    }
+    console.address("fdtcontroladdr")?.context("U-Boot has no device tree of its own: give --dtb")
+}
+
+/// Sends a file and verifies it. Returns false if U-Boot has no `loady`.
+fn send(console: &mut Console<'_>, &Load { name, bytes, address }: &Load<'_>) -> Result<bool> {
+    match console.begin(&format!("loady {address:#x}"), &[READY])? {
+        Ok(()) => console.skip_line_with(READY)?,
+        Err(said) if said.contains(UNKNOWN_COMMAND) => return Ok(false),
+        Err(said) => bail!("U-Boot refused loady:\n{said}"),
+    }
+    eprintln!("firstlight: sending {name}, {} bytes, to {address:#x}", bytes.len());
+    let mut shown = 0;
+    let progress = |sent| {
+        let fifths = sent * 5 / bytes.len();
+        if std::mem::replace(&mut shown, fifths) < fifths {
+            eprintln!("firstlight: {}%", fifths * 20);
+        }
+    };
+    ymodem::send(console, name, bytes, progress).with_context(|| format!("cannot send {name}"))?;
+    let said = console.finish()?;
+    let (sum, expected) = (
+        console.command(&format!("crc32 {address:#x} {:#x}", bytes.len()))?,
+        format!("==> {:08x}", CRC_32.checksum(bytes)),
+    );
+    let whole = said.contains(&format!("= {} Bytes", bytes.len()));
+    if !whole || !(sum.contains(&expected) || sum.contains(UNKNOWN_COMMAND)) {
+        bail!(NoAnswer(format!(
+            "{name} does not read back as it was sent: the RAM at {address:#x} is faulty or in use; try another --load-addr"
+        )));
+    }
+    Ok(true)
+}
+
+fn other_ways(loads: &[Load<'_>], booti: &str) -> String {
+    let commands = |verb: &str| -> String {
+        let each = loads.iter().map(|load| format!("  {verb} {:#x} {}\n", load.address, load.name));
+        each.chain([format!("  {booti}")]).collect()
+    };
+    let tree = if loads.len() > 1 {
+        format!(", and name the device tree {TREE_NAME}")
+    } else {
+        String::new()
+    };
+    format!(
+        "this U-Boot has no loady. Write the image with `firstlight image -o {IMAGE_NAME}` and the \
+         same options{tree}. Then type these at U-Boot's prompt.\n\
+         From an SD card (`mmc list` shows its number):\n{}\n\
+         By TFTP:\n  setenv autoload no\n  dhcp\n  setenv serverip YOUR_SERVER\n{}\n\
+         Have your terminal program save the log, for `firstlight check`.",
+        commands("load mmc 0:1"),
+        commands("tftpboot"),
+    )
+}

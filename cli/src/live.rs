@@ -1,0 +1,91 @@
+//! Follows a log as it arrives, from QEMU or from a serial port.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use crate::judge::Judge;
+use crate::log::{Reader, Seen};
+pub use crate::qemu::Event;
+
+/// How long a boot may go without a line, unless there is a `--timeout`.
+pub const SILENCE: Duration = Duration::from_secs(30);
+/// A board that has begun this many boots and finished none is in a reset loop.
+const MAX_BOOTS: usize = 4;
+
+/// How long to wait.
+pub struct Limits {
+    started: Instant,
+    /// For everything. It takes the place of the other two.
+    timeout: Option<Duration>,
+    first_line: Duration,
+    next_line: Duration,
+}
+
+impl Limits {
+    /// Starts the clock.
+    pub fn new(timeout: Option<Duration>, first_line: Duration, next_line: Duration) -> Self {
+        Self { started: Instant::now(), timeout, first_line, next_line }
+    }
+
+    /// What is left of `--timeout`, if there is one.
+    pub fn left(&self) -> Option<Duration> {
+        self.timeout.map(|limit| limit.saturating_sub(self.started.elapsed()))
+    }
+
+    /// The words for a `--timeout` that has run out.
+    pub fn expired(&self) -> Option<String> {
+        let limit = self.timeout.filter(|&limit| self.started.elapsed() >= limit)?;
+        Some(format!("the timeout of {limit:?} ran out"))
+    }
+}
+
+pub enum End {
+    /// The firmware has said its last.
+    Over,
+    /// We stopped listening, for this reason.
+    Early(String),
+    /// The other side has gone.
+    Closed,
+}
+
+/// Feeds `reader` from `next`, which waits at most as long as it is told, to the end of the run.
+pub fn follow(
+    mut next: impl FnMut(Duration) -> Event,
+    limits: &Limits,
+    reader: &mut Reader,
+    judge: &mut Judge<'_>,
+    watch: impl Fn(Seen<'_>) -> Result<()>,
+) -> Result<End> {
+    // Only the log's own lines count, or noise and other software would keep us here for ever.
+    let mut last_line = Instant::now();
+    // The end line is complete at its CR, and the log should have the LF too.
+    let mut before_line_feed = false;
+    while !reader.is_over() || before_line_feed {
+        if reader.boots() >= MAX_BOOTS && !reader.is_over() {
+            return Ok(End::Early("the board keeps resetting".into()));
+        }
+        let silence = if reader.boots() == 0 { limits.first_line } else { limits.next_line };
+        match next(limits.left().unwrap_or(silence.saturating_sub(last_line.elapsed()))) {
+            Event::Serial(bytes) => {
+                judge.log.iter_mut().try_for_each(|log| log.write(&bytes))?;
+                reader.feed(&bytes, |seen| {
+                    if let Seen::Ours(..) = seen {
+                        last_line = Instant::now();
+                    }
+                    watch(seen)
+                })?;
+                before_line_feed = bytes.ends_with(b"\r");
+            }
+            Event::Interrupted => return Ok(End::Early("interrupted".into())),
+            Event::Timeout => {
+                return Ok(End::Early(limits.expired().unwrap_or(match reader.boots() {
+                    0 => format!("{silence:?} went by"),
+                    _ => format!("hang: nothing came for {silence:?}"),
+                })));
+            }
+            Event::Closed => return Ok(End::Closed),
+        }
+    }
+    Ok(End::Over)
+}

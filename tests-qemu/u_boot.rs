@@ -1,0 +1,188 @@
+//! `flash`, against Debian's U-Boot in the stock QEMU: over a serial cable, and from a FAT disk.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::thread;
+
+use tempfile::{NamedTempFile, TempDir};
+
+use crate::cable::{attend, plug_in};
+use crate::support::{Ran, STOCK_QEMU, assert_has, call, succeed};
+
+const U_BOOT: &str = "/usr/lib/u-boot/qemu_arm64/u-boot.bin";
+const MACHINE: &str =
+    "-machine virt,virtualization=on -cpu cortex-a53 -m 256M -nodefaults -nic none -display none";
+/// Tests that hold without `-icount`, however busy the host is.
+const CHOICE: &str = "--only cpu.exceptions";
+const PATIENT: &str = "--timeout 600";
+
+/// QEMU, with its console on a cable.
+struct Board(Child);
+
+impl Board {
+    /// `garble` may change each piece that the board is sent.
+    fn power_on(
+        cable: &File,
+        arguments: &[&str],
+        mut garble: impl FnMut(&mut [u8]) + Send + 'static,
+    ) -> Self {
+        let mut qemu = Command::new(STOCK_QEMU);
+        qemu.args(MACHINE.split(' ')).args(["-serial", "stdio"]).args(arguments);
+        let mut qemu = qemu.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let (mut rx, mut tx) = (qemu.stdin.take().unwrap(), qemu.stdout.take().unwrap());
+        let [mut from_host, mut to_host] = [(); 2].map(|()| cable.try_clone().unwrap());
+        thread::spawn(move || io::copy(&mut tx, &mut to_host));
+        thread::spawn(move || {
+            let mut buffer = [0; 4096];
+            while let Ok(length @ 1..) = from_host.read(&mut buffer) {
+                garble(&mut buffer[..length]);
+                rx.write_all(&buffer[..length])?;
+            }
+            io::Result::Ok(())
+        });
+        Self(qemu)
+    }
+}
+
+impl Drop for Board {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+    }
+}
+
+fn flash(flags: &str, u_boot: &str, garble: impl FnMut(&mut [u8]) + Send + 'static) -> Ran {
+    let (cable, port) = plug_in();
+    let arguments = format!("flash --serial {port} {PATIENT} {flags}");
+    attend(&arguments, |_| Board::power_on(&cable, &["-bios", u_boot], garble))
+}
+
+/// A copy of U-Boot in which strings are replaced by others as long.
+fn u_boot_with(replacements: &[(&str, &str)]) -> NamedTempFile {
+    let mut bytes = fs::read(U_BOOT).unwrap();
+    for (old, new) in replacements {
+        while let Some(at) = bytes.windows(old.len()).position(|text| text == old.as_bytes()) {
+            bytes[at..][..old.len()].copy_from_slice(new.as_bytes());
+        }
+    }
+    let copy = NamedTempFile::new().unwrap();
+    fs::write(&copy, bytes).unwrap();
+    copy
+}
+
+/// Writes the machine's device tree, under another name for the board.
+fn write_tree(path: &Path) {
+    let dump = format!("dumpdtb={}", path.display());
+    succeed(
+        Command::new(STOCK_QEMU)
+            .args(MACHINE.split(' '))
+            .args(["-bios", U_BOOT, "-machine", &dump]),
+    );
+    succeed(Command::new("fdtput").args(["-t", "s"]).arg(path).args(["/", "model", "my board"]));
+    // This also drops QEMU's padding.
+    succeed(Command::new("dtc").args(["-q", "-I", "dtb", "-O", "dtb", "-o"]).args([path, path]));
+}
+
+#[test]
+fn the_image_is_sent_and_booted_although_the_line_damages_blocks() {
+    let mut blocks = 0;
+    let garble = move |piece: &mut [u8]| {
+        blocks += usize::from(piece.len() > 1000);
+        if piece.len() > 1000 && blocks % 100 == 0 {
+            piece[500] ^= 0x10;
+        }
+    };
+    let ran = flash(CHOICE, U_BOOT, garble).exits(0);
+    assert_eq!(ran.with("pass"), ["cpu.exceptions"]);
+    assert_eq!(ran.json["firmware"]["board"], "linux,dummy-virt");
+    assert_has(&ran.log, "Hit any key to stop autoboot");
+    assert!(ran.log.matches("\x06C\x06").count() >= 3, "no block was asked for again");
+}
+
+#[test]
+fn the_address_and_the_device_tree_can_be_chosen() {
+    let folder = TempDir::new().unwrap();
+    let tree = folder.path().join("my.dtb");
+    write_tree(&tree);
+    let flags = format!("{CHOICE} --baud 1500000 --load-addr 45080000 --dtb {}", tree.display());
+    let ran = flash(&flags, U_BOOT, |_| ()).exits(0);
+    assert_eq!(ran.json["firmware"]["board"], "my board");
+    assert_has(&ran.log, "Moving Image from 0x45080000 to 0x45200000");
+}
+
+#[test]
+fn what_u_boot_cannot_do_is_explained() {
+    let ran = flash("--load-addr 0x2080000", U_BOOT, |_| ()).exits(2);
+    assert_has(&ran.stderr, "the board's RAM is 0x40000000..0x50000000");
+
+    let without_loady = u_boot_with(&[("loady\0", "toady\0")]);
+    let ran = flash("", without_loady.path().to_str().unwrap(), |_| ()).exits(2);
+    for verb in ["load mmc 0:1", "tftpboot"] {
+        assert_has(
+            &ran.stderr,
+            &format!("{verb} 0x40400000 firstlight.img\n  booti 0x40400000 - 0x40000000\n"),
+        );
+    }
+}
+
+#[test]
+fn a_board_without_u_boot_has_no_verdict() {
+    let (_cable, port) = plug_in();
+    let ran = attend(&format!("flash --serial {port} --timeout 0.3"), |_| ()).exits(3);
+    assert_has(ran.json["reason"].as_str().unwrap(), "before U-Boot's prompt; /dev/pts");
+    assert_has(
+        &call(&format!("flash --serial {port} --dtb Cargo.toml")).exits(2).stderr,
+        "not a DTB",
+    );
+}
+
+/// Flashes a folder, copies it to the FAT partition of a disk, and lets U-Boot boot that by itself.
+fn boot_from_disk(files: &Path) -> Ran {
+    call(&format!("flash --to {} {CHOICE}", files.display())).exits(0);
+    const SECTORS: u32 = 16 << 11;
+    let disk = NamedTempFile::new().unwrap();
+    // One bootable FAT partition, from sector 2048.
+    let entry = [0x80, 0x0e, 2048, SECTORS].map(u32::to_le_bytes);
+    fs::write(&disk, [&[0; 446][..], entry.as_flattened(), &[0; 48], &[0x55, 0xaa]].concat())
+        .unwrap();
+    disk.as_file().set_len(u64::from(2048 + SECTORS) * 512).unwrap();
+    let partition = format!("{}@@1M", disk.path().display());
+    succeed(Command::new("mformat").args(["-i", &partition, "-T", &SECTORS.to_string(), "::"]));
+    let entries = fs::read_dir(files).unwrap().map(|entry| entry.unwrap().path());
+    succeed(Command::new("mcopy").args(["-s", "-i", &partition]).args(entries).arg("::"));
+
+    let drive = format!("if=virtio,format=raw,file={}", disk.path().display());
+    // A board's U-Boot has these two variables, and QEMU's does not.
+    let u_boot = u_boot_with(&[
+        ("ramdisk_addr_r=0x44000000", "fdt_addr_r=0x000044000000"),
+        ("pxefile_addr_r=0x40300000", "fdtfile=vendor-boards.dtb"),
+    ]);
+    let arguments = ["-bios", u_boot.path().to_str().unwrap(), "-drive", &drive];
+    let (cable, port) = plug_in();
+    let power_on = || Board::power_on(&cable, &arguments, |_| ());
+    let ran = attend(&format!("monitor {port} {PATIENT}"), |_| power_on()).exits(0);
+    assert_eq!(ran.with("pass"), ["cpu.exceptions"]);
+    ran
+}
+
+#[test]
+fn u_boot_boots_the_entry_in_extlinux_conf_with_the_users_device_tree() {
+    let files = TempDir::new().unwrap();
+    let folder = files.path().join("boot/extlinux");
+    fs::create_dir_all(&folder).unwrap();
+    write_tree(&files.path().join("my.dtb"));
+    let entries = "default linux\nlabel old\n kernel /old\n fdt /old.dtb\nlabel linux\n kernel /Image\n fdt /my.dtb";
+    fs::write(folder.join("extlinux.conf"), entries).unwrap();
+    assert_eq!(boot_from_disk(files.path()).json["firmware"]["board"], "my board");
+}
+
+#[test]
+fn u_boot_runs_the_boot_script_which_takes_the_boards_device_tree_if_it_is_there() {
+    let files = TempDir::new().unwrap();
+    fs::write(files.path().join("BOOT.SCR"), "the user's").unwrap();
+    assert_eq!(boot_from_disk(files.path()).json["firmware"]["board"], "linux,dummy-virt");
+    fs::create_dir(files.path().join("dtb")).unwrap();
+    write_tree(&files.path().join("dtb/vendor-boards.dtb"));
+    assert_eq!(boot_from_disk(files.path()).json["firmware"]["board"], "my board");
+}
