@@ -25,6 +25,7 @@ fn main() -> Result<()> {
     let nested =
         out.ancestors().nth(4).ok_or("OUT_DIR is not where Cargo puts it")?.join("embedded");
     let host = env::var("TARGET")?;
+    add_target()?;
     build(&root, &nested, "firstlight-firmware", BARE_METAL, "firmware")?;
     build(&root, &nested, "firstlight-emulator", &host, "release")?;
     fs::copy(nested.join(BARE_METAL).join("firmware/firstlight-image"), out.join("image.elf"))?;
@@ -35,6 +36,26 @@ fn main() -> Result<()> {
         list_files(&root, &root.join(path), &mut list)?;
     }
     Ok(fs::write(out.join("recipe.rs"), format!("&[{list}]"))?)
+}
+
+/// Does what rust-toolchain.toml does in a checkout. `cargo install` does not read that file.
+fn add_target() -> Result<()> {
+    let mut rustc = Command::new(env::var("RUSTC")?);
+    let libraries = rustc.args(["--print", "target-libdir", "--target", BARE_METAL]).output()?;
+    if Path::new(str::from_utf8(&libraries.stdout)?.trim()).exists() {
+        return Ok(());
+    }
+    let Ok(toolchain) = env::var("RUSTUP_TOOLCHAIN") else {
+        eprintln!("This Rust lacks the target {BARE_METAL}. Use one from https://rustup.rs.");
+        std::process::exit(1);
+    };
+    let add = ["target", "add", "--toolchain", &toolchain, BARE_METAL];
+    if !Command::new("rustup").args(add).status().is_ok_and(|status| status.success()) {
+        eprintln!("The firmware's target is missing. Run: rustup {}", add.join(" "));
+        std::process::exit(1);
+    }
+    println!("cargo::warning=added the target {BARE_METAL} to the toolchain {toolchain}");
+    Ok(())
 }
 
 fn build(root: &Path, target_dir: &Path, package: &str, target: &str, profile: &str) -> Result<()> {
@@ -56,7 +77,7 @@ fn build(root: &Path, target_dir: &Path, package: &str, target: &str, profile: &
     }
     cargo.env("CARGO_TARGET_DIR", target_dir).env("CARGO_BUILD_BUILD_DIR", target_dir);
     if !cargo.current_dir(root).status()?.success() {
-        eprintln!("{package} did not build. If the target is missing: rustup target add {target}");
+        eprintln!("{package} did not build");
         std::process::exit(1);
     }
     Ok(())

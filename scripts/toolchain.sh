@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by run and test. Sets `root`, and installs what Cargo needs.
+# Sourced by run, test and release. Sets `root`, and installs what Cargo needs.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck source=scripts/packages.sh
@@ -20,3 +20,9 @@ if ! (cd "$root" && rustup target list --installed 2>/dev/null) | grep -x aarch6
     fi
 fi
 need_packages gcc libc6-dev || exit 2
+
+# Builds the command, and prints its path. Cargo runs in the checkout, for its toolchain.
+build_command() {
+    (cd "$root" && cargo build --release --locked --package firstlight --message-format=json-render-diagnostics) |
+        sed -n 's/.*"executable":"\([^"]*\/firstlight\)".*/\1/p'
+}
