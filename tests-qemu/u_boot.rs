@@ -86,17 +86,21 @@ fn write_tree(path: &Path) {
 
 #[test]
 fn the_image_is_sent_and_booted_although_the_line_damages_blocks() {
-    let mut blocks = 0;
+    // Flips a bit after the header of block 100, and of block 200, once each.
+    let (mut victims, mut last) = (vec![200_u8, 100], [0; 3]);
     let garble = move |piece: &mut [u8]| {
-        blocks += usize::from(piece.len() > 1000);
-        if piece.len() > 1000 && blocks % 100 == 0 {
-            piece[500] ^= 0x10;
+        for byte in piece {
+            if victims.pop_if(|&mut number| last == [2, number, !number]).is_some() {
+                *byte ^= 0x10;
+            }
+            last = [last[1], last[2], *byte];
         }
     };
     let ran = flash(CHOICE, U_BOOT, garble).exits(0);
     assert_eq!(ran.with("pass"), ["cpu.exceptions"]);
     assert_eq!(ran.json["firmware"]["board"], "linux,dummy-virt");
     assert_has(&ran.log, "Hit any key to stop autoboot");
+    // A C between two ACKs asks for a block again, or for the end of the batch.
     assert!(ran.log.matches("\x06C\x06").count() >= 3, "no block was asked for again");
 }
 

@@ -74,6 +74,11 @@ impl Port {
         Duration::from_secs_f64(bytes as f64 * 10.0 / f64::from(self.baud))
     }
 
+    /// Notes that the baud rate has proved right, whatever has arrived so far.
+    pub fn forget_noise(&mut self) {
+        self.noise = 0;
+    }
+
     /// The words for a port that has gone.
     pub fn gone(&self) -> String {
         format!("{} was unplugged or closed", self.name)

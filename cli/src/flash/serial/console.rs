@@ -112,6 +112,7 @@ impl<'a> Console<'a> {
 
     /// What has arrived since the last command was entered.
     pub fn leave(self) -> Vec<u8> {
+        self.port.forget_noise();
         self.pending
     }
 
