@@ -42,6 +42,13 @@ fn bad_input_exits_with_2_and_names_the_cause() {
 }
 
 #[test]
+fn a_required_glob_that_matches_nothing_does_not_hide_a_failure() {
+    let ran = run("--only power.rails --fault power.rail_dead --require npu.*").exits(1);
+    assert_has(&ran.stdout, "failed: power.rails");
+    assert_has(&ran.stderr, "--require 'npu.*' matches no test");
+}
+
+#[test]
 fn check_gives_a_saved_log_the_verdict_that_its_run_had() {
     let saved = tempfile::NamedTempFile::new().unwrap();
     for (arguments, status) in [("--only cpu.*", 0), ("--only ddr.cells --fault ddr.data_stuck", 1)]

@@ -2,12 +2,17 @@
 
 mod boards;
 mod boot;
+mod cable;
 mod command;
 mod delta;
 mod faults;
 mod harness;
 mod machines;
 mod memory;
+mod monitor;
+mod partition;
+mod reports;
 mod rig;
 mod shell;
 mod support;
+mod u_boot;

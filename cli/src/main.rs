@@ -1,15 +1,20 @@
-//! The `firstlight` command: boots the firmware under QEMU, and judges its log.
+//! The `firstlight` command: boots the firmware under QEMU or on a board, and judges its log.
 
 mod args;
 mod cache;
 mod check;
+mod flash;
 mod image;
 mod judge;
+mod live;
 mod log;
+mod monitor;
+mod port;
 mod probe;
 mod qemu;
 mod report;
 mod run;
+mod symbols;
 mod terminal;
 
 use std::process::ExitCode;
@@ -27,7 +32,11 @@ fn main() -> ExitCode {
         }
         Subcommand::Run(arguments) => run::run(&arguments),
         Subcommand::Probe { trees } => probe::probe(&trees),
-        Subcommand::Check { log, judging } => check::check(&log, &judging),
+
+        Subcommand::Check { log, image, judging } => check::check(&log, image.as_deref(), &judging),
+        Subcommand::Monitor(arguments) => monitor::monitor(&arguments),
+        Subcommand::Image { output, contents } => image::write(&output, &contents).map(|()| 0),
+        Subcommand::Flash(arguments) => flash::flash(&arguments),
     };
     ExitCode::from(status.unwrap_or_else(|error| {
         eprintln!("firstlight: {error:#}");

@@ -5,17 +5,23 @@ mod machines;
 mod process;
 mod recipe;
 
-use std::path::PathBuf;
+use std::env;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 pub use command::Launch;
-pub use process::{Event, Process};
+pub use process::Process;
 
 use crate::cache;
 
-/// Where our QEMU is, or will be once it is built.
+/// Where our QEMU is, or will be once it is built. A release has it beside the command, in a folder
+/// with the name that it would have in the cache.
 pub fn ours() -> Result<PathBuf> {
-    Ok(cache::path_for("qemu", recipe::of_qemu())?.join("qemu-system-aarch64"))
+    let binary = Path::new(&cache::name_for("qemu", recipe::of_qemu())).join("qemu-system-aarch64");
+    match env::current_exe().map(|command| command.with_file_name(&binary)) {
+        Ok(released) if released.exists() => Ok(released),
+        _ => Ok(cache::folder()?.join(binary)),
+    }
 }
 
 /// Our QEMU, built first if it is not in the cache.

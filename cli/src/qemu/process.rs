@@ -11,18 +11,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use super::Launch;
-
-/// What can happen to it next.
-pub enum Event {
-    /// Bytes came from the serial line.
-    Serial(Vec<u8>),
-    /// It closed the serial line, by exiting.
-    Closed,
-    /// The user asked us to stop.
-    Interrupted,
-    /// The time ran out.
-    Timeout,
-}
+use crate::live::Event;
 
 pub struct Process {
     child: Child,
