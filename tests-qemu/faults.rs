@@ -11,7 +11,7 @@ const CASES: &[(&str, &str, &str, Option<&str>)] = &[
     ("power.rail_slow", "power.rails", "read 0x0 after 5000 us", Some("clock.plls")),
     ("power.brownout", "power.supply", "under-voltage since it was switched on", None),
     ("power.hot:celsius=105", "power.temperature", "at 105 C", None),
-    ("ddr.cell_flaky:every=3", "ddr.cells", "a second read was right", None),
+    ("ddr.cell_flaky:offset=0xfff1001,every=3", "ddr.cells", "a second read was right", None),
     ("power.reset_stuck", "npu.power_on", "reset of power domain 1 is stuck", Some("npu.identity")),
     ("clock.reference_slow:percent=1", "clock.reference", "the oscillator", None),
     (

@@ -1,15 +1,25 @@
-//! The bench shell, with its keys from a file.
+//! The bench shell.
 
-use std::io::{Seek, Write};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::Stdio;
 
 use crate::support::{Ran, assert_has, bounded};
 
 fn shell(arguments: &[&str], keys: &str) -> Ran {
-    let mut input = tempfile::tempfile().unwrap();
-    input.write_all(keys.as_bytes()).unwrap();
-    input.rewind().unwrap();
     let mut command = bounded(&[env!("CARGO_BIN_EXE_firstlight"), "run", "--shell"]);
-    command.args(arguments).stdin(input).output().unwrap().into()
+    let mut child = command
+        .args(arguments)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let (mut screen, mut stdout) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+    // A UART may drop what comes before it is enabled, so wait for the greeting.
+    screen.read_line(&mut stdout).unwrap();
+    child.stdin.take().unwrap().write_all(keys.as_bytes()).unwrap();
+    screen.read_to_string(&mut stdout).unwrap();
+    Ran { stdout, ..child.wait_with_output().unwrap().into() }
 }
 
 #[test]
@@ -48,8 +58,7 @@ fn it_runs_tests_and_reads_and_writes_registers_and_survives_bus_errors() {
 #[test]
 fn a_key_ends_a_loop_on_each_boards_uart() {
     for machine in ["raspi4b", "imx8mp-evk", "xlnx-zcu102"] {
-        // A UART may drop what comes before it is enabled.
-        let keys = format!("{}loop cpu.timer\rxrun cpu.timer\rexit\r", "\r".repeat(100));
-        assert_has(&shell(&["--machine", machine], &keys).exits(0).stdout, "cpu.timer: pass=");
+        let ran = shell(&["--machine", machine], "loop cpu.timer\rxrun cpu.timer\rexit\r").exits(0);
+        assert_has(&ran.stdout, "cpu.timer: pass=");
     }
 }
