@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Writes the matmul stage's operands and expected results, computed by NumPy.
+"""Writes the expected results of the matmul stage and of the emulator's tests, computed by NumPy.
 
-With --check it writes nothing, and fails if the committed file is not what it would write.
+With --check it writes nothing, and fails if a committed file is not what it would write.
 """
 
 import argparse
@@ -10,12 +10,13 @@ import textwrap
 import zlib
 from pathlib import Path
 
+import instruction_cases
 import numpy as np
 from numpy.typing import NDArray
 
 Matrix = NDArray[np.int64]
 
-OUTPUT = Path(__file__).parent.parent / "firmware/src/stages/matmul/vectors.rs"
+ROOT = Path(__file__).parent.parent
 INT32 = np.iinfo(np.int32)
 
 
@@ -98,10 +99,15 @@ def main() -> None:
     parser.add_argument("--check", action="store_true")
     header = "//! Written by scripts/vectors.py. The results are NumPy's."
     text = "\n\n".join([header, "use super::{Case, LargeCase, Shape};", *cases()]) + "\n"
-    if not parser.parse_args().check:
-        OUTPUT.write_text(text)
-    elif OUTPUT.read_text() != text:
-        sys.exit(f"{OUTPUT} is out of date: run scripts/vectors.py")
+    check = parser.parse_args().check
+    for path, fresh in (
+        (ROOT / "firmware/src/stages/matmul/vectors.rs", text),
+        (ROOT / "emulator/tests/soc/cases.txt", instruction_cases.text()),
+    ):
+        if not check:
+            path.write_text(fresh)
+        elif path.read_text() != fresh:
+            sys.exit(f"{path} is out of date: run scripts/vectors.py")
 
 
 if __name__ == "__main__":

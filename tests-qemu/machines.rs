@@ -30,10 +30,10 @@ fn the_default_run_passes_every_stage_in_order_and_skips_nothing() {
     assert_eq!(ran.metric("ddr.addr_bus", "lines"), Some(25));
     assert_eq!((&ran.json["format"], &ran.json["verdict"]), (&1.into(), &"pass".into()));
 
-    // The worked example of docs/hsi.md.
+    // By the timing model: 100 of latency, 1 for each load, 17 for the product, 101 for the store.
     let job =
         ["npu_cycles", "macs", "ddr_bytes"].map(|metric| ran.metric("matmul.npu_3x3", metric));
-    assert_eq!(job, [Some(320), Some(27), Some(54)]);
+    assert_eq!(job, [Some(220), Some(27), Some(54)]);
 }
 
 #[test]
@@ -104,6 +104,12 @@ fn the_seed_alone_decides_the_log() {
     let [first, again, other] = [7, 7, 8].map(|seed| run(&format!("--seed {seed}")).exits(0));
     assert_eq!(first.log, again.log);
     assert_ne!(first.test("ddr.train")["metrics"], other.test("ddr.train")["metrics"]);
+}
+
+#[test]
+fn jitter_changes_the_npus_cycles_and_no_result() {
+    let ran = run("--only matmul.npu_* --jitter 500").exits(0);
+    assert!(ran.metric("matmul.npu_3x3", "npu_cycles") > Some(220));
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod machines;
 mod memory;
 mod monitor;
 mod partition;
+mod programs;
 mod reports;
 mod rig;
 mod shell;

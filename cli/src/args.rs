@@ -30,6 +30,19 @@ pub enum Subcommand {
     Setup,
     /// Boot the firmware under QEMU, and give the verdict
     Run(Box<Run>),
+    /// Assemble an NPU program
+    Asm {
+        /// Its assembly
+        source: PathBuf,
+        /// Where to write its instructions, as they lie in ICCM
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+    },
+    /// Print an assembled NPU program as assembly
+    Disasm {
+        /// Its instructions, as they lie in ICCM
+        program: PathBuf,
+    },
     /// Say what the firmware would use on a board, or what it lacks
     Probe {
         /// The board's compiled device tree

@@ -11,6 +11,7 @@ mod log;
 mod monitor;
 mod port;
 mod probe;
+mod programs;
 mod qemu;
 mod report;
 mod run;
@@ -31,6 +32,8 @@ fn main() -> ExitCode {
             qemu::setup().and_then(|path| terminal::print_line(path.display())).map(|()| 0)
         }
         Subcommand::Run(arguments) => run::run(&arguments),
+        Subcommand::Asm { source, output } => programs::asm(&source, &output).map(|()| 0),
+        Subcommand::Disasm { program } => programs::disasm(&program).map(|()| 0),
         Subcommand::Probe { trees } => probe::probe(&trees),
 
         Subcommand::Check { log, image, judging } => check::check(&log, image.as_deref(), &judging),

@@ -1,4 +1,4 @@
-//! The SoC's option string: words of the form `seed=N` and `fault=SPEC`.
+//! The SoC's option string: words of the form `seed=N`, `jitter=N` and `fault=SPEC`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,6 +10,8 @@ use crate::faults::{BadFault, Fault};
 pub struct Config {
     /// Decides ramp and lock times, voltages, and where the DDR windows are.
     pub seed: u64,
+    /// The most cycles that are added, by the seed, to the latency of each of the NPU's transfers.
+    pub jitter: u32,
     /// What is broken.
     pub faults: Vec<Fault>,
 }
@@ -18,7 +20,7 @@ pub struct Config {
 #[derive(Debug, thiserror::Error)]
 pub enum BadConfig {
     /// A word is not an option.
-    #[error("'{0}' is neither seed=NUMBER nor fault=SPEC")]
+    #[error("'{0}' is not seed=NUMBER, jitter=CYCLES or fault=SPEC")]
     Word(String),
     /// A fault is not in the catalogue.
     #[error(transparent)]
@@ -42,6 +44,7 @@ impl FromStr for Config {
             let bad = || BadConfig::Word(word.into());
             match word.split_once('=') {
                 Some(("seed", seed)) => config.seed = seed.parse().map_err(|_| bad())?,
+                Some(("jitter", cycles)) => config.jitter = cycles.parse().map_err(|_| bad())?,
                 Some(("fault", spec)) => config.faults.push(spec.parse()?),
                 _ => return Err(bad()),
             }
@@ -52,7 +55,7 @@ impl FromStr for Config {
 
 impl fmt::Display for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "seed={}", self.seed)?;
+        write!(f, "seed={} jitter={}", self.seed, self.jitter)?;
         self.faults.iter().try_for_each(|fault| write!(f, " fault={fault}"))
     }
 }

@@ -1,19 +1,22 @@
 //! The NPU as software sees it: its registers, its memories, and the job that they start.
 
 mod dma;
+mod footprint;
+mod hazard;
 mod job;
 mod matrix;
 mod program;
+mod vector;
 
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::registers::Place;
 use firstlight_hsi::registers::npu::{
-    Command, Engine as EngineRegisters, Geometry, Interrupts, Npu as Registers,
+    Breakpoint, Command, Engine as EngineRegisters, Geometry, Interrupts, Npu as Registers,
     Region as RegionRegisters, RegionFlags, Status, Version,
 };
 use firstlight_hsi::{self as hsi, REGIONS};
 
-use self::job::{Job, State};
+use self::job::{Job, State, Surroundings};
 use crate::faults::{Fault, stick};
 use crate::ram::{Ram, StuckBit};
 use crate::soc::low_word;
@@ -37,6 +40,21 @@ struct Region {
 /// Why an instruction cannot run, and the address at fault or 0.
 type Refusal = (FaultCode, u64);
 
+/// What the fault registers hold.
+#[derive(Clone, Copy, PartialEq)]
+struct Latched {
+    code: FaultCode,
+    index: usize,
+    other: usize,
+    address: u64,
+}
+
+impl Latched {
+    fn at(index: usize, (code, address): Refusal) -> Self {
+        Self { code, index, other: 0, address }
+    }
+}
+
 /// Everything that a reset clears.
 #[derive(Default)]
 struct Volatile {
@@ -46,8 +64,10 @@ struct Volatile {
     program_start: u32,
     program_length: u32,
     regions: [Region; REGIONS],
+    breakpoint: u32,
     job: Job,
-    started_at: u64,
+    /// When the job last began to run, and its cycle then.
+    resumed: (u64, u64),
     /// The clock at START. A job keeps its pace to the end.
     job_hz: u64,
 }
@@ -57,6 +77,8 @@ pub(crate) struct Npu {
     pub sram: Ram,
     faults: Vec<Fault>,
     hz: u64,
+    max_jitter: u64,
+    random: fastrand::Rng,
     state: Volatile,
 }
 
@@ -79,6 +101,8 @@ impl Npu {
             sram: Ram::new(map::SRAM, in_sram)?,
             faults: config.faults.clone(),
             hz: 0,
+            max_jitter: config.jitter.into(),
+            random: config.random("jitter"),
             state: Volatile::default(),
         })
     }
@@ -104,12 +128,22 @@ impl Npu {
         if state.job.state != State::Busy {
             return None;
         }
-        let hz = u128::from(state.job_hz);
-        let cycle = u64::try_from(u128::from(now - state.started_at) * hz / NS_PER_SECOND).ok()?;
-        let next = state.job.run_to(cycle, &mut self.sram, memory, &self.faults);
+        let (hz, (since, first)) = (u128::from(state.job_hz), state.resumed);
+        let cycle = first + u64::try_from(u128::from(now - since) * hz / NS_PER_SECOND).ok()?;
+        let mut around = Surroundings {
+            sram: &mut self.sram,
+            memory,
+            faults: &self.faults,
+            jitter: &mut || self.random.u64(0..=self.max_jitter),
+            breakpoint: Breakpoint::ENABLE
+                .is_set(state.breakpoint)
+                .then(|| Breakpoint::INDEX.read(state.breakpoint) as usize),
+        };
+        let next = state.job.run_to(cycle, &mut around);
         state.note_end();
-        let after = u64::try_from((u128::from(next?) * NS_PER_SECOND).div_ceil(hz)).ok()?;
-        state.started_at.checked_add(after)
+        since.checked_add(
+            u64::try_from((u128::from(next? - first) * NS_PER_SECOND).div_ceil(hz)).ok()?,
+        )
     }
 
     pub fn read(&self, place: Place) -> u64 {
@@ -124,7 +158,9 @@ impl Npu {
             Place::Element(_, engine, register) => match register {
                 EngineRegisters::INDEX => job.oldest(engine).map_or(u32::MAX.into(), |i| i as u64),
                 EngineRegisters::WAITING => job.awaited(engine).unwrap_or(0).into(),
-                _ => job.counters.busy_cycles[engine],
+                counter => {
+                    job.counters.cycles[engine][(counter - EngineRegisters::BUSY_CYCLES) / 8]
+                }
             },
         }
     }
@@ -132,8 +168,10 @@ impl Npu {
     fn read_own(&self, register: usize) -> u64 {
         let (state, job) = (&self.state, &self.state.job);
         let fault = match job.state {
-            State::Faulted(index, (code, address)) => [code as u64, index as u64, address],
-            _ => [0; 3],
+            State::Faulted(fault) => {
+                [fault.code as u64, fault.index as u64, fault.address, fault.other as u64]
+            }
+            _ => [0; 4],
         };
         match register {
             Registers::ID => hsi::NPU_ID.into(),
@@ -163,6 +201,7 @@ impl Npu {
                 let progress = match job.state {
                     State::Idle => Status::BUSY::CLEAR,
                     State::Busy => Status::BUSY::SET,
+                    State::Halted => Status::BUSY::SET + Status::HALTED::SET,
                     State::Done => Status::DONE::SET,
                     State::Faulted(..) => Status::FAULT::SET,
                 };
@@ -177,6 +216,8 @@ impl Npu {
             Registers::FAULT_CODE => fault[0],
             Registers::FAULT_INDEX => fault[1],
             Registers::FAULT_ADDRESS => fault[2],
+            Registers::FAULT_OTHER => fault[3],
+            Registers::BREAKPOINT => state.breakpoint.into(),
             Registers::CYCLES => job.cycle,
             Registers::MACS => job.counters.macs,
             Registers::LOADED_BYTES => job.counters.loaded_bytes,
@@ -192,7 +233,8 @@ impl Npu {
         match place {
             Place::Own(Registers::SCRATCH) => state.scratch = word,
             Place::Own(Registers::COMMAND) => self.command(word, now),
-            Place::Own(Registers::IRQ_ENABLE) => state.irq_enable = word & 0b11,
+            Place::Own(Registers::IRQ_ENABLE) => state.irq_enable = word & 0b111,
+            Place::Own(Registers::BREAKPOINT) => state.breakpoint = word & 0x8000_ffff,
             Place::Own(Registers::IRQ_STATUS) => state.irq_status &= !word,
             Place::Own(Registers::PROGRAM_START) => state.program_start = word,
             Place::Own(Registers::PROGRAM_LENGTH) => state.program_length = word,
@@ -207,10 +249,16 @@ impl Npu {
 
     fn command(&mut self, command: u32, now: u64) {
         let state = &mut self.state;
-        if Command::STOP.is_set(command) && state.job.state == State::Busy {
+        let is_running = |job: &Job| matches!(job.state, State::Busy | State::Halted);
+        if Command::STOP.is_set(command) && is_running(&state.job) {
             state.job.state = State::Idle;
         }
-        if Command::START.is_set(command) && state.job.state != State::Busy {
+        let step = Command::STEP.is_set(command);
+        if (step || Command::CONTINUE.is_set(command)) && state.job.state == State::Halted {
+            (state.job.state, state.job.stepping, state.resumed) =
+                (State::Busy, step, (now, state.job.cycle));
+        }
+        if Command::START.is_set(command) && !is_running(&state.job) {
             let mut regions = state.regions;
             if self.faults.contains(&Fault::BoundsUnchecked {}) {
                 regions.iter_mut().for_each(|region| region.size = u32::MAX);
@@ -218,18 +266,19 @@ impl Npu {
             let program =
                 program::fetch(&self.iccm, state.program_start, state.program_length, &regions);
             state.job = Job::start(program, regions);
-            (state.started_at, state.job_hz) = (now, self.hz);
+            (state.resumed, state.job_hz) = ((now, 0), self.hz);
             state.note_end();
         }
     }
 }
 
 impl Volatile {
-    /// Raises the interrupt cause for a job that has just ended.
+    /// Raises the interrupt cause for a job that has just ended or halted.
     fn note_end(&mut self) {
         self.irq_status |= match self.job.state {
             State::Done => Interrupts::DONE::SET.value,
             State::Faulted(..) => Interrupts::FAULT::SET.value,
+            State::Halted => Interrupts::HALTED::SET.value,
             State::Idle | State::Busy => 0,
         };
     }

@@ -103,16 +103,11 @@ fn instruction<'a>(
         if core::mem::replace(&mut given[field.offset], true) {
             return Err((name, Mistake::Twice(name)));
         }
-        let value = constants.evaluate(text)?;
-        let value = match i32::try_from(value) {
-            Ok(signed) if field.name == "init" => signed.cast_unsigned().into(),
-            _ => value,
-        };
-        put(field, value, text)?;
+        put(field, constants.evaluate(text)?, text)?;
     }
     for field in opcode.fields().filter(|field| !given[field.offset]) {
         let missing = (mnemonic, Mistake::Missing(opcode.mnemonic, field.name));
-        put(field, field.default.ok_or(missing)?.into(), mnemonic)?;
+        put(field, field.default.ok_or(missing)?, mnemonic)?;
     }
     Ok(encoded)
 }

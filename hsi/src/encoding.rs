@@ -9,7 +9,8 @@ pub const INSTRUCTION_BYTES: usize = 64;
 /// An instruction as it lies in ICCM.
 pub type Encoded = [u8; INSTRUCTION_BYTES];
 
-/// An operand: an unsigned little-endian number in whole bytes of an instruction.
+/// An operand: a little-endian number in whole bytes of an instruction. One that may be negative is
+/// in two's complement.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Field {
     /// Its name in assembly.
@@ -19,9 +20,9 @@ pub struct Field {
     /// How many bytes it takes.
     pub bytes: usize,
     /// The values that it may have.
-    pub range: RangeInclusive<u32>,
+    pub range: RangeInclusive<i64>,
     /// Its value when assembly leaves it out. `None` if it has to be given.
-    pub default: Option<u32>,
+    pub default: Option<i64>,
     /// What it means.
     pub meaning: &'static str,
 }
@@ -37,33 +38,36 @@ pub struct OutOfRange {
 }
 
 impl Field {
-    pub(crate) fn get(&self, encoded: &Encoded) -> u32 {
-        let mut value = [0; 4];
-        value[..self.bytes].copy_from_slice(&encoded[self.offset..][..self.bytes]);
-        u32::from_le_bytes(value)
+    pub(crate) fn get(&self, encoded: &Encoded) -> i64 {
+        let bytes = &encoded[self.offset..][..self.bytes];
+        let negative = *self.range.start() < 0 && bytes[self.bytes - 1] >= 0x80;
+        let mut value = [if negative { 0xff } else { 0 }; 8];
+        value[..self.bytes].copy_from_slice(bytes);
+        i64::from_le_bytes(value)
     }
 
     pub(crate) fn put(&'static self, encoded: &mut Encoded, value: i64) -> Result<(), OutOfRange> {
-        let allowed = u32::try_from(value).ok().filter(|v| self.range.contains(v));
-        let bytes = allowed.ok_or(OutOfRange { field: self, value })?.to_le_bytes();
-        encoded[self.offset..][..self.bytes].copy_from_slice(&bytes[..self.bytes]);
+        if !self.range.contains(&value) {
+            return Err(OutOfRange { field: self, value });
+        }
+        encoded[self.offset..][..self.bytes].copy_from_slice(&value.to_le_bytes()[..self.bytes]);
         Ok(())
     }
 }
 
-/// Defines a group of operands. Each reads `name @ offset + bytes in range`, then `= default`.
+/// Defines a group of operands. Each reads `name: type [offset + bytes] in (range)`, then `= default`.
 macro_rules! operands {
     (
         $(#[$attribute:meta])*
         $group:ident {$(
             $(#[doc = $meaning:literal])+
-            $name:ident @ $offset:literal + $bytes:literal in ($range:expr) $(= $default:literal)?,
+            $name:ident: $type:ty [$offset:literal + $bytes:literal] in ($range:expr) $(= $default:literal)?,
         )*}
     ) => {
         $(#[$attribute])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub struct $group {
-            $($(#[doc = $meaning])+ pub $name: u32,)*
+            $($(#[doc = $meaning])+ pub $name: $type,)*
         }
 
         impl $group {
@@ -77,22 +81,25 @@ macro_rules! operands {
                 meaning: concat!($($meaning),+).trim_ascii(),
             }),*];
 
-            fn put(&self, encoded: &mut Encoded) -> Result<(), OutOfRange> {
-                let mut operands = Self::FIELDS.iter().zip([$(self.$name),*]);
-                operands.try_for_each(|(field, value)| field.put(encoded, value.into()))
+            pub(crate) fn put(&self, encoded: &mut Encoded) -> Result<(), OutOfRange> {
+                let mut operands = Self::FIELDS.iter().zip([$(i64::from(self.$name)),*]);
+                operands.try_for_each(|(field, value)| field.put(encoded, value))
             }
 
-            fn get(encoded: &Encoded) -> Self {
-                let [$($name),*] = core::array::from_fn(|i| Self::FIELDS[i].get(encoded));
-                Self { $($name),* }
+            pub(crate) fn get(encoded: &Encoded) -> Self {
+                Self::from_fn(|field| field.get(encoded))
+            }
+
+            fn from_fn(value: impl Fn(&Field) -> i64) -> Self {
+                let [$($name),*] = core::array::from_fn(|i| value(&Self::FIELDS[i]));
+                Self { $($name: $name.try_into().expect("an operand's bytes fit its type")),* }
             }
         }
 
         /// What assembly gives to an operand that is left out, and 0 for one that it requires.
         impl Default for $group {
             fn default() -> Self {
-                let [$($name),*] = core::array::from_fn(|i| Self::FIELDS[i].default.unwrap_or(0));
-                Self { $($name),* }
+                Self::from_fn(|field| field.default.unwrap_or(0))
             }
         }
     };

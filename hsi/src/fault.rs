@@ -25,6 +25,7 @@ fault_codes! {
     Bus = 7, "a transfer ended in a bus error";
     EventReused = 8, "an event is signalled by more than one instruction";
     Deadlock = 9, "every engine is waiting for an event that cannot come";
+    Hazard = 10, "two engines use the same byte, one to write it, with no event between them";
 }
 
 impl FaultCode {

@@ -3,94 +3,12 @@
 use core::fmt;
 use core::ops::RangeInclusive;
 
-use crate::encoding::operands;
 pub use crate::encoding::{Encoded, Field, INSTRUCTION_BYTES, OutOfRange};
 use crate::fault::FaultCode;
-use crate::{LAST_EVENT, REGIONS};
+pub use crate::operands::{Add, Events, Lookup, Matmul, Pool, Requant, Transfer};
 
 /// Opcodes that this contract will never use, kept for extensions.
 pub const EXTENSION_OPCODES: RangeInclusive<u8> = 0x80..=0xfe;
-
-const U16: u32 = 0xffff;
-const U24: u32 = 0xff_ffff;
-#[expect(clippy::cast_possible_truncation, reason = "a small constant")]
-const LAST_REGION: u32 = REGIONS as u32 - 1;
-
-operands! {
-    /// How an instruction keeps in step with the other engines.
-    Events {
-        /// The event that is set when the instruction has finished; 0 for none.
-        signal @ 2 + 2 in (0..=LAST_EVENT) = 0,
-        /// An event that must be set before it starts; 0 for none.
-        wait @ 4 + 2 in (0..=LAST_EVENT) = 0,
-        /// A second such event.
-        wait2 @ 6 + 2 in (0..=LAST_EVENT) = 0,
-        /// A third such event.
-        wait3 @ 8 + 2 in (0..=LAST_EVENT) = 0,
-    }
-}
-
-operands! {
-    /// A DMA transfer: a run of bytes, repeated over up to three strided dimensions.
-    Transfer {
-        /// The region of system memory.
-        region @ 10 + 1 in (0..=LAST_REGION),
-        /// Where the first run starts in the region.
-        offset @ 11 + 4 in (0..=u32::MAX) = 0,
-        /// Where the first run starts in SRAM.
-        sram @ 15 + 3 in (0..=U24),
-        /// The length of a run.
-        bytes @ 18 + 3 in (1..=U24),
-        /// How many runs the innermost dimension, x, has.
-        x @ 21 + 2 in (1..=U16) = 1,
-        /// The length of the middle dimension.
-        y @ 23 + 2 in (1..=U16) = 1,
-        /// The length of the outermost dimension.
-        z @ 25 + 2 in (1..=U16) = 1,
-        /// The step along x in the region, in bytes.
-        ddr_x @ 27 + 4 in (0..=u32::MAX) = 0,
-        /// The step along y in the region.
-        ddr_y @ 31 + 4 in (0..=u32::MAX) = 0,
-        /// The step along z in the region.
-        ddr_z @ 35 + 4 in (0..=u32::MAX) = 0,
-        /// The step along x in SRAM.
-        sram_x @ 39 + 3 in (0..=U24) = 0,
-        /// The step along y in SRAM.
-        sram_y @ 42 + 3 in (0..=U24) = 0,
-        /// The step along z in SRAM.
-        sram_z @ 45 + 3 in (0..=U24) = 0,
-    }
-}
-
-operands! {
-    /// A matrix product in SRAM: C = start + A B, for INT8 A and B, and INT32 C.
-    Matmul {
-        /// The address of A.
-        a @ 10 + 3 in (0..=U24),
-        /// The address of B.
-        b @ 13 + 3 in (0..=U24),
-        /// The address of C.
-        c @ 16 + 3 in (0..=U24),
-        /// The rows of A and C.
-        m @ 19 + 2 in (1..=U16),
-        /// The columns of B and C.
-        n @ 21 + 2 in (1..=U16),
-        /// The columns of A, and the rows of B.
-        k @ 23 + 2 in (1..=U16),
-        /// The bytes from one stored row of A to the next.
-        a_stride @ 25 + 3 in (0..=U24),
-        /// The bytes from one row of B to the next.
-        b_stride @ 28 + 3 in (0..=U24),
-        /// The bytes from one row of C to the next.
-        c_stride @ 31 + 3 in (0..=U24),
-        /// 1 if A is stored transposed, as k rows of m.
-        transpose @ 34 + 1 in (0..=1) = 0,
-        /// 1 to start each sum from the element of C, 0 to start it from `init`.
-        accumulate @ 35 + 1 in (0..=1) = 0,
-        /// A signed 32-bit immediate: where each sum starts.
-        init @ 36 + 4 in (0..=u32::MAX) = 0,
-    }
-}
 
 /// An engine works through its own instructions in program order, beside the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -175,6 +93,14 @@ operations! {
     Store(Transfer) = 0x02, "store", Store;
     /// Multiplies two matrices.
     Matmul(Matmul) = 0x10, "matmul", Matrix;
+    /// Scales sums to INT8.
+    Requant(Requant) = 0x20, "requant", Vector;
+    /// Adds two tensors.
+    Add(Add) = 0x21, "add", Vector;
+    /// Pools windows.
+    Pool(Pool) = 0x22, "pool", Vector;
+    /// Looks bytes up in a table.
+    Lookup(Lookup) = 0x23, "lookup", Vector;
 }
 
 /// One instruction.

@@ -8,6 +8,7 @@ pub mod assembler;
 mod encoding;
 pub mod fault;
 pub mod instruction;
+mod operands;
 pub mod registers;
 
 /// The contract's major version. Software must refuse a device with any other.
@@ -22,6 +23,10 @@ pub const NPU_ID: u32 = u32::from_le_bytes(*b"FNPU");
 pub const TILE: u32 = 16;
 /// How many tiles the array multiplies in a cycle.
 pub const TILES_PER_CYCLE: u32 = 2;
+/// How many elements the vector engine reads in a cycle.
+pub const VECTOR_LANES: u32 = 64;
+/// The size of one column's parameters for `requant`: bias, multiplier and exponent, as INT32.
+pub const CHANNEL_BYTES: u32 = 12;
 /// The size of the instruction memory, in bytes.
 pub const ICCM_BYTES: u32 = 64 << 10;
 /// The size of the NPU's SRAM, in bytes.

@@ -15,6 +15,7 @@ fn one(source: &str) -> Encoded {
 fn operands_land_in_their_bytes_little_endian() {
     let mut expected = vec![0x10, 0, 1, 2, 3, 0, 0, 0, 0, 0, 1, 0, 0, 2, 0, 0, 5, 4, 3];
     expected.extend([6, 0, 7, 0, 8, 0, 9, 0, 0, 10, 0, 0, 11, 0, 0, 1, 0, 0xfe, 0xff, 0xff, 0xff]);
+    expected.extend([1, 0, 0, 0, 0, 1, 1]);
     expected.resize(64, 0);
     let source = format!("{MATMUL} transpose=1 init=-2 signal=513 wait=3");
     assert_eq!(one(&source), *expected);
@@ -65,7 +66,9 @@ fn fields_fit_their_bytes_and_do_not_overlap() {
         let mut taken = [false; 64];
         taken[0] = true;
         for field in opcode.fields() {
-            assert!(u64::from(*field.range.end()) < 1 << (8 * field.bytes), "{field:?}");
+            let (low, high) = (*field.range.start(), *field.range.end());
+            let limit = 1 << (8 * field.bytes - usize::from(low < 0));
+            assert!(-limit <= low && high < limit, "{field:?}");
             for byte in &mut taken[field.offset..][..field.bytes] {
                 assert!(!std::mem::replace(byte, true), "{field:?}");
             }
@@ -77,7 +80,7 @@ fn any_source_line() -> impl Strategy<Value = String> {
     (0..OPCODES.len()).prop_flat_map(|index| {
         let opcode = &OPCODES[index];
         let operand = |field: &'static firstlight_hsi::instruction::Field| {
-            field.range.clone().prop_map(|value| format!("{}={value:#x}", field.name))
+            field.range.clone().prop_map(|value| format!("{}={value}", field.name))
         };
         let operands: Vec<_> = opcode.fields().map(operand).collect();
         operands.prop_map(|operands| format!("{} {}", opcode.mnemonic, operands.join(" ")))

@@ -57,7 +57,7 @@ fn operands(fields: &[Field]) -> String {
     let row = |Field { name, offset, bytes, range, default, meaning }: &Field| {
         let default = default.map_or("required".into(), |value| value.to_string());
         format!(
-            "| `{name}` | {offset} | {bytes} | {} to {:#x} | {default} | {meaning} |\n",
+            "| `{name}` | {offset} | {bytes} | {} to {} | {default} | {meaning} |\n",
             range.start(),
             range.end()
         )

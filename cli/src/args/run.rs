@@ -49,6 +49,9 @@ pub struct Machine {
     /// Decides the emulated SoC's ramp times, voltages and DDR windows
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
+    /// Add up to this many cycles, by the seed, to the latency of each of the NPU's transfers
+    #[arg(long, value_name = "CYCLES", default_value_t = 0)]
+    pub jitter: u32,
     /// Break a part of the emulated SoC: KIND[:key=value,...]. May be repeated
     #[arg(long, value_name = "SPEC")]
     pub fault: Vec<Fault>,

@@ -109,8 +109,14 @@ impl Launch {
         }
         if has_soc {
             let library = escaped(text(&cache::file("emulator", EMULATOR)?)?);
-            let options =
-                escaped(&Config { seed: machine.seed, faults: machine.fault.clone() }.to_string());
+            let options = escaped(
+                &Config {
+                    seed: machine.seed,
+                    jitter: machine.jitter,
+                    faults: machine.fault.clone(),
+                }
+                .to_string(),
+            );
             launch.add(&["-device", &format!("{BRIDGE},library={library},options={options}")]);
         }
         if let Some(port) = machine.gdb {

@@ -4,74 +4,113 @@ use firstlight_hsi::SRAM_BYTES;
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::Transfer;
 
-use super::program::{check_in_sram, end_of};
+use super::footprint::{Footprint, MAX_RUNS, Use};
+use super::program::Needs;
 use super::{Refusal, Region, SystemMemory};
 use crate::faults::Fault;
 use crate::ram::Ram;
 
-/// The cycles from the start of a transfer to its first byte.
+/// The cycles from the issue of a transfer to its first byte.
 pub(super) const LATENCY: u64 = 100;
+/// A row that starts anywhere else moves at 30 % of the rate.
+const ALIGNMENT: u64 = 64;
 
+/// The bytes that cross the bus.
 pub(super) fn total_bytes(t: &Transfer) -> u64 {
-    [t.x, t.y, t.z].into_iter().fold(t.bytes.into(), |total: u64, n| total.saturating_mul(n.into()))
+    [t.bytes, t.x, t.y, t.z].map(u64::from).iter().product()
 }
 
-/// The cycles for which a transfer holds the DDR bus, at 51.2 bytes a cycle.
-pub(super) fn bus_cycles(transfer: &Transfer) -> u64 {
-    (total_bytes(transfer) * 10).div_ceil(512)
+/// The length of each dimension in SRAM, with its padding.
+fn padded(t: &Transfer) -> [u32; 3] {
+    [t.before_x + t.x + t.after_x, t.before_y + t.y + t.after_y, t.z]
 }
 
-pub(super) fn check(t: &Transfer, regions: &[Region], store: bool) -> Result<(), Refusal> {
-    let region = regions[t.region as usize];
-    check_in_sram(t.sram, t.bytes, &[(t.x, t.sram_x), (t.y, t.sram_y), (t.z, t.sram_z)])?;
-    let end = end_of(t.offset, t.bytes, &[(t.x, t.ddr_x), (t.y, t.ddr_y), (t.z, t.ddr_z)]);
-    if total_bytes(t) > SRAM_BYTES.into() {
-        Err((FaultCode::Operand, 0))
-    } else if end > region.size.into() || region.base.checked_add(end).is_none() {
-        Err((FaultCode::RegionRange, region.base.wrapping_add(end - 1)))
-    } else if store && !region.writable {
-        Err((FaultCode::ReadOnly, region.base + u64::from(t.offset)))
-    } else {
-        Ok(())
-    }
-}
-
-/// The device address and the SRAM address of each run, in the order that they move.
-fn runs(t: &Transfer, regions: &[Region]) -> impl Iterator<Item = (u64, u64)> {
+/// Each run's device address, unless it is padding, and its SRAM address, in the order that they move.
+fn runs(t: &Transfer, regions: &[Region]) -> impl Iterator<Item = (Option<u64>, u64)> {
     let base = regions[t.region as usize].base;
-    let [nx, ny, nz] = [t.x, t.y, t.z].map(u64::from);
+    let [nx, ny, nz] = padded(t).map(u64::from);
     (0..nx * ny * nz).map(move |run| {
         let (x, y, z) = (run % nx, run / nx % ny, run / nx / ny);
-        let at = |[start, dx, dy, dz]: [u64; 4]| start + x * dx + y * dy + z * dz;
-        let offset = at([t.offset, t.ddr_x, t.ddr_y, t.ddr_z].map(u64::from));
-        (base + offset, at([t.sram, t.sram_x, t.sram_y, t.sram_z].map(u64::from)))
+        let at = |[start, dx, dy, dz]: [u32; 4], x: u64, y: u64| {
+            u64::from(start) + x * u64::from(dx) + y * u64::from(dy) + z * u64::from(dz)
+        };
+        let inside = |place: u64, before: u32, count: u32| {
+            place.checked_sub(before.into()).filter(|&at| at < count.into())
+        };
+        let source = inside(x, t.before_x, t.x).zip(inside(y, t.before_y, t.y));
+        let device = source.map(|(x, y)| base + at([t.offset, t.ddr_x, t.ddr_y, t.ddr_z], x, y));
+        (device, at([t.sram, t.sram_x, t.sram_y, t.sram_z], x, y))
     })
 }
 
+/// The cycles for which a transfer holds the DDR bus, at 51.2 bytes a cycle for aligned rows.
+fn bus_cycles(t: &Transfer, regions: &[Region]) -> u64 {
+    // In thirds of a byte's time: an aligned byte takes 3, and a misaligned one 10.
+    let (mut thirds, mut row_end, mut each) = (0, None, 0);
+    for start in runs(t, regions).filter_map(|(device, _)| device) {
+        if row_end != Some(start) {
+            each = if start.is_multiple_of(ALIGNMENT) { 3 } else { 10 };
+        }
+        thirds += each * u64::from(t.bytes);
+        row_end = Some(start + u64::from(t.bytes));
+    }
+    (thirds * 10).div_ceil(3 * 512)
+}
+
+pub(super) fn needs(t: &Transfer, regions: &[Region], store: bool) -> Result<Needs, Refusal> {
+    let (region, [x, y, z]) = (regions[t.region as usize], padded(t));
+    let count: u64 = [x, y, z].map(u64::from).iter().product();
+    let is_padded = [x, y, t.tail, t.pad.unsigned_abs()] != [t.x, t.y, 0, 0];
+    if count > MAX_RUNS
+        || count * u64::from(t.bytes + t.tail) > SRAM_BYTES.into()
+        || (store && is_padded)
+    {
+        return Err((FaultCode::Operand, 0));
+    }
+    let first = region.base.wrapping_add(t.offset.into());
+    let outside = Footprint::new(first, t.bytes, &[(t.x, t.ddr_x), (t.y, t.ddr_y), (t.z, t.ddr_z)]);
+    let end = u64::from(t.offset) + outside.reach() + 1;
+    if end > region.size.into() || region.base.checked_add(end).is_none() {
+        return Err((FaultCode::RegionRange, region.base.wrapping_add(end - 1)));
+    } else if store && !region.writable {
+        return Err((FaultCode::ReadOnly, first));
+    }
+    let inside =
+        Footprint::new(t.sram, t.bytes + t.tail, &[(x, t.sram_x), (y, t.sram_y), (z, t.sram_z)]);
+    let uses = vec![
+        Use { footprint: inside, in_sram: true, writes: !store },
+        Use { footprint: outside, in_sram: false, writes: store },
+    ];
+    Ok(Needs { uses, cycles: bus_cycles(t, regions) })
+}
+
 pub(super) fn load(
-    transfer: &Transfer,
+    t: &Transfer,
     regions: &[Region],
     sram: &mut Ram,
     memory: &mut dyn SystemMemory,
 ) -> Result<(), Refusal> {
-    let mut run = vec![0; transfer.bytes as usize];
-    runs(transfer, regions).try_for_each(|(from, to)| {
-        memory.read(from, &mut run).map_err(|_| (FaultCode::Bus, from))?;
-        sram.write(to, &run);
-        Ok(())
-    })
+    let padding = vec![t.pad.to_le_bytes()[0]; (t.bytes + t.tail) as usize];
+    let mut run = padding.clone();
+    for (from, to) in runs(t, regions) {
+        if let Some(from) = from {
+            memory.read(from, &mut run[..t.bytes as usize]).map_err(|_| (FaultCode::Bus, from))?;
+        }
+        sram.write(to, if from.is_some() { &run } else { &padding });
+    }
+    Ok(())
 }
 
 pub(super) fn store(
-    transfer: &Transfer,
+    t: &Transfer,
     regions: &[Region],
     sram: &Ram,
     memory: &mut dyn SystemMemory,
     faults: &[Fault],
 ) -> Result<(), Refusal> {
     let excess: &[u8] = if faults.contains(&Fault::DmaOverrun {}) { &[0] } else { &[] };
-    runs(transfer, regions).try_for_each(|(to, from)| {
-        let run = [sram.bytes(from, transfer.bytes as usize), excess].concat();
+    runs(t, regions).filter_map(|(to, from)| Some((to?, from))).try_for_each(|(to, from)| {
+        let run = [sram.bytes(from, t.bytes as usize), excess].concat();
         memory.write(to, &run).map_err(|_| (FaultCode::Bus, to))
     })
 }

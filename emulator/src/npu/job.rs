@@ -1,4 +1,5 @@
-//! One job: the engines work through their queues, and wait for each other only by events.
+//! One job: the engines work through their queues side by side. They wait for each other by events,
+//! and take turns at the DDR bus and at each bank of SRAM.
 //!
 //! An instruction takes effect in the cycle that it finishes, so nothing is there early.
 
@@ -6,23 +7,31 @@ use std::collections::{HashSet, VecDeque};
 
 use firstlight_hsi::REGIONS;
 use firstlight_hsi::fault::FaultCode;
-use firstlight_hsi::instruction::{Engine, Instruction, Operation};
+use firstlight_hsi::instruction::Operation;
 
-use super::program::Fetched;
-use super::{Refusal, Region, SystemMemory, dma, matrix};
+use super::program::{ENGINES, Step, queues};
+use super::{Latched, Region, SystemMemory, dma, matrix, vector};
 use crate::faults::Fault;
 use crate::ram::Ram;
-
-const ENGINES: usize = Engine::ALL.len();
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum State {
     #[default]
     Idle,
     Busy,
+    /// Its clock is stopped, for a debugger.
+    Halted,
     Done,
-    /// Stopped at the instruction with this index.
-    Faulted(usize, Refusal),
+    Faulted(Latched),
+}
+
+/// What an engine with an unfinished instruction does in a cycle. In the order of its counters.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Activity {
+    Busy,
+    DmaStall,
+    BankStall,
+    SyncStall,
 }
 
 #[derive(Default)]
@@ -31,7 +40,18 @@ pub(super) struct Counters {
     pub loaded_bytes: u64,
     pub stored_bytes: u64,
     pub saturations: u64,
-    pub busy_cycles: [u64; ENGINES],
+    /// By engine, then by [`Activity`].
+    pub cycles: [[u64; 4]; ENGINES],
+}
+
+/// What a running job works on, and what decides its course.
+pub(super) struct Surroundings<'a> {
+    pub sram: &'a mut Ram,
+    pub memory: &'a mut dyn SystemMemory,
+    pub faults: &'a [Fault],
+    /// The cycles to add to the next transfer's latency.
+    pub jitter: &'a mut dyn FnMut() -> u64,
+    pub breakpoint: Option<usize>,
 }
 
 #[derive(Default)]
@@ -39,28 +59,34 @@ pub(super) struct Job {
     pub state: State,
     pub cycle: u64,
     pub counters: Counters,
-    program: Vec<Instruction>,
+    /// Whether to halt when the next instruction finishes.
+    pub stepping: bool,
+    steps: Vec<Step>,
     regions: [Region; REGIONS],
     /// The indices of each engine's unfinished instructions.
     queues: [VecDeque<usize>; ENGINES],
+    /// For each instruction that has been issued, the cycle from which it may begin.
+    ready: Vec<Option<u64>>,
     /// The cycle in which each engine's first instruction finishes, once it has begun.
     finishes: [Option<u64>; ENGINES],
     events: HashSet<u32>,
-    bus_free: u64,
+    /// The instruction whose breakpoint has been hit, so that it does not halt again.
+    hit: Option<usize>,
 }
 
 impl Job {
-    pub fn start(program: Fetched, regions: [Region; REGIONS]) -> Self {
-        let program = match program {
-            Ok(program) => program,
-            Err((index, refusal)) => {
-                return Self { state: State::Faulted(index, refusal), ..Self::default() };
-            }
-        };
-        let queues = Engine::ALL.map(|engine| {
-            (0..program.len()).filter(|&i| program[i].operation.opcode().engine == engine).collect()
-        });
-        Self { state: State::Busy, program, regions, queues, ..Self::default() }
+    pub fn start(program: Result<Vec<Step>, Latched>, regions: [Region; REGIONS]) -> Self {
+        match program {
+            Ok(steps) => Self {
+                state: State::Busy,
+                queues: queues(&steps),
+                ready: vec![None; steps.len()],
+                steps,
+                regions,
+                ..Self::default()
+            },
+            Err(fault) => Self { state: State::Faulted(fault), ..Self::default() },
+        }
     }
 
     /// The index of the engine's oldest unfinished instruction.
@@ -70,89 +96,139 @@ impl Job {
 
     /// An event that holds that instruction back.
     pub fn awaited(&self, engine: usize) -> Option<u32> {
-        let mut waits = self.program[self.oldest(engine)?].events.waits();
-        waits.find(|event| !self.events.contains(event))
+        self.missing_event(self.oldest(engine)?)
     }
 
-    /// Runs up to and including `cycle`. Returns the next cycle in which something finishes.
-    pub fn run_to(
-        &mut self,
-        cycle: u64,
-        sram: &mut Ram,
-        memory: &mut dyn SystemMemory,
-        faults: &[Fault],
-    ) -> Option<u64> {
-        while self.state == State::Busy {
-            (0..ENGINES).for_each(|engine| self.begin(engine, faults));
-            let Some(next) = self.finishes.into_iter().flatten().min() else {
-                let stuck = (0..ENGINES).filter_map(|engine| self.oldest(engine)).min();
-                self.state =
-                    stuck.map_or(State::Done, |i| State::Faulted(i, (FaultCode::Deadlock, 0)));
-                break;
-            };
-            let step = next.min(cycle) - self.cycle;
-            self.cycle += step;
-            for (busy, finish) in self.counters.busy_cycles.iter_mut().zip(self.finishes) {
-                *busy += finish.map_or(0, |_| step);
+    fn missing_event(&self, index: usize) -> Option<u32> {
+        self.steps[index].events.waits().find(|event| !self.events.contains(event))
+    }
+
+    /// Runs up to and including `cycle`. Returns the next cycle in which something happens.
+    pub fn run_to(&mut self, cycle: u64, around: &mut Surroundings<'_>) -> Option<u64> {
+        loop {
+            self.issue(around);
+            self.begin(around);
+            if self.state != State::Busy {
+                return None;
             }
+            let heads = || (0..ENGINES).filter_map(|engine| self.oldest(engine));
+            let latencies =
+                heads().filter_map(|index| self.ready[index]).filter(|&ready| ready > self.cycle);
+            let Some(next) = latencies.chain(self.finishes.into_iter().flatten()).min() else {
+                let deadlock = |index| State::Faulted(Latched::at(index, (FaultCode::Deadlock, 0)));
+                self.state = heads().min().map_or(State::Done, deadlock);
+                return None;
+            };
+            for engine in 0..ENGINES {
+                if let Some(activity) = self.activity(engine) {
+                    self.counters.cycles[engine][activity as usize] += next.min(cycle) - self.cycle;
+                }
+            }
+            self.cycle = next.min(cycle);
             if next > cycle {
                 return Some(next);
             }
             for engine in 0..ENGINES {
                 if self.finishes[engine] == Some(next) && self.state == State::Busy {
-                    self.finish(engine, sram, memory, faults);
+                    self.finish(engine, around);
                 }
             }
         }
-        None
     }
 
-    /// Begins the engine's next instruction, if the engine is free and its events are set.
-    fn begin(&mut self, engine: usize, faults: &[Fault]) {
-        let (Some(index), None, None) =
-            (self.oldest(engine), self.finishes[engine], self.awaited(engine))
-        else {
-            return;
-        };
-        self.finishes[engine] = Some(match &self.program[index].operation {
-            Operation::Load(transfer) | Operation::Store(transfer) => {
-                self.bus_free =
-                    self.bus_free.max(self.cycle + dma::LATENCY) + dma::bus_cycles(transfer);
-                self.bus_free
+    /// Issues, in order, each instruction whose events are set. A transfer's latency starts here,
+    /// even while earlier ones are still moving.
+    fn issue(&mut self, around: &mut Surroundings<'_>) {
+        for engine in 0..ENGINES {
+            let queue = &self.queues[engine];
+            for &index in queue.range(queue.partition_point(|&index| self.ready[index].is_some())..)
+            {
+                if self.missing_event(index).is_some() {
+                    break;
+                }
+                let latency =
+                    if self.steps[index].is_dma() { dma::LATENCY + (around.jitter)() } else { 0 };
+                self.ready[index] = Some(self.cycle + latency);
             }
-            Operation::Matmul(_) if faults.contains(&Fault::EngineHang {}) => u64::MAX,
-            Operation::Matmul(matmul) => self.cycle + matrix::cycles(matmul),
-        });
+        }
+    }
+
+    /// What the engine is doing, or what keeps it from beginning. `None` if it has nothing left, or
+    /// nothing is in its way.
+    fn activity(&self, engine: usize) -> Option<Activity> {
+        let index = self.oldest(engine)?;
+        let step = &self.steps[index];
+        let mut working = (0..ENGINES)
+            .filter(|&other| self.finishes[other].is_some())
+            .map(|other| &self.steps[self.queues[other][0]]);
+        if self.finishes[engine].is_some() {
+            Some(Activity::Busy)
+        } else if let Some(event) = self.missing_event(index) {
+            let from_dma =
+                self.steps.iter().any(|other| other.events.signal == event && other.is_dma());
+            Some(if from_dma && !step.is_dma() { Activity::DmaStall } else { Activity::SyncStall })
+        } else if self.ready[index] > Some(self.cycle)
+            || (step.is_dma() && working.clone().any(Step::is_dma))
+        {
+            Some(Activity::DmaStall)
+        } else {
+            working.any(|other| other.banks & step.banks != 0).then_some(Activity::BankStall)
+        }
+    }
+
+    /// Begins each instruction that nothing is in the way of, the earliest in the program first.
+    fn begin(&mut self, around: &Surroundings<'_>) {
+        while self.state == State::Busy {
+            let free = (0..ENGINES).filter(|&engine| self.activity(engine).is_none());
+            let Some(index) = free.filter_map(|engine| self.oldest(engine)).min() else { return };
+            let step = &self.steps[index];
+            if around.breakpoint == Some(index) && self.hit.replace(index) != Some(index) {
+                self.state = State::Halted;
+            } else if matches!(step.operation, Operation::Matmul(_))
+                && around.faults.contains(&Fault::EngineHang {})
+            {
+                self.finishes[step.engine] = Some(u64::MAX);
+            } else {
+                self.finishes[step.engine] = Some(self.cycle + step.cycles);
+            }
+        }
     }
 
     fn finish(
         &mut self,
         engine: usize,
-        sram: &mut Ram,
-        memory: &mut dyn SystemMemory,
-        faults: &[Fault],
+        Surroundings { sram, memory, faults, .. }: &mut Surroundings<'_>,
     ) {
         let index = self.queues[engine][0];
-        let (Instruction { operation, events }, counters) =
-            (&self.program[index], &mut self.counters);
-        let result = match operation {
-            Operation::Load(transfer) => dma::load(transfer, &self.regions, sram, memory)
-                .map(|()| counters.loaded_bytes += dma::total_bytes(transfer)),
-            Operation::Store(transfer) => dma::store(transfer, &self.regions, sram, memory, faults)
-                .map(|()| counters.stored_bytes += dma::total_bytes(transfer)),
-            Operation::Matmul(matmul) => {
-                counters.saturations += matrix::execute(matmul, sram, faults);
-                counters.macs += matrix::macs(matmul);
-                Ok(())
+        let (Step { operation, events, .. }, counters) = (&self.steps[index], &mut self.counters);
+        let mut result = Ok(());
+        match operation {
+            Operation::Load(transfer) => {
+                result = dma::load(transfer, &self.regions, sram, *memory)
+                    .map(|()| counters.loaded_bytes += dma::total_bytes(transfer));
             }
-        };
-        match result {
-            Ok(()) => {
-                self.events.insert(events.signal);
-                self.queues[engine].pop_front();
-                self.finishes[engine] = None;
+            Operation::Store(transfer) => {
+                result = dma::store(transfer, &self.regions, sram, *memory, faults)
+                    .map(|()| counters.stored_bytes += dma::total_bytes(transfer));
             }
-            Err(refusal) => self.state = State::Faulted(index, refusal),
+            Operation::Matmul(op) => {
+                counters.saturations += matrix::execute(op, sram, faults);
+                counters.macs += matrix::macs(op);
+            }
+            Operation::Requant(op) => vector::requant(op, sram),
+            Operation::Add(op) => vector::add(op, sram),
+            Operation::Pool(op) => vector::pool(op, sram),
+            Operation::Lookup(op) => vector::lookup(op, sram),
+        }
+        if let Err(refusal) = result {
+            self.state = State::Faulted(Latched::at(index, refusal));
+            return;
+        }
+        self.events.insert(events.signal);
+        self.queues[engine].pop_front();
+        self.finishes[engine] = None;
+        if self.stepping && self.queues.iter().any(|queue| !queue.is_empty()) {
+            self.state = State::Halted;
         }
     }
 }

@@ -5,7 +5,8 @@ use firstlight_hsi::instruction::Matmul;
 use firstlight_hsi::{TILE, TILES_PER_CYCLE};
 
 use super::Refusal;
-use super::program::check_in_sram;
+use super::footprint::Footprint;
+use super::program::Needs;
 use crate::faults::Fault;
 use crate::ram::Ram;
 
@@ -13,41 +14,67 @@ use crate::ram::Ram;
 const PIPELINE: u64 = 16;
 /// The most that one instruction may ask for.
 const MAX_MACS: u64 = 1 << 31;
+/// The most terms whose sum always fits 32 bits.
+const MAX_DEPTH: u32 = (1 << 17) - 1;
+
+fn rows(op: &Matmul) -> u32 {
+    op.lines * op.m
+}
+
+fn depth(op: &Matmul) -> u32 {
+    op.taps_x * op.taps_y * op.k
+}
 
 pub(super) fn macs(op: &Matmul) -> u64 {
-    [op.m, op.n, op.k].map(u64::from).iter().product()
+    (u64::from(rows(op)) * u64::from(op.n)).saturating_mul(depth(op).into())
 }
 
-pub(super) fn cycles(op: &Matmul) -> u64 {
-    let tiles: u64 = [op.m, op.n, op.k].map(|side| u64::from(side.div_ceil(TILE))).iter().product();
-    PIPELINE + tiles.div_ceil(TILES_PER_CYCLE.into())
-}
-
-pub(super) fn check(op: &Matmul) -> Result<(), Refusal> {
-    let (rows, row_bytes) = if op.transpose == 1 { (op.k, op.m) } else { (op.m, op.k) };
-    check_in_sram(op.a, row_bytes, &[(rows, op.a_stride)])?;
-    check_in_sram(op.b, op.n, &[(op.k, op.b_stride)])?;
-    check_in_sram(op.c, 4 * op.n, &[(op.m, op.c_stride)])?;
-    let rows_overlap = op.m > 1 && op.c_stride < 4 * op.n;
-    match rows_overlap || !(op.c | op.c_stride).is_multiple_of(4) || macs(op) > MAX_MACS {
-        true => Err((FaultCode::Operand, 0)),
-        false => Ok(()),
+pub(super) fn needs(op: &Matmul) -> Result<Needs, Refusal> {
+    let rows_overlap = rows(op) > 1 && op.c_stride < 4 * op.n;
+    if rows_overlap
+        || !(op.c | op.c_stride).is_multiple_of(4)
+        || macs(op) > MAX_MACS
+        || depth(op) > MAX_DEPTH
+    {
+        return Err((FaultCode::Operand, 0));
     }
+    let (stored_rows, row_bytes) = if op.transpose == 1 { (op.k, op.m) } else { (op.m, op.k) };
+    let windows = [
+        (stored_rows, op.a_stride),
+        (op.lines, op.a_line),
+        (op.taps_x, op.tap_x),
+        (op.taps_y, op.tap_y),
+    ];
+    let uses = vec![
+        Footprint::new(op.a, row_bytes, &windows).read(),
+        Footprint::new(op.b, op.n, &[(depth(op), op.b_stride)]).read(),
+        Footprint::new(op.c, 4 * op.n, &[(rows(op), op.c_stride)]).written(),
+    ];
+    let tiles =
+        [rows(op), op.n, op.k].map(|side| u64::from(side.div_ceil(TILE))).iter().product::<u64>();
+    let tiles = tiles * u64::from(op.taps_x * op.taps_y);
+    Ok(Needs { uses, cycles: PIPELINE + tiles.div_ceil(TILES_PER_CYCLE.into()) })
 }
 
-/// The exact sums of products, row by row. With k below 2^16 they always fit.
+/// The exact sums of products, row by row.
 fn products(op: &Matmul, sram: &Ram, faults: &[Fault]) -> Vec<i32> {
     let lowest = if faults.contains(&Fault::SymmetricOperands {}) { -127 } else { i8::MIN };
     let operand = |byte: u8| i32::from(byte.cast_signed().max(lowest));
     let transposed = op.transpose == 1 && !faults.contains(&Fault::TransposeIgnored {});
     let (per_row, per_term) = if transposed { (1, op.a_stride) } else { (op.a_stride, 1) };
-    let mut sums = vec![0; op.m as usize * op.n as usize];
+    let step = |count: u32, stride: u32| u64::from(count) * u64::from(stride);
+    let mut sums = vec![0; rows(op) as usize * op.n as usize];
     for (i, row) in (0..).zip(sums.chunks_exact_mut(op.n as usize)) {
-        for term in 0..u64::from(op.k) {
-            let at = u64::from(op.a) + i * u64::from(per_row) + term * u64::from(per_term);
+        let window = u64::from(op.a) + step(i / op.m, op.a_line) + step(i % op.m, per_row);
+        for term in 0..depth(op) {
+            let tap = term / op.k;
+            let at = window
+                + step(tap / op.taps_x, op.tap_y)
+                + step(tap % op.taps_x, op.tap_x)
+                + step(term % op.k, per_term);
             // Only a faulty engine gets past the end, and SRAM's decoder then wraps.
             let a = operand(sram.bytes(at % u64::from(firstlight_hsi::SRAM_BYTES), 1)[0]);
-            let b_row = sram.bytes(u64::from(op.b) + term * u64::from(op.b_stride), row.len());
+            let b_row = sram.bytes(u64::from(op.b) + step(term, op.b_stride), row.len());
             for (sum, &b) in row.iter_mut().zip(b_row) {
                 *sum = a.wrapping_mul(operand(b)).wrapping_add(*sum);
             }
@@ -75,8 +102,7 @@ pub(super) fn execute(op: &Matmul, sram: &mut Ram, faults: &[Fault]) -> u64 {
         let at = u64::from(op.c) + i * u64::from(op.c_stride);
         let mut row = sram.bytes(at, 4 * sums.len()).to_vec();
         for (element, &sum) in row.as_chunks_mut().0.iter_mut().zip(sums) {
-            let start =
-                if op.accumulate == 1 { i32::from_le_bytes(*element) } else { init.cast_signed() };
+            let start = if op.accumulate == 1 { i32::from_le_bytes(*element) } else { init };
             let result = if wraps { start.wrapping_add(sum) } else { start.saturating_add(sum) };
             saturations += u64::from(result != start.wrapping_add(sum));
             *element = result.to_le_bytes();

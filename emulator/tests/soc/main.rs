@@ -1,6 +1,9 @@
 //! The SoC on a host of the tests' own, without QEMU.
 
 mod bench;
+mod debug;
 mod faults;
 mod npu;
+mod operators;
 mod order;
+mod timing;

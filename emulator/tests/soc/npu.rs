@@ -10,14 +10,14 @@ use proptest::prelude::*;
 use crate::bench::{Bench, RAM, at};
 
 const BUSY: u64 = 1;
-const DONE: u64 = 2;
+pub const DONE: u64 = 2;
 
-fn register(offset: usize) -> u64 {
+pub fn register(offset: usize) -> u64 {
     at(map::NPU, offset)
 }
 
 /// Starts a program. Region 0 is the machine's RAM, 1 the same but read-only, and 2 is nowhere.
-fn start_encoded(bench: &mut Bench, program: &[Encoded]) {
+pub fn start_encoded(bench: &mut Bench, program: &[Encoded]) {
     for (address, word) in map::ICCM.step_by(8).zip(program.as_flattened().as_chunks().0) {
         bench.write(address, 8, u64::from_le_bytes(*word));
     }
@@ -32,18 +32,18 @@ fn start_encoded(bench: &mut Bench, program: &[Encoded]) {
     bench.write(register(Npu::COMMAND), 4, 1);
 }
 
-fn encode(source: &str) -> Vec<Encoded> {
+pub fn encode(source: &str) -> Vec<Encoded> {
     assemble(source).map(Result::unwrap).collect()
 }
 
-fn start(source: &str) -> Bench {
+pub fn start(source: &str) -> Bench {
     let mut bench = Bench::running("", NPU_ID);
     bench.machine.ram[..4].copy_from_slice(&[2, 3, 5, 0xf9]);
     start_encoded(&mut bench, &encode(source));
     bench
 }
 
-const DOT_PRODUCT: &str = "
+pub const DOT_PRODUCT: &str = "
     load region=0 sram=0 bytes=4 signal=1
     matmul a=0 b=2 c=8 m=1 n=1 k=2 a_stride=2 b_stride=1 c_stride=4 wait=1 signal=2
     store region=0 offset=16 sram=8 bytes=4 wait=2";
@@ -63,15 +63,6 @@ fn the_result_and_the_interrupt_come_in_the_jobs_last_cycle() {
     assert_eq!(bench.read(register(Npu::CYCLES), 8), 219);
     bench.write(register(Npu::IRQ_STATUS), 4, 1);
     assert!(!bench.machine.irq);
-}
-
-#[test]
-fn engines_keep_in_step_only_by_events() {
-    let mut bench = start(&DOT_PRODUCT.replace("wait=1", ""));
-    bench.wait(1000);
-    assert_eq!(bench.read(register(Npu::STATUS), 4), DONE);
-    assert_eq!(bench.read(register(Npu::CYCLES), 8), 17 + 101);
-    assert_eq!(bench.machine.ram[16..20], [0; 4]);
 }
 
 #[test]
@@ -98,7 +89,9 @@ fn a_fault_latches_its_code_index_and_address() {
         ("load region=0 sram=0x1fffff bytes=2", FaultCode::SramRange, 0x20_0000),
         ("load region=0 sram=0 bytes=1 y=2 ddr_y=0x10000", FaultCode::RegionRange, RAM + 0x1_0000),
         ("store region=1 offset=8 sram=0 bytes=1", FaultCode::ReadOnly, RAM + 8),
-        ("store region=2 offset=8 sram=0 bytes=1", FaultCode::Bus, 0x1008),
+        ("store region=2 offset=8 sram=0 bytes=1 wait=1", FaultCode::Bus, 0x1008),
+        ("store region=0 sram=0 bytes=1 tail=1 wait=1", FaultCode::Operand, 0),
+        ("pool from=0 to=0 channels=65535 taps_x=65535", FaultCode::Operand, 0),
         ("store region=0 sram=0 bytes=1 signal=1", FaultCode::EventReused, 0),
         ("store region=0 sram=0 bytes=1 wait=1 wait3=9", FaultCode::Deadlock, 0),
         ("load region=0 sram=0 bytes=1 x=65535 y=65535", FaultCode::Operand, 0),
@@ -123,11 +116,15 @@ fn a_fault_latches_its_code_index_and_address() {
 }
 
 proptest! {
-    #![proptest_config(crate::bench::seeded(500))]
+    #![proptest_config(crate::bench::seeded(1500))]
 
     #[test]
-    fn a_damaged_program_ends_or_faults(damage in prop::collection::vec((0..3 * 64_usize, any::<u8>()), 1..4)) {
-        let (mut bench, mut program) = (Bench::running("", NPU_ID), encode(DOT_PRODUCT));
+    fn a_damaged_program_ends_or_faults(
+        case in prop::sample::select(Vec::from_iter(include_str!("cases.txt").lines())),
+        damage in prop::collection::vec((0..4 * 64_usize, any::<u8>()), 1..4),
+    ) {
+        let source = format!("{} wait=3\n{DOT_PRODUCT} signal=3", case.split(" | ").next().unwrap());
+        let (mut bench, mut program) = (Bench::running("", NPU_ID), encode(&source));
         for (at, byte) in damage {
             program.as_flattened_mut()[at] = byte;
         }
@@ -138,7 +135,7 @@ proptest! {
 
     #[test]
     fn after_any_register_writes_a_reset_leaves_nothing_running(
-        writes in prop::collection::vec((0..4_usize, 0..0x50_u64, any::<bool>(), any::<u64>(), 0..64_u32), 1..40)
+        writes in prop::collection::vec((0..4_usize, 0..0x68_u64, any::<bool>(), any::<u64>(), 0..64_u32), 1..40)
     ) {
         let mut bench = start(DOT_PRODUCT);
         for (block, word, wide, value, shift) in writes {

@@ -57,7 +57,7 @@ fn the_npu_answers_only_after_power_and_clock_then_release() {
 #[test]
 fn a_register_answers_only_to_its_own_size_and_place() {
     let mut bench = Bench::running("", NPU_ID);
-    for (offset, size) in [(0, 1), (0, 8), (2, 4), (0x40, 4), (0x130, 4)] {
+    for (offset, size) in [(0, 1), (0, 8), (2, 4), (0x40, 4), (0x198, 4)] {
         assert_eq!(bench.access(map::NPU.start + offset, size), BusError);
     }
 }

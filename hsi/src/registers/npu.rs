@@ -15,9 +15,10 @@ register_bitfields![u32,
         TILES_PER_CYCLE OFFSET(8) NUMBITS(8) [],
         SRAM_BANKS OFFSET(16) NUMBITS(8) [],
     ],
-    pub Command [START 0, STOP 1],
-    pub Status [BUSY 0, DONE 1, FAULT 2, SATURATED 3],
-    pub Interrupts [DONE 0, FAULT 1],
+    pub Command [START 0, STOP 1, CONTINUE 2, STEP 3],
+    pub Status [BUSY 0, DONE 1, FAULT 2, SATURATED 3, HALTED 4],
+    pub Interrupts [DONE 0, FAULT 1, HALTED 2],
+    pub Breakpoint [INDEX OFFSET(0) NUMBITS(16) [], ENABLE OFFSET(31) NUMBITS(1) []],
     pub RegionFlags [WRITABLE 0],
 ];
 
@@ -35,19 +36,25 @@ block! {
 
 block! {
     /// One engine.
-    Engine [0x10] {
+    Engine [0x28] {
         /// The index of its oldest unfinished instruction, or all ones if it has none.
         0x0 INDEX: ReadOnly<u32>,
         /// The event that this instruction is waiting for, or 0.
         0x4 WAITING: ReadOnly<u32>,
         /// The cycles that the engine has worked for in this job.
         0x8 BUSY_CYCLES: ReadOnly<u64>,
+        /// The cycles that it has waited for DDR: for latency or the bus, or for a transfer's event.
+        0x10 DMA_STALL: ReadOnly<u64>,
+        /// The cycles that it has waited for a bank of SRAM.
+        0x18 BANK_STALL: ReadOnly<u64>,
+        /// The cycles that it has waited for any other event.
+        0x20 SYNC_STALL: ReadOnly<u64>,
     }
 }
 
 block! {
     /// The NPU.
-    Npu [0x130] {
+    Npu [0x198] {
         /// 0x55504e46, which is "FNPU".
         0x00 ID: ReadOnly<u32>,
         /// The version of this contract that the device follows.
@@ -61,8 +68,9 @@ block! {
         /// Holds what is written, and does nothing else.
         0x14 SCRATCH: ReadWrite<u32>,
         /// START begins a job, unless one is running. STOP abandons the running job at once.
+        /// CONTINUE lets a halted job go on, and STEP lets it finish one more instruction.
         0x18 COMMAND: WriteOnly<u32, Command>,
-        /// The state of the latest job. SATURATED stays set until the next START.
+        /// The state of the latest job. A halted one is BUSY too. SATURATED stays set until the next START.
         0x1c STATUS: ReadOnly<u32, Status>,
         /// Which causes raise the level-triggered interrupt.
         0x20 IRQ_ENABLE: ReadWrite<u32, Interrupts>,
@@ -90,11 +98,15 @@ block! {
         0x60 SATURATIONS: ReadOnly<u64>,
         /// The frequency of the NPU's clock.
         0x68 CLOCK_HZ: ReadOnly<u64>,
+        /// After a hazard, the index of the other instruction.
+        0x70 FAULT_OTHER: ReadOnly<u32>,
+        /// Halts the job just before the instruction with this index begins.
+        0x74 BREAKPOINT: ReadWrite<u32, Breakpoint>,
     }
     arrays {
         /// The regions. START takes a copy of them.
-        0x70 REGION: [Region; REGIONS],
+        0x78 REGION: [Region; REGIONS],
         /// The engines: load, matrix, vector, store.
-        0xf0 ENGINE: [Engine; 4],
+        0xf8 ENGINE: [Engine; 4],
     }
 }

@@ -35,6 +35,11 @@ pub enum JobError {
         /// The address at fault, or 0.
         address: u64,
     },
+    /// Two of its instructions race.
+    #[error(
+        "instructions {0} and {1} both use {2:#x}, and no event orders them: a wait is missing"
+    )]
+    Hazard(u32, u32, u64),
     /// It did not end in time.
     #[error("the job did not finish{}: {timeout}", culprit(*stuck))]
     Stuck {
@@ -117,7 +122,13 @@ impl<const N: usize> Job<'_, N> {
         let status = registers.STATUS.extract();
         if status.is_set(Status::FAULT) {
             let (code, index) = (registers.FAULT_CODE.get(), registers.FAULT_INDEX.get());
-            return Err(JobError::Fault { code, index, address: registers.FAULT_ADDRESS.get() });
+            let address = registers.FAULT_ADDRESS.get();
+            return Err(match FaultCode::from_register(code) {
+                Some(FaultCode::Hazard) => {
+                    JobError::Hazard(registers.FAULT_OTHER.get(), index, address)
+                }
+                _ => JobError::Fault { code, index, address },
+            });
         } else if !status.is_set(Status::DONE) {
             return Err(JobError::Vanished(status.get()));
         }

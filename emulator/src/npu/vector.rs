@@ -1,0 +1,147 @@
+//! The vector engine: requantisation, addition, pooling and table look-up.
+//!
+//! Each instruction reads its operands whole before it writes, so they may overlap its result.
+
+use firstlight_hsi::instruction::{Add, Lookup, Pool, Requant};
+use firstlight_hsi::{CHANNEL_BYTES, VECTOR_LANES};
+
+use super::footprint::{Footprint, Use};
+use super::program::Needs;
+use crate::ram::Ram;
+
+/// The cycles that it takes to fill and drain the unit.
+const PIPELINE: u64 = 4;
+/// One instruction reads at most 2^26 elements.
+pub(super) const MAX_CYCLES: u64 = PIPELINE + (1 << 20);
+/// `add` scales its operands up by this many bits, to keep their fractions.
+const ADD_HEADROOM: u32 = 20;
+
+fn needs(uses: Vec<Use>, elements: &[u32]) -> Needs {
+    let elements = elements.iter().fold(1_u64, |total, &count| total.saturating_mul(count.into()));
+    Needs { uses, cycles: PIPELINE + elements.div_ceil(VECTOR_LANES.into()) }
+}
+
+/// `value / 2^bits` to the nearest, with ties away from zero.
+fn divide_rounding(value: i128, bits: u32) -> i128 {
+    value.signum() * ((value.abs() + (1 << bits >> 1)) >> bits)
+}
+
+/// `value * multiplier * 2^(exponent - 31)`, rounded twice or once. Nothing in between can overflow.
+fn scale(value: i64, multiplier: impl Into<i128>, exponent: i32, single: bool) -> i128 {
+    let (product, exponent) = (i128::from(value) * multiplier.into(), exponent.clamp(-31, 30));
+    if single {
+        (product + (1 << (30 - exponent))) >> (31 - exponent)
+    } else {
+        let high = ((product << exponent.max(0)) + (1 << 30)) >> 31;
+        divide_rounding(high, exponent.min(0).unsigned_abs())
+    }
+}
+
+/// The byte for `value`, held between `min` and `max`. If they cross, `max` wins.
+fn clamp(value: i128, min: i32, max: i32) -> u8 {
+    value.max(min.into()).min(max.into()).to_le_bytes()[0]
+}
+
+fn word(bytes: &[u8], index: usize) -> i32 {
+    i32::from_le_bytes(bytes.as_chunks().0[index])
+}
+
+pub(super) fn requant_needs(op: &Requant) -> Needs {
+    let uses = vec![
+        Footprint::new(op.from, 4 * op.columns, &[(op.rows, op.from_stride)]).read(),
+        Footprint::new(op.channels, CHANNEL_BYTES * op.columns, &[]).read(),
+        Footprint::new(op.to, op.columns, &[(op.rows, op.to_stride)]).written(),
+    ];
+    needs(uses, &[op.rows, op.columns])
+}
+
+pub(super) fn requant(op: &Requant, sram: &mut Ram) {
+    let columns = op.columns as usize;
+    let channels = sram.bytes(op.channels.into(), CHANNEL_BYTES as usize * columns);
+    let mut results = Vec::new();
+    for row in 0..op.rows {
+        let sums = sram.bytes((op.from + row * op.from_stride).into(), 4 * columns);
+        results.extend(channels.chunks_exact(CHANNEL_BYTES as usize).enumerate().map(
+            |(column, channel)| {
+                let biased = i64::from(word(sums, column)) + i64::from(word(channel, 0));
+                let scaled = scale(biased, word(channel, 1), word(channel, 2), op.single == 1);
+                clamp(scaled + i128::from(op.zero), op.min, op.max)
+            },
+        ));
+    }
+    for (row, result) in (0..).zip(results.chunks_exact(columns)) {
+        sram.write((op.to + row * op.to_stride).into(), result);
+    }
+}
+
+pub(super) fn add_needs(op: &Add) -> Needs {
+    let [a, b, to] = [op.a, op.b, op.to].map(|start| Footprint::new(start, op.count, &[]));
+    needs(vec![a.read(), b.read(), to.written()], &[op.count])
+}
+
+pub(super) fn add(op: &Add, sram: &mut Ram) {
+    let term = |byte: u8, zero: i32, multiplier: u32, exponent| {
+        scale(
+            i64::from(i32::from(byte.cast_signed()) - zero) << ADD_HEADROOM,
+            multiplier,
+            exponent,
+            false,
+        )
+    };
+    let [a, b] = [op.a, op.b].map(|start| sram.bytes(start.into(), op.count as usize));
+    let results = Vec::from_iter(a.iter().zip(b).map(|(&a, &b)| {
+        let sum = term(a, op.a_zero, op.a_multiplier, op.a_exponent)
+            + term(b, op.b_zero, op.b_multiplier, op.b_exponent);
+        let sum = i64::try_from(sum)
+            .expect("each term's exponent is at most 0, so it has at most 29 bits");
+        clamp(scale(sum, op.multiplier, op.exponent, false) + i128::from(op.zero), op.min, op.max)
+    }));
+    sram.write(op.to.into(), &results);
+}
+
+pub(super) fn pool_needs(op: &Pool) -> Needs {
+    let windows =
+        [(op.x, op.from_x), (op.y, op.from_y), (op.taps_x, op.tap_x), (op.taps_y, op.tap_y)];
+    let uses = vec![
+        Footprint::new(op.from, op.channels, &windows).read(),
+        Footprint::new(op.to, op.channels, &[(op.x, op.to_x), (op.y, op.to_y)]).written(),
+    ];
+    needs(uses, &[op.channels, op.x, op.y, op.taps_x, op.taps_y])
+}
+
+pub(super) fn pool(op: &Pool, sram: &mut Ram) {
+    let grid = |nx: u32, ny: u32| (0..ny).flat_map(move |y| (0..nx).map(move |x| (x, y)));
+    let taps = i128::from(op.taps_x * op.taps_y);
+    let mut results = Vec::new();
+    for (x, y) in grid(op.x, op.y) {
+        results.extend((0..op.channels).map(|channel| {
+            let corner = op.from + x * op.from_x + y * op.from_y + channel;
+            let window =
+                grid(op.taps_x, op.taps_y).map(|(tx, ty)| corner + tx * op.tap_x + ty * op.tap_y);
+            let values = window.map(|at| i128::from(sram.bytes(at.into(), 1)[0].cast_signed()));
+            let pooled = if op.average == 1 {
+                let sum: i128 = values.sum();
+                sum.signum() * ((sum.abs() + taps / 2) / taps)
+            } else {
+                values.fold(i128::MIN, i128::max)
+            };
+            clamp(pooled, op.min, op.max)
+        }));
+    }
+    for ((x, y), result) in grid(op.x, op.y).zip(results.chunks_exact(op.channels as usize)) {
+        sram.write((op.to + x * op.to_x + y * op.to_y).into(), result);
+    }
+}
+
+pub(super) fn lookup_needs(op: &Lookup) -> Needs {
+    let [from, to] = [op.from, op.to].map(|start| Footprint::new(start, op.count, &[]));
+    needs(vec![from.read(), Footprint::new(op.table, 256, &[]).read(), to.written()], &[op.count])
+}
+
+pub(super) fn lookup(op: &Lookup, sram: &mut Ram) {
+    let table = sram.bytes(op.table.into(), 256);
+    let results = Vec::from_iter(
+        sram.bytes(op.from.into(), op.count as usize).iter().map(|&byte| table[usize::from(byte)]),
+    );
+    sram.write(op.to.into(), &results);
+}
