@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes the expected results of the matmul stage and of the emulator's tests, computed by NumPy.
+"""Writes the expected results of the matmul and op stages and of the emulator's tests, computed by NumPy.
 
 With --check it writes nothing, and fails if a committed file is not what it would write.
 """
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import instruction_cases
 import numpy as np
+import operator_cases
 from numpy.typing import NDArray
 
 Matrix = NDArray[np.int64]
@@ -22,11 +23,7 @@ INT32 = np.iinfo(np.int32)
 
 def operands(seed: int, m: int, n: int, k: int) -> tuple[Matrix, Matrix]:
     """A and B from the sequence that `firstlight_logic::gemm::operands` also makes."""
-    top_bytes = bytearray()
-    for _ in range(m * k + k * n):
-        seed = (seed * 1_664_525 + 1_013_904_223) % 2**32
-        top_bytes.append(seed >> 24)
-    values = np.frombuffer(top_bytes, np.int8).astype(np.int64)
+    values = operator_cases.sequence(seed, m * k + k * n)
     return values[: m * k].reshape(m, k), values[m * k :].reshape(k, n)
 
 
@@ -103,6 +100,8 @@ def main() -> None:
     for path, fresh in (
         (ROOT / "firmware/src/stages/matmul/vectors.rs", text),
         (ROOT / "emulator/tests/soc/cases.txt", instruction_cases.text()),
+        (ROOT / "emulator/tests/soc/compiled/cases.rs", operator_cases.for_host()),
+        (ROOT / "firmware/src/stages/op/cases.rs", operator_cases.for_firmware()),
     ):
         if not check:
             path.write_text(fresh)

@@ -1,6 +1,7 @@
 //! The NPU as software sees it: its registers, its memories, and the job that they start.
 
 mod dma;
+mod dot;
 mod footprint;
 mod hazard;
 mod job;

@@ -97,6 +97,18 @@ impl<'t, T: Element> Buffer<'t, T> {
         loan
     }
 
+    /// Its elements, as they lie in memory.
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: elements have no padding.
+        unsafe { self.data.align_to().1 }
+    }
+
+    /// Poisons it again, for the next job.
+    pub fn poison(&mut self) {
+        // SAFETY: any bytes are valid elements.
+        unsafe { self.data.align_to_mut().1 }.fill(POISON);
+    }
+
     /// Checks that a device wrote to the buffer, and not beside it.
     pub fn check_output(&self) -> Result<(), Misuse> {
         let buffer = self.data.as_ptr().addr();
@@ -107,9 +119,7 @@ impl<'t, T: Element> Buffer<'t, T> {
                 value: *byte,
             });
         }
-        // SAFETY: elements have no padding.
-        let (_, bytes, _) = unsafe { self.data.align_to::<u8>() };
-        match bytes.iter().all(|&byte| byte == POISON) {
+        match self.bytes().iter().all(|&byte| byte == POISON) {
             true => Err(Misuse::Untouched(buffer)),
             false => Ok(()),
         }

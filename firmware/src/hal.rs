@@ -141,7 +141,7 @@ pub trait DdrController: Any {
 }
 
 /// What an accelerator counted during one job.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct JobCounts {
     /// Its own cycles, from start to end.
     pub cycles: u64,
@@ -153,6 +153,22 @@ pub struct JobCounts {
     pub ddr_bytes: u64,
     /// The sums that saturated.
     pub saturations: u64,
+    /// The cycles for which its matrix engine waited: for DDR, for a bank of SRAM, and for others.
+    pub stalls: [u64; 3],
+}
+
+impl JobCounts {
+    /// The counts of this job and the `next` together.
+    pub fn then(self, next: Self) -> Self {
+        Self {
+            cycles: self.cycles + next.cycles,
+            macs: self.macs + next.macs,
+            peak_macs: next.peak_macs,
+            ddr_bytes: self.ddr_bytes + next.ddr_bytes,
+            saturations: self.saturations + next.saturations,
+            stalls: core::array::from_fn(|kind| self.stalls[kind] + next.stalls[kind]),
+        }
+    }
 }
 
 /// An accelerator that multiplies INT8 matrices in memory.

@@ -5,6 +5,7 @@ mod cpu;
 mod ddr;
 mod matmul;
 mod npu;
+mod op;
 mod pmu;
 mod power;
 

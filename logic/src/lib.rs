@@ -7,6 +7,7 @@ extern crate alloc;
 
 pub mod gemm;
 pub mod memtest;
+pub mod operator_case;
 pub mod options;
 pub mod schedule;
 pub mod shell;

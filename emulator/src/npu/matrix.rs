@@ -2,11 +2,11 @@
 
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::Matmul;
-use firstlight_hsi::{TILE, TILES_PER_CYCLE};
+use firstlight_hsi::{SRAM_BYTES, TILE, TILES_PER_CYCLE};
 
-use super::Refusal;
 use super::footprint::Footprint;
 use super::program::Needs;
+use super::{Refusal, dot};
 use crate::faults::Fault;
 use crate::ram::Ram;
 
@@ -35,6 +35,7 @@ pub(super) fn needs(op: &Matmul) -> Result<Needs, Refusal> {
         || !(op.c | op.c_stride).is_multiple_of(4)
         || macs(op) > MAX_MACS
         || depth(op) > MAX_DEPTH
+        || u64::from(depth(op)) * u64::from(op.n) > SRAM_BYTES.into()
     {
         return Err((FaultCode::Operand, 0));
     }
@@ -58,26 +59,41 @@ pub(super) fn needs(op: &Matmul) -> Result<Needs, Refusal> {
 
 /// The exact sums of products, row by row.
 fn products(op: &Matmul, sram: &Ram, faults: &[Fault]) -> Vec<i32> {
+    /// How many elements of A are gathered at a time, since its windows may overlap a great deal.
+    const BATCH: usize = 1 << 16;
     let lowest = if faults.contains(&Fault::SymmetricOperands {}) { -127 } else { i8::MIN };
-    let operand = |byte: u8| i32::from(byte.cast_signed().max(lowest));
+    let operand = |byte: &u8| i16::from(byte.cast_signed().max(lowest));
     let transposed = op.transpose == 1 && !faults.contains(&Fault::TransposeIgnored {});
     let (per_row, per_term) = if transposed { (1, op.a_stride) } else { (op.a_stride, 1) };
-    let step = |count: u32, stride: u32| u64::from(count) * u64::from(stride);
-    let mut sums = vec![0; rows(op) as usize * op.n as usize];
-    for (i, row) in (0..).zip(sums.chunks_exact_mut(op.n as usize)) {
-        let window = u64::from(op.a) + step(i / op.m, op.a_line) + step(i % op.m, per_row);
-        for term in 0..depth(op) {
-            let tap = term / op.k;
-            let at = window
-                + step(tap / op.taps_x, op.tap_y)
-                + step(tap % op.taps_x, op.tap_x)
-                + step(term % op.k, per_term);
-            // Only a faulty engine gets past the end, and SRAM's decoder then wraps.
-            let a = operand(sram.bytes(at % u64::from(firstlight_hsi::SRAM_BYTES), 1)[0]);
-            let b_row = sram.bytes(u64::from(op.b) + step(term, op.b_stride), row.len());
-            for (sum, &b) in row.iter_mut().zip(b_row) {
-                *sum = a.wrapping_mul(operand(b)).wrapping_add(*sum);
+    let step = |count: u32, stride: u32| count as usize * stride as usize;
+    let (cells, k, depth) = (sram.bytes(0, SRAM_BYTES as usize), op.k as usize, depth(op) as usize);
+
+    let mut columns = vec![0; op.n as usize * depth];
+    for term in 0..depth {
+        let row = &cells[op.b as usize + term * op.b_stride as usize..][..op.n as usize];
+        columns[term..]
+            .iter_mut()
+            .step_by(depth)
+            .zip(row)
+            .for_each(|(slot, byte)| *slot = operand(byte));
+    }
+    let (mut sums, mut batch) = (Vec::new(), Vec::new());
+    for i in 0..rows(op) {
+        let window = op.a as usize + step(i / op.m, op.a_line) + step(i % op.m, per_row);
+        for tap in 0..op.taps_x * op.taps_y {
+            let first = window + step(tap / op.taps_x, op.tap_y) + step(tap % op.taps_x, op.tap_x);
+            match cells.get(first..first + k).filter(|_| per_term == 1) {
+                Some(terms) => batch.extend(terms.iter().map(operand)),
+                // Only a faulty engine gets past the end, and SRAM's decoder then wraps.
+                None => batch.extend(
+                    (0..op.k)
+                        .map(|term| operand(&cells[(first + step(term, per_term)) % cells.len()])),
+                ),
             }
+        }
+        if batch.len() >= BATCH || i + 1 == rows(op) {
+            sums.extend(dot::all_pairs(&batch, &columns, depth));
+            batch.clear();
         }
     }
     for fault in faults {

@@ -18,14 +18,23 @@ pub fn register(offset: usize) -> u64 {
 
 /// Starts a program. Region 0 is the machine's RAM, 1 the same but read-only, and 2 is nowhere.
 pub fn start_encoded(bench: &mut Bench, program: &[Encoded]) {
+    start_with(
+        bench,
+        program,
+        &[(RAM, 1 << 16, true), (RAM, 1 << 16, false), (0x1000, 1 << 16, true)],
+    );
+}
+
+/// Starts a program on regions, each with its base, its size and whether it is writable.
+pub fn start_with(bench: &mut Bench, program: &[Encoded], regions: &[(u64, u64, bool)]) {
     for (address, word) in map::ICCM.step_by(8).zip(program.as_flattened().as_chunks().0) {
         bench.write(address, 8, u64::from_le_bytes(*word));
     }
-    for (index, (base, flags)) in [(RAM, 1), (RAM, 0), (0x1000, 1)].into_iter().enumerate() {
+    for (index, &(base, size, writable)) in regions.iter().enumerate() {
         let region = Npu::REGION + index * size_of::<Region>();
         bench.write(register(region + Region::BASE), 8, base);
-        bench.write(register(region + Region::SIZE), 4, 1 << 16);
-        bench.write(register(region + Region::FLAGS), 4, flags);
+        bench.write(register(region + Region::SIZE), 4, size);
+        bench.write(register(region + Region::FLAGS), 4, writable.into());
     }
     bench.write(register(Npu::IRQ_ENABLE), 4, 0b11);
     bench.write(register(Npu::PROGRAM_LENGTH), 4, program.len() as u64);

@@ -1,10 +1,10 @@
 //! The NPU of firstlight's SoC, as `docs/hsi.md` describes it.
 
 mod job;
-mod product;
 
 use alloc::boxed::Box;
 
+use firstlight_compiler::{Convolution, Operator, Output};
 use firstlight_hsi::registers::npu::{self as hsi, Command, Geometry, Version};
 use firstlight_hsi::{NPU_ID, VERSION_MAJOR};
 pub use job::{Job, JobError};
@@ -64,7 +64,10 @@ impl MatmulEngine for Npu {
         b: Loan<'_>,
         c: Loan<'_>,
     ) -> Result<JobCounts> {
-        Ok(self.start(&product::program(shape)?, [a, b, c])?.wait()?)
+        let (m, n, k) = (shape.m.try_into()?, shape.n.try_into()?, shape.k.try_into()?);
+        let program =
+            Operator::Convolution(Convolution::product(m, n, k, Output::Sums)).compile()?;
+        Ok(self.run(&program, [a, b, c])?)
     }
 
     fn tile(&self) -> Option<usize> {

@@ -2,6 +2,7 @@
 
 use core::fmt;
 
+use firstlight_compiler::Program;
 use firstlight_hsi::REGIONS;
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::{Encoded, Engine};
@@ -81,15 +82,30 @@ impl Npu {
         program: &[Encoded],
         regions: [Loan<'a>; N],
     ) -> Result<Job<'a, N>, JobError> {
+        let mut job = self.prepare(regions)?;
+        job.launch(program)?;
+        Ok(job)
+    }
+
+    /// Runs a compiled program to its end, as a chain of jobs if it is larger than ICCM.
+    pub fn run<'a, const N: usize>(
+        &'a mut self,
+        program: &Program,
+        regions: [Loan<'a>; N],
+    ) -> Result<JobCounts, JobError> {
+        let mut job = self.prepare(regions)?;
+        program.jobs().try_fold(JobCounts::default(), |counts, piece| {
+            job.launch(piece)?;
+            Ok(counts.then(job.finish()?))
+        })
+    }
+
+    fn prepare<'a, const N: usize>(
+        &'a mut self,
+        regions: [Loan<'a>; N],
+    ) -> Result<Job<'a, N>, JobError> {
         const { assert!(N <= REGIONS) };
-        let (registers, iccm) = (self.registers, self.iccm.range());
-        let fits = size_of_val(program) as u64 <= iccm.end - iccm.start;
-        let length = u32::try_from(program.len()).ok().filter(|_| fits);
-        registers.PROGRAM_LENGTH.set(length.ok_or(JobError::Program(program.len()))?);
-        registers.PROGRAM_START.set(0);
-        for (address, word) in iccm.step_by(8).zip(program.as_flattened().as_chunks().0) {
-            self.iccm.write(address, u64::from_le_bytes(*word));
-        }
+        let registers = self.registers;
         // An unused region gets no bytes, so that the program cannot reach an earlier job's buffer.
         registers.REGION[N..].iter().for_each(|region| region.SIZE.set(0));
         for (region, loan) in registers.REGION.iter().zip(&regions) {
@@ -97,17 +113,33 @@ impl Npu {
             region.SIZE.set(loan.bytes().try_into().map_err(|_| JobError::Region(loan.bytes()))?);
             region.FLAGS.write(RegionFlags::WRITABLE.val(loan.is_writable().into()));
         }
-        registers.IRQ_STATUS.set(!0);
-        // ICCM is a window of its own, which the bus need not keep in order with the registers.
-        aarch64_cpu::asm::barrier::dsb(aarch64_cpu::asm::barrier::SY);
-        registers.COMMAND.write(Command::START::SET);
         Ok(Job { npu: self, _regions: regions })
     }
 }
 
 impl<const N: usize> Job<'_, N> {
+    fn launch(&mut self, program: &[Encoded]) -> Result<(), JobError> {
+        let (registers, iccm) = (self.npu.registers, self.npu.iccm.range());
+        let fits = size_of_val(program) as u64 <= iccm.end - iccm.start;
+        let length = u32::try_from(program.len()).ok().filter(|_| fits);
+        registers.PROGRAM_LENGTH.set(length.ok_or(JobError::Program(program.len()))?);
+        registers.PROGRAM_START.set(0);
+        for (address, word) in iccm.step_by(8).zip(program.as_flattened().as_chunks().0) {
+            self.npu.iccm.write(address, u64::from_le_bytes(*word));
+        }
+        registers.IRQ_STATUS.set(!0);
+        // ICCM is a window of its own, which the bus need not keep in order with the registers.
+        aarch64_cpu::asm::barrier::dsb(aarch64_cpu::asm::barrier::SY);
+        registers.COMMAND.write(Command::START::SET);
+        Ok(())
+    }
+
     /// Polls until the job has ended, and gives the buffers back.
     pub fn wait(self) -> Result<JobCounts, JobError> {
+        self.finish()
+    }
+
+    fn finish(&self) -> Result<JobCounts, JobError> {
         let registers = self.npu.registers;
         wait_for("STATUS", &registers.STATUS, Status::BUSY::CLEAR, JOB_TIME).map_err(
             |timeout| {
@@ -132,7 +164,8 @@ impl<const N: usize> Job<'_, N> {
         } else if !status.is_set(Status::DONE) {
             return Err(JobError::Vanished(status.get()));
         }
-        let geometry = registers.GEOMETRY.extract();
+        let (geometry, matrix) =
+            (registers.GEOMETRY.extract(), &registers.ENGINE[Engine::Matrix as usize]);
         Ok(JobCounts {
             cycles: registers.CYCLES.get(),
             macs: registers.MACS.get(),
@@ -141,6 +174,7 @@ impl<const N: usize> Job<'_, N> {
             ),
             ddr_bytes: registers.LOADED_BYTES.get() + registers.STORED_BYTES.get(),
             saturations: registers.SATURATIONS.get(),
+            stalls: [&matrix.DMA_STALL, &matrix.BANK_STALL, &matrix.SYNC_STALL].map(Readable::get),
         })
     }
 }

@@ -1,0 +1,84 @@
+//! The compiler's programs on the device, which refuses any that lacks a wait.
+
+#[rustfmt::skip]
+mod cases;
+
+use firstlight_compiler::{Axis, Convolution, Error, Kind, Operator, Output};
+use firstlight_emulator::map::NPU_ID;
+use firstlight_hsi::registers::npu::Npu;
+use firstlight_logic::gemm::{self, Shape};
+use firstlight_logic::operator_case::Case;
+use proptest::prelude::*;
+
+use crate::bench::{Bench, RAM};
+use crate::npu::{DONE, register, start_with};
+
+const POISON: u8 = 0xa5;
+
+/// Runs a case with jitter, and returns what is in its four regions afterwards.
+fn run(case: &Case) -> [Vec<u8>; 4] {
+    let mut regions =
+        case.operator.sizes().unwrap().map(|size| vec![POISON.cast_signed(); size as usize]);
+    let [input, second, _, channels] = &mut regions;
+    case.fill(input, second, channels);
+    let mut bench = Bench::running(&format!("seed={} jitter=300", case.seed), NPU_ID);
+    bench.machine.ram = regions.concat().into_iter().map(i8::cast_unsigned).collect();
+    let spans: [_; 4] = std::array::from_fn(|index| {
+        let start: usize = regions[..index].iter().map(Vec::len).sum();
+        start..start + regions[index].len()
+    });
+    let described = Vec::from_iter(
+        (0..)
+            .zip(&spans)
+            .map(|(index, span)| (RAM + span.start as u64, span.len() as u64, index == 2)),
+    );
+    for job in case.operator.compile().unwrap().jobs() {
+        start_with(&mut bench, job, &described);
+        bench.wait(1_000_000_000);
+        let [status, code, index] = [Npu::STATUS, Npu::FAULT_CODE, Npu::FAULT_INDEX]
+            .map(|offset| bench.read(register(offset), 4));
+        assert_eq!(status, DONE, "fault {code} at {index} in {case:?}");
+    }
+    spans.map(|span| bench.machine.ram[span].to_vec())
+}
+
+#[test]
+fn every_fixed_case_gives_numpys_result() {
+    let crc = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);
+    for case in cases::CASES {
+        assert_eq!(crc.checksum(&run(case)[2]), case.crc, "{case:?}");
+    }
+    assert!(cases::CASES.len() >= 300);
+    assert!(cases::CASES.iter().any(|case| case.operator.compile().unwrap().jobs().count() > 1));
+}
+
+#[test]
+fn an_operator_that_makes_no_sense_is_refused() {
+    let plain = Convolution::product(8, 8, 8, Output::Sums);
+    let with = |x| Convolution { x, ..plain };
+    for (convolution, expected) in [
+        (Convolution { kind: Kind::Dense(0), ..plain }, Error::Empty),
+        (with(Axis { stride: 0, ..plain.x }), Error::Empty),
+        (with(Axis { taps: 9, ..plain.x }), Error::Empty),
+        (with(Axis { taps: 3, padding: [3, 0], ..plain.x }), Error::Padding),
+        (with(Axis::plain(1 << 30)), Error::Tensor),
+        (with(Axis { size: 1 << 20, taps: 2, dilation: 1 << 19, ..plain.x }), Error::Window),
+    ] {
+        assert_eq!(Operator::Convolution(convolution).compile().unwrap_err(), expected);
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::bench::seeded(40))]
+
+    #[test]
+    fn a_product_of_any_shape_is_the_scalar_one(m in 1..700_u32, n in 1..300_u32, k in 1..2200_u32, seed: u32) {
+        let k = k.min(3_000_000 / (m * n)).max(1);
+        let operator = Operator::Convolution(Convolution::product(m, n, k, Output::Sums));
+        let [a, b, c, _] = run(&Case { operator, seed, exponent: 0, crc: 0 });
+        let [a, b] = [a, b].map(|bytes| Vec::from_iter(bytes.into_iter().map(u8::cast_signed)));
+        let mut expected = vec![0; c.len() / 4];
+        gemm::scalar(Shape { m: m as usize, n: n as usize, k: k as usize }, &a, &b, &mut expected);
+        prop_assert!(expected.into_iter().flat_map(i32::to_le_bytes).eq(c));
+    }
+}

@@ -1,0 +1,143 @@
+//! Operators: compiled here, run with all their DMA, and held to NumPy's results and to the roofline.
+
+#[rustfmt::skip]
+mod cases;
+
+use firstlight_compiler::Program;
+use firstlight_logic::operator_case::Case;
+use firstlight_protocol::Number;
+
+use crate::dma::Buffer;
+use crate::drivers::npu::{NPU, Npu};
+use crate::hal::JobCounts;
+use crate::prelude::*;
+use crate::time::Duration;
+use crate::{CRC, Stop};
+
+const NEEDS: &[&str] = &["matmul.npu_extremes"];
+const TIME: Duration = Duration::from_secs(20);
+const SOAK_RUNS: u32 = 10_000;
+
+/// What an operator has to reach.
+#[derive(Clone, Copy)]
+enum Floor {
+    /// 60 % of the array's peak.
+    Macs,
+    /// 80 % of DDR's bandwidth.
+    Bandwidth,
+    /// At most this many cycles.
+    Budget(u64),
+}
+
+/// A case with its program, and its operands in DRAM.
+struct Prepared<'t> {
+    crc: u32,
+    program: Program,
+    regions: [Buffer<'t, i8>; 4],
+}
+
+impl<'t> Prepared<'t> {
+    fn new(t: &'t Context<'_>, case: &Case) -> Result<Self, Stop> {
+        let [input, second, output, channels] =
+            case.operator.sizes()?.map(|size| t.buffer(size as usize));
+        let (mut input, mut second, mut channels) = (input?, second?, channels?);
+        case.fill(&mut input, &mut second, &mut channels);
+        Ok(Self {
+            crc: case.crc,
+            program: case.operator.compile()?,
+            regions: [input, second, output?, channels],
+        })
+    }
+
+    fn run(&mut self, npu: &mut Npu) -> Result<JobCounts, Stop> {
+        let [input, second, output, channels] = &mut self.regions;
+        Ok(npu.run(
+            &self.program,
+            [input.lend_input(), second.lend_input(), output.lend_output(), channels.lend_input()],
+        )?)
+    }
+
+    fn check(&self) -> Outcome {
+        let output = &self.regions[2];
+        output.check_output()?;
+        let crc = CRC.checksum(output.bytes());
+        ensure!(
+            crc == self.crc,
+            "the result has the CRC {crc:#010x}, and NumPy's has {:#010x}",
+            self.crc
+        );
+        Ok(())
+    }
+}
+
+/// Runs the cases one after another, and judges their counts together.
+fn operators(t: &Context<'_>, cases: &[Case], floor: Floor) -> Outcome {
+    let mut prepared = cases
+        .iter()
+        .map(|case| Prepared::new(t, case))
+        .collect::<Result<alloc::vec::Vec<_>, _>>()?;
+    let mut npu = t.engine_as::<Npu>()?;
+    let counts = t.timed(|| {
+        prepared.iter_mut().try_fold(JobCounts::default(), |sum, one| {
+            one.run(&mut npu).map(|counts| sum.then(counts))
+        })
+    })?;
+    t.job_metrics(counts);
+    // DDR moves 512 bytes in 10 cycles.
+    let (moved, movable) = (10 * counts.ddr_bytes, 512 * counts.cycles);
+    Number::ratio(100 * moved, movable, 2).inspect(|&percent| t.metric("bandwidth", percent, "%"));
+    for (name, cycles) in ["dma_stall", "bank_stall", "sync_stall"].into_iter().zip(counts.stalls) {
+        t.metric(name, cycles, "");
+    }
+    prepared.iter().try_for_each(Prepared::check)?;
+    let budget = match floor {
+        Floor::Macs => 100 * counts.macs / (60 * counts.peak_macs),
+        Floor::Bandwidth => 100 * moved / (80 * 512),
+        Floor::Budget(cycles) => cycles,
+    };
+    ensure!(counts.cycles <= budget, "it took {} cycles, and may take {budget}", counts.cycles);
+    Ok(())
+}
+
+macro_rules! operator_tests {
+    ($($name:literal, $about:literal, [$($case:ident),+], $floor:expr;)*) => {$(
+        register_test!(
+            Test::new($name, |t| operators(t, &[$(cases::$case),+], $floor)).about($about).on(&[NPU]).needs(NEEDS).limit(TIME)
+        );
+    )*};
+}
+
+operator_tests! {
+    "op.gemm_qkv", "512x768 by 768x2304, with INT8 results", [GEMM_QKV], Floor::Macs;
+    "op.conv3x3", "A 3x3 convolution of 64x64x64, padded, with a ReLU", [CONV3X3], Floor::Macs;
+    "op.add", "The sum of two tensors of 4 MiB", [ADD], Floor::Bandwidth;
+    "op.layout", "4 MiB into the channel-blocked layout, and 4 MiB out of it", [TO_BLOCKS, FROM_BLOCKS], Floor::Bandwidth;
+    "op.depthwise", "A strided depthwise convolution", [DEPTHWISE], Floor::Budget(4000);
+    "op.pool", "Maximum and average pooling, with padding", [MAX_POOL, AVERAGE_POOL], Floor::Budget(8000);
+    "op.lookup", "A table look-up", [LOOKUP], Floor::Budget(6000);
+}
+
+register_test!(
+    Test::new("op.soak", soak)
+        .about("A small product 100 times, or with --full 10,000 times")
+        .on(&[NPU])
+        .needs(NEEDS)
+);
+
+fn soak(t: &Context<'_>) -> Outcome {
+    let (mut prepared, mut npu) = (Prepared::new(t, &cases::SMALL)?, t.engine_as::<Npu>()?);
+    let runs = if t.options().full { SOAK_RUNS } else { SOAK_RUNS / 100 };
+    for run in 1..=runs {
+        t.allow(Duration::from_secs(1));
+        prepared.regions[2].poison();
+        prepared
+            .run(&mut npu)
+            .and_then(|_| prepared.check())
+            .inspect_err(|_| t.info(format_args!("in run {run}:")))?;
+        if run % 1000 == 0 {
+            t.progress(format_args!("{run} runs"));
+        }
+    }
+    t.metric("runs", runs, "");
+    Ok(())
+}
