@@ -134,7 +134,7 @@ fn a_healthy_mailbox_is_read_with_cache_maintenance_in_order() {
     assert_eq!(ran.metric("clock.rates", "arm"), Some(1_500_345_728));
     assert_eq!(ran.with("skip"), ["power.rails", "clock.plls"]);
     let exchanges = Vec::from_iter(ran.stderr.lines().filter(|line| line.contains("send")));
-    assert_eq!(exchanges, ["clean send receive invalidate"; 13]);
+    assert_eq!(exchanges, ["clean send receive invalidate"; 16]);
 }
 
 #[test]

@@ -32,6 +32,8 @@ fn every_core_has_simd_and_a_pmu_from_every_entry_level() {
             (Some(9), Some(2001))
         );
     }
+    let alone = run("--el 3 --smp 4 --only cpu.cores").exits(0);
+    assert_eq!(alone.message("cpu.cores"), "only 1 of 4 cores can be started");
     // Nothing answers PSCI at EL3, so this ROM keeps the second core in a spin table.
     let wait = "mrs x1, mpidr_el1\ntst x1, #0xff\nb.eq 1f\nldr x2, =0x40180000\n0: wfe\nldr x1, [x2]\ncbz x1, 0b\nbr x1\n1:";
     let table =

@@ -64,6 +64,7 @@ fn check_gives_a_saved_log_the_verdict_that_its_run_had() {
         fs::write(&saved, &ran.log[..ran.log.find("# end").unwrap()]).unwrap();
         let cut = judged(firstlight().args(["check", "-"]).stdin(saved.reopen().unwrap())).exits(3);
         assert_has(&cut.stdout, "before the end of the run");
+        assert_has(&cut.log, "\nBail out! the log ends");
     }
     assert_has(
         &judged(firstlight().args(["check", "/missing/log"])).exits(2).stderr,

@@ -22,7 +22,7 @@ fn the_default_run_passes_every_stage_in_order_and_skips_nothing() {
     let mut stages: Vec<_> =
         ran.with("pass").iter().map(|name| name.split('.').next().unwrap()).collect();
     stages.dedup();
-    assert_eq!(stages[..7], ["power", "clock", "cpu", "pmu", "ddr", "npu", "matmul"]);
+    assert_eq!(stages[..8], ["power", "clock", "cpu", "pmu", "ddr", "npu", "matmul", "op"]);
     assert_counts_exactly(&ran, "PMICNTR_EL0");
     assert_eq!(ran.metric("pmu.agree", "pmicntr"), Some(24_691));
     assert_eq!(ran.metric("pmu.agree", "inst_retired"), Some(24_691));
@@ -41,8 +41,7 @@ fn every_entry_level_works_with_both_gics() {
     for level in 1..=3 {
         for gic in [2, 3] {
             let ran =
-                run(&format!("--el {level} --machine virt,gic-version={gic} --smp 2 --require *"))
-                    .exits(0);
+                run(&format!("--el {level} --machine virt,gic-version={gic} --require *")).exits(0);
             assert_has(&ran.log, &format!(" entry=EL{level}\r\n"));
             assert_has(ran.message("cpu.interrupt"), &format!("GICv{gic}"));
             assert_counts_exactly(&ran, "PMICNTR_EL0");
@@ -88,7 +87,7 @@ fn a_stock_qemu_runs_what_it_has_and_skips_the_rest_with_reasons() {
             "--qemu {STOCK_QEMU} --el {level} --require cpu.*,ddr.cells,pmu.count,matmul.cpu_*"
         ))
         .exits(0);
-        assert_eq!(ran.json["skipped_stages"], serde_json::json!(["power", "npu"]));
+        assert_eq!(ran.json["skipped_stages"], serde_json::json!(["power", "npu", "op"]));
         assert_has(ran.message("pmu.detect"), "instructions counted by INST_RETIRED");
         assert_has(ran.message("npu.identity"), "the device tree has no firstlight,npu");
         assert_has(ran.message("ddr.train"), "no DDR controller");

@@ -141,4 +141,5 @@ fn excluding_a_bad_cell_or_everything_is_no_failure() {
 fn stretch_gives_a_slow_board_its_time() {
     run("--only power.rails --fault power.rail_slow:ms=20 --stretch 3").exits(1);
     run("--only power.rails --fault power.rail_slow:ms=20 --stretch 5").exits(0);
+    run("--only *.cores --smp 4 --stretch 100000").exits(0);
 }

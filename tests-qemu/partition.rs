@@ -212,3 +212,14 @@ fn what_cannot_be_done_safely_is_refused_and_changes_nothing() {
         refused(&card, "", says);
     }
 }
+
+#[test]
+fn a_backup_that_has_lost_its_record_is_neither_discarded_nor_overwritten() {
+    let card = Card::with(U_BOOT);
+    card.flash("").exits(0);
+    fs::remove_file(card.path("firstlight.undo/record.json")).unwrap();
+    for flags in ["--undo", ""] {
+        assert_has(&card.flash(flags).exits(2).stderr, "copy that back by hand");
+        assert_eq!(card.text("firstlight.undo/boot.scr"), "script");
+    }
+}

@@ -1,4 +1,4 @@
-//! `asm` and `disasm`.
+//! `asm`, `disasm` and `exec`.
 
 use std::fs;
 use std::path::Path;
@@ -39,4 +39,69 @@ fn every_mistake_is_located_and_nothing_is_written() {
     assert_has(&disasm(&source).exits(2).stderr, "not whole instructions");
     fs::write(&output, [0x7f; 64]).unwrap();
     assert_has(&disasm(&output).exits(2).stderr, "instruction 0: unknown opcode");
+}
+
+/// A file as `numpy.save` writes it.
+fn npy(kind: &str, fortran: &str, shape: &str, bytes: &[u8]) -> Vec<u8> {
+    let header = format!("{{'descr': '{kind}', 'fortran_order': {fortran}, 'shape': {shape}, }}");
+    [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:<117}\n").as_bytes(), bytes].concat()
+}
+
+#[test]
+fn exec_runs_a_program_on_npy_files_and_names_what_is_wrong() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = fs::read_to_string(ROOT.join("firmware/programs/3x3.npu")).unwrap();
+    for (name, bytes) in [
+        ("good.npu", source.clone().into_bytes()),
+        ("racy.npu", source.replace("wait=1 ", "").into_bytes()),
+        ("a.npy", npy("|i1", "False", "(3, 3)", &[1, 2, 3, 4, 5, 6, 7, 8, 0xff])),
+        // By columns: the matrix that moves each column of A one to the right.
+        ("b.npy", npy("|i1", "True", "(3, 3)", &[0, 0, 1, 1, 0, 0, 0, 1, 0])),
+        ("wide.npy", npy("<i8", "False", "(1,)", &[0; 8])),
+        ("huge.npy", npy("|i1", "False", "(99999999999,)", &[])),
+    ] {
+        fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    let exec = |arguments: &str| {
+        Ran::from(
+            firstlight()
+                .arg("exec")
+                .args(arguments.split(' '))
+                .current_dir(&folder)
+                .output()
+                .unwrap(),
+        )
+    };
+    let (inputs, result) = ("--input a.npy --input b.npy", folder.path().join("c.npy"));
+    for (arguments, status, says) in [
+        (
+            format!("racy.npu {inputs} --output c.npy:int32:3x3"),
+            1,
+            "instructions 0 and 2 both use 0x0",
+        ),
+        (
+            format!("good.npu {inputs} --output c.npy:int8:3x3"),
+            1,
+            "past the end of its region) at instruction 3",
+        ),
+        (format!("good.npu {inputs} --output a.npy:int32:3x3"), 2, "would be overwritten"),
+        (format!("good.npu {inputs} --output c.npy"), 2, "such as c.npy:int32:3x3"),
+        ("good.npu --input wide.npy".into(), 2, "its type is <i8"),
+        ("good.npu --input huge.npy".into(), 2, "more than 16 MiB"),
+        ("good.npu --input good.npu".into(), 2, "no .npy file"),
+    ] {
+        let ran = exec(&arguments).exits(status);
+        assert_has(&(ran.stdout + &ran.stderr), says);
+        assert!(!result.exists());
+    }
+    asm(&folder.path().join("good.npu"), &folder.path().join("good.bin")).exits(0);
+    for program in ["good.npu", "good.bin"] {
+        assert_has(
+            &exec(&format!("{program} {inputs} --output c.npy:int32:3x3")).exits(0).stdout,
+            "npu_cycles 220",
+        );
+        let file = npyz::NpyFile::new(fs::File::open(&result).unwrap()).unwrap();
+        assert_eq!(file.shape(), [3, 3]);
+        assert_eq!(file.into_vec::<i32>().unwrap(), [3, 1, 2, 6, 4, 5, -1, 7, 8]);
+    }
 }

@@ -56,6 +56,14 @@ fn it_runs_tests_and_reads_and_writes_registers_and_survives_bus_errors() {
 }
 
 #[test]
+fn reads_all_over_the_address_space_do_not_use_up_the_page_tables() {
+    let reads = String::from_iter(
+        (0..200_u64).map(|block| format!("read {:#x}\r", (1 << 39) + (block << 21))),
+    );
+    shell(&[], &format!("{reads}run cpu.timer\rexit\r")).exits(0);
+}
+
+#[test]
 fn a_key_ends_a_loop_on_each_boards_uart() {
     for machine in ["raspi4b", "imx8mp-evk", "xlnx-zcu102"] {
         let ran = shell(&["--machine", machine], "loop cpu.timer\rxrun cpu.timer\rexit\r").exits(0);

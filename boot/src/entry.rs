@@ -13,7 +13,8 @@ const IMAGE_FLAGS: u64 = 0b1010;
 const IMAGE_MAGIC: u32 = u32::from_le_bytes(*b"ARM\x64");
 
 const DTB_MAGIC: u32 = 0xd00d_feed;
-const DTB_MAX_BYTES: usize = 2 << 20;
+/// The boot protocol allows 2 MiB, but QEMU pads a tree to more.
+const DTB_MAX_BYTES: usize = 16 << 20;
 
 #[unsafe(naked)]
 #[unsafe(no_mangle)]

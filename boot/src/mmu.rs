@@ -32,6 +32,8 @@ pub enum Kind {
     Device,
     /// Ordinary memory, through the caches.
     Cached,
+    /// The same, for reading only.
+    Constant,
 }
 
 /// A range that could not be mapped.
@@ -51,21 +53,28 @@ pub enum Error {
     Interrupted,
 }
 
-/// Hands out the pages that the linker script keeps for tables. They are never given back.
-struct Tables(Range<usize>);
+/// Hands out the pages that the linker script keeps for tables.
+struct Tables {
+    unused: Range<usize>,
+    returned: heapless::Vec<usize, 128>,
+}
 
 impl Translation<Attributes> for Tables {
     fn allocate_table(&mut self) -> (NonNull<PageTable<Attributes>>, PhysicalAddress) {
-        assert!(!self.0.is_empty(), "out of page tables: raise FIRSTLIGHT_PAGE_TABLES");
-        let address = PhysicalAddress(self.0.start);
-        self.0.start += PAGE;
+        let page =
+            self.returned.pop().or_else(|| self.unused.nth(PAGE - 1).map(|last| last + 1 - PAGE));
+        let address =
+            PhysicalAddress(page.expect("out of page tables: raise FIRSTLIGHT_PAGE_TABLES"));
         let table = self.physical_to_virtual(address);
         // SAFETY: the page is aligned, and was not in use.
         unsafe { table.write(PageTable::EMPTY) };
         (table, address)
     }
 
-    unsafe fn deallocate_table(&mut self, _: NonNull<PageTable<Attributes>>) {}
+    unsafe fn deallocate_table(&mut self, table: NonNull<PageTable<Attributes>>) {
+        // With more than that to spare, one more is not missed.
+        let _ = self.returned.push(table.as_ptr().expose_provenance());
+    }
 
     fn physical_to_virtual(&self, address: PhysicalAddress) -> NonNull<PageTable<Attributes>> {
         NonNull::new(ptr::with_exposed_provenance_mut(address.0)).expect("tables follow the code")
@@ -92,7 +101,7 @@ static MAP: SpinMutex<Option<Map>> = SpinMutex::new(None);
 ///
 /// The MMU is off.
 pub(crate) unsafe fn enable(device_tree: &[u8]) {
-    let tables = Tables(layout::page_tables());
+    let tables = Tables { unused: layout::page_tables(), returned: heapless::Vec::new() };
     let mut map = Map(Mapping::with_asid_and_va_range(tables, 0, 0, El1And0, VaRange::Lower));
     let tree = device_tree.as_ptr_range();
     for (range, attributes) in [
@@ -148,14 +157,36 @@ fn change(range: Range<usize>, attributes: Attributes) -> Result<(), Error> {
 fn set(range: Range<usize>, attributes: Attributes) -> Result<(), Error> {
     without_interrupts(|| {
         let mut map = MAP.try_lock().ok_or(Error::Interrupted)?;
-        Ok(map.as_mut().expect("main runs after `enable`").set(range, attributes)?)
+        let map = map.as_mut().expect("main runs after `enable`");
+        map.set(range, attributes)?;
+        if attributes.is_empty() {
+            map.0.compact_subtables();
+            // SAFETY: drops only cached translations, among them those through the freed tables.
+            unsafe {
+                asm!(
+                    "dsb ishst",
+                    "tlbi vmalle1is",
+                    "dsb ish",
+                    "isb",
+                    options(nostack, preserves_flags)
+                )
+            };
+        }
+        Ok(())
     })
 }
 
 /// Maps the pages of `range` at their physical addresses. Pages that are mapped as another kind
 /// have to be unmapped first.
 pub fn map(range: Range<usize>, kind: Kind) -> Result<(), Error> {
-    change(range, if kind == Kind::Cached { CACHED } else { DATA })
+    change(
+        range,
+        match kind {
+            Kind::Device => DATA,
+            Kind::Cached => CACHED,
+            Kind::Constant => CONSTANT,
+        },
+    )
 }
 
 /// Unmaps a range that was mapped whole. A later access there faults.
@@ -167,7 +198,7 @@ pub(crate) fn map_stack(stack: Range<usize>) -> Result<(), Error> {
     set(stack, CACHED)
 }
 
-/// How an address is mapped now, by the core's own translation.
+/// How an address is mapped now, by the core's own translation: `Device`, or else `Cached`.
 pub fn kind_at(address: usize) -> Option<Kind> {
     let result: u64;
     // SAFETY: it only translates. Nothing else uses PAR_EL1.

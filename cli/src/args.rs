@@ -43,6 +43,8 @@ pub enum Subcommand {
         /// Its instructions, as they lie in ICCM
         program: PathBuf,
     },
+    /// Run an NPU program under QEMU, with .npy files as its inputs and outputs
+    Exec(Box<crate::exec::Exec>),
     /// Say what the firmware would use on a board, or what it lacks
     Probe {
         /// The board's compiled device tree
@@ -74,7 +76,7 @@ pub enum Subcommand {
     Flash(Box<Flash>),
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Judging the log")]
 pub struct Judging {
     /// Count a skip of these tests as a failure
@@ -100,7 +102,7 @@ fn test_glob(text: &str) -> Result<String, &'static str> {
     }
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|seconds| (0.001..=1e9).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("expected a positive number of seconds")
 }

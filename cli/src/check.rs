@@ -7,6 +7,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use firstlight_protocol::log::Line;
+
 use crate::args::Judging;
 use crate::image::Image;
 use crate::judge::Judge;
@@ -24,7 +26,7 @@ pub fn check(path: &Path, image_path: Option<&Path>, judging: &Judging) -> Resul
     };
     let mut input = input.with_context(unreadable)?.chain(&b"\n"[..]);
     let mut judge = Judge::new(judging, &image, image_path.into_iter().chain([same_file]))?;
-    let mut reader = Reader::default();
+    let mut reader = Reader::requiring(&judging.require);
     let mut buffer = vec![0; 64 << 10];
     while let length @ 1.. = input.read(&mut buffer).with_context(unreadable)? {
         reader.feed(&buffer[..length], |seen| match (seen, &mut judge.log) {
@@ -32,6 +34,10 @@ pub fn check(path: &Path, image_path: Option<&Path>, judging: &Judging) -> Resul
             _ => Ok(()),
         })?;
     }
-    let boots = reader.boots();
-    judge.conclude(reader.finish("the log ends"), boots, |report| print_line(report))
+    let (boots, boot) = (reader.boots(), reader.finish("the log ends"));
+    if let (Some(problem), Some(log)) = (&boot.problem, &mut judge.log) {
+        // The damaged lines were left out, so without this the clean log might pass.
+        log.write(format!("{}\n", Line::BailOut(problem)).as_bytes())?;
+    }
+    judge.conclude(boot, boots, |report| print_line(report))
 }

@@ -27,9 +27,15 @@ pub struct Reader {
     /// The first of the worst boots so far.
     worst: Option<Boot>,
     boots: usize,
+    /// The globs of `--require`, which can make one boot worse than another.
+    required: Vec<String>,
 }
 
 impl Reader {
+    pub fn requiring(required: &[String]) -> Self {
+        Self { required: required.to_vec(), ..Self::default() }
+    }
+
     /// Takes more of the log, and shows each line that it completes to `watch`.
     pub fn feed(
         &mut self,
@@ -78,7 +84,8 @@ impl Reader {
     fn retire(&mut self, cause: &str) {
         if let Some(mut boot) = self.current.take() {
             boot.cut_off(cause);
-            if self.worst.as_ref().is_none_or(|worst| boot.verdict() > worst.verdict()) {
+            let verdict = |boot: &Boot| boot.verdict_requiring(&self.required);
+            if self.worst.as_ref().is_none_or(|worst| verdict(&boot) > verdict(worst)) {
                 self.worst = Some(boot);
             }
         }
@@ -107,7 +114,7 @@ fn is_unmistakable(line: &Line<'_>) -> bool {
         Line::Result { test, .. } | Line::Start(test) => {
             test.contains('.') && STAGES.contains(&stage_of(test))
         }
-        Line::End(_) | Line::Header(_) => true,
+        Line::End(_) | Line::Header(_) | Line::BailOut(_) => true,
         _ => false,
     }
 }

@@ -3,6 +3,7 @@
 mod args;
 mod cache;
 mod check;
+mod exec;
 mod flash;
 mod image;
 mod judge;
@@ -16,6 +17,7 @@ mod qemu;
 mod report;
 mod run;
 mod symbols;
+mod tensor;
 mod terminal;
 
 use std::process::ExitCode;
@@ -34,6 +36,7 @@ fn main() -> ExitCode {
         Subcommand::Run(arguments) => run::run(&arguments),
         Subcommand::Asm { source, output } => programs::asm(&source, &output).map(|()| 0),
         Subcommand::Disasm { program } => programs::disasm(&program).map(|()| 0),
+        Subcommand::Exec(arguments) => exec::exec(&arguments),
         Subcommand::Probe { trees } => probe::probe(&trees),
 
         Subcommand::Check { log, image, judging } => check::check(&log, image.as_deref(), &judging),

@@ -25,13 +25,29 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Reports every mistake, and writes nothing if there is one.
+/// Writes nothing if there is a mistake.
 pub fn asm(source: &Path, output: &Path) -> Result<()> {
-    const MAX_SHOWN: usize = 20;
     let overwrites = same_file::is_same_file(source, output).unwrap_or(false);
     ensure!(!overwrites, "{} is the source, and would be overwritten", output.display());
-    let (bytes, mut program, mut mistakes) = (read(source)?, Vec::new(), 0);
-    for result in assemble(&String::from_utf8_lossy(&bytes)) {
+    let program = assembled(source, &read(source)?)?;
+    std::fs::write(output, program).with_context(|| format!("cannot write {}", output.display()))
+}
+
+/// The instructions in a file of either form. Every assembled one has a reserved second byte of 0.
+pub fn load(path: &Path) -> Result<Vec<u8>> {
+    let bytes = read(path)?;
+    if bytes.get(1) == Some(&0) && bytes.len().is_multiple_of(INSTRUCTION_BYTES) {
+        Ok(bytes)
+    } else {
+        assembled(path, &bytes)
+    }
+}
+
+/// Prints the first mistakes with their places.
+fn assembled(source: &Path, bytes: &[u8]) -> Result<Vec<u8>> {
+    const MAX_SHOWN: usize = 20;
+    let (mut program, mut mistakes) = (Vec::new(), 0);
+    for result in assemble(&String::from_utf8_lossy(bytes)) {
         match result {
             Ok(encoded) => program.extend(encoded),
             Err(mistake) => {
@@ -48,7 +64,7 @@ pub fn asm(source: &Path, output: &Path) -> Result<()> {
     }
     ensure!(mistakes == 0, "{mistakes} lines of {} have mistakes", source.display());
     ensure!(!program.is_empty(), "{} has no instructions", source.display());
-    std::fs::write(output, program).with_context(|| format!("cannot write {}", output.display()))
+    Ok(program)
 }
 
 pub fn disasm(path: &Path) -> Result<()> {

@@ -43,7 +43,7 @@ fn lower_case<S: serde::Serializer>(verdict: &Verdict, serializer: S) -> Result<
 
 impl Report {
     pub fn new(boot: Boot, boots: usize, required: &[String]) -> Self {
-        let (mut verdict, whole) = (boot.verdict(), boot.problem.is_none());
+        let (verdict, whole) = (boot.verdict_requiring(required), boot.problem.is_none());
         let Boot { number, firmware, mut tests, running, problem: mut reason, locations, .. } =
             boot;
         let skipped_stages = tests
@@ -57,7 +57,6 @@ impl Report {
             {
                 test.message.insert_str(0, "required, but skipped: ");
                 (test.status, test.error) = (Outcome::Fail, Some(test.message.clone()));
-                verdict = if whole { Verdict::Fail } else { verdict };
             }
         }
         let matches_none =
@@ -65,9 +64,7 @@ impl Report {
         let unmatched = required.iter().find(matches_none).filter(|_| whole);
         let unmatched =
             unmatched.map(|glob| format!("--require '{glob}' matches no test in the log"));
-        if unmatched.is_some() {
-            verdict = verdict.max(Verdict::Incomplete);
-        }
+
         if verdict == Verdict::Incomplete && whole {
             reason = Some(unmatched.clone().unwrap_or("no test ran".into()));
         }

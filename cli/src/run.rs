@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use firstlight_protocol::log::Line;
 use firstlight_protocol::options::Setting;
 
-use crate::args::Run;
+use crate::args::{Machine, Run};
 use crate::cache;
 use crate::image::Image;
 use crate::judge::Judge;
@@ -48,7 +48,15 @@ pub fn run(arguments: &Run) -> Result<u8> {
         bail!("cannot run {}: {error}", launch.line[0]);
     }
     let mut reader = Reader::default();
-    let cause = follow(Process::start(&launch)?, arguments, &mut reader, &mut judge)?;
+    let watch = if arguments.list { list } else { show };
+    let cause = follow(
+        Process::start(&launch)?,
+        machine,
+        arguments.timeout,
+        watch,
+        &mut reader,
+        &mut judge,
+    )?;
     let boots = reader.boots();
     let boot = reader.finish(&cause);
     if let Some(refusal) = boot.refusal.clone() {
@@ -61,15 +69,16 @@ pub fn run(arguments: &Run) -> Result<u8> {
 }
 
 /// Reads the serial line to the end of the run. If that ends early, returns why.
-fn follow(
+pub fn follow(
     mut qemu: Process,
-    arguments: &Run,
+    machine: &Machine,
+    timeout: Option<Duration>,
+    watch: impl Fn(Seen<'_>) -> Result<()>,
     reader: &mut Reader,
     judge: &mut Judge<'_>,
 ) -> Result<String> {
-    let silence = if arguments.machine.gdb.is_some() { Duration::MAX } else { SILENCE };
-    let watch = if arguments.list { list } else { show };
-    let limits = Limits::new(arguments.timeout, silence, silence);
+    let silence = if machine.gdb.is_some() { Duration::MAX } else { SILENCE };
+    let limits = Limits::new(timeout, silence, silence);
     match live::follow(|patience| qemu.next(patience), &limits, reader, judge, watch)? {
         End::Over => Ok(String::new()),
         End::Early(cause) => Ok(cause),

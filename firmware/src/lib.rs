@@ -22,6 +22,7 @@ mod stages;
 pub mod time;
 mod watchdog;
 
+use firstlight_protocol::CRC;
 pub use harness::{Context, Outcome, Part, Stop, Test};
 
 /// What a test's file needs.
@@ -48,6 +49,3 @@ const fn cpu_address(physical: u64) -> usize {
 const fn cpu_range(physical: &core::ops::Range<u64>) -> core::ops::Range<usize> {
     cpu_address(physical.start)..cpu_address(physical.end)
 }
-
-/// The CRC-32 of zlib.
-static CRC: crc::Crc<u32> = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);

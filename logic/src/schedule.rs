@@ -14,6 +14,8 @@ pub struct Entry<'a> {
     pub name: &'a str,
     /// The tests that it cannot run without.
     pub needs: &'a [&'a str],
+    /// Only its exact name chooses it.
+    pub only_by_name: bool,
 }
 
 /// Why there is no plan.
@@ -99,8 +101,13 @@ impl<'a> Plan<'a> {
         let mut needed = Vec::new();
         order.reverse();
         order.retain(|&index| {
-            let Entry { name, needs } = entries[index];
-            let chosen = only.is_empty() || any_matches(only, name) || needed.contains(&name);
+            let Entry { name, needs, only_by_name } = entries[index];
+            let matched = if only_by_name {
+                only.contains(&name)
+            } else {
+                only.is_empty() || any_matches(only, name)
+            };
+            let chosen = matched || needed.contains(&name);
             if chosen {
                 needed.extend(needs);
             }
@@ -118,7 +125,7 @@ impl<'a> Plan<'a> {
     /// Decides whether a test may run, now that its turn has come. Do not ask for one whose
     /// hardware the board lacks: that one stands in nobody's way.
     pub fn admit(&mut self, index: usize) -> Result<(), Held<'a>> {
-        let Entry { name, needs } = self.entries[index];
+        let Entry { name, needs, .. } = self.entries[index];
         if any_matches(&self.options.skip, name) {
             self.blame[index] = Some(name);
             return Err(Held::ByOption);
@@ -140,7 +147,7 @@ mod tests {
     use super::*;
 
     const fn entry(name: &'static str, needs: &'static [&'static str]) -> Entry<'static> {
-        Entry { name, needs }
+        Entry { name, needs, only_by_name: false }
     }
 
     const SUITE: [Entry; 6] = [

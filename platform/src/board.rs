@@ -5,8 +5,13 @@ use core::ops::Range;
 use crate::tree::Tree;
 use crate::{BadTree, Device, Interrupt};
 
-const GIC_V2: [&str; 4] =
-    ["arm,gic-400", "arm,cortex-a15-gic", "arm,cortex-a9-gic", "arm,cortex-a7-gic"];
+const GIC_V2: [&str; 5] = [
+    "arm,gic-400",
+    "arm,cortex-a15-gic",
+    "arm,cortex-a9-gic",
+    "arm,cortex-a7-gic",
+    "qcom,msm-qgic2",
+];
 const GIC_V3: &str = "arm,gic-v3";
 
 /// A board, as its device tree describes it.

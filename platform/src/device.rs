@@ -131,12 +131,19 @@ impl<'a> Device<'a> {
 
     /// The entries of `reg`, as the CPU addresses them. `None` for one that the CPU cannot reach.
     pub fn regs(&self) -> impl Iterator<Item = Option<Range<u64>>> + use<'a, '_> {
+        self.regs_on_its_bus().map(|range| {
+            let mut outwards = self.ancestors.windows(2).rev();
+            let start = outwards.try_fold(range.start, |at, up| translate(up[1], up[0], at))?;
+            Some(start..start.checked_add(range.end - range.start)?)
+        })
+    }
+
+    /// The entries of `reg`, as they are written.
+    pub(crate) fn regs_on_its_bus(&self) -> impl Iterator<Item = Range<u64>> + use<'a> {
         let (address, length) = self.ancestors.last().map_or((0, 0), |&bus| bus_widths(bus));
         entries(self.bytes("reg").unwrap_or_default(), address + length).map(move |entry| {
-            let (start, length) = entry.split_at(address);
-            let mut outwards = self.ancestors.windows(2).rev();
-            let start = outwards.try_fold(number(start), |at, up| translate(up[1], up[0], at))?;
-            Some(start..start.checked_add(number(length))?)
+            let start = number(&entry[..address]);
+            start..start.saturating_add(number(&entry[address..]))
         })
     }
 

@@ -33,7 +33,12 @@ pub fn free_pages(banks: &[Range<u64>], claims: &[Claim<'_>]) -> Vec<Range<u64>>
 fn regs_of<'a>(nodes: impl Iterator<Item = Device<'a>>) -> Vec<Claim<'a>> {
     let mut claims = Vec::new();
     for node in nodes.filter(Device::is_enabled) {
-        let ranges = node.regs().flatten().filter(|range| !range.is_empty());
+        // A /reserved-memory that lacks its `ranges` still means what it says.
+        let ranges = node
+            .regs()
+            .zip(node.regs_on_its_bus())
+            .map(|(translated, written)| translated.unwrap_or(written));
+        let ranges = ranges.filter(|range| !range.is_empty());
         claims.extend(ranges.map(|range| Claim { range, owner: node.name() }));
     }
     claims

@@ -3,12 +3,17 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+pub mod bundle;
+pub mod data;
 pub mod glob;
 pub mod log;
 mod number;
 pub mod options;
 
 pub use number::Number;
+
+/// The CRC-32 of zlib.
+pub static CRC: crc::Crc<u32> = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);
 
 /// The stages in the order that they run. A test's name is its stage, a dot, and its own name.
 pub const STAGES: [&str; 10] =

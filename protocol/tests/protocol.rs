@@ -1,5 +1,7 @@
 //! The log's lines, the options and the globs, by example and by property.
 
+use firstlight_protocol::bundle::{self, BadBundle, Section};
+use firstlight_protocol::data::{Data, LINE_BYTES, Piece};
 use firstlight_protocol::log::{Header, Line, Malformed, Status, Totals};
 use firstlight_protocol::options::Setting;
 use firstlight_protocol::{Number, glob};
@@ -87,6 +89,39 @@ fn times_and_ranges_take_their_usual_forms() {
     ] {
         assert_eq!(Setting::new(key, value).ok(), expected, "{value}");
     }
+}
+
+#[test]
+fn a_bundle_of_version_1_has_these_bytes_and_any_damage_shows() {
+    let sections = [Section::Program(b"P"), Section::Input(b"in"), Section::Output(7)];
+    let mut bytes = Vec::new();
+    bundle::write(&sections, |piece| bytes.extend(piece)).unwrap();
+    assert_eq!(bytes[..16], *b"FLBUNDLE\x01\0\0\0\x1b\0\0\0");
+    assert_eq!(bytes[20..], *b"\x01\0\0\0\x01\0\0\0P\x02\0\0\0\x02\0\0\0in\x03\0\0\0\x07\0\0\0");
+    assert!(bundle::read(&[&bytes[..], &[0; 9]].concat()).unwrap().eq(sections));
+    for at in 0..bytes.len() {
+        let mut damaged = bytes.clone();
+        damaged[at] ^= 3;
+        assert!(bundle::read(&damaged).is_err() && bundle::read(&bytes[..at]).is_err(), "{at}");
+    }
+    bytes[8] = 2;
+    assert_eq!(bundle::read(&bytes).err(), Some(BadBundle::Version(2)));
+}
+
+#[test]
+fn data_goes_through_the_log_in_lines_of_any_length() {
+    let lines = Vec::from_iter(Data::lines("a.b", "x", b"123456789").map(|line| line.to_string()));
+    assert_eq!(lines, ["data a.b x MTIzNDU2Nzg5", "data a.b x end 9 cbf43926"]);
+    for length in 0..200_u8 {
+        let bytes = Vec::from_iter(0..length);
+        for line in Data::lines("a.b", "x", &bytes) {
+            assert_eq!(Data::parse(&line.to_string(), &mut [0; LINE_BYTES]), Some(line));
+        }
+    }
+    assert_eq!(
+        Data::parse("data a.b x MTIz*DU2", &mut [0; LINE_BYTES]).map(|line| line.piece),
+        None::<Piece>
+    );
 }
 
 fn slow_match(glob: &[u8], name: &[u8]) -> bool {

@@ -29,7 +29,7 @@ register_structs! {
 struct Sbsa(Registers);
 
 pub const FAMILIES: &[Family] =
-    &[Family::of::<Registers>(&["pl011"], &["arm,pl011"]), Family::of::<Sbsa>(&["sbsa"], &["arm,sbsa-uart"])];
+    &[Family::of::<Registers>(&["pl011"], &["arm,pl011", "arm,pl011-axi"]), Family::of::<Sbsa>(&["sbsa"], &["arm,sbsa-uart"])];
 
 impl Block for Registers {
     fn open(&'static self) -> Box<dyn Console> {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 
-use firstlight_protocol::Number;
 use firstlight_protocol::log::{Line, Status, Totals, Verdict};
+use firstlight_protocol::{Number, glob};
 use serde::Serialize;
 
 const MAX_TESTS: usize = 100_000;
@@ -108,6 +108,28 @@ impl Boot {
 
     pub fn verdict(&self) -> Verdict {
         if self.problem.is_some() { Verdict::Incomplete } else { self.totals.verdict() }
+    }
+
+    /// Its verdict, if a skip of the `required` tests is a failure, and each glob has to match one.
+    pub fn verdict_requiring(&self, required: &[String]) -> Verdict {
+        let of_glob = |glob: &String| {
+            let mut statuses = self
+                .tests
+                .iter()
+                .filter(|test| glob::matches(glob, &test.name))
+                .map(|test| test.status)
+                .peekable();
+            match (statuses.peek().is_some(), statuses.any(|status| status == Outcome::Skip)) {
+                (false, _) => Verdict::Incomplete,
+                (true, true) => Verdict::Fail,
+                (true, false) => Verdict::Pass,
+            }
+        };
+        required
+            .iter()
+            .filter(|_| self.problem.is_none())
+            .map(of_glob)
+            .fold(self.verdict(), Verdict::max)
     }
 
     pub(super) fn damaged(&mut self, line: u64, why: impl Display) {

@@ -102,6 +102,20 @@ fn the_worst_of_several_boots_decides() {
 }
 
 #[test]
+fn a_later_boot_that_skips_a_required_test_or_gives_up_decides() {
+    let skipping = PASSING
+        .replace("ok 1 power.rails", "ok 1 power.rails # SKIP x")
+        .replace("pass=2 fail=0 skip=1", "pass=1 fail=0 skip=2");
+    let mut reader = Reader::requiring(&["power.*".into()]);
+    reader.feed([PASSING, &skipping].concat().as_bytes(), |_| Ok(())).unwrap();
+    assert_eq!(reader.finish("").number, 2);
+    assert_eq!(
+        read([PASSING, "Bail out! outside any test\n"].concat()).verdict(),
+        Verdict::Incomplete
+    );
+}
+
+#[test]
 fn a_newer_format_and_an_endless_line_are_refused() {
     let error = |log: &[u8]| Reader::default().feed(log, |_| Ok(())).unwrap_err().to_string();
     assert!(error(PASSING.replace("format=1", "format=2").as_bytes()).contains("has format 2"));

@@ -87,6 +87,8 @@ impl Clocks for PiClocks {
     }
 
     fn measure(&mut self, output: usize) -> Result<u64> {
+        // The firmware may have set another rate since it was last asked.
+        self.outputs[output].hz = self.mailbox.ask(CLOCK_RATE, self.ids[output])?.into();
         Ok(self.mailbox.ask(MEASURED_RATE, self.ids[output])?.into())
     }
 }

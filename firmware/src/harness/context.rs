@@ -4,8 +4,10 @@ use core::any::Any;
 use core::cell::{Cell, RefMut};
 use core::fmt::Display;
 
+use firstlight_boot::mmu::{self, Kind};
 use firstlight_logic::options::Options;
 use firstlight_platform::{Board, Device};
+use firstlight_protocol::data::Data;
 use firstlight_protocol::log::Line;
 use firstlight_protocol::{Number, is_name};
 
@@ -51,6 +53,32 @@ impl<'a> Context<'a> {
     /// Logs something that the test found.
     pub fn info(&self, text: impl Display) {
         console::write(Line::Info(self.name, format_args!("{text}")));
+    }
+
+    /// Logs a bulk result. The test gets time for each line.
+    pub fn data(&self, name: &str, bytes: &[u8]) {
+        for line in Data::lines(self.name, name, bytes) {
+            self.allow(Duration::from_secs(2));
+            console::write(Line::Comment(format_args!("{line}")));
+        }
+    }
+
+    /// What the loader passed as the initrd.
+    pub fn initrd(&self) -> Result<Option<&'static [u8]>> {
+        let Some(range) =
+            self.board().initrd().filter(|range| range.start != 0 && !range.is_empty())
+        else {
+            return Ok(None);
+        };
+        let range = crate::cpu_range(&range);
+        mmu::map(range.clone(), Kind::Constant)?;
+        // SAFETY: it stays mapped for reading, and no test is given its pages.
+        Ok(Some(unsafe {
+            core::slice::from_raw_parts(
+                core::ptr::with_exposed_provenance(range.start),
+                range.len(),
+            )
+        }))
     }
 
     /// Logs how far a long test has come. It is not kept in the reports.

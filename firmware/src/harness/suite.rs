@@ -36,7 +36,14 @@ impl Suite {
 
     /// What the scheduler has to know about each test.
     pub fn entries() -> Vec<Entry<'static>> {
-        FIRSTLIGHT_TESTS.iter().map(|test| Entry { name: test.name, needs: test.needs }).collect()
+        FIRSTLIGHT_TESTS
+            .iter()
+            .map(|test| Entry {
+                name: test.name,
+                needs: test.needs,
+                only_by_name: test.only_by_name,
+            })
+            .collect()
     }
 
     /// The tests of a plan, in order.

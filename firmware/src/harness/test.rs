@@ -40,12 +40,21 @@ pub struct Test {
     pub(super) needs: &'static [&'static str],
     pub(super) parts: &'static [Part],
     pub(super) limit: Duration,
+    pub(super) only_by_name: bool,
 }
 
 impl Test {
     /// A test named `STAGE.NAME`, in `[a-z0-9_.]`.
     pub const fn new(name: &'static str, run: fn(&Context<'_>) -> Outcome) -> Self {
-        Self { name, run, about: "", needs: &[], parts: &[], limit: Duration::from_secs(2) }
+        Self {
+            name,
+            run,
+            about: "",
+            needs: &[],
+            parts: &[],
+            limit: Duration::from_secs(2),
+            only_by_name: false,
+        }
     }
 
     /// What it does, for `--list`.
@@ -61,6 +70,11 @@ impl Test {
     /// The hardware that it is about. It is skipped on a board that lacks any of it.
     pub const fn on(self, parts: &'static [Part]) -> Self {
         Self { parts, ..self }
+    }
+
+    /// Keeps it out of every plan, unless the `only` option names it without wildcards.
+    pub const fn only_by_name(self) -> Self {
+        Self { only_by_name: true, ..self }
     }
 
     /// How long it may take by the board's timer, in place of 2 seconds.

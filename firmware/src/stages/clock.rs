@@ -7,7 +7,7 @@ use super::{deviates, each_supported, on_each_core};
 use crate::hal::{Clock, Unsupported};
 use crate::pmu::Pmu;
 use crate::prelude::*;
-use crate::time::{Duration, Instant};
+use crate::time::{self, Duration, Instant};
 
 const TOLERANCE_PER_MILLE: u64 = 5;
 
@@ -43,14 +43,9 @@ register_test!(
 fn rates(t: &Context<'_>) -> Outcome {
     let mut clocks = t.clocks()?;
     each_supported(0..clocks.outputs().len(), |index| {
-        let clock = clocks.outputs()[index];
+        let (measured, clock) = (clocks.measure(index), clocks.outputs()[index]);
         t.info(format_args!("{} is set to {} Hz", clock.name, clock.hz));
-        check(
-            t,
-            clock,
-            clocks.measure(index)?,
-            "its PLL or divider is wrong, or it is being throttled",
-        );
+        check(t, clock, measured?, "its PLL or divider is wrong, or it is being throttled");
         Ok(())
     })
 }
@@ -99,10 +94,12 @@ fn cores(t: &Context<'_>) -> Outcome {
 /// tries, since firmware or a hypervisor may take the core away, and its cycles are not counted.
 fn core_hz(microseconds: u64) -> Option<u64> {
     let pmu = Pmu::detect().ok()?;
+    // A slow prototype needs longer for the same precision, but this is time spent, not a limit.
+    let shortest = Duration::from_micros(microseconds);
+    let window = time::stretched(shortest).min(16 * shortest);
     let once = || {
         let (nanos, counts) = pmu.measure(|| {
-            let (start, end) =
-                (Instant::now(), Instant::deadline(Duration::from_micros(microseconds)));
+            let (start, end) = (Instant::now(), Instant::after(window));
             while Instant::now() < end {}
             start.elapsed_nanos()
         });

@@ -148,6 +148,9 @@ fn cores(t: &Context<'_>) -> Outcome {
         },
     )?;
     t.metric("cores", running, "");
+    if running <= crate::cores::others().len() {
+        skip!("only {running} of {} cores can be started", crate::cores::others().len() + 1);
+    }
     Ok(())
 }
 

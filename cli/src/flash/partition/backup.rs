@@ -46,6 +46,9 @@ impl Backup {
         let record = record.with_context(|| {
             format!("cannot use {}; your original files are beside it", path.display())
         })?;
+        if record.is_none() {
+            refuse_orphans(partition, &folder)?;
+        }
         Ok(Self { folder, record: record.unwrap_or(Record { format: FORMAT, files: Vec::new() }) })
     }
 
@@ -103,6 +106,27 @@ impl Backup {
     }
 }
 
+/// Without a record, a copy that differs from its file may be the user's only original. A flash or
+/// an undo that was cut off leaves only copies that are the same.
+fn refuse_orphans(partition: &Path, folder: &Path) -> Result<()> {
+    for copy in fs::read_dir(folder).into_iter().flatten() {
+        let copy = copy?;
+        let path = PathBuf::from(copy.file_name().to_string_lossy().replace('-', "/"));
+        ensure!(
+            !is_flashed(&path) || disk::read(&copy.path())? == disk::read(&partition.join(&path))?,
+            "{} has no {RECORD}, and holds your original {}: copy that back by hand, then delete the folder",
+            folder.display(),
+            path.display()
+        );
+    }
+    Ok(())
+}
+
+/// Whether a flash writes such a file.
+fn is_flashed(path: &Path) -> bool {
+    path.ends_with(IMAGE_NAME) || Loader::of(path).is_some()
+}
+
 fn parse(bytes: &[u8]) -> Result<Record> {
     let json: serde_json::Value = serde_json::from_slice(bytes)?;
     let format = &json["format"];
@@ -110,8 +134,7 @@ fn parse(bytes: &[u8]) -> Result<Record> {
     let record: Record = serde_json::from_value(json)?;
     for Entry { path, .. } in &record.files {
         let inside = path.components().all(|part| matches!(part, Component::Normal(_)));
-        let ours = path.ends_with(IMAGE_NAME) || Loader::of(path).is_some();
-        ensure!(inside && ours, "it names {}, which no flash writes", path.display());
+        ensure!(inside && is_flashed(path), "it names {}, which no flash writes", path.display());
     }
     Ok(record)
 }

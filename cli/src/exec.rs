@@ -1,0 +1,155 @@
+//! `firstlight exec`: runs a hand-written program on the NPU, through the firmware and the bundle.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use firstlight_hsi::instruction::INSTRUCTION_BYTES;
+use firstlight_hsi::{ICCM_BYTES, REGIONS};
+use firstlight_protocol::CRC;
+use firstlight_protocol::bundle::{self, Section};
+use firstlight_protocol::data::{Data, LINE_BYTES, Piece};
+use firstlight_protocol::log::{Line, Status};
+use firstlight_protocol::options::Setting;
+
+use crate::args::{Judging, Machine, seconds};
+use crate::image::Image;
+use crate::judge::Judge;
+use crate::log::{Reader, Seen};
+use crate::qemu::{self, Launch, Process};
+use crate::tensor::{self, Wanted};
+use crate::terminal::{as_comments, show};
+use crate::{programs, run};
+
+const TEST: &str = "op.exec";
+/// What fits `virt`'s RAM above the place where QEMU puts an initrd.
+const MAX_BUNDLE: usize = 48 << 20;
+
+#[derive(Args)]
+pub struct Exec {
+    /// The program: assembly, or what `asm` wrote
+    program: PathBuf,
+    /// A .npy file of int8, uint8 or int32. The inputs are regions 0, 1 and so on
+    #[arg(long, value_name = "FILE")]
+    input: Vec<PathBuf>,
+    /// A .npy file to write, such as c.npy:int32:3x3. The outputs are the regions after the inputs
+    #[arg(long, value_name = "FILE:TYPE:SHAPE")]
+    output: Vec<Wanted>,
+    /// Give up after this many seconds [default: after 30 without output]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    machine: Machine,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+impl Exec {
+    fn bundle(&self) -> Result<Vec<u8>> {
+        ensure!(
+            self.input.len() + self.output.len() <= REGIONS,
+            "the NPU has {REGIONS} regions, for inputs and outputs together"
+        );
+        let program = programs::load(&self.program)?;
+        let most = ICCM_BYTES as usize / INSTRUCTION_BYTES;
+        ensure!(
+            program.len() <= ICCM_BYTES as usize,
+            "{} has more than the {most} instructions that ICCM holds",
+            self.program.display()
+        );
+        let inputs =
+            self.input.iter().map(|path| tensor::read(path)).collect::<Result<Vec<_>>>()?;
+        let mut sections = vec![Section::Program(&program)];
+        sections.extend(inputs.iter().map(|bytes| Section::Input(bytes)));
+        sections.extend(self.output.iter().map(|wanted| Section::Output(wanted.bytes)));
+        let mut bytes = Vec::new();
+        bundle::write(&sections, |piece| bytes.extend(piece))?;
+        ensure!(
+            bytes.len() <= MAX_BUNDLE,
+            "the inputs have more than {} MiB together",
+            MAX_BUNDLE >> 20
+        );
+        Ok(bytes)
+    }
+}
+
+/// Each result's bytes so far, and whether its length and CRC have borne them out.
+type Results = HashMap<String, (Vec<u8>, bool)>;
+
+/// Gathers the results, and shows only the program's own lines and what has gone wrong.
+fn watch(results: &mut Results, seen: Seen<'_>) -> Result<()> {
+    match seen {
+        Seen::Ours(_, Line::Comment(text))
+            if let Some(Data { test: TEST, name, piece }) =
+                Data::parse(text, &mut [0; LINE_BYTES]) =>
+        {
+            let (bytes, whole) = results.entry(name.into()).or_default();
+            match piece {
+                Piece::Bytes(more) => bytes.extend(more),
+                Piece::End(length, crc) => {
+                    *whole = (length, crc) == (bytes.len(), CRC.checksum(bytes))
+                }
+            }
+            Ok(())
+        }
+        Seen::Ours(
+            _,
+            Line::Metric { test: TEST, .. }
+            | Line::Info(TEST, _)
+            | Line::Error(..)
+            | Line::Result { status: Status::Fail, .. },
+        ) => show(seen),
+        _ => Ok(()),
+    }
+}
+
+pub fn exec(arguments: &Exec) -> Result<u8> {
+    let Exec { program, input, output, timeout, machine, judging } = arguments;
+    let sources =
+        Vec::from_iter(input.iter().chain([program]).chain(&machine.image).map(PathBuf::as_path));
+    for (index, Wanted { path, .. }) in output.iter().enumerate() {
+        let taken =
+            sources.iter().any(|source| same_file::is_same_file(source, path).unwrap_or(false));
+        ensure!(
+            !taken && output[..index].iter().all(|other| other.path != *path),
+            "{} is given twice, and would be overwritten",
+            path.display()
+        );
+    }
+    let bundle = tempfile::NamedTempFile::new()?;
+    std::fs::write(&bundle, arguments.bundle()?)?;
+    let image = Image::load(machine.image.as_deref())?;
+    let mut launch = Launch::new(
+        machine,
+        &image,
+        &format!("{} {}", Setting::Only(TEST), Setting::Semihosting(true)),
+    )?;
+    launch.line.extend(["-initrd".into(), bundle.path().display().to_string()]);
+    let judging =
+        Judging { require: [&judging.require[..], &[TEST.into()]].concat(), ..judging.clone() };
+    let mut judge = Judge::new(&judging, &image, sources)?;
+    if launch.ours {
+        qemu::setup()?;
+    }
+
+    let (mut reader, results) = (Reader::default(), RefCell::new(Results::new()));
+    let watch = |seen: Seen<'_>| watch(&mut results.borrow_mut(), seen);
+    let cause =
+        run::follow(Process::start(&launch)?, machine, *timeout, watch, &mut reader, &mut judge)?;
+    let (boots, mut boot) = (reader.boots(), reader.finish(&cause));
+    if boot.tests.iter().any(|test| test.name == TEST && test.status == crate::log::Outcome::Pass) {
+        for (region, wanted) in (input.len()..).zip(output) {
+            match results.borrow().get(&format!("region{region}")) {
+                Some((bytes, true)) => wanted.write(bytes)?,
+                _ => {
+                    boot.problem =
+                        Some(format!("the log's data for {} is damaged", wanted.path.display()))
+                }
+            }
+        }
+    }
+    judge.conclude(boot, boots, as_comments)
+}

@@ -1,0 +1,96 @@
+//! The bundle: a user's program and its buffers, in the slot where a loader puts the initrd.
+//!
+//! All numbers are little-endian, of 32 bits. The header is the magic, the version, the length of
+//! the body and its CRC-32. The body is sections, each a kind, a size and, but for an output, bytes.
+
+use crate::CRC;
+
+/// The version of the format.
+pub const VERSION: u32 = 1;
+const MAGIC: [u8; 8] = *b"FLBUNDLE";
+
+/// One part of a bundle. Inputs and outputs become the NPU's regions, in the order that they come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Section<'a> {
+    /// Instructions, as they lie in ICCM.
+    Program(&'a [u8]),
+    /// A buffer for the program to read.
+    Input(&'a [u8]),
+    /// A buffer of this many bytes for it to write.
+    Output(u32),
+}
+
+/// Why bytes are not a bundle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant is")]
+pub enum BadBundle {
+    #[error("the initrd is not a bundle")]
+    Magic,
+    #[error("the bundle has version {0}, and this firmware reads version {VERSION}")]
+    Version(u32),
+    #[error("the bundle is cut short or damaged")]
+    Damaged,
+    #[error("the bundle has 4 GiB or more")]
+    Size,
+}
+
+/// Hands the bytes of a bundle to `write`, piece by piece.
+pub fn write(sections: &[Section<'_>], mut write: impl FnMut(&[u8])) -> Result<(), BadBundle> {
+    let body = |write: &mut dyn FnMut(&[u8])| {
+        sections.iter().try_for_each(|section| {
+            let (kind, size, bytes): (u32, _, &[u8]) = match *section {
+                Section::Program(bytes) => (1, bytes.len().try_into(), bytes),
+                Section::Input(bytes) => (2, bytes.len().try_into(), bytes),
+                Section::Output(size) => (3, Ok(size), &[]),
+            };
+            write([kind, size.map_err(|_| BadBundle::Size)?].map(u32::to_le_bytes).as_flattened());
+            write(bytes);
+            Ok(())
+        })
+    };
+    let (mut length, mut digest) = (0, CRC.digest());
+    body(&mut |bytes| {
+        length += bytes.len();
+        digest.update(bytes);
+    })?;
+    let length = length.try_into().map_err(|_| BadBundle::Size)?;
+    write(&MAGIC);
+    write([VERSION, length, digest.finalize()].map(u32::to_le_bytes).as_flattened());
+    body(&mut write)
+}
+
+fn word(bytes: &mut &[u8]) -> Result<u32, BadBundle> {
+    let (word, rest) = bytes.split_first_chunk().ok_or(BadBundle::Damaged)?;
+    *bytes = rest;
+    Ok(u32::from_le_bytes(*word))
+}
+
+fn section<'a>(body: &mut &'a [u8]) -> Result<Section<'a>, BadBundle> {
+    let (kind, size) = (word(body)?, word(body)?);
+    let mut bytes = || body.split_off(..size as usize).ok_or(BadBundle::Damaged);
+    match kind {
+        1 => bytes().map(Section::Program),
+        2 => bytes().map(Section::Input),
+        3 => Ok(Section::Output(size)),
+        _ => Err(BadBundle::Damaged),
+    }
+}
+
+/// The sections of a bundle, all of which have been checked. Padding may follow it.
+pub fn read(bytes: &[u8]) -> Result<impl Iterator<Item = Section<'_>>, BadBundle> {
+    let mut rest = bytes.strip_prefix(&MAGIC).ok_or(BadBundle::Magic)?;
+    match word(&mut rest)? {
+        VERSION => {}
+        other => return Err(BadBundle::Version(other)),
+    }
+    let (length, crc) = (word(&mut rest)?, word(&mut rest)?);
+    let mut body = rest
+        .get(..length as usize)
+        .filter(|body| CRC.checksum(body) == crc)
+        .ok_or(BadBundle::Damaged)?;
+    let mut unchecked = body;
+    while !unchecked.is_empty() {
+        section(&mut unchecked)?;
+    }
+    Ok(core::iter::from_fn(move || section(&mut body).ok()))
+}
