@@ -7,6 +7,7 @@ mod command;
 mod delta;
 mod faults;
 mod harness;
+mod html;
 mod machines;
 mod memory;
 mod monitor;

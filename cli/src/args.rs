@@ -89,6 +89,9 @@ pub struct Judging {
     /// Write the report as JUnit XML
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
+    /// Write the report as one web page, with charts
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
 }
 
 fn test_glob(text: &str) -> Result<String, &'static str> {

@@ -31,6 +31,7 @@ pub struct Judge<'a> {
     pub log: Option<Output>,
     json: Option<Output>,
     junit: Option<Output>,
+    html: Option<Output>,
 }
 
 impl<'a> Judge<'a> {
@@ -58,6 +59,7 @@ impl<'a> Judge<'a> {
             log: create(&judging.log)?,
             json: create(&judging.json)?,
             junit: create(&judging.junit)?,
+            html: create(&judging.html)?,
         })
     }
 
@@ -75,6 +77,9 @@ impl<'a> Judge<'a> {
         }
         if let Some(mut junit) = self.junit {
             junit.write(&report.to_junit()?)?;
+        }
+        if let Some(mut html) = self.html {
+            html.write(report.to_html().as_bytes())?;
         }
         show(&report)?;
         match (&report.unmatched, report.verdict) {

@@ -1,5 +1,6 @@
-//! The verdict on a boot, as JSON, as JUnit XML and in words.
+//! The verdict on a boot, as JSON, as JUnit XML, as a web page and in words.
 
+mod html;
 mod junit;
 
 use std::fmt;

@@ -23,6 +23,10 @@ pub const NPU_ID: u32 = u32::from_le_bytes(*b"FNPU");
 pub const TILE: u32 = 16;
 /// How many tiles the array multiplies in a cycle.
 pub const TILES_PER_CYCLE: u32 = 2;
+/// The array's peak, in multiply-accumulates a cycle.
+pub const PEAK_MACS: u32 = TILE.pow(3) * TILES_PER_CYCLE;
+/// DDR's bandwidth: how many aligned bytes it moves in ten of the NPU's cycles.
+pub const DDR_BYTES_IN_TEN_CYCLES: u64 = 512;
 /// How many elements the vector engine reads in a cycle.
 pub const VECTOR_LANES: u32 = 64;
 /// The size of one column's parameters for `requant`: bias, multiplier and exponent, as INT32.

@@ -90,7 +90,7 @@ fn write_properties<'a>(
 }
 
 /// Replaces the characters that XML 1.0 cannot hold, even escaped.
-fn legal(text: &str) -> String {
+pub(super) fn legal(text: &str) -> String {
     let illegal = |c| matches!(c, '\0'..='\x08' | '\x0b'..='\x1f' | '\u{fffe}' | '\u{ffff}');
     text.replace(illegal, "\u{fffd}")
 }

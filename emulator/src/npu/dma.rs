@@ -54,7 +54,7 @@ fn bus_cycles(t: &Transfer, regions: &[Region]) -> u64 {
         thirds += each * u64::from(t.bytes);
         row_end = Some(start + u64::from(t.bytes));
     }
-    (thirds * 10).div_ceil(3 * 512)
+    (thirds * 10).div_ceil(3 * firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES)
 }
 
 pub(super) fn needs(t: &Transfer, regions: &[Region], store: bool) -> Result<Needs, Refusal> {

@@ -33,6 +33,8 @@ fn train(t: &Context<'_>) -> Outcome {
             sweeps[byte % lanes][tap as usize] |= bits;
         }
     }
+    t.metric("lanes", lanes, "");
+    t.metric("taps", controller.taps(), "");
     for (lane, sweep) in sweeps.iter().enumerate() {
         let Some(window) = training::window(sweep) else {
             t.error(format_args!(

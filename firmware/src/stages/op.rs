@@ -4,6 +4,7 @@
 mod cases;
 
 use firstlight_compiler::Program;
+use firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES;
 use firstlight_logic::operator_case::Case;
 use firstlight_protocol::Number;
 
@@ -83,8 +84,7 @@ fn operators(t: &Context<'_>, cases: &[Case], floor: Floor) -> Outcome {
         })
     })?;
     t.job_metrics(counts);
-    // DDR moves 512 bytes in 10 cycles.
-    let (moved, movable) = (10 * counts.ddr_bytes, 512 * counts.cycles);
+    let (moved, movable) = (10 * counts.ddr_bytes, DDR_BYTES_IN_TEN_CYCLES * counts.cycles);
     Number::ratio(100 * moved, movable, 2).inspect(|&percent| t.metric("bandwidth", percent, "%"));
     for (name, cycles) in ["dma_stall", "bank_stall", "sync_stall"].into_iter().zip(counts.stalls) {
         t.metric(name, cycles, "");
@@ -92,7 +92,7 @@ fn operators(t: &Context<'_>, cases: &[Case], floor: Floor) -> Outcome {
     prepared.iter().try_for_each(Prepared::check)?;
     let budget = match floor {
         Floor::Macs => 100 * counts.macs / (60 * counts.peak_macs),
-        Floor::Bandwidth => 100 * moved / (80 * 512),
+        Floor::Bandwidth => 100 * moved / (80 * DDR_BYTES_IN_TEN_CYCLES),
         Floor::Budget(cycles) => cycles,
     };
     ensure!(counts.cycles <= budget, "it took {} cycles, and may take {budget}", counts.cycles);

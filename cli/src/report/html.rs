@@ -1,0 +1,91 @@
+//! The report as one web page, with no script and no outside resource. It is well-formed XML too.
+
+mod coverage;
+mod job;
+mod markup;
+mod roofline;
+mod stages;
+mod stalls;
+mod training;
+
+use std::fmt::{self, Formatter};
+
+use firstlight_protocol::log::Verdict;
+
+use super::Report;
+use crate::log::{Outcome, Test};
+use job::Job;
+use markup::{section, text};
+
+const STYLE: &str = include_str!("html/style.css");
+
+struct Page<'a>(&'a Report);
+
+impl Report {
+    pub fn to_html(&self) -> String {
+        Page(self).to_string()
+    }
+}
+
+impl fmt::Display for Page<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let report = self.0;
+        let tests = Vec::from_iter(report.tests.iter().chain(&report.running));
+        let jobs = Vec::from_iter(tests.iter().copied().filter_map(Job::of));
+        let (class, verdict) = match report.verdict {
+            Verdict::Pass => ("pass", report.verdict.word()),
+            Verdict::Fail => ("fail", report.verdict.word()),
+            Verdict::Incomplete => ("unfinished", "NO VERDICT"),
+        };
+        writeln!(
+            f,
+            r#"<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"/>
+<meta name="viewport" content="width=device-width, initial-scale=1"/>
+<title>firstlight: {verdict}</title>
+<style>{STYLE}</style></head><body>
+<header class="{class}"><h1>firstlight: {verdict}</h1>"#
+        )?;
+        write_summary(f, report)?;
+        writeln!(f, "</header>")?;
+        section(f, "stages", "Stages", |f| stages::write(f, &tests))?;
+        section(f, "training", "DDR training windows", |f| training::write(f, &tests))?;
+        section(f, "roofline", "Roofline", |f| roofline::write(f, &jobs))?;
+        if !jobs.is_empty() {
+            section(f, "stalls", "Stalls of the matrix engine", |f| stalls::write(f, &jobs))?;
+        }
+        section(f, "coverage", "Operator coverage", |f| coverage::write(f, &tests))?;
+        writeln!(f, "</body></html>")
+    }
+}
+
+fn write_summary(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
+    for why in
+        report.reason.as_ref().or(report.unmatched.as_ref()).into_iter().chain(&report.locations)
+    {
+        writeln!(f, "<p><b>{}</b></p>", text(why))?;
+    }
+    writeln!(f, "<p>{}</p>", stages::tally(report.tests.iter()))?;
+    for Test { name, error, .. } in report.tests.iter().filter(|test| test.status == Outcome::Fail)
+    {
+        let error = error.as_deref().unwrap_or("it logged no error");
+        writeln!(f, "<p><b>{}</b>: {}</p>", text(name), text(error))?;
+    }
+    if let Some(firmware) = &report.firmware {
+        let [board, entry, version, build] =
+            [&firmware.board, &firmware.entry, &firmware.version, &firmware.build]
+                .map(|field| text(field));
+        writeln!(
+            f,
+            r#"<p class="note">{board}, entered at {entry}. Firmware {version}, build {build}.</p>"#
+        )?;
+    }
+    if report.boots > 1 {
+        let Report { boot, boots, .. } = report;
+        writeln!(
+            f,
+            r#"<p class="note">This is boot {boot} of {boots} in the log, and none did worse.</p>"#
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,85 @@
+//! The pieces that the page's sections share.
+
+use std::fmt::{self, Formatter};
+
+use crate::log::{Outcome, Test};
+use crate::report::junit::legal;
+
+/// Makes text from the log safe in an element or an attribute.
+pub fn text(raw: &str) -> String {
+    quick_xml::escape::escape(legal(raw)).into_owned()
+}
+
+/// A metric as a count. One that is negative, fractional or beyond 64 bits is none.
+pub fn count(test: &Test, metric: &str) -> Option<u64> {
+    test.metrics.get(metric)?.as_u64()
+}
+
+/// With commas between the thousands.
+pub fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.1}\u{a0}%", 100.0 * share)
+}
+
+/// The word for an outcome, which is also the class that colours it.
+pub fn word(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Pass => "pass",
+        Outcome::Fail => "fail",
+        Outcome::Skip => "skip",
+        Outcome::Running => "unfinished",
+    }
+}
+
+pub fn badge(outcome: Outcome) -> String {
+    format!(r#"<span class="badge {0}">{0}</span>"#, word(outcome))
+}
+
+/// A bar of coloured parts, each a class, a start and a length in shares of the whole.
+pub fn bar<'a>(parts: impl IntoIterator<Item = (&'a str, f64, f64)>) -> String {
+    let parts = parts.into_iter().map(|(class, start, length)| {
+        let [start, end] = [start, start + length].map(|share| 100.0 * share.clamp(0.0, 1.0));
+        format!(
+            r#"<rect class="{class}" x="{start:.2}%" width="{:.2}%" height="100%"/>"#,
+            end - start
+        )
+    });
+    format!(r#"<svg class="bar" aria-hidden="true">{}</svg>"#, String::from_iter(parts))
+}
+
+pub fn note(f: &mut Formatter<'_>, markup: &str) -> fmt::Result {
+    writeln!(f, r#"<p class="note">{markup}</p>"#)
+}
+
+pub fn section(
+    f: &mut Formatter<'_>,
+    id: &str,
+    title: &str,
+    body: impl FnOnce(&mut Formatter<'_>) -> fmt::Result,
+) -> fmt::Result {
+    writeln!(f, r#"<section id="{id}"><h2>{title}</h2>"#)?;
+    body(f)?;
+    writeln!(f, "</section>")
+}
+
+/// Headings and cells are markup. A row that is short of cells leaves the last columns empty.
+pub fn table(
+    f: &mut Formatter<'_>,
+    headings: &[&str],
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> fmt::Result {
+    write!(f, r#"<div class="scroll"><table><thead><tr>"#)?;
+    headings.iter().try_for_each(|heading| write!(f, "<th>{heading}</th>"))?;
+    writeln!(f, "</tr></thead><tbody>")?;
+    for mut row in rows {
+        row.resize(headings.len(), String::new());
+        writeln!(f, "<tr><td>{}</td></tr>", row.join("</td><td>"))?;
+    }
+    writeln!(f, "</tbody></table></div>")
+}

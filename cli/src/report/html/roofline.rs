@@ -1,0 +1,164 @@
+//! The roofline: operations a cycle against operations a byte, both on logarithmic scales.
+
+use std::fmt::{self, Formatter};
+
+use firstlight_hsi::PEAK_MACS;
+
+use super::job::{BANDWIDTH, Job, OPS_PER_MAC, PEAK, RIDGE};
+use super::markup::{bar, grouped, note, percent, table, text, word};
+
+const WIDTH: f64 = 900.0;
+const LEFT: f64 = 80.0;
+const RIGHT: f64 = 870.0;
+const TOP: f64 = 12.0;
+const BOTTOM: f64 = 372.0;
+/// The height of a line of text.
+const LINE: f64 = 18.0;
+const MAX_TICKS: usize = 8;
+
+/// A logarithmic axis.
+struct Axis {
+    /// The powers of ten at its ends.
+    powers: [f64; 2],
+    pixels: [f64; 2],
+}
+
+impl Axis {
+    /// The shortest that starts on a power of ten and leaves room beyond the values, which are positive.
+    fn over(values: impl Iterator<Item = f64> + Clone, pixels: [f64; 2]) -> Self {
+        let powers = values.map(f64::log10);
+        let (low, high) =
+            (powers.clone().fold(f64::MAX, f64::min), powers.fold(f64::MIN, f64::max));
+        Self { powers: [low.floor(), high + 0.4], pixels }
+    }
+
+    fn place(&self, value: f64) -> f64 {
+        let ([low, high], [from, to]) = (self.powers, self.pixels);
+        from + (to - from) * (value.log10() - low) / (high - low)
+    }
+
+    fn start(&self) -> f64 {
+        10_f64.powf(self.powers[0])
+    }
+
+    /// Powers of ten, each with its place and its label.
+    fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
+        let [low, high] = self.powers;
+        let all = (i8::MIN..=i8::MAX).filter(move |&power| (low..=high).contains(&power.into()));
+        all.clone().step_by(all.count().div_ceil(MAX_TICKS)).map(|power| {
+            let label = match power {
+                0..=5 => grouped(10_u64.pow(power.unsigned_abs().into())),
+                _ => format!("1e{power}"),
+            };
+            (self.place(10_f64.powi(power.into())), label)
+        })
+    }
+}
+
+pub fn write(f: &mut Formatter<'_>, jobs: &[Job<'_>]) -> fmt::Result {
+    if jobs.is_empty() {
+        return note(
+            f,
+            "No operator counted cycles on the NPU in this run, so there is no roofline and no stall breakdown.",
+        );
+    }
+    note(
+        f,
+        "NPU cycles are modelled, not measured on silicon. They include all DMA to and from DDR. \
+         A MAC is two operations. MACs are those that the array did, so a depthwise convolution's \
+         include the zeros that its weights are spread among.",
+    )?;
+    let points = Vec::from_iter(jobs.iter().filter_map(|job| Some((job, job.intensity()?))));
+    if !points.is_empty() {
+        write_chart(f, &points)?;
+    }
+    if points.len() < jobs.len() {
+        note(
+            f,
+            "Work without MACs, or without DDR traffic, has no place on logarithmic axes. It is shown \
+             against DDR's bandwidth alone, though the vector engine or latency may be what limits it.",
+        )?;
+        let rows = jobs.iter().filter(|job| job.intensity().is_none()).map(|job| {
+            let share = job.share_of_bandwidth();
+            let bar = bar([(word(job.test.status), 0.0, share)]);
+            vec![job.label(), bar, percent(share), format!("{:.1}", job.rate(job.bytes))]
+        });
+        let scale = format!("0 to {BANDWIDTH} bytes a cycle");
+        table(f, &["Test", &scale, "Of bandwidth", "Bytes a cycle"], rows)?;
+    }
+    Ok(())
+}
+
+/// Each point is a job and its intensity.
+fn write_chart(f: &mut Formatter<'_>, points: &[(&Job<'_>, f64)]) -> fmt::Result {
+    let intensities = points.iter().map(|&(_, intensity)| intensity);
+    let x = Axis::over(intensities.chain([10.0, 10.0 * RIDGE]), [LEFT, RIGHT]);
+    let rates = points.iter().map(|(job, _)| job.ops_per_cycle());
+    let y = Axis::over(rates.chain([x.start() * BANDWIDTH, PEAK]), [BOTTOM, TOP]);
+
+    // From the top down, each label goes below its point and below the label before it.
+    let mut points = points.to_vec();
+    points.sort_by(|(a, _), (b, _)| b.ops_per_cycle().total_cmp(&a.ops_per_cycle()));
+    let (mut marks, mut label_y) = (String::new(), TOP);
+    for (job, intensity) in points {
+        let (cx, cy) = (x.place(intensity), y.place(job.ops_per_cycle()));
+        label_y = label_y.max(cy) + LINE;
+        let (anchor, label_x) =
+            if cx < 0.7 * WIDTH { ("start", cx + LINE) } else { ("end", cx - LINE) };
+        let (class, name) = (word(job.test.status), text(&job.test.name));
+        let roof = percent(job.share_of_peak().max(job.share_of_bandwidth()));
+        marks += &format!(
+            r#"<g><path class="leader" d="M{cx:.1} {cy:.1}L{label_x:.1} {label_y:.1}"/>
+<circle class="{class}" cx="{cx:.1}" cy="{cy:.1}" r="5"><title>{name} ({class}): {intensity:.1} operations a byte, {:.0} a cycle</title></circle>
+<text x="{label_x:.1}" y="{label_y:.1}" dy="8" text-anchor="{anchor}">{}: {roof} of the roof</text></g>
+"#,
+            job.ops_per_cycle(),
+            job.label()
+        );
+    }
+    let height = (BOTTOM + 2.0 * LINE).max(label_y) + LINE;
+    writeln!(
+        f,
+        r#"<div class="scroll"><svg class="chart" viewBox="0 0 {WIDTH} {height:.0}" role="img" aria-label="The roofline">"#
+    )?;
+    write_axes(f, &x, &y)?;
+    write_roof(f, &x, &y)?;
+    writeln!(f, "{marks}</svg></div>")
+}
+
+fn write_axes(f: &mut Formatter<'_>, x: &Axis, y: &Axis) -> fmt::Result {
+    for (at, label) in x.ticks() {
+        writeln!(f, r#"<path class="grid" d="M{at:.1} {TOP}V{BOTTOM}"/>"#)?;
+        writeln!(
+            f,
+            r#"<text x="{at:.1}" y="{BOTTOM}" dy="{LINE}" text-anchor="middle">{label}</text>"#
+        )?;
+    }
+    for (at, label) in y.ticks() {
+        writeln!(f, r#"<path class="grid" d="M{LEFT} {at:.1}H{RIGHT}"/>"#)?;
+        writeln!(
+            f,
+            r#"<text x="{LEFT}" y="{at:.1}" dx="-6" dy="4" text-anchor="end">{label}</text>"#
+        )?;
+    }
+    let (across, down, below) = (LEFT.midpoint(RIGHT), TOP.midpoint(BOTTOM), BOTTOM + 2.0 * LINE);
+    writeln!(
+        f,
+        r#"<text x="{across}" y="{below}" dy="4" text-anchor="middle">Operations a byte of DDR traffic</text>
+<text transform="translate({LINE} {down}) rotate(-90)" text-anchor="middle">Operations a cycle</text>"#
+    )
+}
+
+fn write_roof(f: &mut Formatter<'_>, x: &Axis, y: &Axis) -> fmt::Result {
+    let (foot, ridge, peak) = (y.place(x.start() * BANDWIDTH), x.place(RIDGE), y.place(PEAK));
+    let (slope_x, slope_y) = (LEFT.midpoint(ridge), foot.midpoint(peak));
+    let [macs, operations] = [PEAK_MACS, OPS_PER_MAC * PEAK_MACS].map(|n| grouped(n.into()));
+    writeln!(
+        f,
+        r#"<path class="ridge" d="M{ridge:.1} {peak:.1}V{BOTTOM}"/>
+<polyline class="roof" points="{LEFT},{foot:.1} {ridge:.1},{peak:.1} {RIGHT},{peak:.1}"/>
+<text x="{slope_x:.1}" y="{slope_y:.1}" dy="-10" text-anchor="end">DDR: {BANDWIDTH} bytes a cycle</text>
+<text x="{RIGHT}" y="{peak:.1}" dy="-10" text-anchor="end">Peak: {macs} MACs ({operations} operations) a cycle</text>
+<text x="{ridge:.1}" y="{BOTTOM}" dx="6" dy="-8">Ridge: {RIDGE:.0}</text>"#
+    )
+}
