@@ -24,7 +24,7 @@ fn shell(arguments: &[&str], keys: &str) -> Ran {
 
 #[test]
 fn it_runs_tests_and_reads_and_writes_registers_and_survives_bus_errors() {
-    let session = [
+    let dialogue = [
         ("list ddr.*_bus", "ddr.addr_bus           Flips each"),
         ("read 0xb100014", "error: data abort on a read: bus error"),
         ("dump npu", "FAR 0xb100000"),
@@ -41,11 +41,11 @@ fn it_runs_tests_and_reads_and_writes_registers_and_survives_bus_errors() {
         ("run nothing", "'nothing' matches no test"),
         ("run power.voltages", "rail vdd_npu is low"),
     ];
-    let keys = String::from_iter(session.iter().map(|(command, _)| format!("{command}\r")));
+    let keys = String::from_iter(dialogue.iter().map(|(command, _)| format!("{command}\r")));
     let ran = shell(&["--fault", "power.rail_low"], &format!("{keys}exit\r")).exits(1);
     let replies = Vec::from_iter(ran.stdout.split("firstlight> ").skip(1));
-    assert_eq!(replies.len(), session.len() + 1);
-    for (reply, (command, expected)) in replies.iter().zip(session) {
+    assert_eq!(replies.len(), dialogue.len() + 1);
+    for (reply, (command, expected)) in replies.iter().zip(dialogue) {
         assert_has(reply.strip_prefix(command).unwrap(), expected);
         assert_eq!(
             reply.contains("error:"),
