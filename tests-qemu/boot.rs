@@ -11,7 +11,7 @@ use crate::support::{assert_has, bounded, firstlight, run};
 const IMAGE: u64 = 0x4020_0000;
 
 /// Enters the image at `address`, with the device tree at the start of RAM.
-fn enter(address: u64) -> String {
+pub fn enter(address: u64) -> String {
     format!("mov x0, #0x40000000\nldr x4, ={address}\nbr x4\n.ltorg")
 }
 

@@ -52,6 +52,7 @@ const CASES: &[(&str, &str, &str, Option<&str>)] = &[
         Some("matmul.npu_tile"),
     ),
     ("npu.serror", "npu.identity", "SError", Some("npu.iccm")),
+    ("npu.engine_wedged", "matmul.npu_3x3", "the NPU was reset", Some("matmul.npu_tile")),
 ];
 
 #[test]

@@ -5,6 +5,7 @@ mod boot;
 mod cable;
 mod command;
 mod delta;
+mod driver;
 mod faults;
 mod harness;
 mod machines;

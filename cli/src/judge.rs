@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use firstlight_protocol::log::Verdict;
 
 use crate::args::Judging;
+use crate::events;
 use crate::image::Image;
 use crate::log::Boot;
 use crate::report::Report;
@@ -69,6 +70,7 @@ impl<'a> Judge<'a> {
         show: impl FnOnce(&Report) -> Result<()>,
     ) -> Result<u8> {
         symbols::locate_faults(&mut boot, self.image);
+        events::decode(&mut boot, self.image);
         let report = Report::new(boot, boots, self.required);
         if let Some(mut json) = self.json {
             json.write((serde_json::to_string_pretty(&report)? + "\n").as_bytes())?;

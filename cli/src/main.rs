@@ -3,6 +3,7 @@
 mod args;
 mod cache;
 mod check;
+mod events;
 mod flash;
 mod image;
 mod judge;

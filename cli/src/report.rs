@@ -98,6 +98,10 @@ impl fmt::Display for Report {
                 self.boots, self.boot
             )?;
         }
+        for test in self.tests.iter().filter(|test| !test.events.is_empty()) {
+            writeln!(f, "events of {}:", test.name)?;
+            test.events.iter().try_for_each(|event| writeln!(f, "  {event}"))?;
+        }
         for test in with(Outcome::Fail) {
             writeln!(
                 f,

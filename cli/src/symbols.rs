@@ -58,7 +58,7 @@ fn addresses(text: &str) -> impl Iterator<Item = (&str, u32)> {
 }
 
 /// The start of its build ID, as the log's header has it.
-fn build_of(elf: &[u8]) -> Option<String> {
+pub fn build_of(elf: &[u8]) -> Option<String> {
     let id = object::File::parse(elf).ok()?.build_id().ok()??.first_chunk()?;
     Some(format!("{:07x}", u32::from_be_bytes(*id) >> 4))
 }

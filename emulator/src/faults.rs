@@ -136,6 +136,8 @@ catalogue! {
     "npu.immediate_swapped" ImmediateSwapped {}
     /// The matrix engine never finishes an instruction.
     "npu.engine_hang" EngineHang {}
+    /// The matrix engine finishes no instruction until the NPU is next reset.
+    "npu.engine_wedged" EngineWedged {}
     /// An access to the NPU ends in an SError.
     "npu.serror" SError {}
     /// An access to the NPU never ends.

@@ -21,6 +21,11 @@ pub const SRAM: Range<u64> = 0x0b20_0000..0x0b20_0000 + SRAM_BYTES as u64;
 pub const DDR: Range<u64> = 0x1_0000_0000..0x1_0000_0000 + DDR_BYTES;
 pub(crate) const DDR_BYTES: u64 = 256 << 20;
 
+/// The device addresses at which the NPU's DMA finds the DRAM.
+pub const DDR_FOR_DMA: Range<u64> = 0x20_8000_0000..0x20_8000_0000 + DDR_BYTES;
+/// The addresses that are the same for the NPU's DMA as for the CPU. The machine's own RAM is here.
+pub const SHARED_WITH_DMA: Range<u64> = 0..DDR.start;
+
 /// The NPU's interrupt.
 pub const NPU_SPI: u32 = 176;
 
@@ -52,6 +57,18 @@ fn strings(values: &[&str]) -> Vec<u8> {
 
 /// Describes the SoC. `add` makes a node from its path and properties, and returns its phandle.
 pub(crate) fn describe(mut add: impl FnMut(&str, &[Property]) -> u32) {
+    let dma_ranges = [
+        [SHARED_WITH_DMA.start, SHARED_WITH_DMA.start, SHARED_WITH_DMA.end - SHARED_WITH_DMA.start],
+        [DDR_FOR_DMA.start, DDR.start, DDR_BYTES],
+    ];
+    let bus = [
+        ("compatible", strings(&["simple-bus"])),
+        ("#address-cells", cells(&[2])),
+        ("#size-cells", cells(&[2])),
+        ("ranges", vec![]),
+        ("dma-ranges", dma_ranges.into_iter().flatten().flat_map(u64::to_be_bytes).collect()),
+    ];
+    add("/bus", &bus);
     let mut node = |name, compatible, windows: &[Range<u64>], more: &[Property]| {
         let reg = windows.iter().flat_map(|window| [window.start, window.end - window.start]);
         let reg = reg.flat_map(u64::to_be_bytes).collect();
@@ -78,5 +95,5 @@ pub(crate) fn describe(mut add: impl FnMut(&str, &[Property]) -> u32) {
     node("ddr-controller", ddr::COMPATIBLE, &[DDR_CONTROLLER, DDR], &supplies(DDR_ID));
     let level_high_spi = ("interrupts", cells(&[0, NPU_SPI, 4]));
     let wiring = [supplies(NPU_ID), vec![level_high_spi]].concat();
-    node("npu", npu::COMPATIBLE, &[NPU, ICCM, SRAM], &wiring);
+    node("bus/npu", npu::COMPATIBLE, &[NPU, ICCM, SRAM], &wiring);
 }

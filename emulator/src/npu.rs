@@ -124,6 +124,7 @@ impl Npu {
         let was = std::mem::replace(&mut self.hz, hz.unwrap_or(0));
         if was != 0 && self.hz == 0 {
             self.state = Volatile::default();
+            self.faults.retain(|fault| *fault != Fault::EngineWedged {});
         }
         let state = &mut self.state;
         if state.job.state != State::Busy {

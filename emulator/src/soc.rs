@@ -45,8 +45,17 @@ struct Interconnect<'a> {
     now: u64,
 }
 
+/// The CPU's address for a device address, as the bus's `dma-ranges` states it.
+fn from_device(address: u64) -> Result<u64, BusError> {
+    match map::DDR_FOR_DMA.contains(&address) {
+        true => Ok(address - map::DDR_FOR_DMA.start + map::DDR.start),
+        false => map::SHARED_WITH_DMA.contains(&address).then_some(address).ok_or(BusError),
+    }
+}
+
 impl SystemMemory for Interconnect<'_> {
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), BusError> {
+        let address = from_device(address)?;
         match map::DDR.contains(&address) {
             true => self.ddr.read(address, bytes, self.now),
             false => self.host.dma_read(address, bytes),
@@ -54,6 +63,7 @@ impl SystemMemory for Interconnect<'_> {
     }
 
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), BusError> {
+        let address = from_device(address)?;
         match map::DDR.contains(&address) {
             true => self.ddr.write(address, bytes, self.now),
             false => self.host.dma_write(address, bytes),

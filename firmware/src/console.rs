@@ -32,7 +32,7 @@ pub fn open(chosen: Option<Choice>, board: Option<Board<'static>>) -> bool {
         let node = &board.console().ok()?;
         let new = hal::roles_of(node)
             .find_map(|role| if let Role::Console(new) = role { Some(new) } else { None })?;
-        new(&Powered { board, node }).ok()
+        new(&Powered { board, node, reset: None }).ok()
     };
     let of_board = || registered(board?).or_else(|| built_in(Choice::from_tree(&board?).ok()?));
     chosen

@@ -5,6 +5,7 @@ use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut, Range};
 
 use firstlight_boot::cache;
+use firstlight_platform::Device;
 
 /// The size of the guard on each side, and a buffer's alignment. No cache line is longer.
 pub(crate) const GUARD: usize = 256;
@@ -14,6 +15,14 @@ const POISON: u8 = 0xa5;
 /// An address as a device's DMA uses it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DeviceAddress(pub u64);
+
+/// A buffer does not lie in one piece among the addresses that a device's DMA reaches.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("the device tree's dma-ranges does not reach the {bytes} bytes at {address:#x}")]
+pub struct Unreachable {
+    address: u64,
+    bytes: usize,
+}
 
 /// A type that a device may fill with any bits.
 ///
@@ -74,7 +83,7 @@ impl<'t, T: Element> Buffer<'t, T> {
 
     fn loan(&self, writable: bool) -> Loan<'_> {
         Loan {
-            address: DeviceAddress(self.data.as_ptr().expose_provenance() as u64),
+            address: self.data.as_ptr().expose_provenance() as u64,
             bytes: size_of_val(self.data),
             writable,
             lines: self.before.as_ptr().addr()..self.after.as_ptr_range().end.addr(),
@@ -143,7 +152,7 @@ impl<T> DerefMut for Buffer<'_, T> {
 /// A buffer in a device's hands. Drop it once the device has finished.
 #[derive(Debug)]
 pub struct Loan<'b> {
-    address: DeviceAddress,
+    address: u64,
     bytes: usize,
     writable: bool,
     lines: Range<usize>,
@@ -151,9 +160,16 @@ pub struct Loan<'b> {
 }
 
 impl Loan<'_> {
-    /// Where the device finds it.
-    pub fn address(&self) -> DeviceAddress {
-        self.address
+    /// Where `device` finds it, by the `dma-ranges` above its node.
+    pub fn address_for(&self, device: &Device<'_>) -> Result<DeviceAddress, Unreachable> {
+        let span = (self.bytes as u64).saturating_sub(1);
+        let ends = device.dma_address(self.address).zip(device.dma_address(self.address + span));
+        match ends {
+            Some((first, last)) if last.checked_sub(first) == Some(span) => {
+                Ok(DeviceAddress(first))
+            }
+            _ => Err(Unreachable { address: self.address, bytes: self.bytes }),
+        }
     }
 
     /// Its size.

@@ -1,6 +1,7 @@
 //! The narrow traits through which stages reach hardware, and how a driver offers one.
 
 use alloc::boxed::Box;
+use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::any::Any;
 use core::ops::{Range, RangeInclusive};
@@ -83,6 +84,16 @@ pub trait Power: Any {
     fn release_domain(&mut self, _domain: usize) -> Result<()> {
         unsupported("the power controller has no domains")
     }
+    /// A domain's reset, for the driver of the device in it to keep.
+    fn reset_line(&self, _domain: usize) -> Option<Rc<dyn ResetLine>> {
+        None
+    }
+}
+
+/// The reset of a block that is powered and clocked.
+pub trait ResetLine {
+    /// Puts the block into reset, and waits until it is out again.
+    fn pulse(&self) -> Result<()>;
 }
 
 /// A clock.
@@ -242,6 +253,8 @@ pub struct Powered<'a> {
     pub(crate) board: Board<'static>,
     /// Its node in the device tree.
     pub node: &'a Device<'static>,
+    /// Its reset, if software can apply that.
+    pub reset: Option<Rc<dyn ResetLine>>,
 }
 
 /// A node lacks something that its driver needs.

@@ -12,11 +12,15 @@ use firstlight_platform::{Gic, Interrupt};
 use spin::mutex::SpinMutex;
 
 use crate::hal::Result;
+use crate::time::{Duration, Instant};
+use crate::watchdog;
 
 /// INTIDs from here up are not interrupts.
 const SPECIAL: u32 = 1020;
 /// A priority that the Non-secure state can set, and that an open mask lets through.
 const PRIORITY: u8 = 0xa0;
+/// How long a sleeper may leave the watchdogs unfed.
+const FEEDING: Duration = Duration::from_millis(10);
 
 trait Controller: Send {
     /// Routes an interrupt to this core, and enables it.
@@ -54,6 +58,7 @@ pub(crate) fn handle(pc: usize) {
             // A level would come straight back, so it stays off until someone listens again.
             if !alarm::rang(id) {
                 controller.disable(id);
+                defmt::println!("interrupt: INTID {=u32}", id);
                 ARRIVED[id as usize].store(true, Ordering::Relaxed);
             }
         });
@@ -76,6 +81,19 @@ impl Listener {
     /// Whether the core has taken the interrupt.
     pub fn has_arrived(&self) -> bool {
         ARRIVED[self.0 as usize].load(Ordering::Relaxed)
+    }
+
+    /// Sleeps until the core has taken the interrupt, or until `deadline`.
+    pub fn sleep_until(&self, deadline: Instant) {
+        while !self.has_arrived() && Instant::now() < deadline {
+            watchdog::feed();
+            // Masked, so that it cannot be taken between the look and the sleep.
+            without_interrupts(|| {
+                if !self.has_arrived() {
+                    alarm::nap(deadline.min(Instant::after(FEEDING)));
+                }
+            });
+        }
     }
 }
 

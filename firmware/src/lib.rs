@@ -20,6 +20,7 @@ pub mod pmu;
 mod shell;
 mod stages;
 pub mod time;
+mod trace;
 mod watchdog;
 
 pub use harness::{Context, Outcome, Part, Stop, Test};

@@ -88,8 +88,14 @@ impl Instant {
 
 /// Waits until `condition` holds, and returns false if it still does not after `timeout`.
 #[must_use]
-pub fn wait_until(timeout: Duration, mut condition: impl FnMut() -> bool) -> bool {
-    let (deadline, sleepy) = (Instant::deadline(timeout), Instant::after(POLLING));
+pub fn wait_until(timeout: Duration, condition: impl FnMut() -> bool) -> bool {
+    poll_until(Instant::deadline(timeout), condition)
+}
+
+/// Waits until `condition` holds, and returns false if it still does not at `deadline`.
+#[must_use]
+pub fn poll_until(deadline: Instant, mut condition: impl FnMut() -> bool) -> bool {
+    let sleepy = Instant::after(POLLING);
     loop {
         // The time comes first, so that the last look is taken after the deadline.
         let now = Instant::now();

@@ -39,7 +39,9 @@ fn examine(board: Board<'static>, node: &Device<'static>) -> Option<Box<dyn Watc
     };
     // SAFETY: an abort leaks no more than the driver.
     match unsafe {
-        catch(|| new(&Powered { board, node }).map(|dog| dog.is_running().then_some(dog)))
+        catch(|| {
+            new(&Powered { board, node, reset: None }).map(|dog| dog.is_running().then_some(dog))
+        })
     } {
         Ok(Ok(dog)) => {
             return dog.inspect(|_| note(format_args!("{name} is running, and will be serviced")));

@@ -5,7 +5,7 @@ use core::fmt;
 use crate::glob;
 
 const PREFIX: &str = "firstlight.";
-const KEYS: &str = "only, skip, force, full, repeat, duration, exclude, stretch, limits, console, shell, list, semihosting";
+const KEYS: &str = "only, skip, force, full, repeat, duration, exclude, stretch, limits, console, events, shell, list, semihosting";
 
 /// One boot option. Those that take globs may be repeated, or hold several with commas between.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,8 @@ pub enum Setting<'a> {
     Limits(bool),
     /// Use this UART, whatever the device tree says: `KIND,[ACCESS,]ADDRESS`.
     Console(&'a str),
+    /// Print the trace of every test, not only of one that fails.
+    Events(bool),
     /// Give a prompt on the serial line, in place of a run.
     Shell(bool),
     /// Print the chosen tests, and run none.
@@ -96,6 +98,7 @@ impl<'a> Setting<'a> {
             "stretch" => count().map(Self::Stretch),
             "limits" => switch().map(Self::Limits),
             "console" => Ok(Self::Console(value)),
+            "events" => switch().map(Self::Events),
             "shell" => switch().map(Self::Shell),
             "list" => switch().map(Self::List),
             "semihosting" => switch().map(Self::Semihosting),
@@ -139,6 +142,7 @@ impl fmt::Display for Setting<'_> {
             Self::Stretch(factor) => write!(f, "stretch={factor}"),
             Self::Limits(on) => write!(f, "limits={}", u8::from(on)),
             Self::Console(uart) => write!(f, "console={uart}"),
+            Self::Events(on) => write!(f, "events={}", u8::from(on)),
             Self::Shell(on) => write!(f, "shell={}", u8::from(on)),
             Self::List(on) => write!(f, "list={}", u8::from(on)),
             Self::Semihosting(on) => write!(f, "semihosting={}", u8::from(on)),

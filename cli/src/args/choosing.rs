@@ -37,6 +37,9 @@ pub struct Choosing {
     /// Print on this UART, as earlycon names it: uart8250,mmio32,0xff1a0000
     #[arg(long, value_name = "UART", value_parser = console)]
     pub console: Option<String>,
+    /// Show the driver's events for every test, not only for one that fails
+    #[arg(long)]
+    pub events: bool,
     /// Give a prompt on the serial line, in place of a run
     #[arg(long)]
     pub shell: bool,
@@ -60,6 +63,7 @@ impl Choosing {
         let switches =
             [self.full.then_some(Setting::Full(true)), self.shell.then_some(Setting::Shell(true))];
         let values = [
+            self.events.then_some(Setting::Events(true)),
             self.repeat,
             self.duration,
             self.stretch,

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 const MAX_TESTS: usize = 100_000;
 const MAX_METRICS: usize = 10_000;
+const MAX_EVENTS: usize = 256;
 const MAX_MESSAGE: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -36,6 +37,9 @@ pub struct Test {
     /// Where in the source the addresses in its message are.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub locations: Vec<String>,
+    /// Its `# trace` lines, in words once they are decoded.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<String>,
 }
 
 impl Test {
@@ -197,7 +201,13 @@ impl Boot {
             Line::BailOut(why) => {
                 self.problem.get_or_insert(format!("the firmware gave up: {why}"));
             }
-            Line::Version | Line::Listed(..) | Line::Comment(_) => {}
+            Line::Comment(text) => {
+                let test = self.running.as_mut().filter(|test| test.events.len() < MAX_EVENTS);
+                if let (Some(test), Some(event)) = (test, text.strip_prefix("trace ")) {
+                    test.events.push(format!("{event:.200}"));
+                }
+            }
+            Line::Version | Line::Listed(..) => {}
         }
         Ok(())
     }

@@ -185,7 +185,9 @@ impl Job {
             if around.breakpoint == Some(index) && self.hit.replace(index) != Some(index) {
                 self.state = State::Halted;
             } else if matches!(step.operation, Operation::Matmul(_))
-                && around.faults.contains(&Fault::EngineHang {})
+                && [Fault::EngineHang {}, Fault::EngineWedged {}]
+                    .iter()
+                    .any(|f| around.faults.contains(f))
             {
                 self.finishes[step.engine] = Some(u64::MAX);
             } else {

@@ -1,17 +1,26 @@
 //! The NPU of firstlight's SoC, as `docs/hsi.md` describes it.
 
+mod error;
+mod flight;
 mod job;
+mod queue;
 
 use alloc::boxed::Box;
+use alloc::rc::Rc;
 
+pub use error::JobError;
 use firstlight_compiler::{Convolution, Operator, Output};
 use firstlight_hsi::registers::npu::{self as hsi, Command, Geometry, Version};
 use firstlight_hsi::{NPU_ID, VERSION_MAJOR};
-pub use job::{Job, JobError};
+pub use flight::{Completion, Terms};
+pub use job::Job;
+pub use queue::{Client, Finished, Queue};
 use tock_registers::interfaces::{Readable, Writeable};
 
 use crate::dma::Loan;
-use crate::hal::{Interrupt, JobCounts, MatmulEngine, Powered, Result, Role, Shape};
+use crate::hal::{
+    Device, Interrupt, JobCounts, MatmulEngine, Powered, ResetLine, Result, Role, Shape,
+};
 use crate::memory::Window;
 use crate::{Part, register_driver};
 
@@ -38,6 +47,11 @@ pub struct Npu {
     pub sram: Window<'static>,
     /// Its interrupt, if that goes to the GIC.
     pub interrupt: Option<Interrupt>,
+    /// Its node in the device tree.
+    pub node: Device<'static>,
+    reset: Option<Rc<dyn ResetLine>>,
+    /// How many jobs this driver has submitted.
+    jobs: u32,
 }
 
 register_driver!(&[hsi::COMPATIBLE], Role::Matmul(new));
@@ -53,7 +67,31 @@ fn new(device: &Powered<'_>) -> Result<Box<dyn MatmulEngine>> {
         (id, _) => return Err(Stranger::Id(id).into()),
     }
     let (iccm, sram) = (device.window(1)?, device.window(2)?);
-    Ok(Box::new(Npu { registers, iccm, sram, interrupt: device.interrupt(0) }))
+    Ok(Box::new(Npu {
+        registers,
+        iccm,
+        sram,
+        interrupt: device.interrupt(0),
+        node: device.node.clone(),
+        reset: device.reset.clone(),
+        jobs: 0,
+    }))
+}
+
+impl Npu {
+    /// Resets it through its power domain, which clears every register, and checks that it answers.
+    pub fn reset(&mut self) -> Result<()> {
+        defmt::println!("reset");
+        self.stop();
+        self.reset
+            .as_ref()
+            .ok_or("the device tree gives it no power domain with a reset")?
+            .pulse()?;
+        match self.registers.ID.get() {
+            NPU_ID => Ok(()),
+            id => Err(Stranger::Id(id).into()),
+        }
+    }
 }
 
 impl MatmulEngine for Npu {

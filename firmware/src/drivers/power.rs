@@ -1,6 +1,7 @@
 //! The power controller of firstlight's SoC.
 
 use alloc::boxed::Box;
+use alloc::rc::Rc;
 use alloc::vec::Vec;
 
 use firstlight_hsi::registers::power::{
@@ -8,7 +9,7 @@ use firstlight_hsi::registers::power::{
 };
 use tock_registers::interfaces::{ReadWriteable, Readable, Writeable};
 
-use crate::hal::{Alarm, Power, Powered, Rail, Result, Role, Temperature};
+use crate::hal::{Alarm, Power, Powered, Rail, ResetLine, Result, Role, Temperature};
 use crate::register_driver;
 use crate::time::{Duration, Timeout, wait_for};
 
@@ -29,6 +30,8 @@ enum Error {
     Isolated(usize, Timeout),
     #[error("the reset of power domain {0} is stuck, or the domain has no clock: {1}")]
     InReset(usize, Timeout),
+    #[error("power domain {0} did not go into reset: {1}")]
+    NotReset(usize, Timeout),
 }
 
 struct Controller {
@@ -56,7 +59,7 @@ fn new(device: &Powered<'_>) -> Result<Box<dyn Power>> {
 }
 
 impl Controller {
-    fn domain(&self, id: usize) -> Result<&hsi::Domain> {
+    fn domain(&self, id: usize) -> Result<&'static hsi::Domain> {
         Ok(self.registers.DOMAIN.get(id).ok_or(Error::NoDomain(id))?)
     }
 }
@@ -105,6 +108,31 @@ impl Power for Controller {
         domain.CONTROL.modify(DomainControl::ISOLATE::CLEAR);
         wait_for("DOMAIN.STATUS", &domain.STATUS, DomainStatus::ISOLATED::CLEAR, DOMAIN_STEP)
             .map_err(|timeout| Error::Isolated(id, timeout))?;
+        Reset { id, domain }.release()
+    }
+
+    fn reset_line(&self, id: usize) -> Option<Rc<dyn ResetLine>> {
+        Some(Rc::new(Reset { id, domain: self.domain(id).ok()? }))
+    }
+}
+
+struct Reset {
+    id: usize,
+    domain: &'static hsi::Domain,
+}
+
+impl ResetLine for Reset {
+    fn pulse(&self) -> Result<()> {
+        self.domain.CONTROL.modify(DomainControl::RESET::SET);
+        wait_for("DOMAIN.STATUS", &self.domain.STATUS, DomainStatus::IN_RESET::SET, DOMAIN_STEP)
+            .map_err(|timeout| Error::NotReset(self.id, timeout))?;
+        self.release()
+    }
+}
+
+impl Reset {
+    fn release(&self) -> Result<()> {
+        let Self { id, domain } = *self;
         domain.CONTROL.modify(DomainControl::RESET::CLEAR);
         wait_for("DOMAIN.STATUS", &domain.STATUS, DomainStatus::IN_RESET::CLEAR, DOMAIN_STEP)
             .map_err(|timeout| Error::InReset(id, timeout).into())

@@ -142,10 +142,13 @@ impl Devices {
         if let Some(output) = self.clocks.id_of(node, "clocks") {
             self.lend(&self.clocks)?.ungate(output)?;
         }
+        let mut reset = None;
         if let Some(domain) = domain {
-            self.lend(&self.power)?.release_domain(domain)?;
+            let mut power = self.lend(&self.power)?;
+            power.release_domain(domain)?;
+            reset = power.reset_line(domain);
         }
-        Ok(Powered { board: self.board, node })
+        Ok(Powered { board: self.board, node, reset })
     }
 
     /// The slot's driver, made now if this is its first use.

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::interrupts::alarm;
 use crate::time::{Instant, NoTime};
-use crate::{console, cores};
+use crate::{console, cores, trace};
 
 pub struct Suite {
     pub devices: Devices,
@@ -103,7 +103,12 @@ impl Suite {
         } else if let Err(held) = plan.admit(index) {
             return report(Status::Skip(format_args!("{held}")));
         }
-        match run_one(test, &mut self.devices, options) {
+        trace::begin();
+        let status = run_one(test, &mut self.devices, options);
+        if options.events || status == Status::Fail {
+            trace::print();
+        }
+        match status {
             Status::Pass => report(Status::Pass),
             Status::Skip(why) => report(Status::Skip(format_args!("{why}"))),
             Status::Fail => {

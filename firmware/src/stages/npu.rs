@@ -9,7 +9,7 @@ use firstlight_logic::memtest::{self, Errors};
 use tock_registers::interfaces::{Readable, Writeable};
 
 use super::program;
-use crate::drivers::npu::{JobError, NPU, Npu};
+use crate::drivers::npu::{JobError, NPU, Npu, Terms};
 use crate::interrupts::Listener;
 use crate::memory::Memory;
 use crate::prelude::*;
@@ -174,7 +174,7 @@ fn faults(t: &Context<'_>) -> Outcome {
     let (source, mut one_short) = (t.buffer::<u8>(TRIP_BYTES)?, t.buffer::<u8>(TRIP_BYTES - 1)?);
     let mut npu = t.engine_as::<Npu>()?;
     let regions = [source.lend_input(), one_short.lend_output()];
-    let past_the_end = regions[1].address().0 + regions[1].bytes() as u64;
+    let past_the_end = regions[1].address_for(&npu.node)?.0 + regions[1].bytes() as u64;
     match npu.start(program!("round_trip"), regions)?.wait() {
         Err(JobError::Fault { code, index: 1, address })
             if code == FaultCode::RegionRange as u32 && address == past_the_end =>
@@ -229,5 +229,8 @@ fn interrupt(t: &Context<'_>) -> Outcome {
     registers.IRQ_STATUS.write(Interrupts::DONE::SET);
     expect_quiet("after its cause was cleared")?;
     registers.IRQ_ENABLE.set(0);
-    Ok(())
+
+    let regions = [source.lend_input(), target.lend_output()];
+    npu.start_with(program!("round_trip"), regions, Terms::INTERRUPT.within(PATIENCE))?.wait()?;
+    expect_quiet("after the driver has taken it")
 }

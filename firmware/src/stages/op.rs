@@ -2,6 +2,7 @@
 
 #[rustfmt::skip]
 mod cases;
+mod concurrent;
 
 use firstlight_compiler::Program;
 use firstlight_logic::operator_case::Case;

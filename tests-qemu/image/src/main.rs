@@ -19,6 +19,8 @@ use firstlight_hsi::assembler::assemble;
 use firstlight_hsi::registers::npu::{Command, Status};
 use tock_registers::interfaces::{Readable, Writeable};
 
+mod driver;
+
 mod readme {
     use firstlight_firmware::prelude::*;
     include!(concat!(env!("OUT_DIR"), "/readme.rs"));

@@ -1,0 +1,231 @@
+//! One job at the registers, from its submission to its result.
+
+use alloc::string::ToString;
+
+use aarch64_cpu::asm::barrier::{SY, dsb};
+use firstlight_hsi::REGIONS;
+use firstlight_hsi::fault::FaultCode;
+use firstlight_hsi::instruction::{Encoded, Engine};
+use firstlight_hsi::registers::npu::{Command, Geometry, Interrupts, RegionFlags, Status};
+use tock_registers::interfaces::{Readable, Writeable};
+
+use super::{JobError, Npu};
+use crate::dma::Loan;
+use crate::hal::{JobCounts, MatmulEngine};
+use crate::interrupts::Listener;
+use crate::memory::Memory;
+use crate::time::{Duration, Instant, poll_until, stretched};
+
+/// How the driver learns that a job has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completion {
+    /// It reads STATUS.
+    Polled,
+    /// The core sleeps until the NPU's interrupt.
+    Interrupt,
+}
+
+/// How a job is waited for, and for how long.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    /// How its end is noticed.
+    pub completion: Completion,
+    /// The time that it has from its START.
+    pub limit: Duration,
+}
+
+impl Terms {
+    /// Polled, for 100 ms.
+    pub const POLLED: Self =
+        Self { completion: Completion::Polled, limit: Duration::from_millis(100) };
+    /// Interrupt-driven, for 100 ms.
+    pub const INTERRUPT: Self = Self { completion: Completion::Interrupt, ..Self::POLLED };
+
+    /// The same, with another time limit.
+    pub const fn within(self, limit: Duration) -> Self {
+        Self { limit, ..self }
+    }
+}
+
+/// A job that has been started. Its owner holds the buffers until it has landed or been abandoned.
+pub(super) struct Flight {
+    limit: Duration,
+    deadline: Instant,
+    listener: Option<Listener>,
+}
+
+impl Flight {
+    /// Whether the interrupt has come, if the job has one.
+    fn was_told(&self) -> bool {
+        self.listener.as_ref().is_none_or(Listener::has_arrived)
+    }
+}
+
+impl Npu {
+    /// Makes the buffers regions 0, 1 and so on.
+    pub(super) fn bind(&mut self, loans: &[Loan<'_>]) -> Result<(), JobError> {
+        let regions = &self.registers.REGION;
+        if loans.len() > REGIONS {
+            return Err(JobError::Regions(loans.len()));
+        }
+        // An unused region gets no bytes, so that the program cannot reach an earlier job's buffer.
+        regions[loans.len()..].iter().for_each(|region| region.SIZE.set(0));
+        for (region, loan) in regions.iter().zip(loans) {
+            region.BASE.set(loan.address_for(&self.node)?.0);
+            region.SIZE.set(loan.bytes().try_into().map_err(|_| JobError::Region(loan.bytes()))?);
+            region.FLAGS.write(RegionFlags::WRITABLE.val(loan.is_writable().into()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn launch(&mut self, program: &[Encoded], terms: Terms) -> Result<Flight, JobError> {
+        let (registers, iccm) = (self.registers, self.iccm.range());
+        let fits = size_of_val(program) as u64 <= iccm.end - iccm.start;
+        let length = u32::try_from(program.len()).ok().filter(|_| fits);
+        registers.PROGRAM_LENGTH.set(length.ok_or(JobError::Program(program.len()))?);
+        registers.PROGRAM_START.set(0);
+        for (address, word) in iccm.step_by(8).zip(program.as_flattened().as_chunks().0) {
+            self.iccm.write(address, u64::from_le_bytes(*word));
+        }
+        registers.IRQ_STATUS.set(!0);
+        let listener =
+            (terms.completion == Completion::Interrupt).then(|| self.listen()).transpose()?;
+        self.jobs = self.jobs.wrapping_add(1);
+        defmt::println!(
+            "job {=u32} submitted: {=usize} instructions, interrupt-driven: {=bool}",
+            self.jobs,
+            program.len(),
+            listener.is_some()
+        );
+        // ICCM is a window of its own, which the bus need not keep in order with the registers.
+        dsb(SY);
+        registers.COMMAND.write(Command::START::SET);
+        Ok(Flight {
+            limit: stretched(terms.limit),
+            deadline: Instant::deadline(terms.limit),
+            listener,
+        })
+    }
+
+    fn listen(&self) -> Result<Listener, JobError> {
+        let unwired =
+            || JobError::NoInterrupt("the device tree gives the NPU none on the GIC".into());
+        // The read pushes out the posted write that lowers the line after an earlier job.
+        self.registers.IRQ_STATUS.get();
+        let listener = Listener::new(self.interrupt.ok_or_else(unwired)?)
+            .map_err(|why| JobError::NoInterrupt(why.to_string()))?;
+        self.registers.IRQ_ENABLE.write(Interrupts::DONE::SET + Interrupts::FAULT::SET);
+        Ok(listener)
+    }
+
+    fn is_idle(&self) -> bool {
+        !self.registers.STATUS.is_set(Status::BUSY)
+    }
+
+    /// Whether the job has ended or run out of time, so that landing it takes no wait.
+    pub(super) fn is_due(&self, flight: &Flight) -> bool {
+        Instant::now() >= flight.deadline || (flight.was_told() && self.is_idle())
+    }
+
+    /// Waits for the job's end, or resets the NPU at its deadline.
+    pub(super) fn land(&mut self, flight: Flight) -> Result<JobCounts, JobError> {
+        let Flight { limit, deadline, listener } = &flight;
+        if let Some(listener) = listener {
+            listener.sleep_until(*deadline);
+        }
+        // STATUS has the last word: an interrupt may be spurious.
+        let ended = poll_until(*deadline, || self.is_idle());
+        let result = match ended {
+            false => Err(self.recover(*limit)),
+            true => self.result().and_then(|counts| match flight.was_told() {
+                true => Ok(counts),
+                false => Err(JobError::InterruptLost(self.registers.IRQ_STATUS.get())),
+            }),
+        };
+        self.release(flight);
+        result
+    }
+
+    /// Stops the job where it is.
+    pub(super) fn abandon(&mut self, flight: Flight) {
+        self.stop();
+        defmt::println!("job {=u32} abandoned", self.jobs);
+        self.release(flight);
+    }
+
+    fn release(&self, flight: Flight) {
+        if flight.listener.is_some() {
+            self.registers.IRQ_ENABLE.set(0);
+            self.registers.IRQ_STATUS.set(!0);
+        }
+        // No read of an output may be satisfied before the status that said it was there.
+        dsb(SY);
+    }
+
+    /// Finds out where the job is stuck before the reset wipes that out.
+    fn recover(&mut self, limit: Duration) -> JobError {
+        let (registers, status) = (self.registers, self.registers.STATUS.get());
+        let stuck = Engine::ALL.into_iter().zip(&registers.ENGINE).find_map(|(engine, state)| {
+            let index = state.INDEX.get();
+            (index != u32::MAX && state.WAITING.get() == 0).then_some((engine, index))
+        });
+        self.trace_dma();
+        defmt::println!("job {=u32} missed its deadline: STATUS {=u32:#x}", self.jobs, status);
+        JobError::Stuck { limit, status, stuck, reset: self.reset().map_err(|why| why.to_string()) }
+    }
+
+    /// Records and returns the bytes that the job's finished transfers have moved.
+    fn trace_dma(&self) -> u64 {
+        let (loaded, stored) =
+            (self.registers.LOADED_BYTES.get(), self.registers.STORED_BYTES.get());
+        defmt::println!(
+            "job {=u32} DMA completed: {=u64} bytes loaded, {=u64} stored",
+            self.jobs,
+            loaded,
+            stored
+        );
+        loaded + stored
+    }
+
+    fn result(&self) -> Result<JobCounts, JobError> {
+        let (registers, ddr_bytes) = (self.registers, self.trace_dma());
+        let status = registers.STATUS.extract();
+        let cycles = registers.CYCLES.get();
+        defmt::println!(
+            "job {=u32} ended after {=u64} cycles: STATUS {=u32:#x}",
+            self.jobs,
+            cycles,
+            status.get()
+        );
+        if status.is_set(Status::FAULT) {
+            let (code, index) = (registers.FAULT_CODE.get(), registers.FAULT_INDEX.get());
+            let address = registers.FAULT_ADDRESS.get();
+            defmt::println!(
+                "job {=u32} fault {=u32} at instruction {=u32}",
+                self.jobs,
+                code,
+                index
+            );
+            return Err(match FaultCode::from_register(code) {
+                Some(FaultCode::Hazard) => {
+                    JobError::Hazard(registers.FAULT_OTHER.get(), index, address)
+                }
+                _ => JobError::Fault { code, index, address },
+            });
+        } else if !status.is_set(Status::DONE) {
+            return Err(JobError::Vanished(status.get()));
+        }
+        let (geometry, matrix) =
+            (registers.GEOMETRY.extract(), &registers.ENGINE[Engine::Matrix as usize]);
+        Ok(JobCounts {
+            cycles,
+            macs: registers.MACS.get(),
+            peak_macs: u64::from(
+                geometry.read(Geometry::TILE).pow(3) * geometry.read(Geometry::TILES_PER_CYCLE),
+            ),
+            ddr_bytes,
+            saturations: registers.SATURATIONS.get(),
+            stalls: [&matrix.DMA_STALL, &matrix.BANK_STALL, &matrix.SYNC_STALL].map(Readable::get),
+        })
+    }
+}

@@ -1,0 +1,62 @@
+//! Two clients of the queue, with their own regions, interleaved.
+
+use alloc::format;
+
+use firstlight_compiler::Program;
+
+use super::{NEEDS, Prepared, cases};
+use crate::drivers::npu::{Client, Finished, JobError, NPU, Npu, Queue, Terms};
+use crate::prelude::*;
+use crate::stages::program;
+
+const ROUNDS: usize = 4;
+
+register_test!(
+    Test::new("op.concurrent", concurrent)
+        .about("Two clients of the queue take turns, and a fault of one leaves the other alone")
+        .on(&[NPU])
+        .needs(NEEDS)
+);
+
+fn client<'a>(prepared: &'a mut Prepared<'_>) -> (Client<'a>, &'a Program) {
+    let [input, second, output, channels] = &mut prepared.regions;
+    let regions =
+        [input.lend_input(), second.lend_input(), output.lend_output(), channels.lend_input()];
+    (Client::new(regions), &prepared.program)
+}
+
+fn concurrent(t: &Context<'_>) -> Outcome {
+    let mut both = [Prepared::new(t, &cases::SMALL)?, Prepared::new(t, &cases::DEPTHWISE)?];
+    let (mut npu, mut requests) = (t.engine_as::<Npu>()?, 0_u32);
+    for round in 0..ROUNDS {
+        both.iter_mut().for_each(|one| one.regions[2].poison());
+        let [(a, program_a), (b, program_b)] = both.each_mut().map(client);
+        let (mut queue, programs) = (Queue::new(&mut npu, [a, b]), [program_a, program_b]);
+
+        // One client queues all its work first. Its second request stores to one of its inputs.
+        let (first, second) = (round % 2, 1 - round % 2);
+        queue.submit(first, programs[first].jobs(), Terms::POLLED);
+        queue.submit(first, [program!("round_trip")], Terms::POLLED);
+        queue.submit(second, programs[second].jobs(), Terms::POLLED);
+        queue.submit(second, programs[second].jobs(), Terms::POLLED);
+        for (expected, strays) in [(first, false), (second, false), (first, true), (second, false)]
+        {
+            let Finished { client, result } = queue.wait().ok_or("the queue lost a request")?;
+            ensure!(client == expected, "client {client} ran in the turn of client {expected}");
+            match (result, strays) {
+                (Ok(_), false) | (Err(JobError::Fault { .. }), true) => requests += 1,
+                (Ok(_), true) => {
+                    return Err(format!("client {client} could store to its input").into());
+                }
+                (Err(why), _) => return Err(format!("client {client}: {why}").into()),
+            }
+        }
+        drop(queue);
+        for (client, one) in both.iter().enumerate() {
+            one.check()
+                .inspect_err(|_| t.info(format_args!("client {client} in round {round}:")))?;
+        }
+    }
+    t.metric("requests", requests, "");
+    Ok(())
+}

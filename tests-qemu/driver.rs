@@ -1,0 +1,81 @@
+//! The NPU's driver and its trace. `image/src/driver.rs` has the firmware's side.
+
+use firstlight_emulator::map;
+
+use crate::boot::enter;
+use crate::harness::{IMAGE, misbehave};
+use crate::rig::Rig;
+use crate::support::{Ran, assert_has, call, run};
+
+/// A test's events, without their numbers and times.
+fn events<'a>(ran: &'a Ran, test: &str) -> Vec<&'a str> {
+    let events = ran.test(test)["events"].as_array().unwrap().iter();
+    events.map(|event| event.as_str().unwrap().split_once(" us: ").unwrap().1).collect()
+}
+
+#[test]
+fn jobs_end_at_any_time_keep_deadlines_and_share_the_queue() {
+    let ran = misbehave("--only ext.driver.*,op.concurrent --require *").exits(0);
+    assert_eq!(ran.metric("op.concurrent", "requests"), Some(16));
+    let offset = map::DDR_FOR_DMA.start - map::DDR.start;
+    assert_eq!(ran.metric("ext.driver.addresses", "offset"), Some(offset));
+    // Polling through this job takes hundreds of thousands.
+    assert!(ran.metric("ext.driver.ends_after_the_wait", "instructions").unwrap() < 5000);
+    assert!(!ran.log.contains("# trace"));
+}
+
+#[test]
+fn a_lost_interrupt_is_told_from_a_stuck_job() {
+    let test = "ext.driver.ends_after_the_wait";
+    let ran = misbehave(&format!("--only {test} --fault npu.irq_lost")).exits(1);
+    assert_has(ran.message(test), "job finished but its interrupt never arrived: IRQ_STATUS 0x1");
+}
+
+#[test]
+fn after_a_stuck_job_the_npu_is_reset_and_the_next_job_works() {
+    let ran =
+        run("--fault npu.engine_wedged --only matmul.npu_tile --force matmul.npu_tile").exits(1);
+    assert_eq!(ran.with("fail"), ["matmul.npu_3x3"]);
+    assert_eq!(ran.test("matmul.npu_tile")["status"], "pass");
+    assert_has(ran.message("matmul.npu_3x3"), "the Matrix engine is stuck at instruction 2");
+    let story = [
+        "job 2 submitted: 4 instructions, interrupt-driven: false",
+        "job 2 DMA completed: 18 bytes loaded, 0 stored",
+        "job 2 missed its deadline: STATUS 0x1",
+        "reset",
+    ];
+    assert_eq!(events(&ran, "matmul.npu_3x3"), story);
+    assert_has(&ran.stdout, story[2]);
+}
+
+#[test]
+fn the_trace_of_a_passing_test_comes_on_request() {
+    let ran = run("--only npu.interrupt --events").exits(0);
+    let story = [
+        "job 3 submitted: 2 instructions, interrupt-driven: true",
+        "interrupt: INTID 208",
+        "job 3 DMA completed: 4096 bytes loaded, 4096 stored",
+    ];
+    assert_eq!(events(&ran, "npu.interrupt")[4..7], story);
+}
+
+#[test]
+fn an_outside_image_s_events_are_decoded_at_any_page_and_only_with_its_elf() {
+    for address in [0x4020_0000, 0x4020_f000] {
+        let rig = Rig::new(&format!("--image '{}' --el 3 --only ext.events", *IMAGE));
+        let rig = rig.with_rom(&enter(address), address);
+        let without = rig.boot().exits(1);
+        assert!(!without.stdout.contains("of many"));
+        let with = call(&format!("check '{}' --image '{}'", rig.path("serial").display(), *IMAGE))
+            .exits(1);
+        assert_has(&with.stdout, "  6 earlier events were overwritten\n  6 at ");
+        assert_has(&with.stdout, " us: step 69 of many\n");
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let log = folder.path().join("log");
+    std::fs::write(&log, misbehave("--only ext.events").log).unwrap();
+    assert_has(
+        &call(&format!("check '{}'", log.display())).stderr,
+        "to decode the trace, give --image",
+    );
+}

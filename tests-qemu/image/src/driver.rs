@@ -1,0 +1,141 @@
+//! The NPU's driver at its edges: when a job ends, deadlines, the queue, and the trace.
+
+use alloc::string::ToString;
+use alloc::vec::Vec;
+
+use firstlight_firmware::drivers::npu::{Client, JobError, NPU, Npu, Queue, Terms};
+use firstlight_firmware::prelude::*;
+use firstlight_firmware::time::{Duration, Instant, wait_until};
+use firstlight_hsi::assembler::assemble;
+use firstlight_hsi::instruction::{Encoded, Engine};
+use tock_registers::interfaces::{Readable, Writeable};
+
+const COPY: &str = "load region=0 sram=0 bytes=64 signal=1\nstore region=1 sram=0 bytes=64 wait=1";
+/// It takes 1,280 us, and next to none of the host's time.
+const SLOW: &str = "load region=0 sram=0 bytes=65536 x=10\n";
+const SLOW_LOADS: usize = 100;
+
+macro_rules! driver_test {
+    ($name:literal, $run:expr) => {
+        register_test!(Test::new($name, $run).on(&[NPU]).needs(&["npu.dma"]));
+    };
+}
+
+fn program(source: &str) -> Vec<Encoded> {
+    assemble(source).map(Result::unwrap).collect()
+}
+
+driver_test!("ext.driver.ends_before_the_wait", |t| {
+    let (source, mut target) = (t.buffer_of(&[7_u8; 64])?, t.buffer::<u8>(64)?);
+    let mut npu = t.engine_as::<Npu>()?;
+    let regions = [source.lend_input(), target.lend_output()];
+    let job = npu.start_with(
+        &program(COPY),
+        regions,
+        Terms::INTERRUPT.within(Duration::from_micros(50)),
+    )?;
+    // A job that has ended is good, however late it is collected.
+    ensure!(
+        !wait_until(Duration::from_micros(200), || false) && job.is_due(),
+        "it is still running"
+    );
+    job.wait()?;
+    ensure!(*target == *source, "the copy is wrong");
+    Ok(())
+});
+
+// The jobs' lengths step across the moment at which the wait begins, and far past it.
+driver_test!("ext.driver.ends_around_the_wait", |t| {
+    let (source, mut npu) = (t.buffer::<u8>(1 << 16)?, t.engine_as::<Npu>()?);
+    for (bytes, runs) in (1..=400).flat_map(|step| [(64 * step, 1), (64 * step, 8)]) {
+        let load = program(&alloc::format!("load region=0 sram=0 bytes={bytes} x={runs}"));
+        let job = npu.start_with(&load, [source.lend_input()], Terms::INTERRUPT)?;
+        let began = Instant::now();
+        let counts = job.wait()?;
+        ensure!(counts.ddr_bytes == bytes * runs, "{counts:?}");
+        ensure!(began.elapsed_nanos() < 1_000_000, "the core slept through the interrupt");
+    }
+    Ok(())
+});
+
+driver_test!("ext.driver.ends_after_the_wait", |t| {
+    let (source, mut npu) = (t.buffer::<u8>(1 << 16)?, t.engine_as::<Npu>()?);
+    let job = npu.start_with(
+        &program(&SLOW.repeat(SLOW_LOADS)),
+        [source.lend_input()],
+        Terms::INTERRUPT,
+    )?;
+    ensure!(!job.is_due(), "it has ended already");
+    t.job_metrics(t.timed(|| job.wait())?);
+    Ok(())
+});
+
+driver_test!("ext.driver.fault", |t| {
+    match t.engine_as::<Npu>()?.start_with(&program(COPY), [], Terms::INTERRUPT)?.wait() {
+        Err(JobError::Fault { index: 0, .. }) => Ok(()),
+        other => Err(alloc::format!("{other:?}").into()),
+    }
+});
+
+driver_test!("ext.driver.deadline", |t| {
+    let (source, mut npu) = (t.buffer::<u8>(1 << 16)?, t.engine_as::<Npu>()?);
+    let slow = program(&SLOW.repeat(SLOW_LOADS));
+    for terms in [Terms::POLLED, Terms::INTERRUPT] {
+        npu.registers.SCRATCH.set(1);
+        let short = terms.within(Duration::from_micros(300));
+        let late = npu.start_with(&slow, [source.lend_input()], short)?.wait();
+        let named = matches!(
+            late,
+            Err(JobError::Stuck { stuck: Some((Engine::Load, 23)), reset: Ok(()), .. })
+        );
+        ensure!(named, "{late:?}");
+        ensure!(npu.registers.SCRATCH.get() == 0, "the NPU was not reset");
+        npu.start_with(&slow, [source.lend_input()], terms)?.wait()?;
+    }
+    Ok(())
+});
+
+driver_test!("ext.driver.queue", |t| {
+    let (source, mut target) = (t.buffer_of(&[7_u8; 64])?, t.buffer::<u8>(64)?);
+    let (other, mut npu) = (t.buffer::<u8>(1 << 16)?, t.engine_as::<Npu>()?);
+    let [load, store] =
+        ["load region=0 sram=0 bytes=64", "store region=1 sram=0 bytes=64"].map(program);
+    let [copy, slow, long] = [COPY, &SLOW.repeat(SLOW_LOADS), &SLOW.repeat(1025)].map(program);
+    let owner = Client::new([source.lend_input(), target.lend_output()]);
+    let mut queue = Queue::new(&mut npu, [owner, Client::new([other.lend_input()])]);
+    // The other client reaches for the owner's region 1, overruns its time, and overflows ICCM.
+    for bad in [&copy, &slow, &long] {
+        queue.submit(0, [&load[..], &store[..]], Terms::INTERRUPT);
+        queue.submit(1, [&bad[..]], Terms::INTERRUPT.within(Duration::from_micros(300)));
+    }
+    for refusal in ["past the end of its region", "the NPU was reset", "does not fit ICCM"] {
+        let mut polled = None;
+        let ended = wait_until(Duration::from_millis(1), || {
+            polled = queue.poll();
+            polled.is_some()
+        });
+        let good = polled.filter(|_| ended).ok_or("the owner's request did not end")?;
+        ensure!((good.client, good.result?.ddr_bytes) == (0, 128), "the owner's chain was cut");
+        let bad = queue.wait().ok_or("a request was lost")?;
+        let refused = bad.result.as_ref().is_err_and(|why| why.to_string().contains(refusal));
+        ensure!(bad.client == 1 && refused, "{bad:?}");
+    }
+    ensure!(queue.wait().is_none(), "a request ran twice");
+    queue.submit(1, [&slow[..]], Terms::POLLED);
+    drop(queue);
+    ensure!(npu.registers.STATUS.get() == 0, "the job ran on without its queue");
+    ensure!(*target == *source, "the copy is wrong");
+    Ok(())
+});
+
+driver_test!("ext.driver.addresses", |t| {
+    let (source, mut npu) = (t.buffer::<u8>(64)?, t.engine_as::<Npu>()?);
+    npu.start(&program("load region=0 sram=0 bytes=64"), [source.lend_input()])?.wait()?;
+    t.metric("offset", npu.registers.REGION[0].BASE.get() - source.as_ptr() as u64, "");
+    Ok(())
+});
+
+register_test!(Test::new("ext.events", |_| {
+    (0..70).for_each(|step| defmt::println!("step {=u8} of {=str}", step, "many"));
+    Err("on purpose".into())
+}));
