@@ -5,9 +5,11 @@ use alloc::vec::Vec;
 
 use firstlight_firmware::drivers::npu::{Client, JobError, NPU, Npu, Queue, Terms};
 use firstlight_firmware::prelude::*;
-use firstlight_firmware::time::{Duration, Instant, wait_until};
+use firstlight_firmware::time::{Duration, Instant, wait_for, wait_until};
 use firstlight_hsi::assembler::assemble;
+use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::{Encoded, Engine};
+use firstlight_hsi::registers::npu::{Command, Status};
 use tock_registers::interfaces::{Readable, Writeable};
 
 const COPY: &str = "load region=0 sram=0 bytes=64 signal=1\nstore region=1 sram=0 bytes=64 wait=1";
@@ -132,6 +134,12 @@ driver_test!("ext.driver.addresses", |t| {
     let (source, mut npu) = (t.buffer::<u8>(64)?, t.engine_as::<Npu>()?);
     npu.start(&program("load region=0 sram=0 bytes=64"), [source.lend_input()])?.wait()?;
     t.metric("offset", npu.registers.REGION[0].BASE.get() - source.as_ptr() as u64, "");
+    // The same job again, as a driver that ignored `dma-ranges` would start it.
+    let registers = npu.registers;
+    registers.REGION[0].BASE.set(source.as_ptr() as u64);
+    registers.COMMAND.write(Command::START::SET);
+    wait_for("STATUS", &registers.STATUS, Status::FAULT::SET, Duration::from_millis(1))?;
+    ensure!(registers.FAULT_CODE.get() == FaultCode::Bus as u32, "it is no bus error");
     Ok(())
 });
 
