@@ -3,6 +3,7 @@
 mod args;
 mod cache;
 mod check;
+mod events;
 mod exec;
 mod flash;
 mod image;

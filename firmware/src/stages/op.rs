@@ -2,6 +2,7 @@
 
 #[rustfmt::skip]
 mod cases;
+mod concurrent;
 mod exec;
 
 use firstlight_compiler::Program;
