@@ -12,6 +12,7 @@ mod html;
 mod machines;
 mod memory;
 mod monitor;
+mod operators;
 mod partition;
 mod programs;
 mod reports;
