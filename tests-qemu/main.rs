@@ -15,5 +15,6 @@ mod programs;
 mod reports;
 mod rig;
 mod shell;
+mod simulation;
 mod support;
 mod u_boot;

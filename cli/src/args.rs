@@ -49,6 +49,12 @@ pub enum Subcommand {
         #[arg(value_name = "DTB", required = true)]
         trees: Vec<PathBuf>,
     },
+    /// Measure how fast this host emulates the NPU, on one thread and without QEMU
+    Bench {
+        /// Report the best of this many runs
+        #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+        runs: u32,
+    },
     /// Give the verdict of a saved log
     Check {
         /// The log, or - for standard input

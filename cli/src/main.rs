@@ -1,6 +1,7 @@
 //! The `firstlight` command: boots the firmware under QEMU or on a board, and judges its log.
 
 mod args;
+mod bench;
 mod cache;
 mod check;
 mod flash;
@@ -17,6 +18,7 @@ mod report;
 mod run;
 mod symbols;
 mod terminal;
+mod timeline;
 
 use std::process::ExitCode;
 
@@ -35,6 +37,7 @@ fn main() -> ExitCode {
         Subcommand::Asm { source, output } => programs::asm(&source, &output).map(|()| 0),
         Subcommand::Disasm { program } => programs::disasm(&program).map(|()| 0),
         Subcommand::Probe { trees } => probe::probe(&trees),
+        Subcommand::Bench { runs } => bench::bench(runs),
 
         Subcommand::Check { log, image, judging } => check::check(&log, image.as_deref(), &judging),
         Subcommand::Monitor(arguments) => monitor::monitor(&arguments),

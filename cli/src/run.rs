@@ -16,6 +16,7 @@ use crate::live::{self, End, Limits, SILENCE};
 use crate::log::{Reader, Seen};
 use crate::qemu::{self, Launch, Process};
 use crate::terminal::{as_comments, print_line, show};
+use crate::timeline::{self, Timeline};
 
 pub fn run(arguments: &Run) -> Result<u8> {
     let Run { machine, choosing, judging, .. } = arguments;
@@ -35,7 +36,12 @@ pub fn run(arguments: &Run) -> Result<u8> {
     }
 
     let inputs = [&machine.image, &machine.dtb].into_iter().flat_map(Option::as_deref);
-    let mut judge = Judge::new(judging, &image, inputs)?;
+    let trace = machine.trace.as_deref();
+    if let Some(path) = trace {
+        timeline::claim(path, inputs.clone().chain([launch.line[0].as_ref()]))?;
+    }
+    let mut judge = Judge::new(judging, &image, inputs.chain(trace))?;
+    let _timeline = trace.map(Timeline::begin).transpose()?;
     if launch.ours {
         qemu::setup()?;
     }

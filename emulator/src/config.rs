@@ -1,6 +1,9 @@
-//! The SoC's option string: words of the form `seed=N`, `jitter=N` and `fault=SPEC`.
+//! The SoC's option string: words of the form `seed=N`, `jitter=N`, `fault=SPEC` and `trace=PATH`.
 
+use std::ffi::OsString;
 use std::fmt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use crate::faults::{BadFault, Fault};
@@ -14,13 +17,15 @@ pub struct Config {
     pub jitter: u32,
     /// What is broken.
     pub faults: Vec<Fault>,
+    /// Where to write a [trace](crate::trace). In the string, `%XX` stands for any byte of the path.
+    pub trace: Option<PathBuf>,
 }
 
 /// An option string that cannot be followed.
 #[derive(Debug, thiserror::Error)]
 pub enum BadConfig {
     /// A word is not an option.
-    #[error("'{0}' is not seed=NUMBER, jitter=CYCLES or fault=SPEC")]
+    #[error("'{0}' is not seed=NUMBER, jitter=CYCLES, fault=SPEC or trace=PATH")]
     Word(String),
     /// A fault is not in the catalogue.
     #[error(transparent)]
@@ -46,6 +51,7 @@ impl FromStr for Config {
                 Some(("seed", seed)) => config.seed = seed.parse().map_err(|_| bad())?,
                 Some(("jitter", cycles)) => config.jitter = cycles.parse().map_err(|_| bad())?,
                 Some(("fault", spec)) => config.faults.push(spec.parse()?),
+                Some(("trace", path)) => config.trace = Some(unescape(path).ok_or_else(bad)?),
                 _ => return Err(bad()),
             }
         }
@@ -56,6 +62,26 @@ impl FromStr for Config {
 impl fmt::Display for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "seed={} jitter={}", self.seed, self.jitter)?;
+        self.trace.iter().try_for_each(|path| write!(f, " trace={}", escape(path)))?;
         self.faults.iter().try_for_each(|fault| write!(f, " fault={fault}"))
     }
+}
+
+fn escape(path: &Path) -> String {
+    let escaped = |&byte: &u8| match byte.is_ascii_graphic() && byte != b'%' {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    path.as_os_str().as_bytes().iter().map(escaped).collect()
+}
+
+fn unescape(text: &str) -> Option<PathBuf> {
+    let mut pieces = text.split('%');
+    let mut bytes = Vec::from(pieces.next()?);
+    for piece in pieces {
+        let (digits, rest) = piece.split_at_checked(2)?;
+        bytes.push(u8::from_str_radix(digits, 16).ok()?);
+        bytes.extend(rest.bytes());
+    }
+    Some(OsString::from_vec(bytes).into())
 }

@@ -14,8 +14,11 @@ pub mod map;
 mod npu;
 mod power;
 mod ram;
+mod simd;
 mod soc;
+pub mod trace;
 
 pub use config::{BadConfig, Config};
 pub use host::{BusError, Host};
+pub use simd::Simd;
 pub use soc::{Access, Soc};

@@ -7,6 +7,8 @@ mod hazard;
 mod job;
 mod matrix;
 mod program;
+mod requant;
+mod timeline;
 mod vector;
 
 use firstlight_hsi::fault::FaultCode;
@@ -18,6 +20,7 @@ use firstlight_hsi::registers::npu::{
 use firstlight_hsi::{self as hsi, REGIONS};
 
 use self::job::{Job, State, Surroundings};
+use self::timeline::Timeline;
 use crate::faults::{Fault, stick};
 use crate::ram::{Ram, StuckBit};
 use crate::soc::low_word;
@@ -76,6 +79,7 @@ struct Volatile {
 pub(crate) struct Npu {
     pub iccm: Ram,
     pub sram: Ram,
+    pub timeline: Option<Timeline>,
     faults: Vec<Fault>,
     hz: u64,
     max_jitter: u64,
@@ -100,6 +104,7 @@ impl Npu {
         Ok(Self {
             iccm: Ram::new(map::ICCM, in_iccm)?,
             sram: Ram::new(map::SRAM, in_sram)?,
+            timeline: config.trace.is_some().then(Timeline::default),
             faults: config.faults.clone(),
             hz: 0,
             max_jitter: config.jitter.into(),
@@ -123,6 +128,8 @@ impl Npu {
     ) -> Option<u64> {
         let was = std::mem::replace(&mut self.hz, hz.unwrap_or(0));
         if was != 0 && self.hz == 0 {
+            self.state.job.state = State::Idle;
+            self.state.show(&mut self.timeline);
             self.state = Volatile::default();
         }
         let state = &mut self.state;
@@ -131,7 +138,9 @@ impl Npu {
         }
         let (hz, (since, first)) = (u128::from(state.job_hz), state.resumed);
         let cycle = first + u64::try_from(u128::from(now - since) * hz / NS_PER_SECOND).ok()?;
+        let pace = (state.resumed, state.job_hz);
         let mut around = Surroundings {
+            observe: &mut |job| self.timeline.iter_mut().for_each(|line| line.observe(job, pace)),
             sram: &mut self.sram,
             memory,
             faults: &self.faults,
@@ -141,6 +150,7 @@ impl Npu {
                 .then(|| Breakpoint::INDEX.read(state.breakpoint) as usize),
         };
         let next = state.job.run_to(cycle, &mut around);
+        state.show(&mut self.timeline);
         state.note_end();
         since.checked_add(
             u64::try_from((u128::from(next? - first) * NS_PER_SECOND).div_ceil(hz)).ok()?,
@@ -253,6 +263,7 @@ impl Npu {
         let is_running = |job: &Job| matches!(job.state, State::Busy | State::Halted);
         if Command::STOP.is_set(command) && is_running(&state.job) {
             state.job.state = State::Idle;
+            state.show(&mut self.timeline);
         }
         let step = Command::STEP.is_set(command);
         if (step || Command::CONTINUE.is_set(command)) && state.job.state == State::Halted {
@@ -268,12 +279,24 @@ impl Npu {
                 program::fetch(&self.iccm, state.program_start, state.program_length, &regions);
             state.job = Job::start(program, regions);
             (state.resumed, state.job_hz) = ((now, 0), self.hz);
+            if let Some(timeline) = &mut self.timeline {
+                timeline.start(&state.job, now);
+            }
+            if state.job.state != State::Busy {
+                state.show(&mut self.timeline);
+            }
             state.note_end();
         }
     }
 }
 
 impl Volatile {
+    fn show(&self, timeline: &mut Option<Timeline>) {
+        if let Some(timeline) = timeline {
+            timeline.observe(&self.job, (self.resumed, self.job_hz));
+        }
+    }
+
     /// Raises the interrupt cause for a job that has just ended or halted.
     fn note_end(&mut self) {
         self.irq_status |= match self.job.state {

@@ -10,6 +10,8 @@ use crate::faults::Fault;
 use crate::npu::{Npu, SystemMemory};
 use crate::power::Power;
 use crate::ram::{Ram, index};
+use crate::trace::TraceFile;
+use crate::trace::bus::{Monitor, Transaction};
 use crate::{BusError, Config, Host, map};
 
 /// How a core's access ends.
@@ -36,6 +38,7 @@ pub struct Soc {
     block_hz: [Option<u64>; 2],
     irq: bool,
     deadline: Option<u64>,
+    trace: Option<(TraceFile, Monitor)>,
 }
 
 /// What the NPU's DMA reaches: our DDR, and through the host everything else.
@@ -108,6 +111,12 @@ impl Soc {
             block_hz: [None; 2],
             irq: false,
             deadline: None,
+            trace: config
+                .trace
+                .as_deref()
+                .map(TraceFile::create)
+                .transpose()?
+                .zip(Some(Monitor::default())),
             config,
         })
     }
@@ -138,6 +147,9 @@ impl Soc {
         self.ddr.update_mapping(host, now);
         let memory = &mut Interconnect { host, ddr: &mut self.ddr, now };
         let deadline = self.npu.advance(self.block_hz[map::NPU_ID], memory, now);
+        if let (Some((file, _)), Some(timeline)) = (&mut self.trace, &mut self.npu.timeline) {
+            file.append(&mut timeline.events);
+        }
         self.npu.sram.set_plain(host, self.block_hz[map::NPU_ID].is_some());
         if std::mem::replace(&mut self.deadline, deadline) != deadline {
             host.set_deadline(deadline);
@@ -165,12 +177,18 @@ impl Soc {
             self.advance_to(host, now);
         }
         let has = |fault| request.is_in(&map::NPU) && self.config.faults.contains(&fault);
-        match result {
+        let access = match result {
             Err(BusError) => Access::BusError,
             Ok(_) if has(Fault::BusHang {}) => Access::Hang,
             Ok(_) if has(Fault::SError {}) => Access::SError,
             Ok(value) => Access::Done(value),
+        };
+        if let Some((file, monitor)) = &mut self.trace {
+            let Request { address, size, data: written } = request;
+            monitor.see(Transaction { time: now, address, size, written, access });
+            file.append(&mut monitor.events);
         }
+        access
     }
 
     fn route(&mut self, request: Request, now: u64) -> Result<u64, BusError> {

@@ -55,6 +55,9 @@ pub struct Machine {
     /// Break a part of the emulated SoC: KIND[:key=value,...]. May be repeated
     #[arg(long, value_name = "SPEC")]
     pub fault: Vec<Fault>,
+    /// Write the NPU's timeline and the SoC's bus transactions, for Perfetto
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
     /// Boot this image, flat or ELF, in place of the built-in one
     #[arg(long, value_name = "FILE")]
     pub image: Option<PathBuf>,

@@ -67,10 +67,14 @@ impl Launch {
             machine.qemu.clone().map_or_else(|| kind.stock_qemu(), |qemu| Ok(Some(qemu)))?;
         let bridged = other.as_deref().map_or(Ok(true), has_bridge)?;
         let has_soc = bridged && machine.dtb.is_none() && !matches!(kind, Kind::Board(_));
-        ensure!(
-            has_soc || machine.fault.is_empty(),
-            "--fault needs the emulated SoC, which only virt has, with a QEMU that has the bridge, and without --dtb"
-        );
+        for (flag, given) in
+            [("--fault", !machine.fault.is_empty()), ("--trace", machine.trace.is_some())]
+        {
+            ensure!(
+                has_soc || !given,
+                "{flag} needs the emulated SoC, which only virt has, with a QEMU that has the bridge, and without --dtb"
+            );
+        }
 
         let (ours, qemu) = (other.is_none(), other.map_or_else(super::ours, Ok)?);
         let mut launch =
@@ -114,6 +118,8 @@ impl Launch {
                     seed: machine.seed,
                     jitter: machine.jitter,
                     faults: machine.fault.clone(),
+                    // A link such as /dev/fd/3 would mean something else to QEMU.
+                    trace: machine.trace.clone().map(|path| path.canonicalize().unwrap_or(path)),
                 }
                 .to_string(),
             );

@@ -42,6 +42,11 @@ impl Footprint {
             + self.dimensions.iter().map(|(count, stride)| (count - 1) * stride).sum::<u64>()
     }
 
+    /// From its first byte to its last.
+    pub fn span(&self) -> Range<u64> {
+        self.start..self.start + self.reach() + 1
+    }
+
     fn count(&self) -> u64 {
         self.dimensions.iter().fold(1, |total, &(count, _)| total.saturating_mul(count))
     }

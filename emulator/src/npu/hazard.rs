@@ -3,8 +3,9 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use rangemap::RangeMap;
+use rangemap::{RangeMap, RangeSet};
 
+use super::footprint::Use;
 use super::program::{ENGINES, Step, queues};
 
 /// The indices of both instructions, the later one first, and an address that they share.
@@ -18,6 +19,15 @@ pub(super) fn find(steps: &[Step]) -> Option<Hazard> {
     let mut last: [[[RangeMap<u64, usize>; 2]; 2]; ENGINES] = Default::default();
     let (mut queues, mut known, mut at_event) =
         (queues(steps), [Known::default(); ENGINES], HashMap::<u32, Known>::new());
+    // One engine reads system memory and one writes it. Most operands there lie clear of all that the
+    // other touches, and their many runs need not be looked at.
+    let mut spans: [RangeSet<u64>; 2] = Default::default();
+    for used in steps.iter().flat_map(|step| &step.uses).filter(|used| !used.in_sram) {
+        spans[usize::from(used.writes)].insert(used.footprint.span());
+    }
+    let may_clash = |used: &&Use| {
+        used.in_sram || spans[usize::from(!used.writes)].overlaps(&used.footprint.span())
+    };
     // Any order that the events allow will do. What a deadlock holds back never runs.
     loop {
         let can_run = |queue: &VecDeque<usize>| {
@@ -35,7 +45,7 @@ pub(super) fn find(steps: &[Step]) -> Option<Hazard> {
         }
         at_event.insert(events.signal, *known);
 
-        for used in uses {
+        for used in uses.iter().filter(may_clash) {
             let (memory, kind) = (usize::from(used.in_sram), usize::from(used.writes));
             for run in used.footprint.runs() {
                 for other in (0..ENGINES).filter(|other| other != engine) {

@@ -52,6 +52,8 @@ pub(super) struct Surroundings<'a> {
     /// The cycles to add to the next transfer's latency.
     pub jitter: &'a mut dyn FnMut() -> u64,
     pub breakpoint: Option<usize>,
+    /// Is shown the job before any cycles pass.
+    pub observe: &'a mut dyn FnMut(&Job),
 }
 
 #[derive(Default)]
@@ -61,8 +63,8 @@ pub(super) struct Job {
     pub counters: Counters,
     /// Whether to halt when the next instruction finishes.
     pub stepping: bool,
-    steps: Vec<Step>,
-    regions: [Region; REGIONS],
+    pub steps: Vec<Step>,
+    pub regions: [Region; REGIONS],
     /// The indices of each engine's unfinished instructions.
     queues: [VecDeque<usize>; ENGINES],
     /// For each instruction that has been issued, the cycle from which it may begin.
@@ -119,6 +121,7 @@ impl Job {
                 self.state = heads().min().map_or(State::Done, deadlock);
                 return None;
             };
+            (around.observe)(self);
             for engine in 0..ENGINES {
                 if let Some(activity) = self.activity(engine) {
                     self.counters.cycles[engine][activity as usize] += next.min(cycle) - self.cycle;
@@ -155,7 +158,7 @@ impl Job {
 
     /// What the engine is doing, or what keeps it from beginning. `None` if it has nothing left, or
     /// nothing is in its way.
-    fn activity(&self, engine: usize) -> Option<Activity> {
+    pub fn activity(&self, engine: usize) -> Option<Activity> {
         let index = self.oldest(engine)?;
         let step = &self.steps[index];
         let mut working = (0..ENGINES)

@@ -7,6 +7,7 @@ use firstlight_hsi::{SRAM_BYTES, TILE, TILES_PER_CYCLE};
 use super::footprint::Footprint;
 use super::program::Needs;
 use super::{Refusal, dot};
+use crate::Simd;
 use crate::faults::Fault;
 use crate::ram::Ram;
 
@@ -60,39 +61,40 @@ pub(super) fn needs(op: &Matmul) -> Result<Needs, Refusal> {
 /// The exact sums of products, row by row.
 fn products(op: &Matmul, sram: &Ram, faults: &[Fault]) -> Vec<i32> {
     /// How many elements of A are gathered at a time, since its windows may overlap a great deal.
-    const BATCH: usize = 1 << 16;
-    let lowest = if faults.contains(&Fault::SymmetricOperands {}) { -127 } else { i8::MIN };
-    let operand = |byte: &u8| i16::from(byte.cast_signed().max(lowest));
+    const BATCH: usize = 1 << 20;
+    let read_operands = |bytes: &mut [u8]| {
+        if faults.contains(&Fault::SymmetricOperands {}) {
+            bytes.iter_mut().for_each(|byte| *byte = byte.cast_signed().max(-127).cast_unsigned());
+        }
+    };
     let transposed = op.transpose == 1 && !faults.contains(&Fault::TransposeIgnored {});
     let (per_row, per_term) = if transposed { (1, op.a_stride) } else { (op.a_stride, 1) };
     let step = |count: u32, stride: u32| count as usize * stride as usize;
     let (cells, k, depth) = (sram.bytes(0, SRAM_BYTES as usize), op.k as usize, depth(op) as usize);
 
-    let mut columns = vec![0; op.n as usize * depth];
+    let n = op.n as usize;
+    let mut b = Vec::with_capacity(depth * n);
     for term in 0..depth {
-        let row = &cells[op.b as usize + term * op.b_stride as usize..][..op.n as usize];
-        columns[term..]
-            .iter_mut()
-            .step_by(depth)
-            .zip(row)
-            .for_each(|(slot, byte)| *slot = operand(byte));
+        b.extend_from_slice(&cells[op.b as usize + term * op.b_stride as usize..][..n]);
     }
-    let (mut sums, mut batch) = (Vec::new(), Vec::new());
+    read_operands(&mut b);
+    let mut sums = Vec::new();
+    let mut batch = Vec::with_capacity((rows(op) as usize * depth).min(BATCH + depth));
     for i in 0..rows(op) {
         let window = op.a as usize + step(i / op.m, op.a_line) + step(i % op.m, per_row);
         for tap in 0..op.taps_x * op.taps_y {
             let first = window + step(tap / op.taps_x, op.tap_y) + step(tap % op.taps_x, op.tap_x);
             match cells.get(first..first + k).filter(|_| per_term == 1) {
-                Some(terms) => batch.extend(terms.iter().map(operand)),
+                Some(terms) => batch.extend_from_slice(terms),
                 // Only a faulty engine gets past the end, and SRAM's decoder then wraps.
                 None => batch.extend(
-                    (0..op.k)
-                        .map(|term| operand(&cells[(first + step(term, per_term)) % cells.len()])),
+                    (0..op.k).map(|term| cells[(first + step(term, per_term)) % cells.len()]),
                 ),
             }
         }
         if batch.len() >= BATCH || i + 1 == rows(op) {
-            sums.extend(dot::all_pairs(&batch, &columns, depth));
+            read_operands(&mut batch);
+            sums.extend(dot::product(Simd::best(), dot::Operands { a: &batch, b: &b, depth, n }));
             batch.clear();
         }
     }
@@ -113,16 +115,27 @@ pub(super) fn execute(op: &Matmul, sram: &mut Ram, faults: &[Fault]) -> u64 {
         true => op.init.swap_bytes(),
         false => op.init,
     };
-    let mut saturations = 0;
+    let (mut saturations, mut row) = (0, vec![0; 4 * op.n as usize]);
+    let (simd, accumulate) = (Simd::best(), op.accumulate == 1);
     for (i, sums) in (0..).zip(products(op, sram, faults).chunks_exact(op.n as usize)) {
         let at = u64::from(op.c) + i * u64::from(op.c_stride);
-        let mut row = sram.bytes(at, 4 * sums.len()).to_vec();
-        for (element, &sum) in row.as_chunks_mut().0.iter_mut().zip(sums) {
-            let start = if op.accumulate == 1 { i32::from_le_bytes(*element) } else { init };
-            let result = if wraps { start.wrapping_add(sum) } else { start.saturating_add(sum) };
-            saturations += u64::from(result != start.wrapping_add(sum));
-            *element = result.to_le_bytes();
-        }
+        let before = sram.bytes(at, row.len()).as_chunks().0;
+        saturations += u64::from(simd.run(
+            #[inline(always)]
+            || {
+                let mut count = 0_u32;
+                for ((element, before), &sum) in
+                    row.as_chunks_mut().0.iter_mut().zip(before).zip(sums)
+                {
+                    let start = if accumulate { i32::from_le_bytes(*before) } else { init };
+                    let result =
+                        if wraps { start.wrapping_add(sum) } else { start.saturating_add(sum) };
+                    count = count.wrapping_add((result != start.wrapping_add(sum)).into());
+                    *element = result.to_le_bytes();
+                }
+                count
+            },
+        ));
         sram.write(at, &row);
     }
     saturations

@@ -3,10 +3,11 @@
 //! Each instruction reads its operands whole before it writes, so they may overlap its result.
 
 use firstlight_hsi::instruction::{Add, Lookup, Pool, Requant};
-use firstlight_hsi::{CHANNEL_BYTES, VECTOR_LANES};
+use firstlight_hsi::{CHANNEL_BYTES, SRAM_BYTES, VECTOR_LANES};
 
 use super::footprint::{Footprint, Use};
 use super::program::Needs;
+use crate::Simd;
 use crate::ram::Ram;
 
 /// The cycles that it takes to fill and drain the unit.
@@ -27,7 +28,7 @@ fn divide_rounding(value: i128, bits: u32) -> i128 {
 }
 
 /// `value * multiplier * 2^(exponent - 31)`, rounded twice or once. Nothing in between can overflow.
-fn scale(value: i64, multiplier: impl Into<i128>, exponent: i32, single: bool) -> i128 {
+pub(super) fn scale(value: i64, multiplier: impl Into<i128>, exponent: i32, single: bool) -> i128 {
     let (product, exponent) = (i128::from(value) * multiplier.into(), exponent.clamp(-31, 30));
     if single {
         (product + (1 << (30 - exponent))) >> (31 - exponent)
@@ -38,12 +39,8 @@ fn scale(value: i64, multiplier: impl Into<i128>, exponent: i32, single: bool) -
 }
 
 /// The byte for `value`, held between `min` and `max`. If they cross, `max` wins.
-fn clamp(value: i128, min: i32, max: i32) -> u8 {
+pub(super) fn clamp(value: i128, min: i32, max: i32) -> u8 {
     value.max(min.into()).min(max.into()).to_le_bytes()[0]
-}
-
-fn word(bytes: &[u8], index: usize) -> i32 {
-    i32::from_le_bytes(bytes.as_chunks().0[index])
 }
 
 pub(super) fn requant_needs(op: &Requant) -> Needs {
@@ -57,18 +54,7 @@ pub(super) fn requant_needs(op: &Requant) -> Needs {
 
 pub(super) fn requant(op: &Requant, sram: &mut Ram) {
     let columns = op.columns as usize;
-    let channels = sram.bytes(op.channels.into(), CHANNEL_BYTES as usize * columns);
-    let mut results = Vec::new();
-    for row in 0..op.rows {
-        let sums = sram.bytes((op.from + row * op.from_stride).into(), 4 * columns);
-        results.extend(channels.chunks_exact(CHANNEL_BYTES as usize).enumerate().map(
-            |(column, channel)| {
-                let biased = i64::from(word(sums, column)) + i64::from(word(channel, 0));
-                let scaled = scale(biased, word(channel, 1), word(channel, 2), op.single == 1);
-                clamp(scaled + i128::from(op.zero), op.min, op.max)
-            },
-        ));
-    }
+    let results = super::requant::results(Simd::best(), op, sram.bytes(0, SRAM_BYTES as usize));
     for (row, result) in (0..).zip(results.chunks_exact(columns)) {
         sram.write((op.to + row * op.to_stride).into(), result);
     }

@@ -50,7 +50,7 @@ proptest! {
         settings in "(:((bit|value|rail|offset|percent|row|x)=?(0x)?[0-9]{0,3},?){0,2})?",
     ) {
         if let Ok(fault) = format!("{}{settings}", CATALOGUE[kind].name).parse() {
-            let config = Config { seed: 3, jitter: 4, faults: vec![fault] };
+            let config = Config { seed: 3, jitter: 4, faults: vec![fault], trace: None };
             prop_assert_eq!(&config.to_string().parse::<Config>().unwrap(), &config);
             prop_assert!(firstlight_emulator::Soc::new(config).is_ok());
         }

@@ -8,3 +8,4 @@ mod npu;
 mod operators;
 mod order;
 mod timing;
+mod trace;

@@ -1,0 +1,46 @@
+//! `firstlight bench`: how fast this host emulates the NPU, on the job of `op.gemm_qkv`.
+
+#[rustfmt::skip]
+#[expect(dead_code, reason = "one of the firmware's cases is enough here")]
+#[path = "../../firmware/src/stages/op/cases.rs"]
+mod cases;
+mod rig;
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use firstlight_compiler::OUTPUT;
+use firstlight_emulator::Simd;
+use firstlight_protocol::log::Verdict;
+
+use self::cases::GEMM_QKV;
+use self::rig::Rig;
+use crate::terminal::print_line;
+
+pub fn bench(runs: u32) -> Result<u8> {
+    let program = GEMM_QKV.operator.compile()?;
+    let mut regions = GEMM_QKV.operator.sizes()?.map(|size| vec![0; size as usize]);
+    let [input, weights, _, channels] = &mut regions;
+    GEMM_QKV.fill(input, weights, channels);
+    let mut rig = Rig::new(&regions)?;
+    let crc = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);
+
+    let (mut best, mut macs) = (Duration::MAX, 0);
+    for run in 1..=runs {
+        rig.region(OUTPUT).fill(0);
+        let start = Instant::now();
+        macs = program.jobs().map(|job| rig.run(job)).sum::<Result<u64>>()?;
+        best = best.min(start.elapsed());
+        let (found, expected) = (crc.checksum(rig.region(OUTPUT)), GEMM_QKV.crc);
+        if found != expected {
+            eprintln!("firstlight: run {run} gave the CRC {found:#010x}, not {expected:#010x}");
+            return Ok(Verdict::Fail.exit_status());
+        }
+    }
+    let seconds = best.as_secs_f64();
+    print_line(format_args!("work        op.gemm_qkv, {macs} MACs, with NumPy's result"))?;
+    print_line(format_args!("path        {}, one thread", Simd::best().name()))?;
+    print_line(format_args!("time        {:.3} ms, the best of {runs}", seconds * 1e3))?;
+    print_line(format_args!("throughput  {:.1} GMAC/s", macs as f64 / seconds / 1e9))?;
+    Ok(0)
+}

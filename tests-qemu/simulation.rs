@@ -1,0 +1,74 @@
+//! `run --trace` and `bench`.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::support::{STOCK_QEMU, assert_has, call, run};
+
+fn events(path: &Path) -> Vec<Value> {
+    let json: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+    assert_eq!(json["whole"], true);
+    json["traceEvents"].as_array().unwrap().clone()
+}
+
+#[test]
+fn the_trace_has_the_job_that_the_firmware_measured_and_changes_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a trace, 100% é.json");
+    let ran = run(&format!("--only op.gemm_qkv --trace '{}'", path.display())).exits(0);
+    assert_eq!(ran.log, run("--only op.gemm_qkv").log);
+    let events = events(&path);
+    let end = events.iter().find(|event| event["args"]["macs"] == 512 * 2304 * 768).unwrap();
+    assert_eq!(end["args"]["cycles"], ran.metric("op.gemm_qkv", "cycles").unwrap());
+    let is_tile = |event: &&Value| {
+        event["name"] == "matmul" && event["args"].to_string().contains("m=128 n=128 k=768")
+    };
+    assert_eq!(events.iter().filter(is_tile).count(), 4 * 18);
+}
+
+#[test]
+fn the_trace_is_valid_after_a_hang_a_kill_or_a_failure_to_start() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("trace");
+    let trace = |flags: &str| (run(&format!("{flags} --trace {}", path.display())), events(&path));
+    let (_, hung) = trace("--only npu.* --fault bus-hang");
+    assert!(hung.iter().any(|event| event["args"]["result"] == "hang"));
+    trace("--duration 1h --timeout 1").0.exits(3);
+    let (ran, empty) = trace("--cpu none-such");
+    ran.exits(2);
+    assert!(empty.iter().all(|event| event["ph"] == "M"));
+}
+
+#[test]
+fn a_trace_overwrites_nothing_in_use_and_needs_the_soc() {
+    let folder = tempfile::tempdir().unwrap();
+    let [image, link, new] =
+        ["image", "link", "new"].map(|name| folder.path().join(name).display().to_string());
+    call(&format!("image -o {image}")).exits(0);
+    fs::hard_link(&image, &link).unwrap();
+    let before = fs::read(&image).unwrap();
+    for (flags, error) in [
+        (format!("--image {image} --trace {link}"), "given twice"),
+        (format!("--json {image} --trace {link}"), "given twice"),
+        (format!("--log {new} --trace {new}"), "given twice"),
+        (format!("--trace {}", folder.path().display()), "needs a regular file"),
+        (format!("--trace {new}/below"), "cannot create"),
+        (format!("--qemu {STOCK_QEMU} --trace {link}"), "--trace needs the emulated SoC"),
+    ] {
+        assert_has(&call(&format!("run {flags}")).exits(2).stderr, error);
+        assert!(fs::read(&image).unwrap() == before, "{flags}");
+    }
+}
+
+#[test]
+fn bench_checks_its_result_and_reports_a_throughput() {
+    let report = call("bench --runs 2").exits(0).stdout;
+    assert_has(&report, &format!("{} MACs", 512 * 2304 * 768));
+    let figure = |line: usize| -> f64 {
+        report.lines().nth(line).unwrap().split_whitespace().nth(1).unwrap().parse().unwrap()
+    };
+    assert!((512.0 * 2304.0 * 768.0 / figure(2) / 1e6 - figure(3)).abs() < 0.3, "{report}");
+    call("bench --runs 0").exits(2);
+}
