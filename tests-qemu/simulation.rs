@@ -21,7 +21,7 @@ fn the_trace_has_the_job_that_the_firmware_measured_and_changes_nothing() {
     assert_eq!(ran.log, run("--only op.gemm_qkv").log);
     let events = events(&path);
     let end = events.iter().find(|event| event["args"]["macs"] == 512 * 2304 * 768).unwrap();
-    assert_eq!(end["args"]["cycles"], ran.metric("op.gemm_qkv", "cycles").unwrap());
+    assert_eq!(end["args"]["cycles"], ran.metric("op.gemm_qkv", "npu_cycles").unwrap());
     let is_tile = |event: &&Value| {
         event["name"] == "matmul" && event["args"].to_string().contains("m=128 n=128 k=768")
     };
@@ -33,7 +33,7 @@ fn the_trace_is_valid_after_a_hang_a_kill_or_a_failure_to_start() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("trace");
     let trace = |flags: &str| (run(&format!("{flags} --trace {}", path.display())), events(&path));
-    let (_, hung) = trace("--only npu.* --fault bus-hang");
+    let (_, hung) = trace("--only npu.* --fault npu.bus_hang --timeout 5");
     assert!(hung.iter().any(|event| event["args"]["result"] == "hang"));
     trace("--duration 1h --timeout 1").0.exits(3);
     let (ran, empty) = trace("--cpu none-such");

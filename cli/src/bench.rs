@@ -18,6 +18,11 @@ use self::rig::Rig;
 use crate::terminal::print_line;
 
 pub fn bench(runs: u32) -> Result<u8> {
+    if cfg!(debug_assertions) {
+        eprintln!(
+            "firstlight: this debug build is slower than the emulator in QEMU: use --release"
+        );
+    }
     let program = GEMM_QKV.operator.compile()?;
     let mut regions = GEMM_QKV.operator.sizes()?.map(|size| vec![0; size as usize]);
     let [input, weights, _, channels] = &mut regions;

@@ -116,7 +116,9 @@ pub(super) fn execute(op: &Matmul, sram: &mut Ram, faults: &[Fault]) -> u64 {
         false => op.init,
     };
     let (mut saturations, mut row) = (0, vec![0; 4 * op.n as usize]);
-    let (simd, accumulate) = (Simd::best(), op.accumulate == 1);
+    // A mask, because the compiler makes a slow gather of a choice between the old sum and `init`.
+    let (keep, init) = if op.accumulate == 1 { (-1, 0) } else { (0, init) };
+    let simd = Simd::best();
     for (i, sums) in (0..).zip(products(op, sram, faults).chunks_exact(op.n as usize)) {
         let at = u64::from(op.c) + i * u64::from(op.c_stride);
         let before = sram.bytes(at, row.len()).as_chunks().0;
@@ -127,7 +129,7 @@ pub(super) fn execute(op: &Matmul, sram: &mut Ram, faults: &[Fault]) -> u64 {
                 for ((element, before), &sum) in
                     row.as_chunks_mut().0.iter_mut().zip(before).zip(sums)
                 {
-                    let start = if accumulate { i32::from_le_bytes(*before) } else { init };
+                    let start = i32::from_le_bytes(*before) & keep | init;
                     let result =
                         if wraps { start.wrapping_add(sum) } else { start.saturating_add(sum) };
                     count = count.wrapping_add((result != start.wrapping_add(sum)).into());
