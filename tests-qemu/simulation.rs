@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use crate::support::{STOCK_QEMU, assert_has, call, run};
+use crate::support::{OUR_QEMU, Ran, STOCK_QEMU, assert_has, bounded, call, run};
 
 fn events(path: &Path) -> Vec<Value> {
     let json: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
@@ -39,6 +40,20 @@ fn the_trace_is_valid_after_a_hang_a_kill_or_a_failure_to_start() {
     let (ran, empty) = trace("--cpu none-such");
     ran.exits(2);
     assert!(empty.iter().all(|event| event["ph"] == "M"));
+}
+
+#[test]
+fn a_trace_without_room_stops_and_says_so() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("trace");
+    // This fills the cache, whose files are over the limit.
+    call("run --dry-run").exits(0);
+    LazyLock::force(&OUR_QEMU);
+    let limited = r#"trap '' XFSZ; ulimit -f 64; exec "$0" run --only npu.* --trace "$1""#;
+    let line = ["sh", "-fc", limited, env!("CARGO_BIN_EXE_firstlight"), path.to_str().unwrap()];
+    assert_has(&Ran::from(bounded(&line).output().unwrap()).exits(0).stderr, "stops early");
+    let json: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+    assert_eq!(json["whole"], false);
 }
 
 #[test]
