@@ -85,6 +85,8 @@ fn exec_runs_a_program_on_npy_files_and_names_what_is_wrong() {
             "past the end of its region) at instruction 3",
         ),
         (format!("good.npu {inputs} --output a.npy:int32:3x3"), 2, "would be overwritten"),
+        (format!("good.npu {inputs} --trace a.npy"), 2, "would be overwritten"),
+        ("good.npu --output t:int8:1 --trace t".into(), 2, "would be overwritten"),
         (format!("good.npu {inputs} --output c.npy"), 2, "such as c.npy:int32:3x3"),
         ("good.npu --input wide.npy".into(), 2, "its type is <i8"),
         ("good.npu --input huge.npy".into(), 2, "more than 16 MiB"),
@@ -104,4 +106,6 @@ fn exec_runs_a_program_on_npy_files_and_names_what_is_wrong() {
         assert_eq!(file.shape(), [3, 3]);
         assert_eq!(file.into_vec::<i32>().unwrap(), [3, 1, 2, 6, 4, 5, -1, 7, 8]);
     }
+    exec(&format!("good.npu {inputs} --output c.npy:int32:3x3 --trace t.json")).exits(0);
+    assert_has(&fs::read_to_string(folder.path().join("t.json")).unwrap(), "matmul");
 }

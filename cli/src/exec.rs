@@ -22,6 +22,7 @@ use crate::log::{Reader, Seen};
 use crate::qemu::{self, Launch, Process};
 use crate::tensor::{self, Wanted};
 use crate::terminal::{as_comments, show};
+use crate::timeline::{self, Timeline};
 use crate::{programs, run};
 
 const TEST: &str = "op.exec";
@@ -108,8 +109,19 @@ fn watch(results: &mut Results, seen: Seen<'_>) -> Result<()> {
 
 pub fn exec(arguments: &Exec) -> Result<u8> {
     let Exec { program, input, output, timeout, machine, judging } = arguments;
-    let sources =
-        Vec::from_iter(input.iter().chain([program]).chain(&machine.image).map(PathBuf::as_path));
+    let mut sources = Vec::from_iter(
+        input
+            .iter()
+            .chain([program])
+            .chain(&machine.image)
+            .chain(&machine.dtb)
+            .map(PathBuf::as_path),
+    );
+    let trace = machine.trace.as_deref();
+    if let Some(path) = trace {
+        timeline::claim(path, sources.iter().copied())?;
+        sources.push(path);
+    }
     for (index, Wanted { path, .. }) in output.iter().enumerate() {
         let taken =
             sources.iter().any(|source| same_file::is_same_file(source, path).unwrap_or(false));
@@ -130,7 +142,10 @@ pub fn exec(arguments: &Exec) -> Result<u8> {
     launch.line.extend(["-initrd".into(), bundle.path().display().to_string()]);
     let judging =
         Judging { require: [&judging.require[..], &[TEST.into()]].concat(), ..judging.clone() };
-    let mut judge = Judge::new(&judging, &image, sources)?;
+    let outputs = output.iter().map(|wanted| wanted.path.as_path());
+
+    let mut judge = Judge::new(&judging, &image, sources.into_iter().chain(outputs))?;
+    let _timeline = trace.map(Timeline::begin).transpose()?;
     if launch.ours {
         qemu::setup()?;
     }

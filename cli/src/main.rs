@@ -1,6 +1,7 @@
 //! The `firstlight` command: boots the firmware under QEMU or on a board, and judges its log.
 
 mod args;
+mod bench;
 mod cache;
 mod check;
 mod events;
@@ -20,6 +21,7 @@ mod run;
 mod symbols;
 mod tensor;
 mod terminal;
+mod timeline;
 
 use std::process::ExitCode;
 
@@ -39,6 +41,7 @@ fn main() -> ExitCode {
         Subcommand::Disasm { program } => programs::disasm(&program).map(|()| 0),
         Subcommand::Exec(arguments) => exec::exec(&arguments),
         Subcommand::Probe { trees } => probe::probe(&trees),
+        Subcommand::Bench { runs } => bench::bench(runs),
 
         Subcommand::Check { log, image, judging } => check::check(&log, image.as_deref(), &judging),
         Subcommand::Monitor(arguments) => monitor::monitor(&arguments),
