@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use board::{Contents, Flash, Monitor};
-pub use choosing::Choosing;
+pub use choosing::{Choosing, setting};
 use clap::{Args, Parser};
 use firstlight_protocol::glob;
 pub use run::{Machine, Run};

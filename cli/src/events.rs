@@ -91,11 +91,19 @@ fn argument(parameter: &Parameter, frame: &mut &[u8]) -> Option<String> {
         ($integer:ty) => {{
             let value = take!($integer);
             match parameter.hint {
-                Some(DisplayHint::Hexadecimal { alternate: true, zero_pad, .. }) => {
-                    format!("{value:#0zero_pad$x}")
+                Some(DisplayHint::Hexadecimal { alternate, uppercase, zero_pad }) => {
+                    match (alternate, uppercase) {
+                        (true, true) => format!("{value:#0zero_pad$X}"),
+                        (true, false) => format!("{value:#0zero_pad$x}"),
+                        (false, true) => format!("{value:0zero_pad$X}"),
+                        (false, false) => format!("{value:0zero_pad$x}"),
+                    }
                 }
-                Some(DisplayHint::Hexadecimal { zero_pad, .. }) => format!("{value:0zero_pad$x}"),
-                Some(DisplayHint::Binary { zero_pad, .. }) => format!("{value:#0zero_pad$b}"),
+                Some(DisplayHint::Binary { alternate: true, zero_pad }) => {
+                    format!("{value:#0zero_pad$b}")
+                }
+                Some(DisplayHint::Binary { zero_pad, .. }) => format!("{value:0zero_pad$b}"),
+                Some(DisplayHint::NoHint { zero_pad }) => format!("{value:0zero_pad$}"),
                 _ => value.to_string(),
             }
         }};
@@ -136,5 +144,12 @@ mod tests {
         {
             assert_eq!(describe(&table, bad), None, "{bad}");
         }
+    }
+
+    #[test]
+    fn display_hints_are_followed() {
+        let table = Table::from([(1, "{=u8:b} {=u8:#b} {=u8:X} {=u8:#06X} {=u8:04}".into())]);
+        let text = describe(&table, "7 12 01000a0a0a0a0a").unwrap();
+        assert_eq!(text, "7 at 12 us: 1010 0b1010 A 0x000A 0010");
     }
 }

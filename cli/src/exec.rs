@@ -2,10 +2,10 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use firstlight_hsi::instruction::INSTRUCTION_BYTES;
 use firstlight_hsi::{ICCM_BYTES, REGIONS};
@@ -15,7 +15,7 @@ use firstlight_protocol::data::{Data, LINE_BYTES, Piece};
 use firstlight_protocol::log::{Line, Status};
 use firstlight_protocol::options::Setting;
 
-use crate::args::{Judging, Machine, seconds};
+use crate::args::{Judging, Machine, seconds, setting};
 use crate::image::Image;
 use crate::judge::Judge;
 use crate::log::{Reader, Seen};
@@ -26,8 +26,8 @@ use crate::timeline::{self, Timeline};
 use crate::{programs, run};
 
 const TEST: &str = "op.exec";
-/// What fits `virt`'s RAM above the place where QEMU puts an initrd.
-const MAX_BUNDLE: usize = 48 << 20;
+/// What fits `virt`'s RAM above the place where QEMU puts an initrd, with room for the program.
+const MAX_INPUTS: usize = 48 << 20;
 
 #[derive(Args)]
 pub struct Exec {
@@ -42,6 +42,9 @@ pub struct Exec {
     /// Give up after this many seconds [default: after 30 without output]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
+    /// Multiply the job's deadline of 100 ms by this
+    #[arg(long, value_name = "FACTOR", value_parser = setting("stretch"))]
+    stretch: Option<Setting<'static>>,
     #[command(flatten)]
     machine: Machine,
     #[command(flatten)]
@@ -63,16 +66,17 @@ impl Exec {
         );
         let inputs =
             self.input.iter().map(|path| tensor::read(path)).collect::<Result<Vec<_>>>()?;
+        ensure!(
+            inputs.iter().map(Vec::len).sum::<usize>() <= MAX_INPUTS,
+            "the inputs have more than {} MiB together",
+            MAX_INPUTS >> 20
+        );
         let mut sections = vec![Section::Program(&program)];
         sections.extend(inputs.iter().map(|bytes| Section::Input(bytes)));
         sections.extend(self.output.iter().map(|wanted| Section::Output(wanted.bytes)));
         let mut bytes = Vec::new();
         bundle::write(&sections, |piece| bytes.extend(piece))?;
-        ensure!(
-            bytes.len() <= MAX_BUNDLE,
-            "the inputs have more than {} MiB together",
-            MAX_BUNDLE >> 20
-        );
+
         Ok(bytes)
     }
 }
@@ -107,8 +111,30 @@ fn watch(results: &mut Results, seen: Seen<'_>) -> Result<()> {
     }
 }
 
+/// Where a file is or would be, however its path is spelt.
+fn place(path: &Path) -> Result<PathBuf> {
+    let whole = std::path::absolute(path)?;
+    let (folder, name) = whole.parent().zip(whole.file_name()).context("it names no file")?;
+    ensure!(!whole.is_dir(), "it is a folder");
+    Ok(folder.canonicalize()?.join(name))
+}
+
+/// Refuses an output that has nowhere to go, or that is one of the other files of the run.
+fn check_outputs<'a>(outputs: &'a [Wanted], mut others: Vec<&'a Path>) -> Result<()> {
+    for Wanted { path, .. } in outputs {
+        let ours = place(path).with_context(|| format!("cannot write {}", path.display()))?;
+        let taken = others.iter().any(|other| {
+            same_file::is_same_file(other, path).unwrap_or(false)
+                || place(other).is_ok_and(|theirs| theirs == ours)
+        });
+        ensure!(!taken, "{} is given twice, and would be overwritten", path.display());
+        others.push(path);
+    }
+    Ok(())
+}
+
 pub fn exec(arguments: &Exec) -> Result<u8> {
-    let Exec { program, input, output, timeout, machine, judging } = arguments;
+    let Exec { program, input, output, timeout, stretch, machine, judging } = arguments;
     let mut sources = Vec::from_iter(
         input
             .iter()
@@ -122,32 +148,29 @@ pub fn exec(arguments: &Exec) -> Result<u8> {
         timeline::claim(path, sources.iter().copied())?;
         sources.push(path);
     }
-    for (index, Wanted { path, .. }) in output.iter().enumerate() {
-        let taken =
-            sources.iter().any(|source| same_file::is_same_file(source, path).unwrap_or(false));
-        ensure!(
-            !taken && output[..index].iter().all(|other| other.path != *path),
-            "{} is given twice, and would be overwritten",
-            path.display()
-        );
-    }
+    let reports = [&judging.log, &judging.json, &judging.junit, &judging.html];
+    let others = sources.iter().copied().chain(reports.into_iter().flat_map(Option::as_deref));
+    check_outputs(output, others.collect())?;
     let bundle = tempfile::NamedTempFile::new()?;
     std::fs::write(&bundle, arguments.bundle()?)?;
     let image = Image::load(machine.image.as_deref())?;
-    let mut launch = Launch::new(
-        machine,
-        &image,
-        &format!("{} {}", Setting::Only(TEST), Setting::Semihosting(true)),
-    )?;
+    let settings = [Setting::Only(TEST), Setting::Semihosting(true)].into_iter().chain(*stretch);
+    let bootargs = Vec::from_iter(settings.map(|setting| setting.to_string()));
+    let mut launch = Launch::new(machine, &image, &bootargs.join(" "))?;
     launch.line.extend(["-initrd".into(), bundle.path().display().to_string()]);
     let judging =
         Judging { require: [&judging.require[..], &[TEST.into()]].concat(), ..judging.clone() };
-    let outputs = output.iter().map(|wanted| wanted.path.as_path());
 
-    let mut judge = Judge::new(&judging, &image, sources.into_iter().chain(outputs))?;
+    let mut judge = Judge::new(&judging, &image, sources)?;
     let _timeline = trace.map(Timeline::begin).transpose()?;
     if launch.ours {
         qemu::setup()?;
+    }
+
+    if output.iter().any(|wanted| wanted.bytes >= 1 << 20) {
+        eprintln!(
+            "firstlight: outputs come over the serial line, which takes seconds for each MiB"
+        );
     }
 
     let (mut reader, results) = (Reader::default(), RefCell::new(Results::new()));
@@ -157,12 +180,12 @@ pub fn exec(arguments: &Exec) -> Result<u8> {
     let (boots, mut boot) = (reader.boots(), reader.finish(&cause));
     if boot.tests.iter().any(|test| test.name == TEST && test.status == crate::log::Outcome::Pass) {
         for (region, wanted) in (input.len()..).zip(output) {
-            match results.borrow().get(&format!("region{region}")) {
-                Some((bytes, true)) => wanted.write(bytes)?,
-                _ => {
-                    boot.problem =
-                        Some(format!("the log's data for {} is damaged", wanted.path.display()))
-                }
+            let written = match results.borrow().get(&format!("region{region}")) {
+                Some((bytes, true)) => wanted.write(bytes),
+                _ => Err(anyhow!("the log's data for {} is damaged", wanted.path.display())),
+            };
+            if let Err(error) = written {
+                boot.problem = Some(format!("{error:#}"));
             }
         }
     }

@@ -62,7 +62,7 @@ fn assembled(source: &Path, bytes: &[u8]) -> Result<Vec<u8>> {
             }
         }
     }
-    ensure!(mistakes == 0, "{mistakes} lines of {} have mistakes", source.display());
+    ensure!(mistakes == 0, "{} has mistakes, on {mistakes} of its lines", source.display());
     ensure!(!program.is_empty(), "{} has no instructions", source.display());
     Ok(program)
 }

@@ -27,14 +27,17 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
             "it has more than {} MiB",
             MAX_BYTES >> 20
         );
-        let bytes: Vec<u8> = match (plain.type_char(), size) {
-            (TypeChar::Uint, 1) => file.into_vec()?,
-            (TypeChar::Int, 1) => file.into_vec()?.into_iter().map(i8::cast_unsigned).collect(),
-            (TypeChar::Int, 4) => file.into_vec()?.into_iter().flat_map(i32::to_le_bytes).collect(),
+        let bytes: std::io::Result<Vec<u8>> = match (plain.type_char(), size) {
+            (TypeChar::Uint, 1) => file.into_vec(),
+            (TypeChar::Int, 1) => file.data()?.map(|value| value.map(i8::cast_unsigned)).collect(),
+            (TypeChar::Int, 4) => file
+                .into_vec()
+                .map(|values| values.into_iter().flat_map(i32::to_le_bytes).collect()),
             _ => bail!(
                 "its type is {plain}, and the NPU takes int8, uint8 or int32: convert it with astype"
             ),
         };
+        let bytes = bytes.context("it is cut short")?;
         if order == Order::C {
             return Ok(bytes);
         }

@@ -124,6 +124,11 @@ impl Convolution {
         let [depth, width] = shrink([rows.min(1024), outputs.min(PANEL)], panel_fits)?;
         let columns = self.x.outputs()?.min(TILE_SUMS / width.max(PANEL / 2));
         let lines = self.y.outputs()?.min(TILE_SUMS / width.max(PANEL / 2) / columns);
+        // A wide window gives up depth first, or too few places would be left to fill the array.
+        let fills = |[depth]: [u32; 1]| {
+            depth <= TILE || patch_fits(&self.y, &self.x, [1, columns.min(TILE), depth])
+        };
+        let [depth] = shrink([depth], fills)?;
         let [lines, columns, depth] =
             shrink([lines, columns, depth], |sizes| patch_fits(&self.y, &self.x, sizes))?;
         Ok([lines, columns, depth, width])

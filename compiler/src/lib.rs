@@ -57,7 +57,7 @@ pub enum Error {
     Dilation,
     #[error("a tensor has 4 GiB or more")]
     Tensor,
-    #[error("one window does not fit a bank of SRAM")]
+    #[error("one window covers more than 65,535 places")]
     Window,
     #[error("the program would have more than a million instructions")]
     Length,

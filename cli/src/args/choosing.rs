@@ -46,7 +46,7 @@ pub struct Choosing {
 }
 
 /// Parses a flag's value as the firmware parses the option of that name.
-fn setting(key: &'static str) -> impl Fn(&str) -> Result<Setting<'static>, String> + Clone {
+pub fn setting(key: &'static str) -> impl Fn(&str) -> Result<Setting<'static>, String> + Clone {
     move |text| Setting::new(key, text.to_string().leak()).map_err(|why| why.to_string())
 }
 

@@ -68,6 +68,17 @@ fn an_operator_that_makes_no_sense_is_refused() {
     }
 }
 
+#[test]
+fn a_widely_dilated_convolution_keeps_its_tiles_large() {
+    for dilation in [12, 24, 36] {
+        let axis = Axis { taps: 3, dilation, padding: [dilation; 2], ..Axis::plain(65) };
+        let layer =
+            Convolution { y: axis, x: axis, ..Convolution::product(1, 256, 2048, Output::Sums) };
+        let jobs = Operator::Convolution(layer).compile().unwrap().jobs().count();
+        assert!(jobs < 200, "{jobs} jobs with a dilation of {dilation}");
+    }
+}
+
 proptest! {
     #![proptest_config(crate::bench::seeded(40))]
 
