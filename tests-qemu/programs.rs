@@ -32,6 +32,7 @@ fn every_mistake_is_located_and_nothing_is_written() {
     let folder = tempfile::tempdir().unwrap();
     let [source, output] = ["bad.npu", "out"].map(|name| folder.path().join(name));
     fs::write(&source, "load region=9 sram=0 bytes=1\r\n\r\n  jump\r\n").unwrap();
+    assert_has(&asm(&source, &source).exits(2).stderr, "is the source");
     let stderr = asm(&source, &output).exits(2).stderr;
     assert_has(&stderr, "bad.npu:1:13: region must be from 0 to 7, not 9");
     assert_has(&stderr, "bad.npu:3:3: 'jump' is no instruction");

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use firstlight_compiler::OUTPUT;
 use firstlight_emulator::Simd;
+use firstlight_protocol::CRC;
 use firstlight_protocol::log::Verdict;
 
 use self::cases::GEMM_QKV;
@@ -28,7 +29,6 @@ pub fn bench(runs: u32) -> Result<u8> {
     let [input, weights, _, channels] = &mut regions;
     GEMM_QKV.fill(input, weights, channels);
     let mut rig = Rig::new(&regions)?;
-    let crc = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);
 
     let (mut best, mut macs) = (Duration::MAX, 0);
     for run in 1..=runs {
@@ -36,7 +36,7 @@ pub fn bench(runs: u32) -> Result<u8> {
         let start = Instant::now();
         macs = program.jobs().map(|job| rig.run(job)).sum::<Result<u64>>()?;
         best = best.min(start.elapsed());
-        let (found, expected) = (crc.checksum(rig.region(OUTPUT)), GEMM_QKV.crc);
+        let (found, expected) = (CRC.checksum(rig.region(OUTPUT)), GEMM_QKV.crc);
         if found != expected {
             eprintln!("firstlight: run {run} gave the CRC {found:#010x}, not {expected:#010x}");
             return Ok(Verdict::Fail.exit_status());

@@ -2,10 +2,10 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use firstlight_hsi::instruction::INSTRUCTION_BYTES;
 use firstlight_hsi::{ICCM_BYTES, REGIONS};
@@ -23,7 +23,7 @@ use crate::qemu::{self, Launch, Process};
 use crate::tensor::{self, Wanted};
 use crate::terminal::{as_comments, show};
 use crate::timeline::{self, Timeline};
-use crate::{programs, run};
+use crate::{overwrite, programs, run};
 
 const TEST: &str = "op.exec";
 /// What fits `virt`'s RAM above the place where QEMU puts an initrd, with room for the program.
@@ -111,28 +111,6 @@ fn watch(results: &mut Results, seen: Seen<'_>) -> Result<()> {
     }
 }
 
-/// Where a file is or would be, however its path is spelt.
-fn place(path: &Path) -> Result<PathBuf> {
-    let whole = std::path::absolute(path)?;
-    let (folder, name) = whole.parent().zip(whole.file_name()).context("it names no file")?;
-    ensure!(!whole.is_dir(), "it is a folder");
-    Ok(folder.canonicalize()?.join(name))
-}
-
-/// Refuses an output that has nowhere to go, or that is one of the other files of the run.
-fn check_outputs<'a>(outputs: &'a [Wanted], mut others: Vec<&'a Path>) -> Result<()> {
-    for Wanted { path, .. } in outputs {
-        let ours = place(path).with_context(|| format!("cannot write {}", path.display()))?;
-        let taken = others.iter().any(|other| {
-            same_file::is_same_file(other, path).unwrap_or(false)
-                || place(other).is_ok_and(|theirs| theirs == ours)
-        });
-        ensure!(!taken, "{} is given twice, and would be overwritten", path.display());
-        others.push(path);
-    }
-    Ok(())
-}
-
 pub fn exec(arguments: &Exec) -> Result<u8> {
     let Exec { program, input, output, timeout, stretch, machine, judging } = arguments;
     let mut sources = Vec::from_iter(
@@ -149,8 +127,12 @@ pub fn exec(arguments: &Exec) -> Result<u8> {
         sources.push(path);
     }
     let reports = [&judging.log, &judging.json, &judging.junit, &judging.html];
-    let others = sources.iter().copied().chain(reports.into_iter().flat_map(Option::as_deref));
-    check_outputs(output, others.collect())?;
+    let mut others = sources.clone();
+    others.extend(reports.into_iter().flat_map(Option::as_deref));
+    for Wanted { path, .. } in output {
+        overwrite::refuse_ahead(path, &others)?;
+        others.push(path);
+    }
     let bundle = tempfile::NamedTempFile::new()?;
     std::fs::write(&bundle, arguments.bundle()?)?;
     let image = Image::load(machine.image.as_deref())?;

@@ -4,13 +4,14 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use firstlight_protocol::log::Verdict;
 
 use crate::args::Judging;
 use crate::events;
 use crate::image::Image;
 use crate::log::Boot;
+use crate::overwrite;
 use crate::report::Report;
 use crate::symbols;
 
@@ -46,9 +47,9 @@ impl<'a> Judge<'a> {
         let mut in_use = Vec::from_iter(inputs);
         let mut create = |path: &'a Option<PathBuf>| -> Result<Option<Output>> {
             let Some(path) = path else { return Ok(None) };
-            let clash = path.is_file()
-                && in_use.iter().any(|other| same_file::is_same_file(path, other).unwrap_or(false));
-            ensure!(!clash, "{} is given twice, and would be overwritten", path.display());
+            if path.is_file() {
+                overwrite::refuse(path, in_use.iter().copied())?;
+            }
             in_use.push(path);
             let file =
                 File::create(path).with_context(|| format!("cannot create {}", path.display()))?;

@@ -12,6 +12,7 @@ mod judge;
 mod live;
 mod log;
 mod monitor;
+mod overwrite;
 mod port;
 mod probe;
 mod programs;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use firstlight_hsi::assembler::assemble;
 use firstlight_hsi::instruction::{INSTRUCTION_BYTES, Instruction};
 
+use crate::overwrite;
 use crate::terminal::print_line;
 
 const MAX_BYTES: u64 = 16 << 20;
@@ -27,7 +28,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 
 /// Writes nothing if there is a mistake.
 pub fn asm(source: &Path, output: &Path) -> Result<()> {
-    let overwrites = same_file::is_same_file(source, output).unwrap_or(false);
+    let overwrites = overwrite::same(source, output);
     ensure!(!overwrites, "{} is the source, and would be overwritten", output.display());
     let program = assembled(source, &read(source)?)?;
     std::fs::write(output, program).with_context(|| format!("cannot write {}", output.display()))

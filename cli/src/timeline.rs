@@ -7,14 +7,14 @@ use anyhow::{Context, Result, ensure};
 use firstlight_emulator::trace::{MAX_BYTES, TraceFile};
 use same_file::Handle;
 
+use crate::overwrite;
+
 /// Makes sure that the file exists, so that other outputs can be compared with it, and that it is
 /// not in use. What it holds is left alone.
-pub fn claim<'a>(path: &Path, mut inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
+pub fn claim<'a>(path: &Path, inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
     let name = path.display();
     ensure!(path.is_file() || !path.exists(), "--trace needs a regular file, which {name} is not");
-    let is_input = inputs
-        .any(|input| input.is_file() && same_file::is_same_file(path, input).unwrap_or(false));
-    ensure!(!is_input, "{name} is given twice, and would be overwritten");
+    overwrite::refuse(path, inputs.filter(|input| input.is_file()))?;
     let file = File::options().append(true).create(true).open(path).and_then(Handle::from_file);
     let file = file.with_context(|| format!("cannot create {name}"))?;
     let mut streams = [Handle::stdout(), Handle::stderr()].into_iter().flatten();

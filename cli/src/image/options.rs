@@ -10,18 +10,14 @@ use object::{Object, ObjectSection};
 
 use super::Image;
 use crate::args::{Choosing, Contents};
+use crate::overwrite;
 
 /// Where `register_test!` leaves each test's name, ended by a NUL.
 const NAMES_SECTION: &str = ".firstlight.tests";
 
 pub fn write(path: &Path, contents: &Contents) -> Result<()> {
     let image = prepare(contents)?;
-    let is_input = |input: &Path| same_file::is_same_file(input, path).unwrap_or(false);
-    ensure!(
-        !contents.image.as_deref().is_some_and(is_input),
-        "{} is given twice, and would be overwritten",
-        path.display()
-    );
+    overwrite::refuse(path, contents.image.as_deref())?;
     fs::write(path, &image.flat).with_context(|| format!("cannot write {}", path.display()))?;
     eprintln!("firstlight: wrote {}, {} bytes", path.display(), image.flat.len());
     Ok(())

@@ -10,7 +10,7 @@ use firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES;
 use firstlight_logic::operator_case::Case;
 use firstlight_protocol::Number;
 
-use crate::dma::Buffer;
+use crate::dma::{Buffer, Loan};
 use crate::drivers::npu::{NPU, Npu};
 use crate::hal::JobCounts;
 use crate::prelude::*;
@@ -52,12 +52,17 @@ impl<'t> Prepared<'t> {
         })
     }
 
-    fn run(&mut self, npu: &mut Npu) -> Result<JobCounts, Stop> {
+    /// The program, and its regions on loan to the device.
+    fn lend(&mut self) -> (&Program, [Loan<'_>; 4]) {
         let [input, second, output, channels] = &mut self.regions;
-        Ok(npu.run(
-            &self.program,
-            [input.lend_input(), second.lend_input(), output.lend_output(), channels.lend_input()],
-        )?)
+        let loans =
+            [input.lend_input(), second.lend_input(), output.lend_output(), channels.lend_input()];
+        (&self.program, loans)
+    }
+
+    fn run(&mut self, npu: &mut Npu) -> Result<JobCounts, Stop> {
+        let (program, loans) = self.lend();
+        Ok(npu.run(program, loans)?)
     }
 
     fn check(&self) -> Outcome {

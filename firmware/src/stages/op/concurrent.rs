@@ -2,8 +2,6 @@
 
 use alloc::format;
 
-use firstlight_compiler::Program;
-
 use super::{NEEDS, Prepared, cases};
 use crate::drivers::npu::{Client, Finished, JobError, NPU, Npu, Queue, Terms};
 use crate::prelude::*;
@@ -18,20 +16,14 @@ register_test!(
         .needs(NEEDS)
 );
 
-fn client<'a>(prepared: &'a mut Prepared<'_>) -> (Client<'a>, &'a Program) {
-    let [input, second, output, channels] = &mut prepared.regions;
-    let regions =
-        [input.lend_input(), second.lend_input(), output.lend_output(), channels.lend_input()];
-    (Client::new(regions), &prepared.program)
-}
-
 fn concurrent(t: &Context<'_>) -> Outcome {
     let mut both = [Prepared::new(t, &cases::SMALL)?, Prepared::new(t, &cases::DEPTHWISE)?];
     let (mut npu, mut requests) = (t.engine_as::<Npu>()?, 0_u32);
     for round in 0..ROUNDS {
         both.iter_mut().for_each(|one| one.regions[2].poison());
-        let [(a, program_a), (b, program_b)] = both.each_mut().map(client);
-        let (mut queue, programs) = (Queue::new(&mut npu, [a, b]), [program_a, program_b]);
+        let [(program_a, a), (program_b, b)] = both.each_mut().map(Prepared::lend);
+        let (mut queue, programs) =
+            (Queue::new(&mut npu, [a, b].map(Client::new)), [program_a, program_b]);
 
         // One client queues all its work first. Its second request stores to one of its inputs.
         let (first, second) = (round % 2, 1 - round % 2);
