@@ -13,6 +13,7 @@ from pathlib import Path
 import instruction_cases
 import numpy as np
 import operator_cases
+import requant_cases
 from numpy.typing import NDArray
 
 Matrix = NDArray[np.int64]
@@ -99,6 +100,7 @@ def main() -> None:
     check = parser.parse_args().check
     for path, fresh in (
         (ROOT / "firmware/src/stages/matmul/vectors.rs", text),
+        (ROOT / "firmware/src/stages/matmul/requant/vectors.rs", requant_cases.text()),
         (ROOT / "emulator/tests/soc/cases.txt", instruction_cases.text()),
         (ROOT / "emulator/tests/soc/compiled/cases.rs", operator_cases.for_host()),
         (ROOT / "firmware/src/stages/op/cases.rs", operator_cases.for_firmware()),

@@ -90,7 +90,7 @@ fn a_wrong_timer_frequency_shows_in_the_cores_clock() {
         .with_nodes("timer { clock-frequency = <20000>; };")
         .boot()
         .exits(1);
-    assert_has(ran.message("clock.cores"), "its clock or CNTFRQ_EL0 is wrong");
+    assert_has(ran.message("clock.cores"), "its clock is wrong, or the timer's frequency");
 }
 
 #[test]

@@ -33,18 +33,17 @@ fn a_lost_interrupt_is_told_from_a_stuck_job() {
 
 #[test]
 fn after_a_stuck_job_the_npu_is_reset_and_the_next_job_works() {
-    let ran =
-        run("--fault npu.engine_wedged --only matmul.npu_tile --force matmul.npu_tile").exits(1);
-    assert_eq!(ran.with("fail"), ["matmul.npu_3x3"]);
-    assert_eq!(ran.test("matmul.npu_tile")["status"], "pass");
-    assert_has(ran.message("matmul.npu_3x3"), "the Matrix engine is stuck at instruction 2");
+    let ran = run("--fault npu.engine_wedged --only npu.counters --force npu.counters").exits(1);
+    assert_eq!(ran.with("fail"), ["npu.engines"]);
+    assert_eq!(ran.test("npu.counters")["status"], "pass");
+    assert_has(ran.message("npu.engines"), "the Matrix engine is stuck at instruction 0");
     let story = [
-        "job 2 submitted: 4 instructions, interrupt-driven: false",
-        "job 2 DMA completed: 18 bytes loaded, 0 stored",
-        "job 2 missed its deadline: STATUS 0x1",
+        "job 39 submitted: 1 instructions, interrupt-driven: false",
+        "job 39 DMA completed: 0 bytes loaded, 0 stored",
+        "job 39 missed its deadline: STATUS 0x1",
         "reset",
     ];
-    assert_eq!(events(&ran, "matmul.npu_3x3"), story);
+    assert_eq!(events(&ran, "npu.engines")[3..], story);
     assert_has(&ran.stdout, story[2]);
 }
 

@@ -2,81 +2,144 @@
 
 use firstlight_emulator::faults::CATALOGUE;
 
+use crate::harness::misbehave;
 use crate::support::{assert_has, firstlight, run, succeed};
 
-/// A fault, the one test that fails, what that says, and a test that is skipped for it.
-const CASES: &[(&str, &str, &str, Option<&str>)] = &[
-    ("power.rail_dead:rail=vdd_ddr", "power.rails", "rail vdd_ddr is at 0 mV", Some("ddr.cells")),
-    ("power.rail_low:rail=vdd_npu,percent=8", "power.voltages", "rail vdd_npu is low", None),
-    ("power.rail_slow", "power.rails", "read 0x0 after 5000 us", Some("clock.plls")),
-    ("power.brownout", "power.supply", "under-voltage since it was switched on", None),
-    ("power.hot:celsius=105", "power.temperature", "at 105 C", None),
-    ("ddr.cell_flaky:offset=0xfff1001,every=3", "ddr.cells", "a second read was right", None),
-    ("power.reset_stuck", "npu.power_on", "reset of power domain 1 is stuck", Some("npu.identity")),
-    ("clock.reference_slow:percent=1", "clock.reference", "the oscillator", None),
-    (
-        "clock.pll_no_lock:pll=npu",
-        "clock.plls",
-        "PLL npu did not lock: OUTPUT.STATUS at 0xb00101c read 0x0",
-        Some("npu.dma"),
-    ),
-    ("clock.pll_slow:pll=ddr", "clock.rates", "clock ddr runs at 1440000000 Hz", None),
-    ("ddr.no_window:lane=6", "ddr.train", "lane 6 has no window", Some("ddr.data_bus")),
-    ("ddr.data_stuck:bit=13,value=0", "ddr.data_bus", "DQ13 stuck at 0", Some("matmul.npu_3x3")),
-    ("ddr.data_stuck:bit=63,value=1", "ddr.data_bus", "DQ63 stuck at 1", Some("ddr.cells")),
-    ("ddr.addr_stuck:bit=3,value=0", "ddr.addr_bus", "A3 stuck", Some("ddr.cells")),
-    ("ddr.addr_stuck:bit=27,value=1", "ddr.addr_bus", "A27 stuck", Some("npu.dma")),
-    ("ddr.cell_stuck:offset=0xfff1001,bit=2", "ddr.cells", "bit 10 wrong", None),
-    ("npu.wrong_version", "npu.identity", "HSI 2.0", Some("npu.registers")),
-    ("npu.register_stuck:bit=9", "npu.registers", "SCRATCH bit 9", Some("npu.sram")),
-    ("npu.iccm_stuck", "npu.iccm", "at 0xb111230", Some("npu.dma")),
-    ("npu.sram_stuck:offset=0xa0000", "npu.sram", "SRAM bank 5", Some("matmul.engine")),
-    ("npu.dma_overrun", "npu.dma", "DMA wrote outside its buffer", Some("matmul.npu_tile")),
-    ("npu.bounds_unchecked", "npu.faults", "was not refused", None),
-    ("npu.irq_lost", "npu.interrupt", "job finished but its interrupt never arrived", None),
-    ("npu.mac_stuck:row=1,col=2", "matmul.npu_3x3", "MAC row 1, column 2", Some("matmul.npu_tile")),
-    (
-        "npu.mac_stuck:row=15,col=7",
-        "matmul.npu_tile",
-        "MAC row 15, column 7",
-        Some("matmul.npu_saturate"),
-    ),
-    ("npu.transpose_ignored", "matmul.npu_transpose", "results wrong", None),
-    ("npu.symmetric_operands", "matmul.npu_extremes", "expected 1048576", Some("matmul.engine")),
-    ("npu.wrapping", "matmul.npu_saturate", "expected 2147483647", None),
-    ("npu.immediate_swapped", "matmul.npu_immediate", "(0x7856", Some("matmul.npu_saturate")),
-    (
-        "npu.engine_hang",
-        "matmul.npu_3x3",
-        "the Matrix engine is stuck at instruction 2",
-        Some("matmul.npu_tile"),
-    ),
-    ("npu.serror", "npu.identity", "SError", Some("npu.iccm")),
-    ("npu.engine_wedged", "matmul.npu_3x3", "the NPU was reset", Some("matmul.npu_tile")),
+/// The tests of the SoC, and one that needs none of them.
+const SOC: &str = "--only power.*,clock.*,ddr.*,npu.*,matmul.npu_*,matmul.engine,cpu.identity";
+
+/// A fault | the one test that fails | what that says | a test that is skipped for it, if any is.
+const CASES: &str = "\
+power.rail_dead:rail=vdd_ddr | power.rails | rail vdd_ddr is dead | ddr.cells
+power.rail_low:rail=vdd_npu,percent=8 | power.voltages | rail vdd_npu is low | npu.load
+power.rail_high:rail=vdd_soc | power.voltages | rail vdd_soc is high | npu.load
+power.rail_slow | power.rails | rail vdd_npu is slow | clock.plls
+power.rail_sags:percent=7 | npu.load | rail vdd_npu sags under NPU load |
+power.brownout | power.supply | under-voltage since it was switched on |
+power.hot:celsius=105 | power.temperature | at 105 C |
+power.switch_dead:domain=ddr | ddr.train | ddr-controller@b002000: power domain 0 did not settle | npu.dma
+power.isolation_stuck | npu.power_on | npu@b100000: the isolation of power domain 1 is stuck | npu.sram
+power.reset_stuck | npu.power_on | reset of power domain 1 is stuck | npu.identity
+clock.reference_slow:percent=1 | clock.reference | the oscillator | npu.clock
+clock.pll_no_lock:pll=npu | clock.plls | PLL npu did not lock: OUTPUT.STATUS at 0xb00101c read 0x0 | npu.dma
+clock.pll_slow:pll=ddr | clock.rates | clock ddr runs at 1440000000 Hz | npu.clock
+clock.pll_fast:percent=1 | clock.rates | clock npu runs at 1010000000 Hz | npu.clock
+clock.pll_unlocks | npu.power_on | PLL npu has lost its lock | npu.identity
+clock.gate_stuck | clock.gates | gate of clock npu is stuck closed | npu.power_on
+clock.gate_stuck:output=ddr,state=open | clock.gates | gate of clock ddr is stuck open | ddr.train
+ddr.no_window:lane=6 | ddr.train | lane 6 has no window | ddr.data_bus
+ddr.marginal:lane=7,taps=9 | ddr.margins | lane 7 is marginal: its window has 9 taps |
+ddr.training_flaky:every=16 | ddr.train | lane 2 trains only sometimes: in 15 of 16 attempts | ddr.size
+ddr.mismatch:ohms=240 | ddr.train | with termination=240 every window has at least 15 taps | ddr.margins
+ddr.slow_reset:us=201 | ddr.train | works with reset_delay=2000: | ddr.cells
+ddr.half_missing | ddr.size | 0x108000000-0x110000000 are missing | ddr.data_bus
+ddr.half_missing:reads=repeat | ddr.addr_bus | A27 stuck or open, or half of the memory is missing | ddr.cells
+ddr.data_stuck:bit=13,value=0 | ddr.data_bus | DQ13 stuck at 0 | matmul.npu_3x3
+ddr.data_stuck:bit=63,value=1 | ddr.data_bus | DQ63 stuck at 1 | ddr.cells
+ddr.data_stuck:bit=13,chance=10 | ddr.data_bus | DQ13 is unreliable | ddr.cells
+ddr.data_short:bit=9,other=8,wins=1 | ddr.data_bus | DQ8 shorted to DQ9 | ddr.cells
+ddr.addr_stuck:bit=3,value=0 | ddr.addr_bus | A3 stuck | ddr.cells
+ddr.addr_short | ddr.addr_bus | A17 shorted to A21 | npu.dma
+ddr.mask_dead:lane=0 | ddr.byte_mask | byte mask of lane 0 is dead | npu.dma
+ddr.cell_stuck:offset=0xfff1001,bit=2 | ddr.cells | cell at 0x10fff1000 on DQ10 is stuck at 1 | ddr.retention
+ddr.cell_transition:offset=0xfff1000,to=1 | ddr.cells | cannot change to 1 | ddr.retention
+ddr.cell_coupling:offset=0xfff1000 | ddr.cells | is coupled to the word at 0x10fff1800 | ddr.retention
+ddr.cell_retention:offset=0xfff1000,ms=100 | ddr.retention | on DQ5 does not retain its value |
+ddr.cell_flaky:offset=0xfff1001,every=3 | ddr.cells | a second read was right | ddr.retention
+npu.absent | npu.identity | npu@b100000 does not answer at 0xb100000: its power domain is running | npu.sram
+npu.wrong_version | npu.identity | HSI 2.0 | npu.registers
+npu.serror | npu.identity | the SError came while npu@b100000 | npu.iccm
+npu.register_stuck:bit=9 | npu.registers | SCRATCH bit 9 is stuck at 1 | npu.sram
+npu.iccm_stuck | npu.iccm | at 0xb111230 | npu.dma
+npu.sram_stuck:offset=0xa0000 | npu.sram | SRAM bank 5 | matmul.engine
+npu.dma_swaps:bytes=8 | npu.dma | Load engine's DMA swaps the bytes in each group of 8 | npu.bursts
+npu.dma_drops_burst:engine=load | npu.dma | Load engine's DMA drops its last burst | npu.padding
+npu.dma_drops_burst | npu.dma | Store engine's DMA drops its last burst | npu.padding
+npu.dma_overrun | npu.dma | DMA wrote outside its buffer | matmul.npu_tile
+npu.dma_address_bit | npu.dma | Load engine's DMA loses address bit 37 | npu.dma_address
+npu.dma_address_bit:bit=14 | npu.dma_address | Load engine's DMA loses address bit 14 | npu.engines
+npu.dma_address_bit:engine=store,bit=27 | npu.dma_address | Store engine's DMA loses address bit 27 | npu.engines
+npu.dma_no_burst:engine=store,factor=2 | npu.bursts | Store engine's DMA does not burst |
+npu.pad_ignored | npu.padding | pads with 0 |
+npu.cache_step_lost:step=clean | npu.dma | the input was not cleaned from the cache | npu.engines
+npu.cache_step_lost:step=clean_invalidate | npu.dma | the output was not cleaned before the job | npu.engines
+npu.cache_step_lost:step=invalidate | npu.dma | the output was not invalidated after the job | npu.engines
+npu.bounds_unchecked | npu.faults | past the end of its region was not refused |
+npu.read_only_ignored | npu.faults | not writable was not refused |
+npu.engine_hang:engine=vector | npu.engines | the Vector engine is stuck at instruction 0 | matmul.npu_3x3
+npu.engine_wedged | npu.engines | the NPU was reset | matmul.npu_tile
+npu.event_early | npu.events | the Load engine's event fires early | matmul.npu_3x3
+npu.counter_dead | npu.counters | the counter CYCLES reads 0 | npu.events
+npu.clock_divided | npu.clock | and is given 1000000000 Hz |
+npu.breakpoint_ignored | npu.debug | did not halt the job |
+npu.irq_lost | npu.interrupt | job finished but its interrupt never arrived |
+npu.irq_stuck | npu.interrupt | the interrupt line is stuck |
+npu.irq_wrong_line:spi=255 | npu.interrupt | on the wrong line, SPI 255 |
+npu.mac_stuck:row=1,col=2 | matmul.npu_3x3 | MAC row 1, column 2 | matmul.npu_tile
+npu.mac_stuck:row=15,col=7 | matmul.npu_tile | MAC row 15, column 7 | matmul.npu_saturate
+npu.unsigned_operands:operand=B | matmul.npu_3x3 | takes B as unsigned | matmul.engine
+npu.transpose_ignored | matmul.npu_transpose | ignores transposition |
+npu.symmetric_operands | matmul.npu_extremes | takes -128 for -127 | matmul.engine
+npu.wrapping | matmul.npu_saturate | wrap where they should saturate |
+npu.immediate_swapped | matmul.npu_immediate | bytes of the immediate are swapped | matmul.npu_saturate
+npu.wrong_rounding:rounds=once | matmul.npu_requant | first at 0: expected 17, got 16 |
+npu.zero_point_wraps | matmul.npu_requant | as it adds the zero point |";
+
+/// Faults that reach further, with the test that fails first and the one that fails after it.
+const WIDER: &[[&str; 4]] = &[
+    ["clock.no_reference", "clock.plls", "oscillator is not running", "clock.reference"],
+    ["clock.timer_misstated", "clock.cores", "or the timer's frequency", "clock.reference"],
 ];
 
-#[test]
-fn each_fault_fails_one_test_and_skips_what_needs_it() {
-    for &(spec, test, says, dependant) in CASES {
-        let ran = run(&format!("--fault {spec}")).exits(1);
+fn cases() -> impl Iterator<Item = [&'static str; 4]> {
+    CASES.lines().map(|line| Vec::from_iter(line.split('|').map(str::trim)).try_into().unwrap())
+}
+
+fn each_fails_one_test_and_skips_what_needs_it(chosen: fn(&str) -> bool) {
+    for [spec, test, says, dependant] in cases().filter(|case| chosen(case[0])) {
+        let ran = run(&format!("{SOC} --fault {spec}")).exits(1);
         assert_eq!(ran.with("fail"), [test], "{spec}");
         assert_has(ran.message(test), says);
 
         let skipped = ran.with("skip");
         assert!(
-            dependant.map_or(skipped.is_empty(), |name| skipped.contains(&name)),
+            skipped.contains(&dependant) || skipped.len() + dependant.len() == 0,
             "{spec}: {skipped:?}"
         );
         assert!(skipped.iter().all(|name| ran.message(name) == format!("needs {test}")), "{spec}");
-        assert_eq!(ran.test("matmul.cpu_neon")["status"], "pass");
+        assert_eq!(ran.test("cpu.identity")["status"], "pass");
+    }
+}
+
+#[test]
+fn each_fault_of_the_npu_is_named() {
+    each_fails_one_test_and_skips_what_needs_it(|spec| spec.starts_with("npu."));
+}
+
+#[test]
+fn each_fault_of_power_clocks_and_ddr_is_named() {
+    each_fails_one_test_and_skips_what_needs_it(|spec| !spec.starts_with("npu."));
+}
+
+#[test]
+fn a_later_failure_is_marked_as_a_consequence() {
+    for [spec, first, says, later] in WIDER {
+        let ran = run(&format!("--only clock.* --fault {spec}")).exits(1);
+        assert_eq!(ran.with("fail"), [*first, later]);
+        assert_has(ran.message(first), says);
+        assert!(!ran.message(first).contains("consequence"));
+        assert_has(ran.message(later), &format!("may be a consequence of {first}"));
+        assert_eq!(ran.test(later)["consequence_of"], *first);
+        assert_has(&ran.stdout, &format!("#   may be a consequence of {first}\n"));
     }
 }
 
 #[test]
 fn the_cases_cover_every_fault_and_every_test_of_the_soc() {
-    for kind in CATALOGUE.iter().filter(|kind| kind.name != "npu.bus_hang") {
+    let all = Vec::from_iter(cases().chain(WIDER.iter().copied()));
+    for kind in CATALOGUE.iter().filter(|kind| kind.name != "npu.bus_hang" && !kind.is_blind()) {
         assert!(
-            CASES.iter().any(|case| case.0.split(':').next() == Some(kind.name)),
+            all.iter().any(|case| case[0].split(':').next() == Some(kind.name)),
             "{}",
             kind.name
         );
@@ -86,11 +149,74 @@ fn the_cases_cover_every_fault_and_every_test_of_the_soc() {
     for test in names.filter(|name| {
         ["power.", "clock.", "ddr.", "npu.", "matmul.npu"].iter().any(|s| name.starts_with(s))
     }) {
-        // That one is about the cores, which are QEMU's. `boot.rs` makes it fail.
-        assert!(
-            test == "clock.cores" || CASES.iter().any(|case| case.1 == test),
-            "no fault fails {test}"
-        );
+        assert!(all.iter().any(|case| case[1] == test), "no fault fails {test} first");
+    }
+}
+
+#[test]
+fn several_faults_at_once_are_each_named() {
+    let faults = "--fault ddr.data_stuck:bit=5 --fault ddr.data_short:bit=20,other=41 --fault npu.sram_stuck";
+    let ran = run(&format!("{SOC} {faults}")).exits(1);
+    assert_eq!(ran.with("fail"), ["ddr.data_bus", "npu.sram"]);
+    for says in ["DQ5 stuck at 0", "DQ20 shorted to DQ41", "SRAM bank 5"] {
+        assert_has(&ran.stdout, says);
+    }
+}
+
+#[test]
+fn an_intermittent_fault_strikes_by_the_seed() {
+    let fails = |seed| {
+        run(&format!("--only power.rails --fault power.rail_dead:chance=50 --seed {seed}")).status
+            == Some(1)
+    };
+    let outcomes = Vec::from_iter((0..8).map(fails));
+    assert!(outcomes.contains(&true) && outcomes.contains(&false));
+    assert_eq!(Vec::from_iter((0..8).map(fails)), outcomes);
+}
+
+#[test]
+fn coherent_dma_needs_no_maintenance() {
+    let faults = ["clean", "clean_invalidate", "invalidate"]
+        .map(|step| format!("--fault npu.cache_step_lost:step={step}"));
+    run(&format!("--only matmul.engine --coherent {}", faults.join(" "))).exits(0);
+}
+
+#[test]
+fn a_job_that_reports_success_and_writes_nothing_is_caught() {
+    let ran =
+        run("--only matmul.npu_3x3 --force matmul.npu_3x3 --fault npu.dma_drops_burst").exits(1);
+    assert_has(ran.message("matmul.npu_3x3"), "reported success, but its output at");
+}
+
+#[test]
+fn the_ddr_options_cure_what_the_log_says_that_they_cure() {
+    run("--only ddr.* --fault ddr.mismatch:ohms=240 --termination 240").exits(0);
+    run("--only ddr.train --fault ddr.slow_reset:us=201 --reset-delay 200").exits(1);
+    run("--only ddr.* --fault ddr.slow_reset:us=201 --reset-delay 201").exits(0);
+    let weak = run("--only ddr.margins --drive 80").exits(1);
+    assert_has(weak.message("ddr.margins"), "with drive=40 every window");
+    let refused = run("--only ddr.train --termination 256").exits(1);
+    assert_eq!(
+        refused.message("ddr.train"),
+        "the DDR controller takes a termination of at most 255"
+    );
+}
+
+#[test]
+fn a_shmoo_plot_shows_each_window_closing_as_the_pads_mismatch() {
+    let ran = run("--only ddr.size --shmoo").exits(0);
+    let plot = Vec::from_iter(ran.message("ddr.train").lines().map(str::trim));
+    assert_eq!(plot.len(), 8 * 13);
+    for (lane, rows) in plot.chunks(13).enumerate() {
+        assert_eq!(rows[0], format!("lane {lane}, taps 0 to 63"));
+        let width = |setting| {
+            rows.iter().find(|row| row.starts_with(setting)).unwrap().matches(['+', 'O']).count()
+                as u64
+        };
+        let matched = ran.metric("ddr.train", &format!("lane{lane}_width")).unwrap();
+        let widths =
+            ["termination=48 ", "termination=80 ", "termination=240", "drive=48 "].map(width);
+        assert_eq!(widths, [matched, matched - 8, 0, matched - 2]);
     }
 }
 
@@ -110,6 +236,10 @@ fn a_block_touched_before_it_is_ready_is_a_bus_error() {
     let ran = run("--only ddr.data_bus --skip ddr.train --force ddr.data_bus").exits(1);
     assert_has(ran.message("ddr.data_bus"), "bus error");
     assert_has(ran.message("ddr.data_bus"), "FAR 0x100000000,");
+    let ran = misbehave("--only ext.early_access").exits(1);
+    let says =
+        "npu@b100000 does not answer at 0xb100000: its power domain is off, or has not settled";
+    assert_has(ran.message("ext.early_access"), says);
 }
 
 #[test]

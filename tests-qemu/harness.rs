@@ -73,10 +73,21 @@ fn only_brings_what_is_needed_and_skip_holds_back_what_needs_it() {
     let ran = run("--only ddr.data_bus --only cpu.t?mer").exits(0);
     assert_eq!(
         ran.with("pass"),
-        ["power.rails", "clock.plls", "cpu.timer", "ddr.train", "ddr.data_bus"]
+        [
+            "power.rails",
+            "clock.plls",
+            "clock.gates",
+            "cpu.timer",
+            "ddr.train",
+            "ddr.size",
+            "ddr.data_bus"
+        ]
     );
     let ran = run("--only ddr.data_bus --skip clock.*").exits(0);
-    assert_eq!(ran.with("skip"), ["clock.plls", "ddr.train", "ddr.data_bus"]);
+    assert_eq!(
+        ran.with("skip"),
+        ["clock.plls", "clock.gates", "ddr.train", "ddr.size", "ddr.data_bus"]
+    );
     assert_has(&run("--skip *").exits(3).stdout, "no test ran");
 }
 

@@ -1,6 +1,6 @@
 //! The verdict on a boot, as JSON, as JUnit XML, as a web page and in words.
 
-mod html;
+pub mod html;
 mod junit;
 
 use std::fmt;
@@ -13,6 +13,8 @@ use crate::log::{Boot, Firmware, Outcome, Test};
 
 /// The version of the JSON.
 const FORMAT: u32 = 1;
+/// How many of a test's error lines the verdict shows, after the first.
+const MORE_ERRORS: usize = 3;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -52,12 +54,15 @@ impl Report {
             .filter(|stage| stage.iter().all(|test| test.status == Outcome::Skip))
             .map(|stage| stage_of(&stage[0].name).to_string())
             .collect();
+        let mut failures = tests.iter_mut().filter(|test| test.status == Outcome::Fail);
+        let first = failures.next().map(|test| test.name.clone());
+        failures.for_each(|test| test.consequence_of.clone_from(&first));
         for test in &mut tests {
             if test.status == Outcome::Skip
                 && required.iter().any(|glob| glob::matches(glob, &test.name))
             {
                 test.message.insert_str(0, "required, but skipped: ");
-                (test.status, test.error) = (Outcome::Fail, Some(test.message.clone()));
+                (test.status, test.errors) = (Outcome::Fail, vec![test.message.clone()]);
             }
         }
         let matches_none =
@@ -101,12 +106,15 @@ impl fmt::Display for Report {
             test.events.iter().try_for_each(|event| writeln!(f, "  {event}"))?;
         }
         for test in with(Outcome::Fail) {
-            writeln!(
-                f,
-                "failed: {}: {}",
-                test.name,
-                test.error.as_deref().unwrap_or("it logged no error")
-            )?;
+            writeln!(f, "failed: {}: {}", test.name, test.headline())?;
+            test.errors
+                .iter()
+                .skip(1)
+                .take(MORE_ERRORS)
+                .try_for_each(|more| writeln!(f, "  {more}"))?;
+            if let Some(first) = &test.consequence_of {
+                writeln!(f, "  may be a consequence of {first}")?;
+            }
             test.locations.iter().try_for_each(|location| writeln!(f, "  {location}"))?;
         }
         if !self.skipped_stages.is_empty() {

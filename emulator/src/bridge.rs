@@ -1,10 +1,13 @@
 //! The SoC behind the C interface of `qemu/firstlight-bridge.h`, whose types these mirror.
 
+use std::collections::BTreeSet;
 use std::error::Error;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ops::Range;
 
-use crate::{Access, BusError, Host, Soc, map};
+use crate::faults::Defect;
+use crate::soc::low_word;
+use crate::{Access, BusError, Host, Maintenance, Soc, map};
 
 type Context = *mut c_void;
 
@@ -35,7 +38,7 @@ struct FlModel {
     read: extern "C" fn(&mut Instance, u64, u32, &mut u64) -> u32,
     write: extern "C" fn(&mut Instance, u64, u32, u64) -> u32,
     deadline: extern "C" fn(&mut Instance),
-    cache_op: Option<extern "C" fn(&mut Instance, u32, u64, u32)>,
+    cache_op: extern "C" fn(&mut Instance, u32, u64, u32),
 }
 
 struct Instance {
@@ -44,7 +47,7 @@ struct Instance {
 }
 
 #[unsafe(export_name = "firstlight_model")]
-static MODEL: FlModel = FlModel { abi: 1, create, reset, read, write, deadline, cache_op: None };
+static MODEL: FlModel = FlModel { abi: 1, create, reset, read, write, deadline, cache_op };
 
 /// Calls the host with its context.
 macro_rules! call {
@@ -105,7 +108,21 @@ fn instantiate(host: FlHost, options: &CStr) -> Result<Box<Instance>, Box<dyn Er
             bytes
         );
     }
-    call!(host, add_irq, map::NPU_SPI);
+    let mut lines = BTreeSet::from([map::NPU_SPI]);
+    for defect in soc.defects() {
+        match defect {
+            Defect::IrqWrongLine { spi } => _ = lines.insert(low_word(spi)),
+            Defect::TimerMisstated { ghz } => {
+                let (node, name, hz) =
+                    (c"/timer", c"clock-frequency", (ghz * 1_000_000_000).to_be_bytes());
+                call!(host, set_property, node.as_ptr(), name.as_ptr(), hz.as_ptr(), hz.len());
+            }
+            _ => {}
+        }
+    }
+    for spi in lines {
+        call!(host, add_irq, spi);
+    }
     map::describe(|path, properties| {
         let path = text(path);
         let phandle = call!(host, add_node, path.as_ptr());
@@ -152,6 +169,15 @@ extern "C" fn reset(Instance { host, soc }: &mut Instance) {
 
 extern "C" fn deadline(Instance { host, soc }: &mut Instance) {
     soc.advance(host);
+}
+
+extern "C" fn cache_op(Instance { host, soc }: &mut Instance, op: u32, address: u64, size: u32) {
+    let step = match op {
+        1 => Maintenance::Clean,
+        2 => Maintenance::Invalidate,
+        _ => Maintenance::CleanInvalidate,
+    };
+    soc.maintain(host, step, address, size as usize);
 }
 
 extern "C" fn read(

@@ -2,66 +2,103 @@
 
 use firstlight_hsi::registers::Place;
 use firstlight_hsi::registers::clocks::{
-    self as hsi, MeterControl, OUTPUTS, OutputControl, PLL_HZ, PllControl,
+    self as hsi, MeterControl, OUTPUTS, OutputControl, PLL_HZ, PllControl, PllStatus,
 };
 use tock_registers::LocalRegisterCopy;
 
 use crate::Config;
-use crate::faults::Fault;
+use crate::faults::{Defect, Injected, struck};
 use crate::map::{PLL_RAIL, REFERENCE_HZ};
 use crate::power::Power;
 
 struct Output {
     pll: LocalRegisterCopy<u32, PllControl::Register>,
     control: LocalRegisterCopy<u32, OutputControl::Register>,
-    changed_at: u64,
-    /// `None` if it never locks.
-    lock_ns: Option<u64>,
+    gate_is_open: bool,
+    healthy_lock_ns: u64,
+    /// How the PLL behaves since it was last set. `None` if it never locks.
+    lock: Option<Lock>,
+}
+
+struct Lock {
+    set_at: u64,
     /// Its speed, as a percentage of what it is set to.
     percent: u64,
+    lost_at: Option<u64>,
 }
 
 pub(crate) struct Clocks {
-    reference_hz: u64,
+    /// `None` if it does not run.
+    reference_hz: Option<u64>,
     outputs: [Output; OUTPUTS],
     /// When the meter is done, and its count then.
     meter: Option<(u64, u64)>,
+    faults: Injected,
+}
+
+/// Whether a gate that is told to be `open` is.
+fn gate(faults: &Injected, id: usize, open: bool) -> bool {
+    struck!(faults, Defect::GateStuck { output, state } if output == id as u64 => state == 1)
+        .next()
+        .unwrap_or(open)
 }
 
 impl Clocks {
     pub fn new(config: &Config) -> Self {
-        let mut random = config.random("clocks");
-        let mut reference_hz = u64::from(REFERENCE_HZ);
-        let mut outputs = std::array::from_fn(|_| Output {
+        let (mut random, faults) = (config.random("clocks"), Injected::new(config));
+        let outputs = std::array::from_fn(|id| Output {
             pll: LocalRegisterCopy::new(0),
             control: LocalRegisterCopy::new(0),
-            changed_at: 0,
-            lock_ns: Some(random.u64(15_000..45_000)),
-            percent: 100,
+            gate_is_open: gate(&faults, id, false),
+            healthy_lock_ns: random.u64(15_000..45_000),
+            lock: None,
         });
-        for fault in &config.faults {
-            match *fault {
-                Fault::ReferenceSlow { percent } => {
-                    reference_hz = u64::from(REFERENCE_HZ) * (100 - percent) / 100
-                }
-                Fault::PllNoLock { pll } => outputs[crate::ram::index(pll)].lock_ns = None,
-                Fault::PllSlow { pll, percent } => {
-                    outputs[crate::ram::index(pll)].percent = 100 - percent
-                }
-                _ => {}
-            }
-        }
-        Self { reference_hz, outputs, meter: None }
+        let percent = struck!(faults,
+            Defect::NoReference {} => None,
+            Defect::ReferenceSlow { percent } => Some(100 - percent),
+        )
+        .min()
+        .unwrap_or(Some(100));
+        let reference_hz = percent.map(|percent| u64::from(REFERENCE_HZ) * percent / 100);
+        Self { reference_hz, outputs, meter: None, faults }
+    }
+
+    /// When a PLL next loses its lock.
+    pub fn next_loss(&self, now: u64) -> Option<u64> {
+        let losses = self.outputs.iter().filter_map(|output| output.lock.as_ref()?.lost_at);
+        losses.filter(|&time| time > now).min()
+    }
+
+    fn has_lost_lock(&self, id: usize, now: u64) -> bool {
+        self.outputs[id].lock.as_ref().and_then(|lock| lock.lost_at).is_some_and(|time| time <= now)
     }
 
     /// The PLL's frequency, if it is locked.
     fn pll_hz(&self, id: usize, power: &Power, now: u64) -> Option<u64> {
         let output = self.outputs.get(id)?;
-        let multiplier = u64::from(output.pll.read(PllControl::MULTIPLIER));
-        let locks_at = power.good_since(PLL_RAIL, now)?.max(output.changed_at) + output.lock_ns?;
-        let in_range = PLL_HZ.contains(&(multiplier * u64::from(REFERENCE_HZ)));
-        (output.pll.is_set(PllControl::ENABLE) && in_range && locks_at <= now)
-            .then_some(multiplier * self.reference_hz * output.percent / 100)
+        let (lock, multiplier) =
+            (output.lock.as_ref()?, u64::from(output.pll.read(PllControl::MULTIPLIER)));
+        let locks_at = power.good_since(PLL_RAIL, now)?.max(lock.set_at) + output.healthy_lock_ns;
+        (locks_at <= now && !self.has_lost_lock(id, now))
+            .then_some(multiplier * self.reference_hz? * lock.percent / 100)
+    }
+
+    fn set_pll(&mut self, id: usize, value: u32, now: u64) {
+        let (faults, this) = (&self.faults, id as u64);
+        let hz = u64::from(PllControl::MULTIPLIER.read(value)) * u64::from(REFERENCE_HZ);
+        let locks = PllControl::ENABLE.is_set(value)
+            && PLL_HZ.contains(&hz)
+            && !faults.has(Defect::PllNoLock { pll: this });
+        let mut percent = struck!(faults,
+            Defect::PllSlow { pll, percent } if pll == this => 100 - percent,
+            Defect::PllFast { pll, percent } if pll == this => 100 + percent,
+        );
+        let lost_at =
+            struck!(faults, Defect::PllUnlocks { pll, ms } if pll == this => now + ms * 1_000_000)
+                .min();
+        self.outputs[id].lock =
+            locks.then(|| Lock { set_at: now, percent: percent.next().unwrap_or(100), lost_at });
+        self.outputs[id].pll.set(value);
     }
 
     fn divided_hz(&self, id: usize, power: &Power, now: u64) -> Option<u64> {
@@ -71,8 +108,7 @@ impl Clocks {
 
     /// The frequency that reaches the output's block, if any does.
     pub fn hz(&self, id: usize, power: &Power, now: u64) -> Option<u64> {
-        let ungated = self.outputs[id].control.is_set(OutputControl::UNGATE);
-        self.divided_hz(id, power, now).filter(|_| ungated)
+        self.divided_hz(id, power, now).filter(|_| self.outputs[id].gate_is_open)
     }
 
     pub fn read(&self, place: Place, power: &Power, now: u64) -> u64 {
@@ -83,7 +119,9 @@ impl Clocks {
             Place::Own(_) => 0,
             Place::Element(_, id, hsi::Output::PLL) => self.outputs[id].pll.get().into(),
             Place::Element(_, id, hsi::Output::STATUS) => {
-                self.pll_hz(id, power, now).is_some().into()
+                let status = PllStatus::LOCKED.val(self.pll_hz(id, power, now).is_some().into())
+                    + PllStatus::LOST.val(self.has_lost_lock(id, now).into());
+                status.value.into()
             }
             Place::Element(_, id, _) => self.outputs[id].control.get().into(),
         }
@@ -93,15 +131,26 @@ impl Clocks {
         match place {
             Place::Own(hsi::Clocks::METER) => {
                 let periods = u64::from(MeterControl::PERIODS.read(value));
-                let hz = self.divided_hz(MeterControl::OUTPUT.read(value) as usize, power, now);
-                let done = now + periods * 1_000_000_000 / self.reference_hz;
-                self.meter = Some((done, periods * hz.unwrap_or(0) / self.reference_hz));
+                let id = MeterControl::OUTPUT.read(value) as usize;
+                let hz = match MeterControl::PAST_GATE.is_set(value) {
+                    true => self.hz(id, power, now),
+                    false => self.divided_hz(id, power, now),
+                };
+                self.meter = self.reference_hz.map(|reference| {
+                    (
+                        now + periods * 1_000_000_000 / reference,
+                        periods * hz.unwrap_or(0) / reference,
+                    )
+                });
             }
             Place::Element(_, id, hsi::Output::PLL) if self.outputs[id].pll.get() != value => {
-                self.outputs[id].pll.set(value);
-                self.outputs[id].changed_at = now;
+                self.set_pll(id, value, now);
             }
-            Place::Element(_, id, hsi::Output::CONTROL) => self.outputs[id].control.set(value),
+            Place::Element(_, id, hsi::Output::CONTROL) => {
+                self.outputs[id].control.set(value);
+                self.outputs[id].gate_is_open =
+                    gate(&self.faults, id, OutputControl::UNGATE.is_set(value));
+            }
             _ => {}
         }
     }

@@ -1,4 +1,5 @@
-//! The SoC's option string: words of the form `seed=N`, `jitter=N`, `fault=SPEC` and `trace=PATH`.
+//! The SoC's option string: words of the form `seed=N`, `jitter=N`, `coherent`, `fault=SPEC` and
+//! `trace=PATH`.
 
 use std::ffi::OsString;
 use std::fmt;
@@ -15,6 +16,8 @@ pub struct Config {
     pub seed: u64,
     /// The most cycles that are added, by the seed, to the latency of each of the NPU's transfers.
     pub jitter: u32,
+    /// Whether the NPU's DMA sees the CPU's caches, so that it needs no maintenance.
+    pub coherent: bool,
     /// What is broken.
     pub faults: Vec<Fault>,
     /// Where to write a [trace](crate::trace). In the string, `%XX` stands for any byte of the path.
@@ -25,7 +28,7 @@ pub struct Config {
 #[derive(Debug, thiserror::Error)]
 pub enum BadConfig {
     /// A word is not an option.
-    #[error("'{0}' is not seed=NUMBER, jitter=CYCLES, fault=SPEC or trace=PATH")]
+    #[error("'{0}' is not seed=NUMBER, jitter=CYCLES, coherent, fault=SPEC or trace=PATH")]
     Word(String),
     /// A fault is not in the catalogue.
     #[error(transparent)]
@@ -52,6 +55,7 @@ impl FromStr for Config {
                 Some(("jitter", cycles)) => config.jitter = cycles.parse().map_err(|_| bad())?,
                 Some(("fault", spec)) => config.faults.push(spec.parse()?),
                 Some(("trace", path)) => config.trace = Some(unescape(path).ok_or_else(bad)?),
+                None if word == "coherent" => config.coherent = true,
                 _ => return Err(bad()),
             }
         }
@@ -62,6 +66,7 @@ impl FromStr for Config {
 impl fmt::Display for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "seed={} jitter={}", self.seed, self.jitter)?;
+        f.write_str(if self.coherent { " coherent" } else { "" })?;
         self.trace.iter().try_for_each(|path| write!(f, " trace={}", escape(path)))?;
         self.faults.iter().try_for_each(|fault| write!(f, " fault={fault}"))
     }

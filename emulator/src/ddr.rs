@@ -1,12 +1,18 @@
 //! The DDR controller and its DRAM, which reads wrong until each byte lane is trained.
 
-use std::ops::{Range, RangeInclusive};
+mod cells;
+mod wiring;
+
+use std::ops::Range;
 
 use firstlight_hsi::registers::Place;
 use firstlight_hsi::registers::ddr::{self as hsi, Control, Delay, LANES, Pads};
 
-use crate::faults::{Fault, stick};
-use crate::ram::{Ram, StuckBit, index};
+use self::cells::Cells;
+use crate::cache::{Cache, Maintenance};
+use crate::faults::{Defect, Injected, struck};
+use crate::ram::{Ram, index};
+use crate::soc::low_word;
 use crate::{BusError, Config, Host, map};
 
 const INITIALISE_NS: u64 = 20_000;
@@ -18,7 +24,12 @@ const OHMS_PER_TAP: u32 = 8;
 /// What software has set. A reset clears it.
 struct Settings {
     control: u32,
-    enabled_at: u64,
+    /// When the DRAM is initialised, if it ever is.
+    ready_at: Option<u64>,
+    /// Each lane's window since then, if the pads match.
+    eyes: [Range<u32>; LANES],
+    /// The termination that they match at.
+    matched_ohms: u32,
     pads: u32,
     delays: [u32; LANES],
 }
@@ -26,91 +37,114 @@ struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         let pads = Pads::TERMINATION.val(MATCHED_OHMS.0) + Pads::DRIVE.val(MATCHED_OHMS.1);
-        Self { control: 0, enabled_at: 0, pads: pads.value, delays: [0; LANES] }
+        Self {
+            control: 0,
+            ready_at: None,
+            eyes: Default::default(),
+            matched_ohms: 0,
+            pads: pads.value,
+            delays: [0; LANES],
+        }
     }
 }
 
 pub(crate) struct Ddr {
-    pub dram: Ram,
+    cells: Cells,
+    /// `None` if DMA is coherent.
+    cache: Option<Cache>,
     settings: Settings,
-    /// Each lane's centre and half-width in taps, with matched pads. `None` if it has no window.
-    eyes: [Option<(u32, u32)>; LANES],
+    healthy_eyes: [Range<u32>; LANES],
+    initialisations: u64,
     /// The data bits that are sampled outside their window.
     mistimed: u64,
-    /// Stuck lines, as their bit and level.
-    stuck_data: Vec<(u64, u64)>,
-    stuck_address: Vec<(u64, u64)>,
-    flaky: Vec<FlakyBit>,
+    faults: Injected,
+    wiring_is_sound: bool,
     noise: fastrand::Rng,
 }
 
-/// A bit that reads wrong now and then.
-struct FlakyBit {
-    offset: u64,
-    bit: u64,
-    every: u64,
-    reads: u64,
+/// Each aligned word that a span touches, with the span's bytes in that word and in the span.
+fn words(span: Range<u64>) -> impl Iterator<Item = (u64, Range<usize>, Range<usize>)> {
+    (span.start & !7..span.end).step_by(8).map(move |word| {
+        let (start, end) = (word.max(span.start), (word + 8).min(span.end));
+        let from = |base: u64| index(start - base)..index(end - base);
+        (word, from(word), from(span.start))
+    })
 }
 
 impl Ddr {
     pub fn new(config: &Config) -> std::io::Result<Self> {
-        let mut random = config.random("ddr");
-        let mut eyes = std::array::from_fn(|_| Some((random.u32(18..=45), random.u32(7..=12))));
-        let (mut stuck_data, mut stuck_address, mut stuck_cells) = (vec![], vec![], vec![]);
-        let mut flaky = vec![];
-        for fault in &config.faults {
-            match *fault {
-                Fault::NoWindow { lane } => eyes[index(lane)] = None,
-                Fault::DataStuck { bit, value } => stuck_data.push((bit, value)),
-                Fault::AddressStuck { bit, value } => stuck_address.push((bit, value)),
-                Fault::CellStuck { offset, bit, value } => {
-                    stuck_cells.push(StuckBit { offset, bit, value })
-                }
-                Fault::CellFlaky { offset, bit, every } => {
-                    flaky.push(FlakyBit { offset, bit, every, reads: 0 })
-                }
-                _ => {}
-            }
-        }
-        let mut dram = Ram::new(map::DDR, stuck_cells)?;
-        dram.watched.extend(flaky.iter().map(|flaky| flaky.offset));
+        let (mut random, faults) = (config.random("ddr"), Injected::new(config));
+        let healthy_eyes = std::array::from_fn(|_| {
+            let (centre, half_width) = (random.u32(18..=45), random.u32(7..=12));
+            centre - half_width..centre + half_width + 1
+        });
         Ok(Self {
-            dram,
-            flaky,
+            cells: Cells::new(&faults)?,
+            cache: (!config.coherent).then(|| Cache::new(index(map::DDR_BYTES))).transpose()?,
             settings: Settings::default(),
-            eyes,
+            healthy_eyes,
+            initialisations: config.random("initialisations").u64(..1 << 32),
             mistimed: !0,
-            stuck_data,
-            stuck_address,
+            wiring_is_sound: wiring::is_sound(&faults),
+            faults,
             noise: random,
         })
+    }
+
+    /// Where the guest sees the DRAM, and its bytes.
+    pub fn export(&mut self) -> (Range<u64>, *mut u8) {
+        self.cells.ram.export()
     }
 
     pub fn reset(&mut self) {
         (self.settings, self.mistimed) = (Settings::default(), !0);
     }
 
-    fn window(&self, lane: usize) -> Option<RangeInclusive<u32>> {
-        let (centre, half_width) = self.eyes[lane]?;
-        let mismatch = Pads::TERMINATION.read(self.settings.pads).abs_diff(MATCHED_OHMS.0)
-            + Pads::DRIVE.read(self.settings.pads).abs_diff(MATCHED_OHMS.1);
-        let half_width = half_width.checked_sub(mismatch / OHMS_PER_TAP)?;
-        Some(centre - half_width..=centre + half_width)
+    fn initialise(&mut self, reset_delay: u64, now: u64) {
+        let (faults, settings) = (&self.faults, &mut self.settings);
+        self.initialisations += 1;
+        let too_short = struck!(faults, Defect::SlowReset { us } => us).any(|us| reset_delay < us);
+        settings.ready_at = (!too_short).then_some(now + 1000 * reset_delay + INITIALISE_NS);
+        settings.matched_ohms = struck!(faults, Defect::Mismatch { ohms } => low_word(ohms))
+            .next()
+            .unwrap_or(MATCHED_OHMS.0);
+        settings.eyes = self.healthy_eyes.clone();
+        for (lane, taps) in struck!(faults,
+            Defect::NoWindow { lane } => (lane, 0),
+            Defect::Marginal { lane, taps } => (lane, taps),
+            Defect::TrainingFlaky { lane, every } if self.initialisations.is_multiple_of(every) => (lane, 0),
+        ) {
+            let eye = &mut settings.eyes[index(lane)];
+            eye.end = eye.end.min(eye.start + low_word(taps));
+        }
+    }
+
+    fn is_in_window(&self, lane: usize) -> bool {
+        let Settings { eyes, matched_ohms, pads, delays, .. } = &self.settings;
+        let mismatch = Pads::TERMINATION.read(*pads).abs_diff(*matched_ohms)
+            + Pads::DRIVE.read(*pads).abs_diff(MATCHED_OHMS.1);
+        let lost = mismatch / OHMS_PER_TAP;
+        eyes[lane].start + lost <= delays[lane] && delays[lane] + lost < eyes[lane].end
     }
 
     fn is_ready(&self, now: u64) -> bool {
-        Control::ENABLE.is_set(self.settings.control)
-            && self.settings.enabled_at + INITIALISE_NS <= now
+        self.settings.ready_at.is_some_and(|ready| ready <= now)
     }
 
+    /// Whether each access reaches the right cells unchanged.
     fn is_transparent(&self) -> bool {
-        self.mistimed == 0 && self.stuck_data.is_empty() && self.stuck_address.is_empty()
+        self.mistimed == 0 && self.wiring_is_sound
+    }
+
+    fn is_perfect(&self) -> bool {
+        self.is_transparent() && self.cells.are_sound()
     }
 
     /// Gives the guest plain RAM whenever no access would be changed on its way.
     pub fn update_mapping(&mut self, host: &mut dyn Host, now: u64) {
         let training = Control::TRAINING.is_set(self.settings.control);
-        self.dram.set_plain(host, self.is_ready(now) && !training && self.is_transparent());
+        let plain = self.is_ready(now) && !training && self.is_transparent();
+        self.cells.ram.set_plain(host, plain);
     }
 
     pub fn read_register(&self, place: Place, now: u64) -> u64 {
@@ -123,25 +157,26 @@ impl Ddr {
     }
 
     pub fn write_register(&mut self, place: Place, value: u32, now: u64) {
-        let settings = &mut self.settings;
-        let training = Control::TRAINING.is_set(settings.control);
+        let training = Control::TRAINING.is_set(self.settings.control);
         match place {
             Place::Own(hsi::Ddr::CONTROL) => {
-                if !Control::ENABLE.is_set(settings.control) {
-                    settings.enabled_at = now;
+                if !Control::ENABLE.is_set(value) {
+                    self.settings.ready_at = None;
+                } else if !Control::ENABLE.is_set(self.settings.control) {
+                    self.initialise(Control::RESET_DELAY.read(value).into(), now);
                 }
-                settings.control = value & 0b11;
+                self.settings.control = value & 0xffff_0003;
             }
-            Place::Own(hsi::Ddr::PADS) if training => settings.pads = value & 0xffff,
+            Place::Own(hsi::Ddr::PADS) if training => self.settings.pads = value & 0xffff,
             Place::Element(_, lane, _) if training => {
-                settings.delays[lane] = Delay::TAP.read(value)
+                self.settings.delays[lane] = Delay::TAP.read(value)
             }
             _ => {}
         }
-        let inside =
-            |lane| self.window(lane).is_some_and(|w| w.contains(&self.settings.delays[lane]));
         self.mistimed =
-            u64::from_le_bytes(std::array::from_fn(|lane| if inside(lane) { 0 } else { 0xff }));
+            u64::from_le_bytes(std::array::from_fn(
+                |lane| if self.is_in_window(lane) { 0 } else { 0xff },
+            ));
     }
 
     /// The offsets of the bytes that an access covers, if the DRAM can answer it.
@@ -151,45 +186,73 @@ impl Ddr {
         Ok(start..end.filter(|_| self.is_ready(now)).ok_or(BusError)?)
     }
 
-    /// The cell that an offset selects.
-    fn decode(&self, offset: u64) -> u64 {
-        self.stuck_address.iter().fold(offset, |offset, &(bit, value)| stick(offset, bit, value))
-    }
-
-    /// A byte after it has crossed the lane that its offset puts it on.
-    fn carry(&self, offset: u64, byte: u8) -> u8 {
-        let word = u64::from_le_bytes([byte; 8]);
-        let word = self.stuck_data.iter().fold(word, |word, &(bit, value)| stick(word, bit, value));
-        word.to_le_bytes()[index(offset % 8)]
-    }
-
+    /// A read that no cache stands in the way of.
     pub fn read(&mut self, address: u64, bytes: &mut [u8], now: u64) -> Result<(), BusError> {
         let span = self.span(address, bytes.len(), now)?;
-        if self.is_transparent() {
-            bytes.copy_from_slice(self.dram.bytes(span.start, bytes.len()));
-        } else {
-            for (offset, byte) in span.clone().zip(&mut *bytes) {
-                let noise = (self.noise.u64(..) & self.mistimed).to_le_bytes()[index(offset % 8)];
-                *byte = self.carry(offset, self.dram.bytes(self.decode(offset), 1)[0] ^ noise);
-            }
+        if self.is_perfect() {
+            bytes.copy_from_slice(self.cells.ram.bytes(span.start, bytes.len()));
+            return Ok(());
         }
-        for flaky in self.flaky.iter_mut().filter(|flaky| span.contains(&flaky.offset)) {
-            flaky.reads += 1;
-            bytes[index(flaky.offset - span.start)] ^=
-                u8::from(flaky.reads % flaky.every == 0) << flaky.bit;
+        for (offset, lanes, part) in words(span) {
+            let stored =
+                wiring::decode(&self.faults, offset).map_or(!0, |at| self.cells.read(at, now));
+            let word = wiring::carry(&self.faults, stored) ^ self.noise.u64(..) & self.mistimed;
+            bytes[part].copy_from_slice(&word.to_le_bytes()[lanes]);
         }
         Ok(())
     }
 
+    /// A write that no cache stands in the way of.
     pub fn write(&mut self, address: u64, bytes: &[u8], now: u64) -> Result<(), BusError> {
         let span = self.span(address, bytes.len(), now)?;
-        if self.is_transparent() {
-            self.dram.write(span.start, bytes);
+        if self.is_perfect() {
+            self.cells.ram.write(span.start, bytes);
             return Ok(());
         }
-        for (offset, byte) in span.zip(bytes) {
-            self.dram.write(self.decode(offset), &[self.carry(offset, *byte)]);
+        for (offset, lanes, part) in words(span) {
+            let (mut word, mut mask) = ([0; 8], [0; 8]);
+            word[lanes.clone()].copy_from_slice(&bytes[part]);
+            mask[lanes].fill(0xff);
+            let word = wiring::carry(&self.faults, u64::from_le_bytes(word));
+            let mask = wiring::unmask(&self.faults, u64::from_le_bytes(mask));
+            if let Some(at) = wiring::decode(&self.faults, offset) {
+                self.cells.write(at, word, mask, now);
+            }
         }
+        Ok(())
+    }
+
+    /// The cache, the cells and the offset for an access that the cache model applies to. It does
+    /// only while the DRAM is perfect, since the faults of lines and cells act on the CPU's bytes.
+    fn cached(
+        &mut self,
+        address: u64,
+        length: usize,
+        now: u64,
+    ) -> Option<(&mut Cache, &mut Ram, usize)> {
+        let span = self.span(address, length, now).ok().filter(|_| self.is_perfect())?;
+        Some((self.cache.as_mut()?, &mut self.cells.ram, index(span.start)))
+    }
+
+    pub fn maintain(&mut self, step: Maintenance, line: u64, length: usize, now: u64) {
+        if let Some((cache, cpu, offset)) = self.cached(line, length, now) {
+            cache.maintain(step, offset..offset + length, cpu);
+        }
+    }
+
+    pub fn dma_read(&mut self, address: u64, bytes: &mut [u8], now: u64) -> Result<(), BusError> {
+        let Some((cache, _, offset)) = self.cached(address, bytes.len(), now) else {
+            return self.read(address, bytes, now);
+        };
+        cache.device_reads(offset, bytes);
+        Ok(())
+    }
+
+    pub fn dma_write(&mut self, address: u64, bytes: &[u8], now: u64) -> Result<(), BusError> {
+        let Some((cache, cpu, offset)) = self.cached(address, bytes.len(), now) else {
+            return self.write(address, bytes, now);
+        };
+        cache.device_writes(offset, bytes, cpu);
         Ok(())
     }
 }

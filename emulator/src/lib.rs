@@ -5,6 +5,7 @@
 
 #[allow(unsafe_code)]
 mod bridge;
+mod cache;
 mod clocks;
 mod config;
 mod ddr;
@@ -18,6 +19,7 @@ mod simd;
 mod soc;
 pub mod trace;
 
+pub use cache::Maintenance;
 pub use config::{BadConfig, Config};
 pub use host::{BusError, Host};
 pub use simd::Simd;

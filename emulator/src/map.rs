@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use firstlight_hsi::registers::{clocks, ddr, npu, power};
+use firstlight_hsi::registers::{self as hsi, Shape, clocks, ddr, npu, power};
 use firstlight_hsi::{ICCM_BYTES, SRAM_BYTES};
 
 /// The power controller's registers.
@@ -34,7 +34,8 @@ pub const DDR_ID: usize = 0;
 /// The NPU's power domain and clock output.
 pub const NPU_ID: usize = 1;
 
-pub(crate) const RAIL_NAMES: [&str; power::RAILS] = ["vdd_soc", "vdd_pll", "vdd_ddr", "vdd_npu"];
+/// The rails, in the order that they come up.
+pub const RAIL_NAMES: [&str; power::RAILS] = ["vdd_soc", "vdd_pll", "vdd_ddr", "vdd_npu"];
 pub(crate) const RAIL_MILLIVOLTS: [u32; power::RAILS] = [850, 1800, 1100, 800];
 pub(crate) const SOC_RAIL: usize = 0;
 pub(crate) const PLL_RAIL: usize = 1;
@@ -42,8 +43,55 @@ pub(crate) const PLL_RAIL: usize = 1;
 pub(crate) const DOMAIN_RAILS: [usize; power::DOMAINS] = [2, 3];
 
 pub(crate) const REFERENCE_HZ: u32 = 25_000_000;
-pub(crate) const CLOCK_NAMES: [&str; clocks::OUTPUTS] = ["ddr", "npu"];
+/// The clock outputs.
+pub const CLOCK_NAMES: [&str; clocks::OUTPUTS] = ["ddr", "npu"];
 const CLOCK_HZ: [u32; clocks::OUTPUTS] = [1_600_000_000, 1_000_000_000];
+
+/// One register of the SoC.
+#[derive(Clone, Debug)]
+pub struct Register {
+    /// Its block, then its name there, such as `npu.REGION[2].SIZE`.
+    pub name: String,
+    /// Where it is.
+    pub address: u64,
+    /// Its size.
+    pub bytes: u64,
+    /// The bits that it has.
+    pub mask: u64,
+}
+
+/// Every register of the four blocks.
+pub fn registers() -> impl Iterator<Item = Register> {
+    fn of(block: &str, base: u64, registers: &[hsi::Register]) -> Vec<Register> {
+        let each = |register: &hsi::Register| {
+            let (name, address) =
+                (format!("{block}.{}", register.name), base + register.offset as u64);
+            match register.shape {
+                Shape::Word { bytes, fields, .. } => {
+                    let ones = |bits: u64| u64::MAX >> (64 - bits);
+                    let mut mask = if fields.is_some() { 0 } else { ones(8 * bytes as u64) };
+                    fields
+                        .inspect(|each| each(&mut |_, low, bits| mask |= ones(bits.into()) << low));
+                    vec![Register { name, address, bytes: bytes as u64, mask }]
+                }
+                Shape::Array { count, stride, registers } => (0..count)
+                    .flat_map(|i| {
+                        of(&format!("{name}[{i}]"), address + (i * stride) as u64, registers)
+                    })
+                    .collect(),
+            }
+        };
+        registers.iter().flat_map(each).collect()
+    }
+    [
+        of("power", POWER.start, power::Power::REGISTERS),
+        of("clocks", CLOCKS.start, clocks::Clocks::REGISTERS),
+        of("ddr", DDR_CONTROLLER.start, ddr::Ddr::REGISTERS),
+        of("npu", NPU.start, npu::Npu::REGISTERS),
+    ]
+    .into_iter()
+    .flatten()
+}
 
 pub(crate) type Property = (&'static str, Vec<u8>);
 

@@ -12,6 +12,7 @@ mod timeline;
 mod vector;
 
 use firstlight_hsi::fault::FaultCode;
+use firstlight_hsi::instruction::Engine;
 use firstlight_hsi::registers::Place;
 use firstlight_hsi::registers::npu::{
     Breakpoint, Command, Engine as EngineRegisters, Geometry, Interrupts, Npu as Registers,
@@ -19,10 +20,10 @@ use firstlight_hsi::registers::npu::{
 };
 use firstlight_hsi::{self as hsi, REGIONS};
 
-use self::job::{Job, State, Surroundings};
+use self::job::{Activity, Job, State, Surroundings};
 use self::timeline::Timeline;
-use crate::faults::{Fault, stick};
-use crate::ram::{Ram, StuckBit};
+use crate::faults::{Defect, Injected, struck};
+use crate::ram::{Ram, StuckBit, index};
 use crate::soc::low_word;
 use crate::{BusError, Config, map};
 
@@ -80,7 +81,9 @@ pub(crate) struct Npu {
     pub iccm: Ram,
     pub sram: Ram,
     pub timeline: Option<Timeline>,
-    faults: Vec<Fault>,
+    faults: Injected,
+    /// How many transfers it has ever made.
+    transfers: u64,
     hz: u64,
     max_jitter: u64,
     random: fastrand::Rng,
@@ -90,13 +93,14 @@ pub(crate) struct Npu {
 impl Npu {
     pub fn new(config: &Config) -> std::io::Result<Self> {
         let (mut in_iccm, mut in_sram) = (vec![], vec![]);
-        for fault in &config.faults {
-            match *fault {
-                Fault::IccmStuck { offset, bit, value } => {
-                    in_iccm.push(StuckBit { offset, bit, value })
+        let faults = Injected::new(config);
+        for (defect, chance) in faults.0.iter().cloned() {
+            match defect {
+                Defect::IccmStuck { offset, bit, value } => {
+                    in_iccm.push(StuckBit { offset, bit, value, chance })
                 }
-                Fault::SramStuck { offset, bit, value } => {
-                    in_sram.push(StuckBit { offset, bit, value })
+                Defect::SramStuck { offset, bit, value } => {
+                    in_sram.push(StuckBit { offset, bit, value, chance })
                 }
                 _ => {}
             }
@@ -105,7 +109,8 @@ impl Npu {
             iccm: Ram::new(map::ICCM, in_iccm)?,
             sram: Ram::new(map::SRAM, in_sram)?,
             timeline: config.trace.is_some().then(Timeline::default),
-            faults: config.faults.clone(),
+            faults,
+            transfers: 0,
             hz: 0,
             max_jitter: config.jitter.into(),
             random: config.random("jitter"),
@@ -115,7 +120,11 @@ impl Npu {
 
     pub fn irq(&self) -> bool {
         self.state.irq_status & self.state.irq_enable != 0
-            && !self.faults.contains(&Fault::IrqLost {})
+    }
+
+    pub fn is_multiplying(&self) -> bool {
+        let job = &self.state.job;
+        job.state == State::Busy && job.activity(Engine::Matrix as usize) == Some(Activity::Busy)
     }
 
     /// Runs up to `now` on a clock of `hz`, or is reset if there is none. Returns when it next has
@@ -131,7 +140,7 @@ impl Npu {
             self.state.job.state = State::Idle;
             self.state.show(&mut self.timeline);
             self.state = Volatile::default();
-            self.faults.retain(|fault| *fault != Fault::EngineWedged {});
+            self.faults.0.retain(|(defect, _)| *defect != Defect::EngineWedged {});
         }
         let state = &mut self.state;
         if state.job.state != State::Busy {
@@ -145,6 +154,7 @@ impl Npu {
             sram: &mut self.sram,
             memory,
             faults: &self.faults,
+            transfers: &mut self.transfers,
             jitter: &mut || self.random.u64(0..=self.max_jitter),
             breakpoint: Breakpoint::ENABLE
                 .is_set(state.breakpoint)
@@ -185,14 +195,19 @@ impl Npu {
             }
             _ => [0; 4],
         };
+        let counter = |counter| {
+            [Registers::CYCLES, Registers::MACS, Registers::LOADED_BYTES, Registers::STORED_BYTES]
+                [index(counter)]
+        };
+        if struck!(self.faults, Defect::CounterDead { counter: dead } if counter(dead) == register => ()).count() != 0 {
+            return 0;
+        }
         match register {
             Registers::ID => hsi::NPU_ID.into(),
             Registers::VERSION => {
-                let major =
-                    self.faults.iter().fold(hsi::VERSION_MAJOR, |major, fault| match *fault {
-                        Fault::WrongVersion { major } => low_word(major),
-                        _ => major,
-                    });
+                let major = struck!(self.faults, Defect::WrongVersion { major } => low_word(major))
+                    .next()
+                    .unwrap_or(hsi::VERSION_MAJOR);
                 (Version::MAJOR.val(major) + Version::MINOR.val(hsi::VERSION_MINOR)).value.into()
             }
             Registers::GEOMETRY => {
@@ -203,12 +218,7 @@ impl Npu {
             }
             Registers::ICCM_BYTES => hsi::ICCM_BYTES.into(),
             Registers::SRAM_BYTES => hsi::SRAM_BYTES.into(),
-            Registers::SCRATCH => {
-                self.faults.iter().fold(state.scratch.into(), |word, fault| match *fault {
-                    Fault::RegisterStuck { bit, value } => stick(word, bit, value),
-                    _ => word,
-                })
-            }
+            Registers::SCRATCH => state.scratch.into(),
             Registers::STATUS => {
                 let progress = match job.state {
                     State::Idle => Status::BUSY::CLEAR,
@@ -273,13 +283,18 @@ impl Npu {
         }
         if Command::START.is_set(command) && !is_running(&state.job) {
             let mut regions = state.regions;
-            if self.faults.contains(&Fault::BoundsUnchecked {}) {
+            if self.faults.has(Defect::ReadOnlyIgnored {}) {
+                regions.iter_mut().for_each(|region| region.writable = true);
+            }
+            if self.faults.has(Defect::BoundsUnchecked {}) {
                 regions.iter_mut().for_each(|region| region.size = u32::MAX);
             }
             let program =
                 program::fetch(&self.iccm, state.program_start, state.program_length, &regions);
             state.job = Job::start(program, regions);
-            (state.resumed, state.job_hz) = ((now, 0), self.hz);
+            let divider =
+                struck!(self.faults, Defect::ClockDivided { by } => by).max().unwrap_or(1);
+            (state.resumed, state.job_hz) = ((now, 0), self.hz / divider);
             if let Some(timeline) = &mut self.timeline {
                 timeline.start(&state.job, now);
             }

@@ -7,8 +7,8 @@ use firstlight_hsi::registers::power::{
 use tock_registers::LocalRegisterCopy;
 
 use crate::Config;
-use crate::faults::Fault;
-use crate::map::{DOMAIN_RAILS, NPU_ID, RAIL_MILLIVOLTS};
+use crate::faults::{Defect, Injected, struck};
+use crate::map::{DOMAIN_RAILS, RAIL_MILLIVOLTS};
 
 /// How long a domain's supply takes to settle behind its switch.
 const SETTLE_NS: u64 = 5_000;
@@ -22,68 +22,51 @@ enum Switch {
 
 struct Rail {
     switch: Switch,
-    ramp_ns: u64,
+    healthy_ramp_ns: u64,
+    /// How long it takes since it was last switched on. `None` if it is dead.
+    ramp_ns: Option<u64>,
     millivolts: u64,
-    dead: bool,
 }
 
 struct Domain {
     control: LocalRegisterCopy<u32, DomainControl::Register>,
-    powered_since: u64,
+    /// Since when its switch has been closed.
+    powered_since: Option<u64>,
+    isolated: bool,
     /// Whether its logic has had a proper reset: released with power and clock, unclamped.
     running: bool,
-    reset_stuck: bool,
 }
 
 pub(crate) struct Power {
     rails: [Rail; RAILS],
     domains: [Domain; DOMAINS],
     celsius: u64,
-    browned_out: bool,
+    faults: Injected,
 }
 
 impl Power {
     pub fn new(config: &Config) -> Self {
         let mut random = config.random("power");
-        let mut rails = RAIL_MILLIVOLTS.map(|nominal| Rail {
+        let rails = RAIL_MILLIVOLTS.map(|nominal| Rail {
             switch: Switch::Off,
-            ramp_ns: random.u64(10_000..40_000),
+            healthy_ramp_ns: random.u64(10_000..40_000),
+            ramp_ns: None,
             millivolts: u64::from(nominal) * random.u64(990..=1010) / 1000,
-            dead: false,
         });
-        for (rail, index) in rails.iter_mut().zip(0..) {
-            for fault in &config.faults {
-                match *fault {
-                    Fault::RailDead { rail: at } if at == index => rail.dead = true,
-                    Fault::RailLow { rail: at, percent } if at == index => {
-                        rail.millivolts = rail.millivolts * (100 - percent) / 100;
-                    }
-                    Fault::RailSlow { rail: at, ms } if at == index => {
-                        rail.ramp_ns = ms * 1_000_000
-                    }
-                    _ => {}
-                }
-            }
-        }
-        let domains = std::array::from_fn(|id| Domain {
+        let domains = std::array::from_fn(|_| Domain {
             control: LocalRegisterCopy::new(
                 (DomainControl::ISOLATE::SET + DomainControl::RESET::SET).value,
             ),
-            powered_since: 0,
+            powered_since: None,
+            isolated: true,
             running: false,
-            reset_stuck: id == NPU_ID && config.faults.contains(&Fault::ResetStuck {}),
         });
-        let celsius =
-            config.faults.iter().fold(random.u64(35..=55), |celsius, fault| match *fault {
-                Fault::Hot { celsius } => celsius,
-                _ => celsius,
-            });
-        Self { rails, domains, celsius, browned_out: config.faults.contains(&Fault::Brownout {}) }
+        Self { rails, domains, celsius: random.u64(35..=55), faults: Injected::new(config) }
     }
 
     /// When the rail became good, if it is.
     pub fn good_since(&self, rail: usize, now: u64) -> Option<u64> {
-        let Rail { switch: Switch::OnSince(since), ramp_ns, dead: false, .. } = self.rails[rail]
+        let Rail { switch: Switch::OnSince(since), ramp_ns: Some(ramp_ns), .. } = self.rails[rail]
         else {
             return None;
         };
@@ -91,39 +74,39 @@ impl Power {
     }
 
     fn is_settled(&self, id: usize, now: u64) -> bool {
-        let domain = &self.domains[id];
-        let fed_since = self.good_since(DOMAIN_RAILS[id], now);
-        domain.control.is_set(DomainControl::POWER)
-            && fed_since.is_some_and(|fed| fed.max(domain.powered_since) + SETTLE_NS <= now)
+        let since = self.good_since(DOMAIN_RAILS[id], now).zip(self.domains[id].powered_since);
+        since.is_some_and(|(fed, powered)| fed.max(powered) + SETTLE_NS <= now)
     }
 
     /// Whether the domain's logic is powered, unclamped and properly out of reset.
     pub fn is_running(&self, id: usize) -> bool {
-        let domain = &self.domains[id];
-        domain.running && !domain.control.is_set(DomainControl::ISOLATE)
+        self.domains[id].running && !self.domains[id].isolated
     }
 
-    pub fn read(&self, place: Place, now: u64) -> u64 {
+    /// The supplies are `loaded` while the NPU multiplies.
+    pub fn read(&self, place: Place, now: u64, loaded: bool) -> u64 {
         match place {
             Place::Element(hsi::Power::RAIL, index, register) => {
-                self.read_rail(index, register, now)
+                self.read_rail(index, register, now, loaded)
             }
             Place::Element(_, id, hsi::Domain::CONTROL) => self.domains[id].control.get().into(),
             Place::Element(_, id, _) => {
-                let Domain { control, running, .. } = self.domains[id];
+                let Domain { isolated, running, .. } = self.domains[id];
                 let status = DomainStatus::SETTLED.val(self.is_settled(id, now).into())
-                    + DomainStatus::ISOLATED.val(control.read(DomainControl::ISOLATE))
+                    + DomainStatus::ISOLATED.val(isolated.into())
                     + DomainStatus::IN_RESET.val((!running).into());
                 status.value.into()
             }
             Place::Own(hsi::Power::SUPPLY) => {
-                Supply::WAS_LOW.val(self.browned_out.into()).value.into()
+                Supply::WAS_LOW.val(self.faults.has(Defect::Brownout {}).into()).value.into()
             }
-            Place::Own(_) => self.celsius,
+            Place::Own(_) => struck!(self.faults, Defect::Hot { celsius } => celsius)
+                .next()
+                .unwrap_or(self.celsius),
         }
     }
 
-    fn read_rail(&self, index: usize, register: usize, now: u64) -> u64 {
+    fn read_rail(&self, index: usize, register: usize, now: u64, loaded: bool) -> u64 {
         let rail = &self.rails[index];
         match (register, rail.switch) {
             (hsi::Rail::CONTROL, switch) => (switch != Switch::Off).into(),
@@ -132,8 +115,16 @@ impl Power {
                     + RailStatus::OUT_OF_ORDER.val((switch == Switch::OutOfOrder).into());
                 status.value.into()
             }
-            (_, Switch::OnSince(since)) if !rail.dead => {
-                rail.millivolts * (now - since).min(rail.ramp_ns) / rail.ramp_ns
+            (_, Switch::OnSince(since)) => {
+                let this = index as u64;
+                let percentages = struck!(self.faults,
+                    Defect::RailLow { rail, percent } if rail == this => 100 - percent,
+                    Defect::RailHigh { rail, percent } if rail == this => 100 + percent,
+                    Defect::RailSags { rail, percent } if rail == this && loaded => 100 - percent,
+                );
+                let millivolts = percentages
+                    .fold(rail.millivolts, |mv, percent| (mv * percent / 100).min(0xffff));
+                rail.ramp_ns.map_or(0, |ramp| millivolts * (now - since).min(ramp) / ramp)
             }
             _ => 0,
         }
@@ -147,16 +138,24 @@ impl Power {
             }
             Place::Element(hsi::Power::DOMAIN, id, hsi::Domain::CONTROL) => {
                 let ready = self.is_settled(id, now) && clocked[id];
-                let domain = &mut self.domains[id];
+                let (domain, faults, this) = (&mut self.domains[id], &self.faults, id as u64);
                 let was =
                     std::mem::replace(&mut domain.control, LocalRegisterCopy::new(value & 0b111));
-                if !was.is_set(DomainControl::POWER) {
-                    domain.powered_since = now;
+                let changed = was.get() ^ value;
+                if DomainControl::POWER.is_set(changed) {
+                    let closes = DomainControl::POWER.is_set(value)
+                        && !faults.has(Defect::SwitchDead { domain: this });
+                    domain.powered_since = closes.then_some(now);
+                }
+                if DomainControl::ISOLATE.is_set(changed) {
+                    domain.isolated = DomainControl::ISOLATE.is_set(value)
+                        || faults.has(Defect::IsolationStuck { domain: this });
                 }
                 // A synchronous reset does its work only on the edge that releases it.
                 if was.is_set(DomainControl::RESET) {
-                    domain.running =
-                        ready && !domain.reset_stuck && !DomainControl::ISOLATE.is_set(value);
+                    domain.running = ready
+                        && !domain.isolated
+                        && !faults.has(Defect::ResetStuck { domain: this });
                 }
                 domain.running &= !DomainControl::RESET.is_set(value);
             }
@@ -173,6 +172,12 @@ impl Power {
             let later = self.rails[index..].iter_mut().filter(|rail| rail.switch != Switch::Off);
             later.for_each(|rail| rail.switch = Switch::OutOfOrder);
         } else if self.rails[index].switch == Switch::Off {
+            let mut ramps = struck!(self.faults,
+                Defect::RailDead { rail } if rail == index as u64 => None,
+                Defect::RailSlow { rail, ms } if rail == index as u64 => Some(ms * 1_000_000),
+            );
+            self.rails[index].ramp_ns =
+                ramps.next().unwrap_or(Some(self.rails[index].healthy_ramp_ns));
             self.rails[index].switch = match index == 0 || self.good_since(index - 1, now).is_some()
             {
                 true => Switch::OnSince(now),

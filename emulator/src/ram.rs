@@ -5,6 +5,7 @@ use std::ops::Range;
 use memmap2::MmapMut;
 
 use crate::Host;
+use crate::faults::{Chance, stick};
 
 const PAGE: u64 = 4096;
 
@@ -13,6 +14,7 @@ pub(crate) struct StuckBit {
     pub offset: u64,
     pub bit: u64,
     pub value: u64,
+    pub chance: Chance,
 }
 
 pub(crate) struct Ram {
@@ -57,9 +59,11 @@ impl Ram {
 
     pub fn write(&mut self, offset: u64, bytes: &[u8]) {
         self.cells[index(offset)..][..bytes.len()].copy_from_slice(bytes);
-        for stuck in &self.stuck {
+        let written = offset..offset + bytes.len() as u64;
+        for stuck in self.stuck.iter().filter(|s| written.contains(&s.offset) && s.chance.strikes())
+        {
             let cell = &mut self.cells[index(stuck.offset)];
-            *cell = crate::faults::stick((*cell).into(), stuck.bit, stuck.value).to_le_bytes()[0];
+            *cell = stick((*cell).into(), stuck.bit, stuck.value).to_le_bytes()[0];
         }
     }
 }

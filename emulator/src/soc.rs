@@ -6,13 +6,13 @@ use firstlight_hsi::registers::{self as hsi, Place, Register, locate};
 
 use crate::clocks::Clocks;
 use crate::ddr::Ddr;
-use crate::faults::Fault;
+use crate::faults::{Defect, Injected, stick, struck};
 use crate::npu::{Npu, SystemMemory};
 use crate::power::Power;
 use crate::ram::{Ram, index};
 use crate::trace::TraceFile;
 use crate::trace::bus::{Monitor, Transaction};
-use crate::{BusError, Config, Host, map};
+use crate::{BusError, Config, Host, Maintenance, map};
 
 /// How a core's access ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +36,11 @@ pub struct Soc {
     npu: Npu,
     /// The clock of each block that is running.
     block_hz: [Option<u64>; 2],
-    irq: bool,
+    faults: Injected,
+    /// Whether the NPU is running, and whether it asks for an interrupt.
+    irq_cause: (bool, bool),
+    /// The SPI that is high.
+    irq: Option<u32>,
     deadline: Option<u64>,
     trace: Option<(TraceFile, Monitor)>,
 }
@@ -60,7 +64,7 @@ impl SystemMemory for Interconnect<'_> {
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), BusError> {
         let address = from_device(address)?;
         match map::DDR.contains(&address) {
-            true => self.ddr.read(address, bytes, self.now),
+            true => self.ddr.dma_read(address, bytes, self.now),
             false => self.host.dma_read(address, bytes),
         }
     }
@@ -68,7 +72,7 @@ impl SystemMemory for Interconnect<'_> {
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), BusError> {
         let address = from_device(address)?;
         match map::DDR.contains(&address) {
-            true => self.ddr.write(address, bytes, self.now),
+            true => self.ddr.dma_write(address, bytes, self.now),
             false => self.host.dma_write(address, bytes),
         }
     }
@@ -119,7 +123,9 @@ impl Soc {
             ddr: Ddr::new(&config)?,
             npu: Npu::new(&config)?,
             block_hz: [None; 2],
-            irq: false,
+            faults: Injected::new(&config),
+            irq_cause: (false, false),
+            irq: None,
             deadline: None,
             trace: config
                 .trace
@@ -133,7 +139,12 @@ impl Soc {
 
     /// Its memories: their names, their addresses and their bytes.
     pub(crate) fn memories(&mut self) -> [(&'static str, (Range<u64>, *mut u8)); 2] {
-        [("ddr", self.ddr.dram.export()), ("npu-sram", self.npu.sram.export())]
+        [("ddr", self.ddr.export()), ("npu-sram", self.npu.sram.export())]
+    }
+
+    /// Its defects, whether they strike or not.
+    pub(crate) fn defects(&self) -> impl Iterator<Item = Defect> {
+        self.faults.listed()
     }
 
     /// Switches everything off.
@@ -157,6 +168,7 @@ impl Soc {
         self.ddr.update_mapping(host, now);
         let memory = &mut Interconnect { host, ddr: &mut self.ddr, now };
         let deadline = self.npu.advance(self.block_hz[map::NPU_ID], memory, now);
+        let deadline = deadline.into_iter().chain(self.clocks.next_loss(now)).min();
         if let (Some((file, _)), Some(timeline)) = (&mut self.trace, &mut self.npu.timeline) {
             file.append(&mut timeline.events);
         }
@@ -164,8 +176,36 @@ impl Soc {
         if std::mem::replace(&mut self.deadline, deadline) != deadline {
             host.set_deadline(deadline);
         }
-        if std::mem::replace(&mut self.irq, self.npu.irq()) != self.irq {
-            host.set_irq(map::NPU_SPI, self.irq);
+        let cause = (self.block_hz[map::NPU_ID].is_some(), self.npu.irq());
+        if std::mem::replace(&mut self.irq_cause, cause) != cause {
+            self.drive_irq(host);
+        }
+    }
+
+    fn drive_irq(&mut self, host: &mut dyn Host) {
+        let (faults, (running, asks)) = (&self.faults, self.irq_cause);
+        let high = (asks && !faults.has(Defect::IrqLost {}))
+            || (running && faults.has(Defect::IrqStuck {}));
+        let mut wrong_line = struck!(faults, Defect::IrqWrongLine { spi } => low_word(spi));
+        let line = high.then(|| wrong_line.next().unwrap_or(map::NPU_SPI));
+        let was = std::mem::replace(&mut self.irq, line);
+        if was != line {
+            was.inspect(|&spi| host.set_irq(spi, false));
+            line.inspect(|&spi| host.set_irq(spi, true));
+        }
+    }
+
+    /// A core maintains the cache line of `size` bytes at `address`.
+    pub fn maintain(&mut self, host: &mut dyn Host, step: Maintenance, address: u64, size: usize) {
+        if map::DDR.contains(&address)
+            && !self.faults.has(Defect::CacheStepLost { step: step as u64 })
+        {
+            // A transfer that is due by now comes first.
+            let now = host.now();
+            if self.deadline.is_some_and(|deadline| deadline <= now) {
+                self.advance_to(host, now);
+            }
+            self.ddr.maintain(step, address, size, now);
         }
     }
 
@@ -182,15 +222,18 @@ impl Soc {
     fn access(&mut self, host: &mut dyn Host, request: Request) -> Access {
         let now = host.now();
         self.advance_to(host, now);
-        let result = self.route(request, now);
+        let stuck = self.stuck_bits(request.address);
+        let through = |word| stuck.iter().fold(word, |word, &(bit, value)| stick(word, bit, value));
+        let result =
+            self.route(Request { data: request.data.map(through), ..request }, now).map(through);
         if request.data.is_some() {
             self.advance_to(host, now);
         }
-        let has = |fault| request.is_in(&map::NPU) && self.config.faults.contains(&fault);
+        let has = |defect| request.is_in(&map::NPU) && self.faults.has(defect);
         let access = match result {
             Err(BusError) => Access::BusError,
-            Ok(_) if has(Fault::BusHang {}) => Access::Hang,
-            Ok(_) if has(Fault::SError {}) => Access::SError,
+            Ok(_) if has(Defect::BusHang {}) => Access::Hang,
+            Ok(_) if has(Defect::SError {}) => Access::SError,
             Ok(value) => Access::Done(value),
         };
         if let Some((file, monitor)) = &mut self.trace {
@@ -201,8 +244,22 @@ impl Soc {
         access
     }
 
+    /// The bits of the register at `address` that are stuck during this access, and their levels.
+    fn stuck_bits(&self, at: u64) -> Vec<(u64, u64)> {
+        use hsi::npu::Npu;
+        let npu = |register| {
+            map::NPU.start
+                + [Npu::SCRATCH, Npu::PROGRAM_START, Npu::PROGRAM_LENGTH][index(register)] as u64
+        };
+        Vec::from_iter(struck!(self.faults,
+            Defect::BlindRegister { address, bit, value } if address == at => (bit, value),
+            Defect::RegisterStuck { register, bit, value } if npu(register) == at => (bit, value),
+        ))
+    }
+
     fn route(&mut self, request: Request, now: u64) -> Result<u64, BusError> {
         let [ddr_runs, npu_runs] = self.block_hz.map(|hz| hz.is_some());
+        let npu_runs = npu_runs && !self.faults.has(Defect::Absent {});
         let Request { address, size, data } = request;
         if request.is_in(&map::DDR) {
             let mut bytes = data.unwrap_or(0).to_le_bytes();
@@ -218,7 +275,7 @@ impl Soc {
                     std::array::from_fn(|id| self.clocks.hz(id, &self.power, now).is_some());
                 self.power.write(place, value, now, clocked);
             }
-            Ok(self.power.read(place, now))
+            Ok(self.power.read(place, now, self.npu.is_multiplying()))
         } else if request.is_in(&map::CLOCKS) && self.power.good_since(map::SOC_RAIL, now).is_some()
         {
             let place = request.place(&map::CLOCKS, hsi::clocks::Clocks::REGISTERS)?;

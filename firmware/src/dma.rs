@@ -10,7 +10,7 @@ use firstlight_platform::Device;
 /// The size of the guard on each side, and a buffer's alignment. No cache line is longer.
 pub(crate) const GUARD: usize = 256;
 /// What a new buffer and its guards are filled with.
-const POISON: u8 = 0xa5;
+pub(crate) const POISON: u8 = 0xa5;
 
 /// An address as a device's DMA uses it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,6 +104,14 @@ impl<'t, T: Element> Buffer<'t, T> {
         // A line left dirty could be evicted on top of the device's result.
         cache::clean_and_invalidate(loan.lines.clone());
         loan
+    }
+
+    /// Makes DRAM and the cache agree on it, by more than one kind of maintenance, for a test that
+    /// suspects one of them.
+    pub(crate) fn flush(&mut self) {
+        let lines = self.loan(false).lines.clone();
+        cache::clean(lines.clone());
+        cache::clean_and_invalidate(lines);
     }
 
     /// Its elements, as they lie in memory.

@@ -9,6 +9,7 @@ use core::ops::{Range, RangeInclusive};
 use firstlight_boot::mmu::{self, Kind};
 pub use firstlight_logic::gemm::Shape;
 pub use firstlight_logic::memtest::Pins;
+pub use firstlight_logic::training::Tuning;
 use firstlight_platform::Board;
 pub use firstlight_platform::{Device, Interrupt};
 
@@ -58,6 +59,19 @@ pub struct Temperature {
     pub limit: i32,
 }
 
+/// How far a power domain has come up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DomainState {
+    /// It is off, or its supply has not settled.
+    Unsettled,
+    /// It is still isolated.
+    Isolated,
+    /// It is in reset.
+    InReset,
+    /// It is running.
+    Running,
+}
+
 /// A power controller. A domain's ID is the cell that follows its phandle in `power-domains`.
 pub trait Power: Any {
     /// Its rails, in the order that they have to come up.
@@ -83,6 +97,10 @@ pub trait Power: Any {
     /// Takes a powered and clocked domain out of isolation, and then out of reset.
     fn release_domain(&mut self, _domain: usize) -> Result<()> {
         unsupported("the power controller has no domains")
+    }
+    /// How far a domain has come up. The harness asks after a bus error in it.
+    fn domain_state(&mut self, _domain: usize) -> Result<DomainState> {
+        unsupported("the power controller does not show the state of its domains")
     }
     /// A domain's reset, for the driver of the device in it to keep.
     fn reset_line(&self, _domain: usize) -> Option<Rc<dyn ResetLine>> {
@@ -123,6 +141,18 @@ pub trait Clocks: Any {
     fn ungate(&mut self, _output: usize) -> Result<()> {
         unsupported("the clock controller has no gates")
     }
+    /// Keeps an output from its block.
+    fn gate(&mut self, _output: usize) -> Result<()> {
+        unsupported("the clock controller cannot close its gates")
+    }
+    /// Whether an output's gate is set to be open, and whether cycles get past it.
+    fn look_past_gate(&mut self, _output: usize) -> Result<(bool, bool)> {
+        unsupported("the clock controller cannot measure past its gates")
+    }
+    /// Whether an output's PLL was locked and has lost that. The harness asks after a failure.
+    fn has_lost_lock(&mut self, _output: usize) -> bool {
+        false
+    }
 }
 
 /// A watchdog timer.
@@ -143,7 +173,19 @@ pub trait DdrController: Any {
     fn lanes(&self) -> usize;
     /// How many steps each lane's delay has.
     fn taps(&self) -> u32;
-    /// Initialises the DRAM, and opens the delays to change.
+    /// The fewest taps that a sound lane's window has.
+    fn narrowest_window(&self) -> usize {
+        3
+    }
+    /// The terminations and the drive impedances that a shmoo plot goes through, in ohms.
+    fn impedances(&self) -> [&'static [u32]; 2] {
+        [&[], &[]]
+    }
+    /// Takes settings for the trainings that follow. It is called only if any is asked for.
+    fn tune(&mut self, _tuning: Tuning) -> Result<()> {
+        Err("the DDR controller's driver cannot set termination, drive or reset_delay".into())
+    }
+    /// Initialises the DRAM, and opens the delays to change. It is called for each of many trainings.
     fn begin_training(&mut self) -> Result<()>;
     /// Sets a lane's delay.
     fn set_delay(&mut self, lane: usize, tap: u32);

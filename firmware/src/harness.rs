@@ -7,6 +7,7 @@ mod devices;
 mod dram;
 mod integrity;
 mod suite;
+mod suspects;
 mod test;
 
 use core::fmt::Display;

@@ -5,6 +5,7 @@ mod gicv2;
 mod gicv3;
 
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, Ordering};
 
 use firstlight_boot::without_interrupts;
@@ -15,6 +16,8 @@ use crate::hal::Result;
 use crate::time::{Duration, Instant};
 use crate::watchdog;
 
+/// The INTID of SPI 0.
+pub(crate) const FIRST_SHARED: u32 = 32;
 /// INTIDs from here up are not interrupts.
 const SPECIAL: u32 = 1020;
 /// A priority that the Non-secure state can set, and that an open mask lets through.
@@ -26,6 +29,8 @@ trait Controller: Send {
     /// Routes an interrupt to this core, and enables it.
     fn enable(&mut self, interrupt: Interrupt) -> Result<()>;
     fn disable(&mut self, id: u32);
+    /// Whether a shared interrupt is pending, enabled or not.
+    fn is_pending(&self, id: u32) -> bool;
     /// Acknowledges the pending interrupt, has `handle` quieten it, and ends it.
     fn take(&mut self, handle: &mut dyn FnMut(&mut dyn Controller, u32));
 }
@@ -64,6 +69,12 @@ pub(crate) fn handle(pc: usize) {
         });
     });
     alarm::abort_if_overrun(pc);
+}
+
+/// The shared interrupts that are pending, whether they are enabled or not.
+pub(crate) fn pending() -> Vec<u32> {
+    with_controller(|gic| (FIRST_SHARED..SPECIAL).filter(|&id| gic.is_pending(id)).collect())
+        .unwrap_or_default()
 }
 
 /// Waits for one interrupt. The line is enabled until it has come once, or this is dropped.

@@ -85,6 +85,13 @@ impl<'a> Dram<'a> {
         parts
     }
 
+    /// Writes one byte, and leaves the rest of its word to the byte masks.
+    pub(crate) fn write_byte(&mut self, address: u64, value: u8) {
+        let word = self.window(address).word(address / WORD * WORD);
+        // SAFETY: it is a byte of a word of the window.
+        unsafe { word.cast::<u8>().add(cpu_address(address % WORD)).write_volatile(value) }
+    }
+
     /// The part that holds `address`. Panics if none does.
     fn window(&mut self, address: u64) -> &mut Window<'a> {
         let window = self.windows.iter_mut().find(|window| window.range.contains(&address));

@@ -27,7 +27,7 @@ use program;
 
 /// Whether `measured` is further from `nominal` than this many parts in a thousand.
 fn deviates(measured: u64, nominal: u64, per_mille: u64) -> bool {
-    measured.abs_diff(nominal) * 1000 > nominal * per_mille
+    measured.abs_diff(nominal).saturating_mul(1000) > nominal.saturating_mul(per_mille)
 }
 
 /// Runs `check` on each thing that the hardware supports it for. Skips the test if that is none.

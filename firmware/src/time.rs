@@ -86,6 +86,17 @@ impl Instant {
     }
 }
 
+/// Lets time pass, asleep if an interrupt can wake the core.
+pub fn sleep(duration: Duration) {
+    let end = Instant::after(duration);
+    while Instant::now() < end {
+        watchdog::feed();
+        alarm::nap(end.min(Instant::after(10 * POLLING)));
+        // Without a GIC that returns at once. An emulator counts much faster than it reads its timer.
+        (0..1000).for_each(|count| _ = core::hint::black_box(count));
+    }
+}
+
 /// Waits until `condition` holds, and returns false if it still does not after `timeout`.
 #[must_use]
 pub fn wait_until(timeout: Duration, condition: impl FnMut() -> bool) -> bool {

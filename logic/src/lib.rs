@@ -5,6 +5,7 @@
 
 extern crate alloc;
 
+pub mod arithmetic;
 pub mod gemm;
 pub mod memtest;
 pub mod operator_case;
@@ -13,3 +14,4 @@ pub mod schedule;
 pub mod shell;
 pub mod syndrome;
 pub mod training;
+pub mod transfer;

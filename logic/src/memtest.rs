@@ -1,18 +1,24 @@
 //! Memory tests that say which line or cell is at fault.
 
 mod address_bus;
+mod byte_mask;
 mod cells;
 mod data_bus;
 mod errors;
+mod examine;
 #[cfg(test)]
 mod fake;
+mod size;
 
 use core::fmt;
 
 pub use address_bus::{AddressFault, address_bus};
-pub use cells::{Sample, march};
+pub use byte_mask::{MaskFault, byte_masks};
+pub use cells::{Element, MOVING_INVERSIONS, Sample, march};
 pub use data_bus::{DataFault, data_bus};
 pub use errors::{BadWord, Errors};
+pub use examine::{BadCell, examine};
+pub use size::{Hole, hole};
 
 /// The size of the words that the tests move.
 pub const WORD: u64 = 8;

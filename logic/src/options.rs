@@ -5,9 +5,11 @@ use core::ops::Range;
 
 use firstlight_protocol::options::{BadOption, Setting};
 
+use crate::training::Tuning;
+
 /// What all the options come to. Lists add up; otherwise the last one counts.
 #[derive(Clone, Debug, Default)]
-#[expect(missing_docs, reason = "each field is the Setting of its name")]
+#[expect(missing_docs, reason = "each field is the Setting of its name, or a group of them")]
 pub struct Options<'a> {
     pub only: Vec<&'a str>,
     pub skip: Vec<&'a str>,
@@ -16,6 +18,8 @@ pub struct Options<'a> {
     pub repeat: Option<u32>,
     pub duration: Option<u32>,
     pub exclude: Vec<Range<u64>>,
+    pub tuning: Tuning,
+    pub shmoo: bool,
     pub stretch: Option<u32>,
     pub limits: Option<bool>,
     pub console: Option<&'a str>,
@@ -38,6 +42,10 @@ impl<'a> Options<'a> {
                 Ok(Setting::Repeat(passes)) => options.repeat = Some(passes),
                 Ok(Setting::Duration(seconds)) => options.duration = Some(seconds),
                 Ok(Setting::Exclude(start, end)) => options.exclude.push(start..end),
+                Ok(Setting::Termination(ohms)) => options.tuning.termination = Some(ohms),
+                Ok(Setting::Drive(ohms)) => options.tuning.drive = Some(ohms),
+                Ok(Setting::ResetDelay(time)) => options.tuning.reset_delay = Some(time),
+                Ok(Setting::Shmoo(on)) => options.shmoo = on,
                 Ok(Setting::Stretch(factor)) => options.stretch = Some(factor),
                 Ok(Setting::Limits(on)) => options.limits = Some(on),
                 Ok(Setting::Console(uart)) => options.console = Some(uart),

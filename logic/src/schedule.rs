@@ -53,6 +53,7 @@ pub struct Plan<'a> {
     order: Vec<usize>,
     /// For each entry, the test to blame if others cannot rely on it.
     blame: Vec<Option<&'a str>>,
+    first_failure: Option<&'a str>,
 }
 
 fn any_matches(globs: &[&str], name: &str) -> bool {
@@ -114,7 +115,7 @@ impl<'a> Plan<'a> {
             chosen
         });
         order.reverse();
-        Ok(Self { entries, options, order, blame: vec![None; entries.len()] })
+        Ok(Self { entries, options, order, blame: vec![None; entries.len()], first_failure: None })
     }
 
     /// The chosen entries' indices, in the order that they run.
@@ -139,6 +140,12 @@ impl<'a> Plan<'a> {
     /// Notes that a test failed.
     pub fn failed(&mut self, index: usize) {
         self.blame[index] = Some(self.entries[index].name);
+        self.first_failure.get_or_insert(self.entries[index].name);
+    }
+
+    /// The test that failed first, if any has.
+    pub fn first_failure(&self) -> Option<&'a str> {
+        self.first_failure
     }
 }
 

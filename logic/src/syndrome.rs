@@ -13,6 +13,8 @@ impl Syndrome {
     pub const SVC: u64 = 0x15;
     /// The class of a data abort taken without a change of level.
     pub const DATA_ABORT: u64 = 0x25;
+    /// The class of an SError.
+    pub const SERROR: u64 = 0x2f;
     /// The class of a BRK instruction.
     pub const BRK: u64 = 0x3c;
 
@@ -29,6 +31,11 @@ impl Syndrome {
             0x22 | 0x34 | 0x35 => true,
             _ => false,
         }
+    }
+
+    /// Whether it is a load or store that nothing answered, at the address in FAR_ELx.
+    pub fn is_bus_error(self) -> bool {
+        self.class() == Self::DATA_ABORT && self.0 & 0x3f == 0x10 && self.has_address()
     }
 
     fn status(self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,8 +1,9 @@
 //! Finds a byte lane's sampling window from a sweep of its delay line.
 
-use core::ops::RangeInclusive;
+use core::fmt::{self, Write};
+use core::ops::Range;
 
-/// A lane may have this many bits that are wrong at every delay, and still train. Those are bad
+/// A lane may have this many bits that are wrong inside its window, and still train. Those are bad
 /// lines, which the data bus test is there to name.
 const TOLERATED_BITS: u32 = 2;
 
@@ -16,40 +17,92 @@ pub const PATTERNS: [u64; 6] = [
     0x0f0f_0f0f_0f0f_0f0f,
 ];
 
-/// The longest run of delays at which the lane does its best. `wrong_bits` has, for each delay, the
-/// bits of the lane that were read wrong.
-pub fn window(wrong_bits: &[u8]) -> Option<RangeInclusive<u32>> {
-    let best = *wrong_bits.iter().min_by_key(|bits| bits.count_ones())?;
-    let (mut longest, mut start) = (None::<RangeInclusive<u32>>, 0);
-    for (tap, bits) in (0..).zip(wrong_bits) {
-        if *bits != best {
-            start = tap + 1;
-        } else if longest.as_ref().is_none_or(|run| tap - start > run.end() - run.start()) {
-            longest = Some(start..=tap);
-        }
-    }
-    longest.filter(|_| best.count_ones() <= TOLERATED_BITS)
+/// What the options ask of a DDR controller. `None` is the driver's own choice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tuning {
+    /// The termination, in ohms.
+    pub termination: Option<u32>,
+    /// The drive impedance, in ohms.
+    pub drive: Option<u32>,
+    /// How long the DRAM is held in reset, in microseconds.
+    pub reset_delay: Option<u32>,
+}
+
+fn union(wrong_bits: &[u8]) -> u8 {
+    wrong_bits.iter().fold(0, |all, bits| all | bits)
+}
+
+/// The first of the longest runs of delays whose wrong bits together are `acceptable`.
+fn longest(wrong_bits: &[u8], acceptable: impl Fn(u8) -> bool) -> Range<usize> {
+    let from = |start: usize| {
+        let unions = wrong_bits[start..].iter().scan(0, |all, bits| {
+            *all |= bits;
+            Some(*all)
+        });
+        start..start + unions.take_while(|&all| acceptable(all)).count()
+    };
+    (0..wrong_bits.len()).rev().map(from).max_by_key(Range::len).unwrap_or_default()
+}
+
+/// The delays at which the lane works, which may be none. `wrong_bits` has, for each delay, the bits
+/// of the lane that were read wrong.
+pub fn window(wrong_bits: &[u8]) -> Range<usize> {
+    let nearly = longest(wrong_bits, |bits| bits.count_ones() <= TOLERATED_BITS);
+    // A bit that fails only near an edge is skewed, and ends the window. One further in is a bad line.
+    let edge = nearly.len() / 4;
+    let bad_lines = union(&wrong_bits[nearly.start + edge..nearly.end - edge]);
+    longest(wrong_bits, |bits| bits & !bad_lines == 0)
+}
+
+/// The delay to set for a window.
+pub fn centre(window: &Range<usize>) -> Option<usize> {
+    Some(window.start.midpoint(window.clone().next_back()?))
+}
+
+/// One row of a shmoo plot: `.` outside the window, `+` inside it, `O` at its centre, then its width.
+pub fn plot(window: &Range<usize>, taps: usize) -> impl fmt::Display {
+    fmt::from_fn(move |f| {
+        let mark = |tap| match window.contains(&tap) {
+            true if centre(window) == Some(tap) => 'O',
+            true => '+',
+            false => '.',
+        };
+        (0..taps).try_for_each(|tap| f.write_char(mark(tap)))?;
+        write!(f, " {:2}", window.len())
+    })
 }
 
 #[cfg(test)]
 mod tests {
-    use super::window;
+    use super::*;
 
     #[test]
-    fn the_longest_clean_run_wins_over_a_lucky_tap() {
-        assert_eq!(window(&[0xff, 0, 0x7f, 0, 0, 0, 0x10, 0, 0]), Some(3..=5));
-        assert_eq!(window(&[0, 0]), Some(0..=1));
+    fn the_longest_run_wins_over_a_lucky_tap() {
+        assert_eq!(window(&[0xff, 0, 0x7f, 0, 0, 0, 0x7f, 0, 0]), 3..6);
+        assert_eq!(window(&[0, 0]), 0..2);
     }
 
     #[test]
     fn a_bad_line_or_a_shorted_pair_does_not_stop_training() {
-        assert_eq!(window(&[0xff, 0x20, 0x20, 0xf0]), Some(1..=2));
-        assert_eq!(window(&[0xff, 0x21, 0x21, 0x23]), Some(1..=2));
+        assert_eq!(window(&[0xff, 0x20, 0x20, 0xf0]), 1..3);
+        assert_eq!(window(&[0xff, 0x21, 0x21, 0x23]), 1..3);
+    }
+
+    #[test]
+    fn an_intermittent_line_is_tolerated_and_a_skewed_one_ends_the_window() {
+        assert_eq!(window(&[0xff, 0, 4, 0, 0, 4, 0, 4, 0, 0xff]), 1..9);
+        assert_eq!(window(&[0xff, 4, 4, 0, 0, 0, 0, 0, 1, 0xff]), 3..8);
     }
 
     #[test]
     fn a_lane_that_is_never_nearly_right_has_no_window() {
-        assert_eq!(window(&[0xff, 0x07, 0x07, 0xfe]), None);
-        assert_eq!(window(&[]), None);
+        assert!(window(&[0xff, 0x07, 0x07, 0xfe]).is_empty());
+        assert!(window(&[]).is_empty());
+    }
+
+    #[test]
+    fn a_plot_marks_the_window_and_its_centre() {
+        assert_eq!(plot(&(2..6), 8).to_string(), "..+O++..  4");
+        assert_eq!(plot(&(0..0), 3).to_string(), "...  0");
     }
 }

@@ -5,7 +5,7 @@ use core::fmt;
 use crate::glob;
 
 const PREFIX: &str = "firstlight.";
-const KEYS: &str = "only, skip, force, full, repeat, duration, exclude, stretch, limits, console, events, shell, list, semihosting";
+const KEYS: &str = "only, skip, force, full, repeat, duration, exclude, termination, drive, reset_delay, shmoo, stretch, limits, console, events, shell, list, semihosting";
 
 /// One boot option. Those that take globs may be repeated, or hold several with commas between.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +24,14 @@ pub enum Setting<'a> {
     Duration(u32),
     /// Leave alone the memory from the first address up to, but not including, the second.
     Exclude(u64, u64),
+    /// Set DDR's termination, in ohms.
+    Termination(u32),
+    /// Set DDR's drive impedance, in ohms.
+    Drive(u32),
+    /// Hold the DRAM in reset for this many microseconds.
+    ResetDelay(u32),
+    /// Plot each DDR lane's window at each termination and drive impedance.
+    Shmoo(bool),
     /// Multiply every deadline by this.
     Stretch(u32),
     /// End a test that runs past its time limit. A debugger needs this off.
@@ -95,6 +103,12 @@ impl<'a> Setting<'a> {
             "exclude" => range(value)
                 .map(|(start, end)| Self::Exclude(start, end))
                 .ok_or(bad("START-END or START+SIZE, such as 0x8400000+0x1000000")),
+            "termination" => count().map(Self::Termination),
+            "drive" => count().map(Self::Drive),
+            "reset_delay" => {
+                value.parse().map(Self::ResetDelay).map_err(|_| bad("a number of microseconds"))
+            }
+            "shmoo" => switch().map(Self::Shmoo),
             "stretch" => count().map(Self::Stretch),
             "limits" => switch().map(Self::Limits),
             "console" => Ok(Self::Console(value)),
@@ -139,6 +153,10 @@ impl fmt::Display for Setting<'_> {
             Self::Repeat(passes) => write!(f, "repeat={passes}"),
             Self::Duration(seconds) => write!(f, "duration={seconds}s"),
             Self::Exclude(start, end) => write!(f, "exclude={start:#x}-{end:#x}"),
+            Self::Termination(ohms) => write!(f, "termination={ohms}"),
+            Self::Drive(ohms) => write!(f, "drive={ohms}"),
+            Self::ResetDelay(microseconds) => write!(f, "reset_delay={microseconds}"),
+            Self::Shmoo(on) => write!(f, "shmoo={}", u8::from(on)),
             Self::Stretch(factor) => write!(f, "stretch={factor}"),
             Self::Limits(on) => write!(f, "limits={}", u8::from(on)),
             Self::Console(uart) => write!(f, "console={uart}"),

@@ -31,6 +31,18 @@ pub struct Choosing {
     /// Leave this memory alone: START-END or START+SIZE. May be repeated
     #[arg(long, value_name = "RANGE", value_delimiter = ',', value_parser = setting("exclude"))]
     pub exclude: Vec<Setting<'static>>,
+    /// Set DDR's termination
+    #[arg(long, value_name = "OHMS", value_parser = setting("termination"))]
+    pub termination: Option<Setting<'static>>,
+    /// Set DDR's drive impedance
+    #[arg(long, value_name = "OHMS", value_parser = setting("drive"))]
+    pub drive: Option<Setting<'static>>,
+    /// Hold the DRAM in reset for this long before it is initialised
+    #[arg(long, value_name = "MICROSECONDS", value_parser = setting("reset_delay"))]
+    pub reset_delay: Option<Setting<'static>>,
+    /// Plot each DDR lane's window at each termination and drive impedance
+    #[arg(long)]
+    pub shmoo: bool,
     /// Multiply every deadline of the firmware by this, for slow prototypes
     #[arg(long, value_name = "FACTOR", value_parser = setting("stretch"))]
     pub stretch: Option<Setting<'static>>,
@@ -66,6 +78,10 @@ impl Choosing {
             self.events.then_some(Setting::Events(true)),
             self.repeat,
             self.duration,
+            self.termination,
+            self.drive,
+            self.reset_delay,
+            self.shmoo.then_some(Setting::Shmoo(true)),
             self.stretch,
             self.console.as_deref().map(Setting::Console),
         ];

@@ -52,9 +52,12 @@ pub struct Machine {
     /// Add up to this many cycles, by the seed, to the latency of each of the NPU's transfers
     #[arg(long, value_name = "CYCLES", default_value_t = 0)]
     pub jitter: u32,
-    /// Break a part of the emulated SoC: KIND[:key=value,...]. May be repeated
+    /// Break a part of the emulated SoC: KIND[:key=value,...], as `faults` lists them. May be repeated
     #[arg(long, value_name = "SPEC")]
     pub fault: Vec<Fault>,
+    /// Let the NPU's DMA see the CPU's caches, so that it needs no maintenance
+    #[arg(long)]
+    pub coherent: bool,
     /// Write the NPU's timeline and the SoC's bus transactions, for Perfetto
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,

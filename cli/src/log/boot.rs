@@ -31,9 +31,12 @@ pub struct Test {
     pub message: String,
     pub metrics: BTreeMap<String, serde_json::Number>,
     pub units: BTreeMap<String, String>,
-    /// Its first error line.
-    #[serde(skip)]
-    pub error: Option<String>,
+    /// Its error lines alone, as far as `message` has room for them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<String>,
+    /// If it failed after another test, the one that failed first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consequence_of: Option<String>,
     /// Where in the source the addresses in its message are.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub locations: Vec<String>,
@@ -43,6 +46,11 @@ pub struct Test {
 }
 
 impl Test {
+    /// Why it failed, in one line.
+    pub fn headline(&self) -> &str {
+        self.errors.first().map_or("it logged no error", String::as_str)
+    }
+
     fn say(&mut self, text: &str) {
         if self.message.len() <= MAX_MESSAGE {
             self.message += if self.message.is_empty() { "" } else { "\n" };
@@ -199,8 +207,10 @@ impl Boot {
             Line::Info(test, text) => self.test(test)?.say(text),
             Line::Error(test, text) => {
                 let test = self.test(test)?;
+                if test.errors.is_empty() || test.message.len() <= MAX_MESSAGE {
+                    test.errors.push(text.into());
+                }
                 test.say(text);
-                test.error.get_or_insert(text.into());
             }
             Line::Result { number, test, status } => self.result(number, test, status)?,
             Line::End(totals) => {
@@ -248,7 +258,7 @@ impl Boot {
                 Outcome::Skip
             }
         };
-        let hides_error = test.error.is_some() && test.status != Outcome::Fail;
+        let hides_error = !test.errors.is_empty() && test.status != Outcome::Fail;
         self.totals.add(&status);
         self.tests.push(test);
         if !self.names.insert(name.into()) {

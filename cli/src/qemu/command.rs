@@ -117,6 +117,7 @@ impl Launch {
                 &Config {
                     seed: machine.seed,
                     jitter: machine.jitter,
+                    coherent: machine.coherent,
                     faults: machine.fault.clone(),
                     // A link such as /dev/fd/3 would mean something else to QEMU.
                     trace: machine.trace.clone().map(|path| path.canonicalize().unwrap_or(path)),

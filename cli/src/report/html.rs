@@ -2,7 +2,7 @@
 
 mod coverage;
 mod job;
-mod markup;
+pub mod markup;
 mod roofline;
 mod stages;
 mod stalls;
@@ -13,11 +13,9 @@ use std::fmt::{self, Formatter};
 use firstlight_protocol::log::Verdict;
 
 use super::Report;
-use crate::log::{Outcome, Test};
+use crate::log::Outcome;
 use job::Job;
 use markup::{section, text};
-
-const STYLE: &str = include_str!("html/style.css");
 
 struct Page<'a>(&'a Report);
 
@@ -37,15 +35,7 @@ impl fmt::Display for Page<'_> {
             Verdict::Fail => ("fail", report.verdict.word()),
             Verdict::Incomplete => ("unfinished", "NO VERDICT"),
         };
-        writeln!(
-            f,
-            r#"<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8"/>
-<meta name="viewport" content="width=device-width, initial-scale=1"/>
-<title>firstlight: {verdict}</title>
-<style>{STYLE}</style></head><body>
-<header class="{class}"><h1>firstlight: {verdict}</h1>"#
-        )?;
+        markup::begin(f, class, verdict)?;
         write_summary(f, report)?;
         writeln!(f, "</header>")?;
         section(f, "stages", "Stages", |f| stages::write(f, &tests))?;
@@ -66,10 +56,12 @@ fn write_summary(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
         writeln!(f, "<p><b>{}</b></p>", text(why))?;
     }
     writeln!(f, "<p>{}</p>", stages::tally(report.tests.iter()))?;
-    for Test { name, error, .. } in report.tests.iter().filter(|test| test.status == Outcome::Fail)
-    {
-        let error = error.as_deref().unwrap_or("it logged no error");
-        writeln!(f, "<p><b>{}</b>: {}</p>", text(name), text(error))?;
+    for test in report.tests.iter().filter(|test| test.status == Outcome::Fail) {
+        let after =
+            test.consequence_of.as_ref().map(|first| format!(" (may be a consequence of {first})"));
+        let [name, error, after] =
+            [&test.name, test.headline(), &after.unwrap_or_default()].map(text);
+        writeln!(f, "<p><b>{name}</b>: {error}{after}</p>")?;
     }
     if let Some(firmware) = &report.firmware {
         let [board, entry, version, build] =

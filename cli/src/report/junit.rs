@@ -42,7 +42,7 @@ impl Report {
         }
         for test in &self.tests {
             let result = match test.status {
-                Outcome::Fail => Some(("failure", test.error.as_deref().unwrap_or("failed"))),
+                Outcome::Fail => Some(("failure", test.headline())),
                 Outcome::Skip => Some(("skipped", test.message.as_str())),
                 Outcome::Pass | Outcome::Running => None,
             };

@@ -1,19 +1,31 @@
 //! The load and store engines.
 
+mod path;
+
 use firstlight_hsi::SRAM_BYTES;
 use firstlight_hsi::fault::FaultCode;
-use firstlight_hsi::instruction::Transfer;
+use firstlight_hsi::instruction::{Operation, Transfer};
+pub(super) use path::Path;
 
 use super::footprint::{Footprint, MAX_RUNS, Use};
 use super::program::Needs;
 use super::{Refusal, Region, SystemMemory};
-use crate::faults::Fault;
+
 use crate::ram::Ram;
 
 /// The cycles from the issue of a transfer to its first byte.
 pub(super) const LATENCY: u64 = 100;
 /// A row that starts anywhere else moves at 30 % of the rate.
 const ALIGNMENT: u64 = 64;
+
+/// The `engine` of a DMA fault that this operation is subject to.
+pub(super) fn direction(operation: &Operation) -> Option<u64> {
+    match operation {
+        Operation::Load(_) => Some(0),
+        Operation::Store(_) => Some(1),
+        _ => None,
+    }
+}
 
 /// The bytes that cross the bus.
 pub(super) fn total_bytes(t: &Transfer) -> u64 {
@@ -89,14 +101,19 @@ pub(super) fn load(
     regions: &[Region],
     sram: &mut Ram,
     memory: &mut dyn SystemMemory,
+    mut path: Path,
 ) -> Result<(), Refusal> {
-    let padding = vec![t.pad.to_le_bytes()[0]; (t.bytes + t.tail) as usize];
+    let padding = vec![path.pad(t.pad.to_le_bytes()[0]); (t.bytes + t.tail) as usize];
     let mut run = padding.clone();
     for (from, to) in runs(t, regions) {
-        if let Some(from) = from {
-            memory.read(from, &mut run[..t.bytes as usize]).map_err(|_| (FaultCode::Bus, from))?;
-        }
-        sram.write(to, if from.is_some() { &run } else { &padding });
+        let Some(from) = from.map(|from| path.address(from)) else {
+            sram.write(to, &padding);
+            continue;
+        };
+        let data = &mut run[..t.bytes as usize];
+        memory.read(from, data).map_err(|_| (FaultCode::Bus, from))?;
+        let dropped = data.len() - path.carry(data);
+        sram.write(to, if dropped == 0 { &run } else { &run[..t.bytes as usize - dropped] });
     }
     Ok(())
 }
@@ -106,11 +123,14 @@ pub(super) fn store(
     regions: &[Region],
     sram: &Ram,
     memory: &mut dyn SystemMemory,
-    faults: &[Fault],
+    mut path: Path,
 ) -> Result<(), Refusal> {
-    let excess: &[u8] = if faults.contains(&Fault::DmaOverrun {}) { &[0] } else { &[] };
+    let mut run = Vec::new();
     runs(t, regions).filter_map(|(to, from)| Some((to?, from))).try_for_each(|(to, from)| {
-        let run = [sram.bytes(from, t.bytes as usize), excess].concat();
+        sram.bytes(from, t.bytes as usize).clone_into(&mut run);
+        let (to, carried) = (path.address(to), path.carry(&mut run));
+        run.truncate(carried);
+        run.resize(carried + path.excess, 0);
         memory.write(to, &run).map_err(|_| (FaultCode::Bus, to))
     })
 }

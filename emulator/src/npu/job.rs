@@ -11,7 +11,7 @@ use firstlight_hsi::instruction::Operation;
 
 use super::program::{ENGINES, Step, queues};
 use super::{Latched, Region, SystemMemory, dma, matrix, vector};
-use crate::faults::Fault;
+use crate::faults::{Defect, Injected, struck};
 use crate::ram::Ram;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -48,7 +48,9 @@ pub(super) struct Counters {
 pub(super) struct Surroundings<'a> {
     pub sram: &'a mut Ram,
     pub memory: &'a mut dyn SystemMemory,
-    pub faults: &'a [Fault],
+    pub faults: &'a Injected,
+    /// How many transfers the NPU has ever made.
+    pub transfers: &'a mut u64,
     /// The cycles to add to the next transfer's latency.
     pub jitter: &'a mut dyn FnMut() -> u64,
     pub breakpoint: Option<usize>,
@@ -142,6 +144,7 @@ impl Job {
     /// Issues, in order, each instruction whose events are set. A transfer's latency starts here,
     /// even while earlier ones are still moving.
     fn issue(&mut self, around: &mut Surroundings<'_>) {
+        let mut early = false;
         for engine in 0..ENGINES {
             let queue = &self.queues[engine];
             for &index in queue.range(queue.partition_point(|&index| self.ready[index].is_some())..)
@@ -152,7 +155,13 @@ impl Job {
                 let latency =
                     if self.steps[index].is_dma() { dma::LATENCY + (around.jitter)() } else { 0 };
                 self.ready[index] = Some(self.cycle + latency);
+                if around.faults.has(Defect::EventEarly { engine: engine as u64 }) {
+                    early |= self.events.insert(self.steps[index].events.signal);
+                }
             }
+        }
+        if early {
+            self.issue(around);
         }
     }
 
@@ -185,16 +194,22 @@ impl Job {
             let free = (0..ENGINES).filter(|&engine| self.activity(engine).is_none());
             let Some(index) = free.filter_map(|engine| self.oldest(engine)).min() else { return };
             let step = &self.steps[index];
-            if around.breakpoint == Some(index) && self.hit.replace(index) != Some(index) {
+            let (faults, engine) = (around.faults, step.engine as u64);
+            if around.breakpoint == Some(index)
+                && self.hit.replace(index) != Some(index)
+                && !faults.has(Defect::BreakpointIgnored {})
+            {
                 self.state = State::Halted;
-            } else if matches!(step.operation, Operation::Matmul(_))
-                && [Fault::EngineHang {}, Fault::EngineWedged {}]
-                    .iter()
-                    .any(|f| around.faults.contains(f))
+            } else if faults.has(Defect::EngineHang { engine })
+                || (matches!(step.operation, Operation::Matmul(_))
+                    && faults.has(Defect::EngineWedged {}))
             {
                 self.finishes[step.engine] = Some(u64::MAX);
             } else {
-                self.finishes[step.engine] = Some(self.cycle + step.cycles);
+                let direction = dma::direction(&step.operation);
+                let slowed = struck!(faults, Defect::DmaNoBurst { engine, factor } if Some(engine) == direction => factor);
+                self.finishes[step.engine] =
+                    Some(self.cycle + step.cycles * slowed.max().unwrap_or(1));
             }
         }
     }
@@ -202,25 +217,34 @@ impl Job {
     fn finish(
         &mut self,
         engine: usize,
-        Surroundings { sram, memory, faults, .. }: &mut Surroundings<'_>,
+        Surroundings { sram, memory, faults, transfers, .. }: &mut Surroundings<'_>,
     ) {
         let index = self.queues[engine][0];
         let (Step { operation, events, .. }, counters) = (&self.steps[index], &mut self.counters);
         let mut result = Ok(());
+        let mut path = |transfer| {
+            **transfers += 1;
+            dma::Path::new(
+                faults,
+                dma::direction(operation),
+                **transfers - 1,
+                dma::total_bytes(transfer),
+            )
+        };
         match operation {
             Operation::Load(transfer) => {
-                result = dma::load(transfer, &self.regions, sram, *memory)
+                result = dma::load(transfer, &self.regions, sram, *memory, path(transfer))
                     .map(|()| counters.loaded_bytes += dma::total_bytes(transfer));
             }
             Operation::Store(transfer) => {
-                result = dma::store(transfer, &self.regions, sram, *memory, faults)
+                result = dma::store(transfer, &self.regions, sram, *memory, path(transfer))
                     .map(|()| counters.stored_bytes += dma::total_bytes(transfer));
             }
             Operation::Matmul(op) => {
                 counters.saturations += matrix::execute(op, sram, faults);
                 counters.macs += matrix::macs(op);
             }
-            Operation::Requant(op) => vector::requant(op, sram),
+            Operation::Requant(op) => vector::requant(op, sram, faults),
             Operation::Add(op) => vector::add(op, sram),
             Operation::Pool(op) => vector::pool(op, sram),
             Operation::Lookup(op) => vector::lookup(op, sram),

@@ -8,7 +8,7 @@ use super::footprint::Footprint;
 use super::program::Needs;
 use super::{Refusal, dot};
 use crate::Simd;
-use crate::faults::Fault;
+use crate::faults::{Defect, Injected, struck};
 use crate::ram::Ram;
 
 /// The cycles that it takes to fill and drain the array.
@@ -58,16 +58,38 @@ pub(super) fn needs(op: &Matmul) -> Result<Needs, Refusal> {
     Ok(Needs { uses, cycles: PIPELINE + tiles.div_ceil(TILES_PER_CYCLE.into()) })
 }
 
+/// The sums of an array that takes A or B as unsigned.
+fn misread_product(
+    dot::Operands { a, b, depth, n }: dot::Operands<'_>,
+    unsigned: [bool; 2],
+) -> Vec<i32> {
+    let value =
+        |byte: u8, unsigned| if unsigned { i32::from(byte) } else { byte.cast_signed().into() };
+    let mut sums = vec![0_i32; a.len() / depth * n];
+    for (row, sums) in a.chunks_exact(depth).zip(sums.chunks_exact_mut(n)) {
+        for (&a, b) in row.iter().zip(b.chunks_exact(n)) {
+            for (sum, &b) in sums.iter_mut().zip(b) {
+                *sum = sum.wrapping_add(value(a, unsigned[0]) * value(b, unsigned[1]));
+            }
+        }
+    }
+    sums
+}
+
 /// The exact sums of products, row by row.
-fn products(op: &Matmul, sram: &Ram, faults: &[Fault]) -> Vec<i32> {
+fn products(op: &Matmul, sram: &Ram, faults: &Injected) -> Vec<i32> {
     /// How many elements of A are gathered at a time, since its windows may overlap a great deal.
     const BATCH: usize = 1 << 20;
+    let symmetric = faults.has(Defect::SymmetricOperands {});
+    let unsigned =
+        struck!(faults, Defect::UnsignedOperands { operand } => [operand != 1, operand != 0])
+            .next();
     let read_operands = |bytes: &mut [u8]| {
-        if faults.contains(&Fault::SymmetricOperands {}) {
+        if symmetric {
             bytes.iter_mut().for_each(|byte| *byte = byte.cast_signed().max(-127).cast_unsigned());
         }
     };
-    let transposed = op.transpose == 1 && !faults.contains(&Fault::TransposeIgnored {});
+    let transposed = op.transpose == 1 && !faults.has(Defect::TransposeIgnored {});
     let (per_row, per_term) = if transposed { (1, op.a_stride) } else { (op.a_stride, 1) };
     let step = |count: u32, stride: u32| count as usize * stride as usize;
     let (cells, k, depth) = (sram.bytes(0, SRAM_BYTES as usize), op.k as usize, depth(op) as usize);
@@ -94,24 +116,26 @@ fn products(op: &Matmul, sram: &Ram, faults: &[Fault]) -> Vec<i32> {
         }
         if batch.len() >= BATCH || i + 1 == rows(op) {
             read_operands(&mut batch);
-            sums.extend(dot::product(Simd::best(), dot::Operands { a: &batch, b: &b, depth, n }));
+            let operands = dot::Operands { a: &batch, b: &b, depth, n };
+            sums.extend(match unsigned {
+                None => dot::product(Simd::best(), operands),
+                Some(unsigned) => misread_product(operands, unsigned),
+            });
             batch.clear();
         }
     }
-    for fault in faults {
-        if let Fault::MacStuck { row, col } = *fault {
-            let (n, tile) = (u64::from(op.n), u64::from(TILE));
-            let on_cell = |at: u64| (at / n % tile, at % n % tile) == (row, col);
-            (0..).zip(&mut sums).filter(|(at, _)| on_cell(*at)).for_each(|(_, sum)| *sum = 0);
-        }
+    for cell in struck!(faults, Defect::MacStuck { row, col } => (row, col)) {
+        let (n, tile) = (u64::from(op.n), u64::from(TILE));
+        let on_cell = |at: u64| (at / n % tile, at % n % tile) == cell;
+        (0..).zip(&mut sums).filter(|(at, _)| on_cell(*at)).for_each(|(_, sum)| *sum = 0);
     }
     sums
 }
 
 /// Runs a checked instruction, and returns how many sums saturated.
-pub(super) fn execute(op: &Matmul, sram: &mut Ram, faults: &[Fault]) -> u64 {
-    let wraps = faults.contains(&Fault::Wrapping {});
-    let init = match faults.contains(&Fault::ImmediateSwapped {}) {
+pub(super) fn execute(op: &Matmul, sram: &mut Ram, faults: &Injected) -> u64 {
+    let wraps = faults.has(Defect::Wrapping {});
+    let init = match faults.has(Defect::ImmediateSwapped {}) {
         true => op.init.swap_bytes(),
         false => op.init,
     };

@@ -3,7 +3,9 @@
 use firstlight_hsi::CHANNEL_BYTES;
 use firstlight_hsi::instruction::Requant;
 
+use super::vector;
 use crate::Simd;
+use crate::faults::{Defect, Injected, struck};
 
 /// Each parameter of every column. A product is shifted by `first` and a further bit, with ties
 /// upwards, and then by `second`, with ties away from zero.
@@ -69,9 +71,37 @@ pub(super) fn results(simd: Simd, op: &Requant, sram: &[u8]) -> Vec<u8> {
     results
 }
 
+/// The same from a unit with a fault, if one strikes.
+pub(super) fn faulty_results(op: &Requant, sram: &[u8], faults: &Injected) -> Option<Vec<u8>> {
+    let rounds = struck!(faults, Defect::WrongRounding { rounds } => rounds).next();
+    let wraps = faults.has(Defect::ZeroPointWraps {});
+    let word = |at: u32| i32::from_le_bytes(sram[at as usize..].as_chunks().0[0]);
+    let result = |row: u32, column: u32| {
+        let [bias, multiplier, exponent] =
+            [0, 4, 8].map(|field| word(op.channels + column * CHANNEL_BYTES + field));
+        let sum = i64::from(word(op.from + row * op.from_stride + 4 * column)) + i64::from(bias);
+        let scaled = match rounds {
+            Some(0) => (i128::from(sum) * i128::from(multiplier)) >> (31 - exponent.clamp(-31, 30)),
+            _ => vector::scale(
+                sum,
+                multiplier,
+                exponent,
+                rounds.map_or(op.single == 1, |rounds| rounds == 1),
+            ),
+        };
+        let shifted = match i32::try_from(scaled) {
+            Ok(scaled) if wraps => scaled.wrapping_add(op.zero).into(),
+            _ => scaled + i128::from(op.zero),
+        };
+        vector::clamp(shifted, op.min, op.max)
+    };
+    let places = (0..op.rows).flat_map(|row| (0..op.columns).map(move |column| (row, column)));
+    (rounds.is_some() || wraps).then(|| places.map(|(row, column)| result(row, column)).collect())
+}
+
 #[cfg(test)]
 mod tests {
-    use super::super::vector;
+
     use super::*;
 
     #[test]

@@ -8,6 +8,7 @@ use firstlight_hsi::{CHANNEL_BYTES, SRAM_BYTES, VECTOR_LANES};
 use super::footprint::{Footprint, Use};
 use super::program::Needs;
 use crate::Simd;
+use crate::faults::Injected;
 use crate::ram::Ram;
 
 /// The cycles that it takes to fill and drain the unit.
@@ -52,9 +53,11 @@ pub(super) fn requant_needs(op: &Requant) -> Needs {
     needs(uses, &[op.rows, op.columns])
 }
 
-pub(super) fn requant(op: &Requant, sram: &mut Ram) {
+pub(super) fn requant(op: &Requant, sram: &mut Ram, faults: &Injected) {
     let columns = op.columns as usize;
-    let results = super::requant::results(Simd::best(), op, sram.bytes(0, SRAM_BYTES as usize));
+    let cells = sram.bytes(0, SRAM_BYTES as usize);
+    let results = super::requant::faulty_results(op, cells, faults)
+        .unwrap_or_else(|| super::requant::results(Simd::best(), op, cells));
     for (row, result) in (0..).zip(results.chunks_exact(columns)) {
         sram.write((op.to + row * op.to_stride).into(), result);
     }

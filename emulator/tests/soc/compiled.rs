@@ -17,6 +17,11 @@ const POISON: u8 = 0xa5;
 
 /// Runs a case with jitter, and returns what is in its four regions afterwards.
 fn run(case: &Case) -> [Vec<u8>; 4] {
+    run_into(case, 2).unwrap_or_else(|fault| panic!("fault {fault:?} in {case:?}"))
+}
+
+/// The same with the output in the buffer of this region, or the code and index of a fault.
+fn run_into(case: &Case, output: usize) -> Result<[Vec<u8>; 4], (u64, u64)> {
     let mut regions =
         case.operator.sizes().unwrap().map(|size| vec![POISON.cast_signed(); size as usize]);
     let [input, second, _, channels] = &mut regions;
@@ -24,6 +29,7 @@ fn run(case: &Case) -> [Vec<u8>; 4] {
     let mut bench = Bench::running(&format!("seed={} jitter=300", case.seed), NPU_ID);
     bench.machine.ram = regions.concat().into_iter().map(i8::cast_unsigned).collect();
     let spans: [_; 4] = std::array::from_fn(|index| {
+        let index = if index == 2 { output } else { index };
         let start: usize = regions[..index].iter().map(Vec::len).sum();
         start..start + regions[index].len()
     });
@@ -37,9 +43,22 @@ fn run(case: &Case) -> [Vec<u8>; 4] {
         bench.wait(1_000_000_000);
         let [status, code, index] = [Npu::STATUS, Npu::FAULT_CODE, Npu::FAULT_INDEX]
             .map(|offset| bench.read(register(offset), 4));
-        assert_eq!(status, DONE, "fault {code} at {index} in {case:?}");
+        if status != DONE {
+            return Err((code, index));
+        }
     }
-    spans.map(|span| bench.machine.ram[span].to_vec())
+    Ok(spans.map(|span| bench.machine.ram[span].to_vec()))
+}
+
+#[test]
+fn an_addition_in_place_is_right() {
+    let additions = cases::CASES.iter().filter(|case| matches!(case.operator, Operator::Add(..)));
+    assert!(additions.clone().count() >= 3);
+    for case in additions {
+        for operand in [0, 1] {
+            assert!(run_into(case, operand).unwrap()[2] == run(case)[2], "{case:?}");
+        }
+    }
 }
 
 #[test]

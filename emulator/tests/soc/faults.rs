@@ -1,15 +1,17 @@
-//! Fault specs, and the table of them in `docs/soc.md`. `UPDATE_MANUAL=1 cargo test` rewrites that.
+//! Fault specs, and the table of them in `docs/faults.md`. `UPDATE_MANUAL=1 cargo test` rewrites that.
 
 use firstlight_emulator::Config;
-use firstlight_emulator::faults::{CATALOGUE, Fault};
+use firstlight_emulator::faults::{CATALOGUE, Defect, Fault};
 use proptest::prelude::*;
 
 #[test]
 fn the_manual_lists_the_catalogue() {
     const START: &str = "| Kind | Parameters | What is broken |\n|---|---|---|\n";
     let row = |kind: &firstlight_emulator::faults::Kind| {
-        let parameters =
-            kind.parameters.iter().map(|p| format!("`{}={}` ({})", p.name, p.default, p.values));
+        let parameters = kind
+            .parameters
+            .iter()
+            .map(|p| format!("`{}={}` ({})", p.name, p.values.show(p.default), p.values));
         format!(
             "| `{}` | {} | {} |\n",
             kind.name,
@@ -17,14 +19,17 @@ fn the_manual_lists_the_catalogue() {
             kind.meaning
         )
     };
-    let manual = std::fs::read_to_string("../docs/soc.md").unwrap();
+    let manual = std::fs::read_to_string("../docs/faults.md").unwrap();
     let fresh =
         [manual.split_once(START).unwrap().0, START, &String::from_iter(CATALOGUE.iter().map(row))]
             .concat();
     match std::env::var_os("UPDATE_MANUAL") {
-        Some(_) => std::fs::write("../docs/soc.md", fresh).unwrap(),
+        Some(_) => std::fs::write("../docs/faults.md", fresh).unwrap(),
         None => {
-            assert!(fresh == manual, "docs/soc.md is out of date: run UPDATE_MANUAL=1 cargo test")
+            assert!(
+                fresh == manual,
+                "docs/faults.md is out of date: run UPDATE_MANUAL=1 cargo test"
+            )
         }
     }
 }
@@ -33,12 +38,21 @@ fn the_manual_lists_the_catalogue() {
 fn a_spec_takes_names_hexadecimal_and_defaults() {
     assert_eq!(
         "power.rail_low:rail=vdd_pll".parse::<Fault>().unwrap(),
-        Fault::RailLow { rail: 1, percent: 12 }
+        Fault { defect: Defect::RailLow { rail: 1, percent: 12 }, chance: 100 }
     );
     assert_eq!(
-        "npu.mac_stuck:col=0xf,row=1".parse::<Fault>().unwrap(),
-        Fault::MacStuck { row: 1, col: 15 }
+        "npu.mac_stuck:col=0xf,chance=30,row=1".parse::<Fault>().unwrap(),
+        Fault { defect: Defect::MacStuck { row: 1, col: 15 }, chance: 30 }
     );
+}
+
+#[test]
+fn a_drawn_fault_is_one_that_a_spec_can_give() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for kind in CATALOGUE.iter().filter(|kind| !kind.is_blind()).cycle().take(3000) {
+        let fault = kind.draw(&mut random);
+        assert_eq!(fault.to_string().parse::<Fault>().unwrap(), fault);
+    }
 }
 
 proptest! {
@@ -47,10 +61,10 @@ proptest! {
     #[test]
     fn a_spec_is_refused_or_reaches_the_model_unchanged(
         kind in 0..CATALOGUE.len(),
-        settings in "(:((bit|value|rail|offset|percent|row|x)=?(0x)?[0-9]{0,3},?){0,2})?",
+        settings in "(:((bit|value|rail|offset|percent|row|chance|x)=?(0x)?[0-9]{0,3},?){0,2})?",
     ) {
         if let Ok(fault) = format!("{}{settings}", CATALOGUE[kind].name).parse() {
-            let config = Config { seed: 3, jitter: 4, faults: vec![fault], trace: None };
+            let config = Config { seed: 3, jitter: 4, coherent: kind % 2 == 0, faults: vec![fault], trace: None };
             prop_assert_eq!(&config.to_string().parse::<Config>().unwrap(), &config);
             prop_assert!(firstlight_emulator::Soc::new(config).is_ok());
         }

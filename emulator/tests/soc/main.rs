@@ -1,6 +1,7 @@
 //! The SoC on a host of the tests' own, without QEMU.
 
 mod bench;
+mod cache;
 mod compiled;
 mod debug;
 mod faults;

@@ -15,6 +15,8 @@ use crate::time::{Duration, Instant, Timeout, wait_for};
 const PATIENCE: Duration = Duration::from_millis(5);
 /// How many periods of the reference the meter counts for.
 const PERIODS: u32 = 12_500;
+/// Enough of them to see whether a clock runs at all.
+const GLANCE: u32 = 50;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -24,7 +26,7 @@ enum Error {
     Unreachable(&'static str, u64),
     #[error("PLL {0} did not lock: {1}")]
     Unlocked(&'static str, Timeout),
-    #[error("the meter never finished, so the reference is not running: {0}")]
+    #[error("the reference oscillator is not running, since the meter never finished: {0}")]
     NoReference(Timeout),
 }
 
@@ -50,11 +52,17 @@ fn new(device: &Powered<'_>) -> Result<Box<dyn Clocks>> {
 }
 
 impl Controller {
+    fn output(&self, index: usize) -> Result<&'static hsi::Output> {
+        Ok(self.registers.OUTPUT.get(index).ok_or(Error::NoOutput(index))?)
+    }
+
     /// Runs the meter on an output, and returns its count.
-    fn meter(&self, output: usize) -> Result<u64> {
+    fn meter(&self, output: usize, periods: u32, past_gate: bool) -> Result<u64> {
         let registers = self.registers;
         registers.METER.write(
-            MeterControl::OUTPUT.val(output.try_into()?) + MeterControl::PERIODS.val(PERIODS),
+            MeterControl::OUTPUT.val(output.try_into()?)
+                + MeterControl::PAST_GATE.val(past_gate.into())
+                + MeterControl::PERIODS.val(periods),
         );
         wait_for("METER_STATUS", &registers.METER_STATUS, MeterStatus::DONE::SET, PATIENCE)
             .map_err(Error::NoReference)?;
@@ -78,24 +86,42 @@ impl Clocks for Controller {
         let (multiplier, divider) = setting.ok_or(Error::Unreachable(name, hz))?;
         output.CONTROL.modify(OutputControl::DIVIDER.val(divider - 1));
         output.PLL.write(PllControl::ENABLE::SET + PllControl::MULTIPLIER.val(multiplier.into()));
-        wait_for("OUTPUT.STATUS", &output.STATUS, PllStatus::LOCKED::SET, PATIENCE)
-            .map_err(|timeout| Error::Unlocked(name, timeout).into())
+        wait_for("OUTPUT.STATUS", &output.STATUS, PllStatus::LOCKED::SET, PATIENCE).or_else(
+            |timeout| {
+                // No PLL locks without the reference, and that is the better answer.
+                self.meter(index, GLANCE, false)?;
+                Err(Error::Unlocked(name, timeout).into())
+            },
+        )
     }
 
     fn measure_reference(&mut self) -> Result<(Clock, u64)> {
         let start = Instant::now();
-        self.meter(0)?;
+        self.meter(0, PERIODS, false)?;
         let measured = u64::from(PERIODS) * 1_000_000_000 / start.elapsed_nanos().max(1);
         Ok((Clock { name: "reference", hz: self.reference_hz }, measured))
     }
 
     fn measure(&mut self, output: usize) -> Result<u64> {
-        Ok(self.meter(output)? * self.reference_hz / u64::from(PERIODS))
+        Ok(self.meter(output, PERIODS, false)? * self.reference_hz / u64::from(PERIODS))
     }
 
     fn ungate(&mut self, index: usize) -> Result<()> {
-        let output = self.registers.OUTPUT.get(index).ok_or(Error::NoOutput(index))?;
-        output.CONTROL.modify(OutputControl::UNGATE::SET);
+        self.output(index)?.CONTROL.modify(OutputControl::UNGATE::SET);
         Ok(())
+    }
+
+    fn gate(&mut self, index: usize) -> Result<()> {
+        self.output(index)?.CONTROL.modify(OutputControl::UNGATE::CLEAR);
+        Ok(())
+    }
+
+    fn look_past_gate(&mut self, index: usize) -> Result<(bool, bool)> {
+        let open = self.output(index)?.CONTROL.is_set(OutputControl::UNGATE);
+        Ok((open, self.meter(index, GLANCE, true)? != 0))
+    }
+
+    fn has_lost_lock(&mut self, index: usize) -> bool {
+        self.output(index).is_ok_and(|output| output.STATUS.is_set(PllStatus::LOST))
     }
 }

@@ -3,22 +3,49 @@
 use alloc::boxed::Box;
 use core::ops::Range;
 
-use firstlight_hsi::registers::ddr::{self as hsi, Control, Delay, Status};
-use tock_registers::interfaces::Writeable;
+use firstlight_hsi::registers::ddr::{self as hsi, Control, Delay, Pads, Status};
+use tock_registers::interfaces::{Readable, Writeable};
 
-use crate::hal::{DdrController, Pins, Powered, Result, Role};
+use crate::hal::{DdrController, Pins, Powered, Result, Role, Tuning};
 use crate::register_driver;
 use crate::time::{Duration, Timeout, wait_for};
 
 const INITIALISE: Duration = Duration::from_millis(5);
 
+/// The termination and drive impedance that suit the reference board, in ohms.
+const OHMS: (u32, u32) = (48, 40);
+
 #[derive(Debug, thiserror::Error)]
-#[error("the DRAM did not finish initialising: {0}")]
-struct NotReady(Timeout);
+enum Error {
+    #[error("the DRAM did not finish initialising: {0}")]
+    NotReady(Timeout),
+    #[error("the DDR controller takes a {0} of at most {1}")]
+    TooLarge(&'static str, u32),
+    #[error("the DDR controller's {0} register is broken: wrote {1:#x}, read {2:#x}")]
+    Register(&'static str, u32, u32),
+}
 
 struct Controller {
     registers: &'static hsi::Ddr,
     memory: Range<u64>,
+    tuning: Tuning,
+    /// The first register that did not take its value in this training.
+    broken: Option<Error>,
+}
+
+impl Controller {
+    fn set(
+        &mut self,
+        name: &'static str,
+        register: &(impl Readable<T = u32> + Writeable<T = u32>),
+        value: u32,
+    ) {
+        register.set(value);
+        let read = register.get();
+        if read != value {
+            self.broken.get_or_insert(Error::Register(name, value, read));
+        }
+    }
 }
 
 register_driver!(&[hsi::COMPATIBLE], Role::Ddr(new));
@@ -27,7 +54,12 @@ fn new(device: &Powered<'_>) -> Result<Box<dyn DdrController>> {
     let memory = device.node.reg(1).filter(|memory| !memory.is_empty());
     let memory = memory.ok_or(device.lacks("second reg entry, for its DRAM"))?;
     // SAFETY: the node is compatible with this layout.
-    Ok(Box::new(Controller { registers: unsafe { device.registers(0)? }, memory }))
+    Ok(Box::new(Controller {
+        registers: unsafe { device.registers(0)? },
+        memory,
+        tuning: Tuning::default(),
+        broken: None,
+    }))
 }
 
 impl DdrController for Controller {
@@ -47,18 +79,51 @@ impl DdrController for Controller {
         hsi::TAPS
     }
 
+    fn narrowest_window(&self) -> usize {
+        10
+    }
+
+    fn impedances(&self) -> [&'static [u32]; 2] {
+        [&[34, 40, 48, 60, 80, 120, 240], &[34, 40, 48, 60, 80]]
+    }
+
+    fn tune(&mut self, tuning: Tuning) -> Result<()> {
+        for (name, value, most) in [
+            ("termination", tuning.termination, Pads::TERMINATION.mask),
+            ("drive", tuning.drive, Pads::DRIVE.mask),
+            ("reset_delay", tuning.reset_delay, Control::RESET_DELAY.mask),
+        ] {
+            if value > Some(most) {
+                return Err(Error::TooLarge(name, most).into());
+            }
+        }
+        self.tuning = tuning;
+        Ok(())
+    }
+
     fn begin_training(&mut self) -> Result<()> {
-        self.registers.CONTROL.write(Control::ENABLE::SET + Control::TRAINING::SET);
-        Ok(wait_for("STATUS", &self.registers.STATUS, Status::READY::SET, INITIALISE)
-            .map_err(NotReady)?)
+        let (registers, Tuning { termination, drive, reset_delay }) = (self.registers, self.tuning);
+        let pads = Pads::TERMINATION.val(termination.unwrap_or(OHMS.0))
+            + Pads::DRIVE.val(drive.unwrap_or(OHMS.1));
+        let delay = reset_delay.unwrap_or(0);
+        let control = Control::TRAINING::SET + Control::RESET_DELAY.val(delay);
+        // While the DRAM is off, every bit of both registers can take its other value.
+        self.set("CONTROL", &registers.CONTROL, control.value ^ Control::RESET_DELAY::SET.value);
+        self.set("PADS", &registers.PADS, pads.value ^ pads.mask());
+        self.set("PADS", &registers.PADS, pads.value);
+        self.set("CONTROL", &registers.CONTROL, (control + Control::ENABLE::SET).value);
+        let patience = INITIALISE + Duration::from_micros(delay.into());
+        Ok(wait_for("STATUS", &registers.STATUS, Status::READY::SET, patience)
+            .map_err(|timeout| self.broken.take().unwrap_or(Error::NotReady(timeout)))?)
     }
 
     fn set_delay(&mut self, lane: usize, tap: u32) {
-        self.registers.LANE[lane].DELAY.write(Delay::TAP.val(tap));
+        self.set("LANE.DELAY", &self.registers.LANE[lane].DELAY, Delay::TAP.val(tap).value);
     }
 
     fn end_training(&mut self) -> Result<()> {
-        self.registers.CONTROL.write(Control::ENABLE::SET);
-        Ok(())
+        let control = self.registers.CONTROL.get() & !Control::TRAINING::SET.value;
+        self.set("CONTROL", &self.registers.CONTROL, control);
+        self.broken.take().map_or(Ok(()), |broken| Err(broken.into()))
     }
 }

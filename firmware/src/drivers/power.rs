@@ -9,7 +9,7 @@ use firstlight_hsi::registers::power::{
 };
 use tock_registers::interfaces::{ReadWriteable, Readable, Writeable};
 
-use crate::hal::{Alarm, Power, Powered, Rail, ResetLine, Result, Role, Temperature};
+use crate::hal::{Alarm, DomainState, Power, Powered, Rail, ResetLine, Result, Role, Temperature};
 use crate::register_driver;
 use crate::time::{Duration, Timeout, wait_for};
 
@@ -20,11 +20,15 @@ const DOMAIN_STEP: Duration = Duration::from_millis(1);
 enum Error {
     #[error("rail {0} was enabled before the rail ahead of it was good")]
     OutOfOrder(&'static str),
-    #[error("rail {0} is at {1} mV and never reported power-good: {2}")]
+    #[error("rail {0} is dead: it is at 0 mV, and never reported power-good: {1}")]
+    Dead(&'static str, Timeout),
+    #[error(
+        "rail {0} is slow or overloaded: it is at {1} mV, and has not reported power-good: {2}"
+    )]
     NotGood(&'static str, u32, Timeout),
     #[error("there is no power domain {0}")]
     NoDomain(usize),
-    #[error("power domain {0} did not settle: {1}")]
+    #[error("power domain {0} did not settle, so its switch is dead or its rail is off: {1}")]
     Unsettled(usize, Timeout),
     #[error("the isolation of power domain {0} is stuck: {1}")]
     Isolated(usize, Timeout),
@@ -75,8 +79,12 @@ impl Power for Controller {
         if rail.STATUS.is_set(RailStatus::OUT_OF_ORDER) {
             return Err(Error::OutOfOrder(name).into());
         }
-        wait_for("RAIL.STATUS", &rail.STATUS, RailStatus::GOOD::SET, RAMP)
-            .map_err(|timeout| Error::NotGood(name, rail.MILLIVOLTS.get(), timeout).into())
+        wait_for("RAIL.STATUS", &rail.STATUS, RailStatus::GOOD::SET, RAMP).map_err(|timeout| {
+            match rail.MILLIVOLTS.get() {
+                0 => Error::Dead(name, timeout).into(),
+                millivolts => Error::NotGood(name, millivolts, timeout).into(),
+            }
+        })
     }
 
     fn millivolts(&mut self, index: usize) -> Result<u32> {
@@ -86,7 +94,7 @@ impl Power for Controller {
     fn alarms(&mut self) -> Result<Vec<Alarm>> {
         let supply = self.registers.SUPPLY.extract();
         let alarm = Alarm { name: "under-voltage", now: supply.is_set(Supply::LOW) };
-        Ok(Vec::from_iter(supply.is_set(Supply::WAS_LOW).then_some(alarm)))
+        Ok(Vec::from_iter((alarm.now || supply.is_set(Supply::WAS_LOW)).then_some(alarm)))
     }
 
     fn temperature(&mut self) -> Result<Temperature> {
@@ -109,6 +117,19 @@ impl Power for Controller {
         wait_for("DOMAIN.STATUS", &domain.STATUS, DomainStatus::ISOLATED::CLEAR, DOMAIN_STEP)
             .map_err(|timeout| Error::Isolated(id, timeout))?;
         Reset { id, domain }.release()
+    }
+
+    fn domain_state(&mut self, id: usize) -> Result<DomainState> {
+        let status = self.domain(id)?.STATUS.extract();
+        Ok(if !status.is_set(DomainStatus::SETTLED) {
+            DomainState::Unsettled
+        } else if status.is_set(DomainStatus::ISOLATED) {
+            DomainState::Isolated
+        } else if status.is_set(DomainStatus::IN_RESET) {
+            DomainState::InReset
+        } else {
+            DomainState::Running
+        })
     }
 
     fn reset_line(&self, id: usize) -> Option<Rc<dyn ResetLine>> {

@@ -189,6 +189,15 @@ impl<'a> Context<'a> {
         self.dram.buffer(self.devices, &self.options.exclude, length)
     }
 
+    /// A small buffer `offset` bytes after the test's first one, if DRAM goes that far.
+    pub(crate) fn buffer_at<T: Element>(
+        &self,
+        offset: usize,
+        length: usize,
+    ) -> Option<Buffer<'_, T>> {
+        self.dram.skip_to(offset).then(|| self.buffer(length).ok())?
+    }
+
     /// A buffer in DRAM with a copy of `data`.
     pub fn buffer_of<T: Element>(&self, data: &[T]) -> Result<Buffer<'_, T>> {
         let mut buffer = self.buffer(data.len())?;

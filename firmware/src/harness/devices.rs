@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::cell::{RefCell, RefMut};
+use core::cell::{Cell, RefCell, RefMut};
 
 use firstlight_boot::layout;
 use firstlight_platform::{Board, Claim, Device};
@@ -56,13 +56,15 @@ pub struct Slot<T: ?Sized> {
     part: Part,
     found: Option<(Device<'static>, Constructor<T>)>,
     driver: RefCell<Option<Box<T>>>,
+    /// Whether it has been through a test that passed, and so is safe to touch.
+    pub proven: bool,
 }
 
 impl<T: ?Sized> Slot<T> {
     fn find(board: Board<'static>, part: Part, pick: fn(Role) -> Option<Constructor<T>>) -> Self {
         let found = board
             .find_map(|node| hal::roles_of(node).find_map(pick).map(|new| (node.clone(), new)));
-        Self { part, found, driver: RefCell::new(None) }
+        Self { part, found, driver: RefCell::new(None), proven: false }
     }
 
     pub fn node(&self) -> core::result::Result<&Device<'static>, Lack> {
@@ -70,7 +72,7 @@ impl<T: ?Sized> Slot<T> {
     }
 
     /// The ID that `consumer` has in this provider, by its `property`.
-    fn id_of(&self, consumer: &Device<'_>, property: &str) -> Option<usize> {
+    pub fn id_of(&self, consumer: &Device<'_>, property: &str) -> Option<usize> {
         let (mut cells, phandle) =
             (consumer.cells(property), self.node().ok()?.cells("phandle").next()?);
         (cells.next()? == phandle).then(|| cells.next().unwrap_or(0) as usize)
@@ -90,6 +92,8 @@ pub struct Devices {
     /// The memory that no test may write to.
     pub claims: Vec<Claim<'static>>,
     pub integrity: Integrity,
+    /// The node whose driver the running test took last.
+    pub last_lent: Cell<Option<&'static str>>,
 }
 
 impl Devices {
@@ -115,6 +119,7 @@ impl Devices {
             engine: slot!(MatmulEngine, Matmul),
             claims,
             integrity: Integrity::new(device_tree),
+            last_lent: Cell::new(None),
         }
     }
 
@@ -135,6 +140,13 @@ impl Devices {
 
     /// Power, then the clock, then isolation and reset. A supply without a driver is taken to be on.
     pub fn switch_on<'a>(&self, node: &'a Device<'static>) -> Result<Powered<'a>> {
+        self.sequence(node).map_err(|why| match why.is::<hal::Unsupported>() {
+            true => why,
+            false => alloc::format!("{}: {why}", node.name()).into(),
+        })
+    }
+
+    fn sequence<'a>(&self, node: &'a Device<'static>) -> Result<Powered<'a>> {
         let domain = self.power.id_of(node, "power-domains");
         if let Some(domain) = domain {
             self.lend(&self.power)?.power_domain(domain)?;
@@ -156,11 +168,18 @@ impl Devices {
         let (node, new) = slot.found.as_ref().ok_or(Lack(slot.part))?;
         let in_use = |_| alloc::format!("the driver of {} is already in use", node.name());
         let mut driver = slot.driver.try_borrow_mut().map_err(in_use)?;
-        let made = match driver.take() {
-            Some(made) => made,
-            None => new(&self.switch_on(node)?)?,
-        };
-        Ok(RefMut::map(driver, |driver| &mut **driver.insert(made)))
+        let powered = driver.is_none().then(|| self.switch_on(node)).transpose()?;
+        self.last_lent.set(Some(node.name()));
+        if let Some(powered) = powered {
+            *driver = Some(new(&powered)?);
+        }
+        Ok(RefMut::map(driver, |driver| &mut **driver.as_mut().expect("it has been made")))
+    }
+
+    /// Notes that a test has passed.
+    pub fn passed(&mut self) {
+        self.power.proven |= self.power.driver.get_mut().is_some();
+        self.clocks.proven |= self.clocks.driver.get_mut().is_some();
     }
 
     pub fn stop_dma(&mut self) {

@@ -1,7 +1,7 @@
 //! One test's use of DRAM: all of it uncached, to test it, or buffers in it, for DMA.
 
 use alloc::vec::Vec;
-use core::cell::{Cell, OnceCell};
+use core::cell::{Cell, OnceCell, RefCell};
 use core::ops::Range;
 
 use firstlight_boot::mmu::{self, Kind};
@@ -42,7 +42,10 @@ impl Mapped {
 #[derive(Default)]
 pub struct Lease {
     mapped: OnceCell<Mapped>,
+    /// The offset in the pool at which the next buffer goes.
     used: Cell<usize>,
+    /// The parts of the pool below that which have been skipped.
+    gaps: RefCell<heapless::Vec<Range<usize>, 64>>,
 }
 
 impl Lease {
@@ -106,11 +109,25 @@ impl Lease {
         Ok(Buffer::new(space, length))
     }
 
+    /// Puts the next buffer at this offset in the pool, if that is ahead and has room for a page.
+    pub fn skip_to(&self, offset: usize) -> bool {
+        let room = self.mapped.get().map_or(0, |mapped| mapped.pool().len().saturating_sub(4096));
+        let fits = (self.used.get()..=room).contains(&offset) && offset.is_multiple_of(GUARD);
+        let skipped = fits && self.gaps.borrow_mut().push(self.used.get()..offset).is_ok();
+        if skipped {
+            self.used.set(offset);
+        }
+        skipped
+    }
+
     /// Leaves DRAM unmapped, with nothing of it dirty in the cache.
     pub fn release(self) -> core::result::Result<(), mmu::Error> {
         let Some(mapped) = self.mapped.get() else { return Ok(()) };
-        let start = mapped.pool().start;
-        cache::clean_and_invalidate(start..start + self.used.get());
+        let (pool, mut from, end) = (mapped.pool().start, 0, self.used.get());
+        for gap in self.gaps.into_inner().iter().chain([&(end..end)]) {
+            cache::clean_and_invalidate(pool + from..pool + gap.start);
+            from = gap.end;
+        }
         mapped.free.iter().try_for_each(|range| mmu::unmap(cpu_range(range)))
     }
 }

@@ -5,7 +5,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt::{Arguments, Display};
 
-use firstlight_boot::recovery::catch;
+use firstlight_boot::recovery::{Abort, catch};
 use firstlight_boot::{Handover, heap, layout};
 use firstlight_logic::options::Options;
 use firstlight_logic::schedule::{Entry, Plan};
@@ -14,6 +14,7 @@ use firstlight_protocol::log::{FORMAT, Header, Line, Status, Totals};
 
 use super::{
     Context, Devices, FIRSTLIGHT_TESTS, Stop, Test, aborts, bail_out, refuse, start_services,
+    suspects,
 };
 use crate::interrupts::alarm;
 use crate::time::{Instant, NoTime};
@@ -112,6 +113,10 @@ impl Suite {
         }
         trace::begin();
         let status = run_one(test, &mut self.devices, options);
+        if let (Status::Fail, Some(first)) = (&status, plan.first_failure()) {
+            let text = format_args!("may be a consequence of {first}, which failed first");
+            console::write(Line::Info(test.name, text));
+        }
         if options.events || status == Status::Fail {
             trace::print();
         }
@@ -132,6 +137,7 @@ impl Suite {
 )]
 fn run_one(test: &Test, devices: &mut Devices, options: &Options<'_>) -> Status<String> {
     console::write(Line::Start(test.name));
+    devices.last_lent.set(None);
     let t = Context::new(test.name, devices, options);
     let body = || match (test.run)(&t) {
         Ok(()) => None,
@@ -169,18 +175,34 @@ fn run_one(test: &Test, devices: &mut Devices, options: &Options<'_>) -> Status<
     if let Some(abort) = aborts::drain() {
         error(&format_args!("when its buffers left the cache: {}", aborts::describe(&abort)));
     }
+    let exception =
+        if let Err(Abort::Exception(exception)) = result { Some(exception) } else { None };
     match result {
-        Ok(Some(why)) if !failed => Status::Skip(why),
-        Ok(_) if !failed => Status::Pass,
-        Ok(_) => Status::Fail,
-        Err(_) => {
-            devices.forget_drivers();
-            if !cores::any_busy() {
-                // SAFETY: the test's stack is gone, no core is at its work, and the drivers were all
-                // else that could reach its allocations.
-                unsafe { heap::reclaim() };
-            }
-            Status::Fail
+        Ok(Some(why)) if !failed => return Status::Skip(why),
+        Ok(_) if !failed => {
+            devices.passed();
+            return Status::Pass;
         }
+        Ok(_) => {}
+        Err(_) => recover(devices),
+    }
+    let say = |finding: Arguments<'_>| console::write(Line::Error(test.name, finding));
+    // SAFETY: after an abort, the drivers are forgotten.
+    if heap::for_tests(|| unsafe { catch(|| drop(suspects::question(devices, exception, &say))) })
+        .is_err()
+    {
+        aborts::drain();
+        recover(devices);
+    }
+    Status::Fail
+}
+
+/// Clears up after an abort.
+fn recover(devices: &mut Devices) {
+    devices.forget_drivers();
+    if !cores::any_busy() {
+        // SAFETY: the test's stack is gone, no core is at its work, and the drivers were all else
+        // that could reach its allocations.
+        unsafe { heap::reclaim() };
     }
 }

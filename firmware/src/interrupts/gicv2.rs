@@ -19,7 +19,7 @@ register_structs! {
         (0x080 => group: [ReadWrite<u32>; 32]),
         (0x100 => set_enable: [ReadWrite<u32>; 32]),
         (0x180 => clear_enable: [ReadWrite<u32>; 32]),
-        (0x200 => _set_pending),
+        (0x200 => set_pending: [ReadWrite<u32>; 32]),
         (0x280 => clear_pending: [ReadWrite<u32>; 32]),
         (0x300 => _active),
         (0x400 => priority: [ReadWrite<u8>; 1024]),
@@ -93,6 +93,10 @@ impl Controller for GicV2 {
 
     fn disable(&mut self, id: u32) {
         self.distributor.clear_enable[id as usize / 32].set(1 << (id % 32));
+    }
+
+    fn is_pending(&self, id: u32) -> bool {
+        self.distributor.set_pending[id as usize / 32].get() >> (id % 32) & 1 != 0
     }
 
     fn take(&mut self, handle: &mut dyn FnMut(&mut dyn Controller, u32)) {

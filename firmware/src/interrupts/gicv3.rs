@@ -20,6 +20,8 @@ pub struct GicV3 {
     distributor: GicDistributor<'static>,
     redistributor: GicRedistributor<'static>,
     group: Group,
+    /// The address of GICD_ISPENDR0, which the crate does not read.
+    pending: usize,
 }
 
 fn map<T>(range: &Range<u64>) -> Result<NonNull<T>> {
@@ -34,6 +36,7 @@ impl GicV3 {
         redistributors: &Range<u64>,
         secure: bool,
     ) -> Result<Self> {
+        let pending = cpu_range(distributor).start + 0x200;
         // SAFETY: the device tree says that a GICv3 is there, and nothing else in the image uses it.
         let (mut distributor, mut redistributors) = unsafe {
             (
@@ -63,7 +66,7 @@ impl GicV3 {
         GicCpuInterface::set_priority_mask(0xff);
         GicCpuInterface::enable_group1(true);
         let group = if secure { Group::Secure(SecureIntGroup::Group1S) } else { Group::Group1NS };
-        Ok(Self { distributor, redistributor, group })
+        Ok(Self { distributor, redistributor, group, pending })
     }
 }
 
@@ -93,6 +96,13 @@ impl Controller for GicV3 {
             true => self.redistributor.enable_interrupt(id, false),
             false => self.distributor.enable_interrupt(id, false),
         });
+    }
+
+    fn is_pending(&self, id: u32) -> bool {
+        let word = ptr::with_exposed_provenance::<u32>(self.pending + id as usize / 32 * 4);
+        // SAFETY: it is in the mapped distributor for any INTID below 1024, and a read has no effect.
+        let word = unsafe { word.read_volatile() };
+        word >> (id % 32) & 1 != 0
     }
 
     fn take(&mut self, handle: &mut dyn FnMut(&mut dyn Controller, u32)) {

@@ -1,4 +1,4 @@
-//! Clocks: lock each PLL, then measure the outputs the reference and each core's clock.
+//! Clocks: lock each PLL, then try the gates, and measure the outputs, the reference and each core's clock.
 
 use alloc::format;
 use core::ops::RangeInclusive;
@@ -31,6 +31,30 @@ fn plls(t: &Context<'_>) -> Outcome {
         }
     }
     Ok(())
+}
+
+register_test!(
+    Test::new("clock.gates", gates)
+        .about("Checks that each gate stops its clock and passes it")
+        .on(&[Part::Clocks])
+        .needs(&["clock.plls"])
+);
+
+fn gates(t: &Context<'_>) -> Outcome {
+    let mut clocks = t.clocks()?;
+    each_supported(0..clocks.outputs().len(), |index| {
+        let name = clocks.outputs()[index].name;
+        let (was_open, mut passes) = clocks.look_past_gate(index)?;
+        // A gate that is open already has a running block behind it, and is left alone.
+        if !was_open {
+            ensure!(!passes, "the gate of clock {name} is stuck open");
+            clocks.ungate(index)?;
+            passes = clocks.look_past_gate(index)?.1;
+            clocks.gate(index)?;
+        }
+        ensure!(passes, "the gate of clock {name} is stuck closed, or its PLL has stopped");
+        Ok(())
+    })
 }
 
 register_test!(
@@ -83,7 +107,7 @@ fn cores(t: &Context<'_>) -> Outcome {
             };
             t.metric(&format!("core{core}"), long, "Hz");
             if !CORE_HZ.contains(&long) || deviates(short, long, 50) {
-                t.error(format_args!("core {core} ran at {short} Hz and then at {long} Hz: its clock or CNTFRQ_EL0 is wrong"));
+                t.error(format_args!("core {core} ran at {short} Hz and then at {long} Hz: its clock is wrong, or the timer's frequency in CNTFRQ_EL0 or the device tree is"));
             }
             Ok(())
         },

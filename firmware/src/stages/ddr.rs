@@ -1,61 +1,49 @@
-//! DDR: train each lane, then test the data lines, the address lines and the cells, in that order,
-//! so that each test can trust the ones before it.
+//! DDR: train each lane, then test the size, the data lines, the address lines, the byte masks and
+//! the cells, in that order, so that each test can trust the ones before it.
 
 mod cells;
+mod retention;
+mod training;
 
-use alloc::{format, vec};
+use firstlight_logic::memtest;
 
-use firstlight_logic::memtest::{self, Memory};
-use firstlight_logic::training;
-
+use crate::memory::Dram;
 use crate::prelude::*;
 
 register_test!(
-    Test::new("ddr.train", train)
-        .about("Sweeps each lane's delay, and sets it to the centre of its window")
+    Test::new("ddr.train", training::train)
+        .about("Sweeps each lane's delay many times, and sets it to the centre of its window")
         .on(&[Part::DdrController])
-        .needs(&["power.rails", "clock.plls"])
+        .needs(&["power.rails", "clock.plls", "clock.gates"])
 );
 
-fn train(t: &Context<'_>) -> Outcome {
-    let mut dram = t.dram()?;
-    let mut controller = t.ddr_controller()?;
-    let (address, lanes) = (dram.ranges()[0].start, controller.lanes());
-    controller.begin_training()?;
+register_test!(
+    Test::new("ddr.margins", training::margins)
+        .about("Plots each lane's window, and checks that it is wide enough")
+        .on(&[Part::DdrController])
+        .needs(&["ddr.train"])
+);
 
-    let mut sweeps = vec![vec![0; controller.taps() as usize]; lanes];
-    for tap in 0..controller.taps() {
-        (0..lanes).for_each(|lane| controller.set_delay(lane, tap));
-        let wrong = training::PATTERNS
-            .iter()
-            .fold(0, |wrong, &word| wrong | dram.echo(address, word).wrong_bits());
-        for (byte, bits) in wrong.to_le_bytes().into_iter().enumerate() {
-            sweeps[byte % lanes][tap as usize] |= bits;
-        }
+register_test!(
+    Test::new("ddr.size", size)
+        .about("Checks that there is memory all the way through")
+        .on(&[Part::Dram])
+        .needs(&["ddr.train"])
+);
+
+fn size(t: &Context<'_>) -> Outcome {
+    let mut dram = t.dram()?;
+    for range in dram.ranges() {
+        memtest::hole(&mut dram, range).inspect(|hole| t.error(hole));
     }
-    t.metric("lanes", lanes, "");
-    t.metric("taps", controller.taps(), "");
-    for (lane, sweep) in sweeps.iter().enumerate() {
-        let Some(window) = training::window(sweep) else {
-            t.error(format_args!(
-                "lane {lane} has no window: it reads wrong at all {} delays",
-                sweep.len()
-            ));
-            continue;
-        };
-        let centre = window.start().midpoint(*window.end());
-        controller.set_delay(lane, centre);
-        t.metric(&format!("lane{lane}_centre"), centre, "taps");
-        t.metric(&format!("lane{lane}_width"), window.count(), "taps");
-    }
-    Ok(controller.end_training()?)
+    Ok(())
 }
 
 register_test!(
     Test::new("ddr.data_bus", data_bus)
         .about("Walks a one and a zero across the data lines")
         .on(&[Part::Dram])
-        .needs(&["ddr.train"])
+        .needs(&["ddr.size"])
 );
 
 fn data_bus(t: &Context<'_>) -> Outcome {
@@ -87,8 +75,31 @@ fn address_bus(t: &Context<'_>) -> Outcome {
 }
 
 register_test!(
+    Test::new("ddr.byte_mask", byte_mask)
+        .about("Writes each byte of a word alone")
+        .on(&[Part::Dram])
+        .needs(&["ddr.addr_bus"])
+);
+
+fn byte_mask(t: &Context<'_>) -> Outcome {
+    let mut dram = t.dram()?;
+    let address = dram.ranges()[0].start;
+    for fault in memtest::byte_masks(&mut dram, address, Dram::write_byte) {
+        t.error(fault.describe(dram.pins));
+    }
+    Ok(())
+}
+
+register_test!(
     Test::new("ddr.cells", cells::cells)
         .about("Runs March C- over 8 MiB spread across DRAM, or with --full over all of it")
         .on(&[Part::Dram])
-        .needs(&["ddr.addr_bus"])
+        .needs(&["ddr.byte_mask"])
+);
+
+register_test!(
+    Test::new("ddr.retention", retention::retention)
+        .about("Runs moving inversions over the same cells, with pauses for them to leak in")
+        .on(&[Part::Dram])
+        .needs(&["ddr.cells"])
 );

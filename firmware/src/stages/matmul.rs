@@ -1,5 +1,6 @@
 //! Matmul: INT8 products on the CPU and on the accelerator, compared bit for bit, and timed.
 
+mod requant;
 #[rustfmt::skip]
 mod vectors;
 
@@ -8,6 +9,7 @@ use alloc::vec::Vec;
 
 use firstlight_hsi::instruction::Encoded;
 use firstlight_hsi::registers::npu::Status;
+use firstlight_logic::arithmetic;
 use firstlight_logic::gemm::{compare, operands};
 use tock_registers::interfaces::Readable;
 
@@ -84,7 +86,12 @@ fn on_npu(t: &Context<'_>, program: &[Encoded], case: &Case) -> Outcome {
         t.timed(|| npu.start(program, [a.lend_input(), b.lend_input(), c.lend_output()])?.wait())?;
     t.job_metrics(counts);
     c.check_output()?;
-    compare(&c, case.c, case.shape.n, npu.tile())?;
+    if let Err(mismatch) = compare(&c, case.c, case.shape.n, npu.tile()) {
+        return Err(match arithmetic::of_product(program, [case.a, case.b], &c) {
+            Some(mistake) => alloc::format!("{mistake}: {mismatch}").into(),
+            None => mismatch.into(),
+        });
+    }
     let (counted, flag) = (counts.saturations, npu.registers.STATUS.is_set(Status::SATURATED));
     ensure!(
         (counted, flag) == (case.saturations, case.saturations != 0),
@@ -108,7 +115,7 @@ register_test!(
     Test::new("matmul.npu_3x3", |t| on_npu(t, program!("3x3"), &vectors::SMALL))
         .about("The smallest hand-written product")
         .on(&[NPU])
-        .needs(&["npu.dma"])
+        .needs(&["npu.events"])
 );
 
 register_test!(

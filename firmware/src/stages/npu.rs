@@ -1,30 +1,40 @@
-//! NPU: switch it on, then test outwards from its registers to its memories, DMA and interrupt.
+//! NPU: switch it on, then test outwards from its registers to its memories, DMA, engines and
+//! interrupt.
 
+mod control;
+mod dma;
+mod engines;
+mod interrupt;
+mod supplies;
+
+use alloc::string::ToString;
 use alloc::vec::Vec;
 
-use firstlight_hsi::fault::FaultCode;
-use firstlight_hsi::registers::npu::{Geometry, Interrupts, Version};
+use firstlight_hsi::assembler::assemble;
+use firstlight_hsi::instruction::Encoded;
+use firstlight_hsi::registers::npu::{Breakpoint, Geometry, Interrupts, RegionFlags, Version};
 use firstlight_hsi::{ICCM_BYTES, SRAM_BANKS, SRAM_BYTES, TILE, TILES_PER_CYCLE};
 use firstlight_logic::memtest::{self, Errors};
 use tock_registers::interfaces::{Readable, Writeable};
 
-use super::program;
-use crate::drivers::npu::{JobError, NPU, Npu, Terms};
-use crate::interrupts::Listener;
-use crate::memory::Memory;
+use crate::drivers::npu::{NPU, Npu};
+use crate::hal::Result;
 use crate::prelude::*;
-use crate::time::{Duration, wait_until};
+use crate::time::Duration;
 
 const PATIENCE: Duration = Duration::from_millis(5);
-/// What `round_trip.npu` moves, and where it puts it in SRAM.
-const TRIP_BYTES: usize = 4096;
-const TRIP_SRAM: u64 = 0x1_0000;
+const BANK: u32 = SRAM_BYTES / SRAM_BANKS;
+
+/// A program whose operands are known only now.
+fn assembled(text: &str) -> Result<Vec<Encoded>> {
+    assemble(text).map(|line| line.map_err(|why| why.to_string().into())).collect()
+}
 
 register_test!(
     Test::new("npu.power_on", power_on)
         .about("Applies power, then the clock, then releases isolation and reset")
         .on(&[Part::MatmulEngine])
-        .needs(&["power.rails", "clock.plls"])
+        .needs(&["power.rails", "clock.plls", "clock.gates"])
 );
 
 fn power_on(t: &Context<'_>) -> Outcome {
@@ -64,29 +74,44 @@ register_test!(
 
 fn registers(t: &Context<'_>) -> Outcome {
     let registers = t.engine_as::<Npu>()?.registers;
-    loop_back(format_args!("SCRATCH"), &registers.SCRATCH)?;
-    loop_back(format_args!("PROGRAM_START"), &registers.PROGRAM_START)?;
-    loop_back(format_args!("PROGRAM_LENGTH"), &registers.PROGRAM_LENGTH)?;
+    let causes = Interrupts::DONE::SET + Interrupts::FAULT::SET + Interrupts::HALTED::SET;
+    let breakpoint = Breakpoint::INDEX::SET + Breakpoint::ENABLE::SET;
+    loop_back(format_args!("SCRATCH"), &registers.SCRATCH, !0)?;
+    loop_back(format_args!("IRQ_ENABLE"), &registers.IRQ_ENABLE, causes.value)?;
+    loop_back(format_args!("PROGRAM_START"), &registers.PROGRAM_START, !0)?;
+    loop_back(format_args!("PROGRAM_LENGTH"), &registers.PROGRAM_LENGTH, !0)?;
+    loop_back(format_args!("BREAKPOINT"), &registers.BREAKPOINT, breakpoint.value)?;
     for (index, region) in registers.REGION.iter().enumerate() {
-        loop_back(format_args!("REGION[{index}].BASE"), &region.BASE)?;
-        loop_back(format_args!("REGION[{index}].SIZE"), &region.SIZE)?;
+        loop_back(format_args!("REGION[{index}].BASE"), &region.BASE, !0)?;
+        loop_back(format_args!("REGION[{index}].SIZE"), &region.SIZE, !0)?;
+        loop_back(
+            format_args!("REGION[{index}].FLAGS"),
+            &region.FLAGS,
+            RegionFlags::WRITABLE::SET.value,
+        )?;
     }
     Ok(())
 }
 
+/// Walks a one and a zero through the bits of `mask`.
 fn loop_back<T>(
     name: core::fmt::Arguments<'_>,
     register: &(impl Readable<T = T> + Writeable<T = T>),
+    mask: T,
 ) -> Outcome
 where
     T: tock_registers::UIntLike + From<u8> + Into<u64>,
 {
     for one in (0..8 * size_of::<T>()).map(|bit| T::from(1) << bit) {
-        for pattern in [one, !one] {
+        for pattern in [one & mask, !one & mask] {
             register.set(pattern);
             let (wrote, read): (u64, u64) = (pattern.into(), register.get().into());
             let bit = (wrote ^ read).trailing_zeros();
-            ensure!(read == wrote, "{name} bit {bit} is wrong: wrote {wrote:#x}, read {read:#x}");
+            ensure!(
+                read == wrote,
+                "{name} bit {bit} is stuck at {}, or shorted: wrote {wrote:#x}, read {read:#x}",
+                read >> bit & 1
+            );
         }
     }
     register.set(T::zero());
@@ -122,115 +147,8 @@ fn sram(t: &Context<'_>) -> Outcome {
     let range = npu.sram.range();
     memtest::march(&mut npu.sram, range.clone(), 0, &mut errors);
     if let Some(first) = errors.examples().first() {
-        let bank = (first.reading.address - range.start) / u64::from(SRAM_BYTES / SRAM_BANKS);
+        let bank = (first.reading.address - range.start) / u64::from(BANK);
         t.error(format_args!("SRAM bank {bank}: {first} ({} wrong reads)", errors.count()));
     }
     Ok(())
-}
-
-register_test!(
-    Test::new("npu.dma", dma)
-        .about("Moves a buffer from DDR to SRAM and back, checking it in both places")
-        .on(&[NPU])
-        .needs(&["npu.iccm", "npu.sram", "ddr.addr_bus"])
-);
-
-fn dma(t: &Context<'_>) -> Outcome {
-    let mut random = fastrand::Rng::with_seed(1);
-    let words: Vec<_> = (0..TRIP_BYTES / 8).map(|_| random.u64(..)).collect();
-    let (source, mut target) = (t.buffer_of(&words)?, t.buffer::<u64>(words.len())?);
-    let mut npu = t.engine_as::<Npu>()?;
-    let counts = t.timed(|| {
-        npu.start(program!("round_trip"), [source.lend_input(), target.lend_output()])?.wait()
-    })?;
-    t.job_metrics(counts);
-
-    let in_sram = npu.sram.range().start + TRIP_SRAM;
-    for (offset, sent) in (0..).step_by(8).zip(&words) {
-        let loaded = npu.sram.read(in_sram + offset);
-        ensure!(
-            loaded == *sent,
-            "the load is wrong at byte {offset}: DDR has {sent:#018x}, SRAM got {loaded:#018x}"
-        );
-    }
-    target.check_output()?;
-    for (offset, (sent, stored)) in (0..).step_by(8).zip(words.iter().zip(target.iter())) {
-        ensure!(
-            stored == sent,
-            "the store is wrong at byte {offset}: SRAM has {sent:#018x}, DDR got {stored:#018x}"
-        );
-    }
-    Ok(())
-}
-
-register_test!(
-    Test::new("npu.faults", faults)
-        .about("Checks that the NPU refuses a transfer that leaves its region")
-        .on(&[NPU])
-        .needs(&["npu.dma"])
-);
-
-fn faults(t: &Context<'_>) -> Outcome {
-    let (source, mut one_short) = (t.buffer::<u8>(TRIP_BYTES)?, t.buffer::<u8>(TRIP_BYTES - 1)?);
-    let mut npu = t.engine_as::<Npu>()?;
-    let regions = [source.lend_input(), one_short.lend_output()];
-    let past_the_end = regions[1].address_for(&npu.node)?.0 + regions[1].bytes() as u64;
-    match npu.start(program!("round_trip"), regions)?.wait() {
-        Err(JobError::Fault { code, index: 1, address })
-            if code == FaultCode::RegionRange as u32 && address == past_the_end =>
-        {
-            Ok(())
-        }
-        Err(other) => Err(alloc::format!(
-            "expected a range fault at instruction 1, address {past_the_end:#x}: {other}"
-        )
-        .into()),
-        Ok(_) => Err("a store past the end of its region was not refused".into()),
-    }
-}
-
-register_test!(
-    Test::new("npu.interrupt", interrupt)
-        .about("Takes the interrupt at the end of a job, and clears it")
-        .on(&[NPU, Part::Gic])
-        .needs(&["npu.dma", "cpu.interrupt"])
-);
-
-fn interrupt(t: &Context<'_>) -> Outcome {
-    let mut npu = t.engine_as::<Npu>()?;
-    let (registers, Some(line)) = (npu.registers, npu.interrupt) else {
-        skip!("the device tree gives the NPU no interrupt on the GIC");
-    };
-    let expect_quiet = |when: &str| -> Outcome {
-        // The read pushes out a posted write, which may be the one that lowers the line.
-        let status = registers.IRQ_STATUS.get();
-        let listener = Listener::new(line)?;
-        let raised = wait_until(Duration::from_micros(20), || listener.has_arrived());
-        ensure!(!raised, "INTID {} is raised {when}: IRQ_STATUS reads {status:#x}", line.id);
-        Ok(())
-    };
-    registers.IRQ_STATUS.set(!0);
-    registers.IRQ_ENABLE.write(Interrupts::DONE::SET);
-    expect_quiet("before any job has finished")?;
-
-    let listener = Listener::new(line)?;
-    let (source, mut target) = (t.buffer::<u8>(TRIP_BYTES)?, t.buffer::<u8>(TRIP_BYTES)?);
-    let job = npu.start(program!("round_trip"), [source.lend_input(), target.lend_output()])?;
-    let arrived = wait_until(PATIENCE, || listener.has_arrived());
-    job.wait()?;
-    let status = registers.IRQ_STATUS.get();
-    ensure!(
-        arrived,
-        "job finished but its interrupt never arrived: INTID {}, IRQ_STATUS {status:#x}",
-        line.id
-    );
-    drop(listener);
-
-    registers.IRQ_STATUS.write(Interrupts::DONE::SET);
-    expect_quiet("after its cause was cleared")?;
-    registers.IRQ_ENABLE.set(0);
-
-    let regions = [source.lend_input(), target.lend_output()];
-    npu.start_with(program!("round_trip"), regions, Terms::INTERRUPT.within(PATIENCE))?.wait()?;
-    expect_quiet("after the driver has taken it")
 }

@@ -15,9 +15,9 @@ pub const PLL_HZ: RangeInclusive<u64> = 1_600_000_000..=3_200_000_000;
 
 register_bitfields![u32,
     pub PllControl [ENABLE OFFSET(0) NUMBITS(1) [], MULTIPLIER OFFSET(8) NUMBITS(8) []],
-    pub PllStatus [LOCKED 0],
+    pub PllStatus [LOCKED 0, LOST 1],
     pub OutputControl [UNGATE OFFSET(0) NUMBITS(1) [], DIVIDER OFFSET(8) NUMBITS(4) []],
-    pub MeterControl [OUTPUT OFFSET(0) NUMBITS(4) [], PERIODS OFFSET(8) NUMBITS(24) []],
+    pub MeterControl [OUTPUT OFFSET(0) NUMBITS(4) [], PAST_GATE OFFSET(4) NUMBITS(1) [], PERIODS OFFSET(8) NUMBITS(24) []],
     pub MeterStatus [DONE 0],
 ];
 
@@ -26,7 +26,7 @@ block! {
     Output [0xc] {
         /// The PLL runs at MULTIPLIER times the reference. A change makes it lock anew.
         0x0 PLL: ReadWrite<u32, PllControl>,
-        /// Whether the PLL has locked.
+        /// Whether the PLL is locked, and whether it has lost a lock since it was last set.
         0x4 STATUS: ReadOnly<u32, PllStatus>,
         /// The output is the PLL's frequency over DIVIDER + 1. UNGATE lets it reach its block.
         0x8 CONTROL: ReadWrite<u32, OutputControl>,
@@ -36,7 +36,7 @@ block! {
 block! {
     /// The clock controller. It answers once the first rail is good.
     Clocks [0x24] {
-        /// Starts counting an output's cycles, ahead of its gate, for PERIODS of the reference.
+        /// Starts counting an output's cycles for PERIODS of the reference, ahead of its gate or past it.
         0x00 METER: WriteOnly<u32, MeterControl>,
         /// Whether that time is over.
         0x04 METER_STATUS: ReadOnly<u32, MeterStatus>,

@@ -12,7 +12,7 @@ pub const LANES: usize = 8;
 pub const TAPS: u32 = 64;
 
 register_bitfields![u32,
-    pub Control [ENABLE 0, TRAINING 1],
+    pub Control [ENABLE OFFSET(0) NUMBITS(1) [], TRAINING OFFSET(1) NUMBITS(1) [], RESET_DELAY OFFSET(16) NUMBITS(16) []],
     pub Status [READY 0],
     pub Pads [TERMINATION OFFSET(0) NUMBITS(8) [], DRIVE OFFSET(8) NUMBITS(8) []],
     pub Delay [TAP OFFSET(0) NUMBITS(6) []],
@@ -29,7 +29,8 @@ block! {
 block! {
     /// The DDR controller.
     Ddr [0x2c] {
-        /// ENABLE initialises the DRAM. Delays and pads take writes only while TRAINING is set.
+        /// Setting ENABLE holds the DRAM in reset for RESET_DELAY microseconds, then initialises it.
+        /// Delays and pads take writes only while TRAINING is set.
         0x00 CONTROL: ReadWrite<u32, Control>,
         /// Whether the DRAM is initialised. Until then, an access to it is a bus error.
         0x04 STATUS: ReadOnly<u32, Status>,

@@ -12,6 +12,7 @@ pub struct AddressFault {
     bit: u32,
     shorted_to: Option<u32>,
     aliases: [u64; 2],
+    is_highest: bool,
 }
 
 /// Whether a write to `b` shows up at `a`. Most bits have to follow, so a bad data line or cell
@@ -58,7 +59,7 @@ pub fn address_bus(memory: &mut impl Memory, free: &[Range<u64>]) -> (u64, Vec<A
             None if same_word(memory, base, flipped) => [base, flipped],
             None => continue,
         };
-        faults.push(AddressFault { bit, shorted_to, aliases });
+        faults.push(AddressFault { bit, shorted_to, aliases, is_highest: bit == lines.ilog2() });
     }
     (lines, faults)
 }
@@ -70,6 +71,9 @@ impl AddressFault {
         fmt::from_fn(move |f| {
             match self.shorted_to {
                 Some(other) => write!(f, "{} shorted to {}", name(self.bit), name(other)),
+                None if self.is_highest => {
+                    write!(f, "{} stuck or open, or half of the memory is missing", name(self.bit))
+                }
                 None => write!(f, "{} stuck or open", name(self.bit)),
             }?;
             write!(f, ": {:#x} and {:#x} are the same word", self.aliases[0], self.aliases[1])
@@ -94,7 +98,8 @@ mod tests {
     #[test]
     fn every_stuck_line_is_named() {
         for bit in 3..28 {
-            let expected = [format!("A{bit} stuck or open")];
+            let or_half = if bit == 27 { ", or half of the memory is missing" } else { "" };
+            let expected = [format!("A{bit} stuck or open{or_half}")];
             assert_eq!(findings(|at| at | 1 << bit), expected);
             assert_eq!(findings(|at| at & !(1 << bit)), expected);
         }

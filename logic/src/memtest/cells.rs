@@ -1,35 +1,58 @@
-//! March C- over the cells, and the choice of cells for a quick run.
+//! March C- and moving inversions over the cells, and the choice of cells for a quick run.
 
 use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::{Errors, Memory, Reading, WORD};
 
-/// Runs March C- over `range`: up(w0), up(r0 w1), up(r1 w0), down(r0 w1), down(r1 w0), up(r0).
-///
-/// Each word's "0" is made from its address, so that no two words hold the same, and from the
-/// number of the `pass`, so that each pass sets other bits beside each other.
+/// One sweep over memory. A mask stands for a word's "0" or "1".
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Element {
+    /// Writes 0 to each word.
+    Fill,
+    /// Going up, expects this in each word and writes its opposite.
+    Up(u64),
+    /// The same, going down.
+    Down(u64),
+    /// Expects 0 in each word.
+    Check,
+}
+use Element::{Check, Down, Fill, Up};
+
+/// Each is run over all of memory before the next, so that far cells can disturb each other. With a
+/// pause after the first two, each cell has to keep both values.
+pub const MOVING_INVERSIONS: [Element; 4] = [Fill, Up(0), Down(!0), Check];
+
+impl Element {
+    /// Each word's "0" is made from its address, so that no two words hold the same, and from the
+    /// number of the `pass`, so that each pass sets other bits beside each other.
+    pub fn run(self, memory: &mut impl Memory, range: Range<u64>, pass: u32, errors: &mut Errors) {
+        let words = (range.start / WORD..range.end / WORD).map(|word| word * WORD);
+        let zero = |address: u64| (address ^ u64::from(pass)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mut step = |address: u64, inverted: u64, then_invert: bool| {
+            let wrote = zero(address) ^ inverted;
+            let read = memory.read(address);
+            if read != wrote {
+                errors.add(Reading { address, wrote, read }, memory.read(address));
+            }
+            if then_invert {
+                memory.write(address, !wrote);
+            }
+        };
+        match self {
+            Up(inverted) => words.for_each(|address| step(address, inverted, true)),
+            Down(inverted) => words.rev().for_each(|address| step(address, inverted, true)),
+            Check => words.for_each(|address| step(address, 0, false)),
+            Fill => words.for_each(|address| memory.write(address, zero(address))),
+        }
+    }
+}
+
+/// Runs March C- over `range`.
 pub fn march(memory: &mut impl Memory, range: Range<u64>, pass: u32, errors: &mut Errors) {
-    let words = || (range.start / WORD..range.end / WORD).map(|word| word * WORD);
-    let zero = |address: u64| (address ^ u64::from(pass)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    words().for_each(|address| memory.write(address, zero(address)));
-    let mut step = |address: u64, inverted: u64, then_invert: bool| {
-        let wrote = zero(address) ^ inverted;
-        let read = memory.read(address);
-        if read != wrote {
-            errors.add(Reading { address, wrote, read }, memory.read(address));
-        }
-        if then_invert {
-            memory.write(address, !wrote);
-        }
-    };
-    for inverted in [0, !0] {
-        words().for_each(|address| step(address, inverted, true));
+    for element in [Fill, Up(0), Up(!0), Down(0), Down(!0), Check] {
+        element.run(memory, range.clone(), pass, errors);
     }
-    for inverted in [0, !0] {
-        words().rev().for_each(|address| step(address, inverted, true));
-    }
-    words().for_each(|address| step(address, 0, false));
 }
 
 /// Some pieces of memory, evenly spread from the first to the last.
@@ -68,22 +91,8 @@ impl Sample {
 
 #[cfg(test)]
 mod tests {
+    use super::super::fake::Cells;
     use super::*;
-
-    /// Eight words. After each write, `fault` sees the words as they were and as they are.
-    struct Cells<F>([u64; 8], F);
-
-    impl<F: Fn(&[u64; 8], &mut [u64; 8])> Memory for Cells<F> {
-        fn read(&mut self, address: u64) -> u64 {
-            self.0[usize::try_from(address / 8).unwrap()]
-        }
-
-        fn write(&mut self, address: u64, value: u64) {
-            let before = self.0;
-            self.0[usize::try_from(address / 8).unwrap()] = value;
-            (self.1)(&before, &mut self.0);
-        }
-    }
 
     fn first_bad_word(fault: impl Fn(&[u64; 8], &mut [u64; 8])) -> Option<u64> {
         let mut errors = Errors::default();

@@ -37,3 +37,18 @@ pub fn short(value: u64, a: u32, b: u32, high_wins: bool) -> u64 {
         _ => value,
     }
 }
+
+/// Eight words. After each write, the function sees the words as they were and as they are.
+pub struct Cells<F>(pub [u64; 8], pub F);
+
+impl<F: Fn(&[u64; 8], &mut [u64; 8])> Memory for Cells<F> {
+    fn read(&mut self, address: u64) -> u64 {
+        self.0[usize::try_from(address / 8).unwrap()]
+    }
+
+    fn write(&mut self, address: u64, value: u64) {
+        let before = self.0;
+        self.0[usize::try_from(address / 8).unwrap()] = value;
+        (self.1)(&before, &mut self.0);
+    }
+}

@@ -161,3 +161,14 @@ fn recurse(depth: u64) -> u64 {
         frame => recurse(depth + 1) ^ black_box(frame)[63],
     }
 }
+
+register_test!(Test::new("ext.early_access", early_access).needs(&["power.rails"]));
+
+/// Reads the NPU's ID before anything has switched it on.
+fn early_access(t: &Context<'_>) -> Outcome {
+    let start = usize::try_from(t.engine_node()?.reg(0).ok_or("the NPU has no reg")?.start)?;
+    mmu::map(start..start + 4, mmu::Kind::Device)?;
+    // SAFETY: it is mapped, and reading it has no effect.
+    t.info(unsafe { core::ptr::with_exposed_provenance::<u32>(start).read_volatile() });
+    Ok(())
+}

@@ -5,6 +5,21 @@ use std::fmt::{self, Formatter};
 use crate::log::{Outcome, Test};
 use crate::report::junit::legal;
 
+const STYLE: &str = include_str!("style.css");
+
+/// Begins a page, and leaves its header open.
+pub fn begin(f: &mut Formatter<'_>, class: &str, title: &str) -> fmt::Result {
+    writeln!(
+        f,
+        r#"<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"/>
+<meta name="viewport" content="width=device-width, initial-scale=1"/>
+<title>firstlight: {title}</title>
+<style>{STYLE}</style></head><body>
+<header class="{class}"><h1>firstlight: {title}</h1>"#
+    )
+}
+
 /// Makes text from the log safe in an element or an attribute.
 pub fn text(raw: &str) -> String {
     quick_xml::escape::escape(legal(raw)).into_owned()

@@ -35,6 +35,9 @@ pub enum JobError {
         /// The address at fault, or 0.
         address: u64,
     },
+    /// A transfer ended in a bus error, at an address that is one bit short of a buffer's.
+    #[error("the {0:?} engine's DMA loses address bit {1}: a bus error at {2:#x}")]
+    AddressBit(Engine, u32, u64),
     /// Two of its instructions race.
     #[error(
         "instructions {0} and {1} both use {2:#x}, and no event orders them: a wait is missing"

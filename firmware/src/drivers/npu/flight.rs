@@ -187,6 +187,22 @@ impl Npu {
         loaded + stored
     }
 
+    /// The address bit that would put a transfer's stray `address` back into a region.
+    fn lost_bit(&self, index: u32, address: u64) -> Option<JobError> {
+        let is_bound = |address: u64| {
+            self.registers
+                .REGION
+                .iter()
+                .any(|region| address.wrapping_sub(region.BASE.get()) < region.SIZE.get().into())
+        };
+        let bit = (0..u64::BITS)
+            .find(|bit| is_bound(address | 1 << bit))
+            .filter(|_| !is_bound(address))?;
+        let mut engines = Engine::ALL.into_iter().zip(&self.registers.ENGINE);
+        let (engine, _) = engines.find(|(_, state)| state.INDEX.get() == index)?;
+        Some(JobError::AddressBit(engine, bit, address))
+    }
+
     fn result(&self) -> Result<JobCounts, JobError> {
         let (registers, ddr_bytes) = (self.registers, self.trace_dma());
         let status = registers.STATUS.extract();
@@ -210,6 +226,7 @@ impl Npu {
                 Some(FaultCode::Hazard) => {
                     JobError::Hazard(registers.FAULT_OTHER.get(), index, address)
                 }
+                Some(FaultCode::Bus) if let Some(lost) = self.lost_bit(index, address) => lost,
                 _ => JobError::Fault { code, index, address },
             });
         } else if !status.is_set(Status::DONE) {

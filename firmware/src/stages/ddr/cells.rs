@@ -12,17 +12,54 @@ use firstlight_logic::memtest::{self, Errors};
 use spin::mutex::SpinMutex;
 
 use crate::cores::{self, Running};
-use crate::memory::Window;
+use crate::memory::{Dram, Window};
 use crate::prelude::*;
-use crate::time::{Duration, Instant};
+use crate::time::{self, Duration, Instant};
 
 /// Memory is taken in pieces of this size.
 const PIECE: u64 = 64 << 10;
 /// How many of them a quick pass takes: 8 MiB.
 const QUICK_PIECES: u64 = 128;
-const TIME_FOR_A_PIECE: Duration = Duration::from_secs(2);
+pub const TIME_FOR_A_PIECE: Duration = Duration::from_secs(2);
 /// The longest that the log stays silent.
-const PROGRESS: Duration = Duration::from_secs(3);
+pub const PROGRESS: Duration = Duration::from_secs(3);
+/// How many bad cells are examined, and how far around each a word that disturbs it is looked for.
+const EXAMINED: usize = 4;
+const AROUND: u64 = 2 * PIECE;
+
+/// The pieces that this run tests.
+pub fn sample(t: &Context<'_>, free: &[Range<u64>]) -> memtest::Sample {
+    memtest::Sample::new(free, PIECE, if t.options().full { u64::MAX } else { QUICK_PIECES })
+}
+
+/// How long a cell has to keep its value.
+pub fn pause_time(t: &Context<'_>) -> Duration {
+    Duration::from_millis(if t.options().full { 1000 } else { 100 })
+}
+
+pub fn pause(t: &Context<'_>) {
+    t.allow(pause_time(t) + TIME_FOR_A_PIECE);
+    time::sleep(pause_time(t));
+}
+
+/// Logs how many reads were wrong, and in what way the first few cells are bad.
+pub fn conclude(t: &Context<'_>, dram: &mut Dram<'_>, errors: &Errors) {
+    t.metric("wrong_reads", errors.count(), "");
+    for (bit, count) in errors.by_bit() {
+        t.metric(&format!("bit{bit}_wrong"), count, "");
+    }
+    for bad in errors.examples().iter().take(EXAMINED) {
+        t.allow(TIME_FOR_A_PIECE);
+        let at = bad.reading.address;
+        let Some(free) = dram.ranges().into_iter().find(|range| range.contains(&at)) else {
+            continue;
+        };
+        let around = free.start.max(at.saturating_sub(AROUND))..free.end.min(at + AROUND);
+        if let Some(cell) = memtest::examine(dram, bad.reading, around, |_| pause(t)) {
+            t.error(cell.describe(dram.pins));
+        }
+    }
+}
 
 /// One pass. Each core takes the next piece that nobody has.
 struct Pass {
@@ -77,7 +114,7 @@ impl Soak<'_> {
 
     fn pass(&mut self, number: u32, free: &[Range<u64>]) -> Outcome {
         let (t, full) = (self.t, self.t.options().full);
-        let pieces = memtest::Sample::new(free, PIECE, if full { u64::MAX } else { QUICK_PIECES });
+        let pieces = sample(t, free);
         let pass = Arc::new(Pass {
             number,
             pieces,
@@ -118,7 +155,7 @@ impl Soak<'_> {
 }
 
 pub fn cells(t: &Context<'_>) -> Outcome {
-    let (dram, options) = (t.dram()?, t.options());
+    let (mut dram, options) = (t.dram()?, t.options());
     let free = dram.ranges();
     for claim in dram.left_out() {
         t.info(format_args!(
@@ -153,10 +190,7 @@ pub fn cells(t: &Context<'_>) -> Outcome {
         t.metric(&format!("core{core}_tested"), bytes, "B");
     }
     soak.hottest.inspect(|&celsius| t.metric("hottest", celsius, "C"));
-    t.metric("wrong_reads", soak.errors.count(), "");
-    for (bit, count) in soak.errors.by_bit() {
-        t.metric(&format!("bit{bit}_wrong"), count, "");
-    }
+    conclude(t, &mut dram, &soak.errors);
     ensure!(soak.errors.count() == 0, "in {passes} passes: {}", soak.errors.describe(dram.pins));
     Ok(())
 }

@@ -1,0 +1,243 @@
+//! Every kind of fault.
+
+use super::Values::{self, Between, Named, OneOf};
+use super::{BadFault, Kind, Parameter};
+use crate::map::{self, CLOCK_NAMES, DDR_BYTES, RAIL_NAMES};
+
+macro_rules! catalogue {
+    ($(
+        #[doc = $meaning:literal]
+        $name:literal $variant:ident {
+            $($key:ident: $values:expr => $default:literal $(drawn $drawn:expr)?),*
+        }
+    )*) => {
+        /// What is broken. A named value is its index.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[expect(missing_docs, reason = "each kind's meaning names its parameters")]
+        pub enum Defect {
+            $(#[doc = $meaning] $variant { $($key: u64),* },)*
+        }
+
+        enum Index {
+            $($variant),*
+        }
+
+        /// Every kind of fault.
+        pub static CATALOGUE: &[Kind] = &[$(Kind {
+            name: $name,
+            meaning: $meaning.trim_ascii(),
+            parameters: &[$(Parameter {
+                name: stringify!($key),
+                values: $values,
+                default: $default,
+                drawn: catalogue!(@option $($drawn)?),
+            }),*],
+        }),*];
+
+        impl Defect {
+            fn from_parts(name: &str, values: &[u64]) -> Self {
+                match (name, values) {
+                    $(($name, &[$($key),*]) => Self::$variant { $($key),* },)*
+                    _ => unreachable!("{name} is in the catalogue, and has a value for each key"),
+                }
+            }
+
+            /// Its kind, and the value of each of that kind's parameters.
+            pub fn parts(self) -> (&'static Kind, Vec<u64>) {
+                match self {
+                    $(Self::$variant { $($key),* } => {
+                        (&CATALOGUE[Index::$variant as usize], vec![$($key),*])
+                    })*
+                }
+            }
+        }
+    };
+    (@option) => { None };
+    (@option $value:expr) => { Some($value) };
+}
+
+const LEVEL: Values = Between(0, 1);
+const RAIL: Values = Named(&RAIL_NAMES);
+/// A domain and a clock output have the name of their block.
+const BLOCK: Values = Named(&CLOCK_NAMES);
+const LANE: Values = Between(0, 7);
+const DATA_LINE: Values = Between(0, 63);
+const ADDRESS_LINE: Values = Between(3, DDR_BYTES.ilog2() as u64 - 1);
+const BIT: Values = Between(0, 7);
+const IN_DDR: Values = Between(0, DDR_BYTES - 1);
+const IN_ICCM: Values = Between(0, firstlight_hsi::ICCM_BYTES as u64 - 1);
+const IN_SRAM: Values = Between(0, firstlight_hsi::SRAM_BYTES as u64 - 1);
+/// In the order of the HSI's engines.
+const ENGINE: Values = Named(&["load", "matrix", "vector", "store"]);
+const DIRECTION: Values = Named(&["load", "store"]);
+/// The high bits that are 1 in some device address of the DRAM.
+const DMA_BIT: Values = OneOf(&[14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 31, 37]);
+
+catalogue! {
+    /// The rail never comes up.
+    "power.rail_dead" RailDead { rail: RAIL => 3 }
+    /// The rail reports that it is good, but is low by this many percent.
+    "power.rail_low" RailLow { rail: RAIL => 3, percent: Between(1, 50) => 12 drawn Between(7, 50) }
+    /// The rail is high by this many percent.
+    "power.rail_high" RailHigh { rail: RAIL => 3, percent: Between(1, 50) => 12 drawn Between(7, 50) }
+    /// The rail takes this many milliseconds to ramp.
+    "power.rail_slow" RailSlow { rail: RAIL => 3, ms: Between(1, 1000) => 20 drawn Between(6, 1000) }
+    /// The rail is low by this many percent while the NPU multiplies.
+    "power.rail_sags" RailSags { rail: RAIL => 3, percent: Between(1, 50) => 12 drawn Between(7, 50) }
+    /// The board's supply has dipped.
+    "power.brownout" Brownout {}
+    /// The chip is at this temperature.
+    "power.hot" Hot { celsius: Between(0, 200) => 120 drawn Between(105, 200) }
+    /// The domain's power switch does not close.
+    "power.switch_dead" SwitchDead { domain: BLOCK => 1 }
+    /// The domain's isolation is never released.
+    "power.isolation_stuck" IsolationStuck { domain: BLOCK => 1 }
+    /// The domain's reset is never released.
+    "power.reset_stuck" ResetStuck { domain: BLOCK => 1 }
+
+    /// The reference oscillator does not run.
+    "clock.no_reference" NoReference {}
+    /// The reference oscillator is slow by this many percent.
+    "clock.reference_slow" ReferenceSlow { percent: Between(1, 50) => 4 }
+    /// The PLL never locks.
+    "clock.pll_no_lock" PllNoLock { pll: BLOCK => 1 }
+    /// The PLL locks, but is slow by this many percent.
+    "clock.pll_slow" PllSlow { pll: BLOCK => 1, percent: Between(1, 50) => 10 }
+    /// The PLL locks, but is fast by this many percent.
+    "clock.pll_fast" PllFast { pll: BLOCK => 1, percent: Between(1, 50) => 10 }
+    /// The PLL loses its lock after this many milliseconds, and its clock stops.
+    "clock.pll_unlocks" PllUnlocks { pll: BLOCK => 1, ms: Between(1, 10_000) => 20 drawn Between(1, 200) }
+    /// The output's gate does not move.
+    "clock.gate_stuck" GateStuck { output: BLOCK => 1, state: Named(&["closed", "open"]) => 0 }
+    /// The device tree says that the generic timer runs at this many gigahertz.
+    "clock.timer_misstated" TimerMisstated { ghz: Between(11, 16) => 11 }
+
+    /// The data line DQ`bit` is stuck.
+    "ddr.data_stuck" DataStuck { bit: DATA_LINE => 13, value: LEVEL => 0 }
+    /// Two data lines are shorted. Where they differ, `wins` is the level of both.
+    "ddr.data_short" DataShort { bit: DATA_LINE => 3, other: DATA_LINE => 40, wins: LEVEL => 0 }
+    /// The address line for this bit of the byte offset is stuck.
+    "ddr.addr_stuck" AddressStuck { bit: ADDRESS_LINE => 17, value: LEVEL => 0 }
+    /// Two address lines are shorted. Where they differ, `wins` is the level of both.
+    "ddr.addr_short" AddressShort { bit: ADDRESS_LINE => 17, other: ADDRESS_LINE => 21, wins: LEVEL => 0 }
+    /// The byte lane reads wrong at every delay.
+    "ddr.no_window" NoWindow { lane: LANE => 2 }
+    /// The byte lane's window has only this many taps.
+    "ddr.marginal" Marginal { lane: LANE => 2, taps: Between(1, 9) => 3 }
+    /// The byte lane has no window after one initialisation in `every`.
+    "ddr.training_flaky" TrainingFlaky { lane: LANE => 2, every: Between(2, 1000) => 5 drawn Between(2, 16) }
+    /// The board needs this termination, in ohms.
+    "ddr.mismatch" Mismatch { ohms: OneOf(&[60, 80, 120, 240]) => 120 drawn OneOf(&[120, 240]) }
+    /// The DRAM initialises only after a reset delay of this many microseconds.
+    "ddr.slow_reset" SlowReset { us: Between(1, 10_000) => 200 }
+    /// The byte lane's mask is dead, so a write to any other byte of the word overwrites it.
+    "ddr.mask_dead" MaskDead { lane: LANE => 2 }
+    /// The upper half of the DRAM is not fitted. It reads as all ones, or repeats the lower half.
+    "ddr.half_missing" HalfMissing { reads: Named(&["ones", "repeat"]) => 0 }
+    /// One bit of the byte at this offset is stuck.
+    "ddr.cell_stuck" CellStuck { offset: IN_DDR => 0x1234, bit: BIT => 5, value: LEVEL => 1 }
+    /// One bit of the byte at this offset cannot change to the level `to`.
+    "ddr.cell_transition" CellTransition { offset: IN_DDR => 0x1234, bit: BIT => 5, to: LEVEL => 0 }
+    /// One bit of the byte at this offset flips when the same bit rises, `distance` bytes further on.
+    "ddr.cell_coupling" CellCoupling { offset: IN_DDR => 0x1234, bit: BIT => 5, distance: Between(8, 0x1_0000) => 0x800 }
+    /// One bit of the byte at this offset decays to `value`, this many milliseconds after a write.
+    "ddr.cell_retention" CellRetention { offset: IN_DDR => 0x1234, bit: BIT => 5, value: LEVEL => 0, ms: Between(1, 1000) => 50 }
+    /// One bit of the byte at this offset reads wrong once in `every` reads.
+    "ddr.cell_flaky" CellFlaky { offset: IN_DDR => 0x1234, bit: BIT => 5, every: Between(2, 1_000_000) => 12 drawn Between(2, 5) }
+
+    /// The device tree has an NPU, and nothing answers there.
+    "npu.absent" Absent {}
+    /// The NPU reports this major version of the HSI.
+    "npu.wrong_version" WrongVersion { major: Between(2, 255) => 2 }
+    /// One bit of a register is stuck.
+    "npu.register_stuck" RegisterStuck { register: Named(&["SCRATCH", "PROGRAM_START", "PROGRAM_LENGTH"]) => 0, bit: Between(0, 31) => 9, value: LEVEL => 1 }
+    /// One bit of the byte at this offset in ICCM is stuck.
+    "npu.iccm_stuck" IccmStuck { offset: IN_ICCM => 0x1234, bit: BIT => 5, value: LEVEL => 1 }
+    /// One bit of the byte at this offset in SRAM is stuck.
+    "npu.sram_stuck" SramStuck { offset: IN_SRAM => 0xa_1234, bit: BIT => 5, value: LEVEL => 1 }
+    /// The engine reverses the bytes in each group of this many.
+    "npu.dma_swaps" DmaSwaps { engine: DIRECTION => 0, bytes: OneOf(&[2, 4, 8]) => 4 }
+    /// The engine leaves out the last 64 bytes of a transfer.
+    "npu.dma_drops_burst" DmaDropsBurst { engine: DIRECTION => 1 }
+    /// A store writes this many bytes more than each run has.
+    "npu.dma_overrun" DmaOverrun { bytes: Between(1, 64) => 1 }
+    /// The engine drives this bit of each address as 0.
+    "npu.dma_address_bit" DmaAddressBit { engine: DIRECTION => 0, bit: DMA_BIT => 37 }
+    /// The engine moves single beats, and takes this many times as long.
+    "npu.dma_no_burst" DmaNoBurst { engine: DIRECTION => 0, factor: Between(2, 16) => 8 }
+    /// A load pads with 0, whatever `pad` says.
+    "npu.pad_ignored" PadIgnored {}
+    /// One kind of cache maintenance has no effect, as if the driver left it out.
+    "npu.cache_step_lost" CacheStepLost { step: Named(&["clean", "clean_invalidate", "invalidate"]) => 0 }
+    /// Transfers are not checked against the size of their region.
+    "npu.bounds_unchecked" BoundsUnchecked {}
+    /// Every region is writable.
+    "npu.read_only_ignored" ReadOnlyIgnored {}
+    /// The engine never finishes an instruction.
+    "npu.engine_hang" EngineHang { engine: ENGINE => 1 }
+    /// The matrix engine finishes no instruction until the NPU is next reset.
+    "npu.engine_wedged" EngineWedged {}
+    /// The engine signals an event when its instruction is issued, and not when it has finished.
+    "npu.event_early" EventEarly { engine: ENGINE => 0 }
+    /// The counter stays at 0.
+    "npu.counter_dead" CounterDead { counter: Named(&["CYCLES", "MACS", "LOADED_BYTES", "STORED_BYTES"]) => 0 }
+    /// The NPU divides its clock by this.
+    "npu.clock_divided" ClockDivided { by: Between(2, 16) => 2 }
+    /// A breakpoint does not halt the job.
+    "npu.breakpoint_ignored" BreakpointIgnored {}
+    /// The interrupt line never rises.
+    "npu.irq_lost" IrqLost {}
+    /// The interrupt line is high whenever the NPU is running.
+    "npu.irq_stuck" IrqStuck {}
+    /// The interrupt comes on this SPI, and not on the one in the device tree.
+    "npu.irq_wrong_line" IrqWrongLine { spi: Between(map::NPU_SPI as u64 + 1, 255) => 177 }
+    /// The products of one cell of the MAC array are stuck at 0.
+    "npu.mac_stuck" MacStuck { row: Between(0, 15) => 3, col: Between(0, 15) => 7 }
+    /// The array ignores `transpose`.
+    "npu.transpose_ignored" TransposeIgnored {}
+    /// The array takes this operand as unsigned.
+    "npu.unsigned_operands" UnsignedOperands { operand: Named(&["A", "B", "both"]) => 2 }
+    /// The array takes -128 for -127.
+    "npu.symmetric_operands" SymmetricOperands {}
+    /// Sums wrap where they should saturate.
+    "npu.wrapping" Wrapping {}
+    /// The bytes of an immediate are swapped.
+    "npu.immediate_swapped" ImmediateSwapped {}
+    /// `requant` always rounds down, always once, or always twice.
+    "npu.wrong_rounding" WrongRounding { rounds: Named(&["down", "once", "twice"]) => 0 }
+    /// `requant` adds the zero point in 32 bits, without saturation.
+    "npu.zero_point_wraps" ZeroPointWraps {}
+    /// An access to the NPU ends in an SError.
+    "npu.serror" SError {}
+    /// An access to the NPU never ends.
+    "npu.bus_hang" BusHang {}
+
+    /// One bit of the register at this address is stuck, for writes and for reads.
+    "blind.register" BlindRegister { address: Between(map::POWER.start, map::NPU.end - 1) => 0xb10_0014, bit: Between(0, 63) => 0, value: LEVEL => 1 }
+    /// One bit flips in one DMA transfer. They count from 0, and `bit` is modulo the transfer's size.
+    "blind.dma" BlindDma { transfer: Between(0, 0xffff_ffff) => 0, bit: Between(0, 0xffff_ffff) => 0 }
+}
+
+impl Defect {
+    /// `values` has one that is in range for each of the kind's parameters.
+    pub(super) fn new(kind: &Kind, values: &[u64]) -> Result<Self, BadFault> {
+        let defect = Self::from_parts(kind.name, values);
+        let rule = match defect {
+            Self::DataShort { bit, other, .. } | Self::AddressShort { bit, other, .. }
+                if bit == other =>
+            {
+                "bit and other have to differ".into()
+            }
+            Self::CellCoupling { offset, distance, .. } if offset + distance >= DDR_BYTES => {
+                format!("offset + distance has to be below {DDR_BYTES:#x}")
+            }
+            Self::BlindRegister { address, bit, .. }
+                if !map::registers().any(|r| r.address == address && bit < 8 * r.bytes) =>
+            {
+                format!("no register at {address:#x} has a bit {bit}")
+            }
+            _ => return Ok(defect),
+        };
+        Err(BadFault(format!("{}: {rule}", kind.name)))
+    }
+}

@@ -1,0 +1,55 @@
+//! The faults of one chip, and the dice that decide when an intermittent one strikes.
+
+use std::cell::RefCell;
+
+use fastrand::Rng;
+
+use super::Defect;
+use crate::Config;
+
+#[derive(Clone)]
+pub(crate) struct Chance {
+    percent: u64,
+    dice: RefCell<Rng>,
+}
+
+impl Chance {
+    /// Each call is one occasion.
+    pub fn strikes(&self) -> bool {
+        self.dice.borrow_mut().u64(..100) < self.percent
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Injected(pub Vec<(Defect, Chance)>);
+
+impl Injected {
+    pub fn new(config: &Config) -> Self {
+        let mut random = config.random("chance");
+        let faults = config.faults.iter().map(|fault| {
+            (fault.defect, Chance { percent: fault.chance, dice: random.fork().into() })
+        });
+        Self(faults.collect())
+    }
+
+    /// Every defect, whether it strikes now or not.
+    pub fn listed(&self) -> impl Iterator<Item = Defect> {
+        self.0.iter().map(|(defect, _)| *defect)
+    }
+
+    /// Whether this defect is there, and strikes on this occasion.
+    pub fn has(&self, wanted: Defect) -> bool {
+        self.0.iter().any(|(defect, chance)| *defect == wanted && chance.strikes())
+    }
+}
+
+/// Iterates over the defects that match a pattern and strike on this occasion.
+macro_rules! struck {
+    ($faults:expr, $($pattern:pat $(if $guard:expr)? => $value:expr),+ $(,)?) => {
+        $faults.0.iter().filter_map(|(defect, chance)| match *defect {
+            $($pattern $(if $guard)? => chance.strikes().then(|| $value),)+
+            _ => None,
+        })
+    };
+}
+pub(crate) use struck;

@@ -1,0 +1,75 @@
+//! The cache between the CPU and DRAM, which the NPU's DMA does not see.
+
+use firstlight_emulator::Maintenance::{self, Clean, CleanInvalidate, Invalidate};
+use firstlight_emulator::map::{self, DDR_ID, NPU_ID};
+use firstlight_hsi::registers::clocks::Output;
+use firstlight_hsi::registers::ddr::{Ddr, LANES};
+
+use crate::bench::{Bench, POWERED, RELEASED, at, domain, output};
+use crate::npu::{encode, start_with};
+
+const INPUT: u64 = map::DDR.start;
+const OUTPUT: u64 = map::DDR.start + 64;
+const DATA: u64 = 0x1122_3344_5566_7788;
+const POISON: u64 = 0xa5a5;
+
+/// With DDR trained and the NPU running.
+fn bench(options: &str) -> Bench {
+    let mut bench = Bench::running(options, DDR_ID);
+    bench.step(domain(NPU_ID), POWERED);
+    bench.step(output(NPU_ID, Output::CONTROL), 1 << 8 | 1);
+    bench.step(domain(NPU_ID), RELEASED);
+    bench.step(at(map::DDR_CONTROLLER, Ddr::CONTROL), 0b11);
+    for lane in 0..LANES {
+        let trained = (0..64).any(|tap| {
+            bench.write(at(map::DDR_CONTROLLER, Ddr::LANE + 4 * lane), 4, tap);
+            (0..8).all(|_| bench.read(INPUT + lane as u64, 1) == 0)
+        });
+        assert!(trained);
+    }
+    bench.step(at(map::DDR_CONTROLLER, Ddr::CONTROL), 0b01);
+    bench
+}
+
+/// What the CPU reads after the NPU has copied a word, with this maintenance of the input, and of the
+/// output before the job and after it.
+fn copy(options: &str, steps: [Option<Maintenance>; 3]) -> u64 {
+    let mut bench = bench(options);
+    let maintain = |bench: &mut Bench, index: usize, line| {
+        steps[index].inspect(|&step| bench.soc.maintain(&mut bench.machine, step, line, 64));
+    };
+    bench.write(INPUT, 8, DATA);
+    bench.write(OUTPUT, 8, POISON);
+    maintain(&mut bench, 0, INPUT);
+    maintain(&mut bench, 1, OUTPUT);
+    let program = encode(
+        "load region=0 sram=0 bytes=8 signal=1\nstore region=0 offset=64 sram=0 bytes=8 wait=1",
+    );
+    start_with(&mut bench, &program, &[(map::DDR_FOR_DMA.start, 128, true)]);
+    bench.wait(1000);
+    maintain(&mut bench, 2, OUTPUT);
+    bench.read(OUTPUT, 8)
+}
+
+#[test]
+fn every_right_sequence_of_maintenance_works() {
+    for input in [Clean, CleanInvalidate] {
+        for before in [Clean, CleanInvalidate, Invalidate] {
+            for after in [CleanInvalidate, Invalidate] {
+                assert_eq!(copy("", [input, before, after].map(Some)), DATA);
+            }
+        }
+    }
+}
+
+#[test]
+fn each_step_that_is_missing_or_wrong_does_its_own_harm() {
+    let [clean, both, invalidate] = [Clean, CleanInvalidate, Invalidate].map(Some);
+    assert_eq!(copy("", [None, both, invalidate]), 0);
+    assert_eq!(copy("", [invalidate, both, invalidate]), 0);
+    assert_eq!(copy("", [clean, None, invalidate]), POISON);
+    assert_eq!(copy("", [clean, None, both]), POISON);
+    assert_eq!(copy("", [clean, both, None]), POISON);
+    assert_eq!(copy("", [clean, both, clean]), POISON);
+    assert_eq!(copy("coherent", [None; 3]), DATA);
+}

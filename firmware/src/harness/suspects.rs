@@ -1,0 +1,51 @@
+//! After a test has failed, asks the power and clock controllers what they know about it.
+
+use core::fmt::Arguments;
+
+use firstlight_boot::recovery::Exception;
+use firstlight_logic::syndrome::Syndrome;
+use firstlight_platform::Device;
+
+use super::Devices;
+use crate::hal::{DomainState, Result};
+
+/// Passes each finding to `say`. `exception` is what ended the test, if one did.
+pub fn question(
+    devices: &Devices,
+    exception: Option<Exception>,
+    say: &dyn Fn(Arguments<'_>),
+) -> Result<()> {
+    let syndrome = Syndrome(exception.map_or(0, |exception| exception.esr));
+    if let (Syndrome::SERROR, Some(node)) = (syndrome.class(), devices.last_lent.get()) {
+        say(format_args!("the SError came while {node} was the device last taken up"));
+    }
+    let mut has_lost_clock = false;
+    if devices.clocks.proven {
+        let mut clocks = devices.lend(&devices.clocks)?;
+        for output in 0..clocks.outputs().len() {
+            if clocks.has_lost_lock(output) {
+                say(format_args!("PLL {} has lost its lock", clocks.outputs()[output].name));
+                has_lost_clock = true;
+            }
+        }
+    }
+    let address = exception.map(|exception| exception.far);
+    let Some(address) = address.filter(|_| syndrome.is_bus_error()) else { return Ok(()) };
+    let holds_it =
+        |node: &Device<'_>| node.regs().flatten().any(|window| window.contains(&address));
+    let Some(node) = devices.board.find(holds_it) else { return Ok(()) };
+    let domain = devices.power.id_of(&node, "power-domains").filter(|_| devices.power.proven);
+    let state = domain.and_then(|id| devices.lend(&devices.power).ok()?.domain_state(id).ok());
+    let why = match state {
+        Some(DomainState::Unsettled) => "its power domain is off, or has not settled",
+        Some(DomainState::Isolated) => "its power domain is still isolated",
+        Some(DomainState::InReset) => "its power domain is in reset",
+        Some(DomainState::Running) if has_lost_clock => "its power domain is running",
+        Some(DomainState::Running) => {
+            "its power domain is running, so it is absent, unclocked or not initialised, or the device tree is wrong"
+        }
+        None => "it is absent, unpowered, unclocked or in reset, or the device tree is wrong",
+    };
+    say(format_args!("{} does not answer at {address:#x}: {why}", node.name()));
+    Ok(())
+}

@@ -1,0 +1,193 @@
+//! Read training, each lane's margin, and the search for settings that would do better.
+
+use alloc::vec::Vec;
+use alloc::{format, vec};
+use core::cell::RefMut;
+use core::ops::Range;
+
+use firstlight_logic::memtest::Memory;
+use firstlight_logic::training::{self, PATTERNS, centre, plot};
+
+use crate::hal::{DdrController, Result, Tuning};
+use crate::memory::Dram;
+use crate::prelude::*;
+use crate::time::Duration;
+
+/// How often a quick run trains, and a full one. Training that passes only sometimes is a failure.
+const ATTEMPTS: (usize, usize) = (16, 256);
+const TIME_FOR_A_SWEEP: Duration = Duration::from_secs(2);
+/// The reset delays to try on a DRAM that does not initialise, in microseconds.
+const LONGER_RESETS: [u32; 3] = [200, 2_000, 20_000];
+
+/// The window of each lane.
+type Windows = Vec<Range<usize>>;
+
+struct Trainer<'t> {
+    t: &'t Context<'t>,
+    dram: Dram<'t>,
+    controller: RefMut<'t, dyn DdrController>,
+    /// What the options ask for, and what the controller has now.
+    asked: Tuning,
+    tuned: Tuning,
+}
+
+fn narrowest(windows: &Windows) -> usize {
+    windows.iter().map(Range::len).min().unwrap_or(0)
+}
+
+impl<'t> Trainer<'t> {
+    fn new(t: &'t Context<'t>) -> Result<Self> {
+        let (asked, tuned) = (t.options().tuning, Tuning::default());
+        Ok(Self { t, dram: t.dram()?, controller: t.ddr_controller()?, asked, tuned })
+    }
+
+    /// Initialises the DRAM, finds each lane's window, and leaves it at the centre of that.
+    fn sweep(&mut self, tuning: Tuning) -> Result<Windows> {
+        self.t.allow(TIME_FOR_A_SWEEP);
+        let (controller, address) = (&mut self.controller, self.dram.ranges()[0].start);
+        if tuning != self.tuned || tuning != Tuning::default() {
+            controller.tune(tuning)?;
+            self.tuned = tuning;
+        }
+        controller.begin_training()?;
+        let lanes = controller.lanes();
+        let mut wrong_bits = vec![vec![0; controller.taps() as usize]; lanes];
+        for tap in 0..controller.taps() {
+            (0..lanes).for_each(|lane| controller.set_delay(lane, tap));
+            let wrong = PATTERNS
+                .iter()
+                .fold(0, |all, &word| all | self.dram.echo(address, word).wrong_bits());
+            for (byte, bits) in wrong.to_le_bytes().into_iter().enumerate() {
+                wrong_bits[byte % lanes][tap as usize] |= bits;
+            }
+        }
+        let windows = Windows::from_iter(wrong_bits.iter().map(|lane| training::window(lane)));
+        for (lane, window) in windows.iter().enumerate() {
+            controller.set_delay(lane, centre(window).unwrap_or(0).try_into()?);
+        }
+        controller.end_training()?;
+        Ok(windows)
+    }
+
+    /// The first sweep. If the DRAM does not come up for it, tries whether it needs a longer reset.
+    fn first_sweep(&mut self) -> Result<Windows> {
+        let asked = self.asked;
+        self.sweep(asked).map_err(|why| {
+            let mut longer =
+                LONGER_RESETS.into_iter().filter(|&delay| Some(delay) > asked.reset_delay);
+            // A sweep that works again with the first settings shows that the delay was not the cause.
+            let cure = longer
+                .find(|&delay| self.sweep(Tuning { reset_delay: Some(delay), ..asked }).is_ok());
+            match cure.filter(|_| self.sweep(asked).is_err()) {
+                Some(delay) => format!(
+                    "the DRAM needs a longer reset, and works with reset_delay={delay}: {why}"
+                )
+                .into(),
+                None => why,
+            }
+        })
+    }
+
+    /// The windows at each termination, and then at each drive impedance.
+    fn shmoo(&mut self) -> Result<Vec<(&'static str, u32, Windows)>> {
+        let ([terminations, drives], asked) = (self.controller.impedances(), self.asked);
+        let mut rows = Vec::new();
+        for &ohms in terminations {
+            rows.push((
+                "termination",
+                ohms,
+                self.sweep(Tuning { termination: Some(ohms), ..asked })?,
+            ));
+        }
+        for &ohms in drives {
+            rows.push(("drive", ohms, self.sweep(Tuning { drive: Some(ohms), ..asked })?));
+        }
+        self.sweep(asked)?;
+        Ok(rows)
+    }
+
+    /// Says which setting gives every lane a wide window, if one does.
+    fn advise(&mut self) -> Result<()> {
+        let best = self
+            .shmoo()?
+            .into_iter()
+            .map(|(key, ohms, windows)| (narrowest(&windows), key, ohms))
+            .max();
+        if let Some((taps, key, ohms)) =
+            best.filter(|best| best.0 >= self.controller.narrowest_window())
+        {
+            self.t.error(format_args!("the pads do not match the board: with {key}={ohms} every window has at least {taps} taps"));
+        }
+        Ok(())
+    }
+}
+
+pub fn train(t: &Context<'_>) -> Outcome {
+    let mut trainer = Trainer::new(t)?;
+    let (lanes, taps) = (trainer.controller.lanes(), trainer.controller.taps() as usize);
+    let attempts = if t.options().full { ATTEMPTS.1 } else { ATTEMPTS.0 };
+    let mut sweeps = vec![trainer.first_sweep()?];
+    if t.options().shmoo {
+        let rows = trainer.shmoo()?;
+        ensure!(!rows.is_empty(), "the DDR controller's driver has no impedances for a shmoo plot");
+        for lane in 0..lanes {
+            t.info(format_args!("lane {lane}, taps 0 to {}", taps - 1));
+            for (key, ohms, windows) in &rows {
+                t.info(format_args!("{key:>11}={ohms:<3} {}", plot(&windows[lane], taps)));
+            }
+        }
+    }
+    while sweeps.len() < attempts {
+        sweeps.push(trainer.sweep(trainer.asked)?);
+    }
+
+    t.metric("lanes", lanes, "");
+    t.metric("taps", taps, "");
+    t.metric("attempts", attempts, "");
+    let successes = |lane: usize| {
+        sweeps.iter().map(move |sweep| &sweep[lane]).filter(|window| !window.is_empty())
+    };
+    let dead = (0..lanes).filter(|&lane| successes(lane).count() == 0).count();
+    if dead == lanes {
+        t.error("no lane has a window: the pads, or the DRAM's clock, command or address lines are wrong");
+    }
+    for lane in (0..lanes).filter(|_| dead != lanes) {
+        let Some(window) = successes(lane).next_back() else {
+            t.error(format_args!("lane {lane} has no window: it reads wrong at all {taps} delays"));
+            continue;
+        };
+        t.metric(&format!("lane{lane}_centre"), centre(window).unwrap_or(0), "taps");
+        t.metric(&format!("lane{lane}_width"), window.len(), "taps");
+        let count = successes(lane).count();
+        if count < attempts {
+            t.error(format_args!(
+                "lane {lane} trains only sometimes: in {count} of {attempts} attempts"
+            ));
+        }
+    }
+    if dead != 0 {
+        trainer.advise()?;
+    }
+    Ok(())
+}
+
+pub fn margins(t: &Context<'_>) -> Outcome {
+    let mut trainer = Trainer::new(t)?;
+    let (taps, needed) =
+        (trainer.controller.taps() as usize, trainer.controller.narrowest_window());
+    let windows = trainer.sweep(trainer.asked)?;
+    for (lane, window) in windows.iter().enumerate() {
+        t.info(format_args!("lane {lane} {}", plot(window, taps)));
+    }
+    t.metric("narrowest", narrowest(&windows), "taps");
+    for (lane, window) in windows.iter().enumerate().filter(|(_, window)| window.len() < needed) {
+        t.error(format_args!(
+            "lane {lane} is marginal: its window has {} taps, and needs {needed}",
+            window.len()
+        ));
+    }
+    if narrowest(&windows) < needed {
+        trainer.advise()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,46 @@
+//! The step after a product: its sums are scaled to INT8, in both of LiteRT's ways to round.
+
+#[rustfmt::skip]
+mod vectors;
+
+use alloc::format;
+
+use firstlight_logic::arithmetic;
+use vectors::{CHANNELS, LOWERED, ONCE, SUMS, TWICE};
+
+use crate::drivers::npu::{NPU, Npu};
+use crate::prelude::*;
+use crate::stages::program;
+
+register_test!(
+    Test::new("matmul.npu_requant", requant)
+        .about("Ties, double rounding, and sums at both extremes with a zero point")
+        .on(&[NPU])
+        .needs(&["npu.events"])
+);
+
+fn requant(t: &Context<'_>) -> Outcome {
+    let expected = [TWICE, ONCE, LOWERED].concat();
+    let (sums, channels) = (t.buffer_of(SUMS)?, t.buffer_of(CHANNELS)?);
+    let (mut results, mut npu) = (t.buffer::<i8>(expected.len())?, t.engine_as::<Npu>()?);
+    t.job_metrics(t.timed(|| {
+        let regions = [sums.lend_input(), channels.lend_input(), results.lend_output()];
+        npu.start(program!("requant"), regions)?.wait()
+    })?);
+    results.check_output()?;
+    let mut wrong = (0..expected.len()).filter(|&at| results[at] != expected[at]);
+    let Some(first) = wrong.next() else { return Ok(()) };
+    let (twice, rest) = results.split_at(TWICE.len());
+    let (once, lowered) = rest.split_at(ONCE.len());
+    let mistake = arithmetic::of_rounding([twice, once, lowered], [TWICE, ONCE, LOWERED]);
+    Err(format!(
+        "{}: {} of {} results wrong, first at {first}: expected {}, got {}",
+        mistake
+            .map_or("the vector unit requantises wrongly".into(), |mistake| format!("{mistake}")),
+        1 + wrong.count(),
+        expected.len(),
+        expected[first],
+        results[first]
+    )
+    .into())
+}

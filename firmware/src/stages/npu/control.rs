@@ -1,0 +1,154 @@
+//! How the NPU stops a job: for a fault in its program, and for a debugger.
+
+use alloc::format;
+use alloc::string::String;
+
+use firstlight_hsi::SRAM_BYTES;
+use firstlight_hsi::fault::FaultCode;
+use firstlight_hsi::instruction::Engine;
+use firstlight_hsi::registers::npu::{self as hsi, Breakpoint, Command, Interrupts, Status};
+use tock_registers::interfaces::{Readable, Writeable};
+
+use super::{BANK, PATIENCE, assembled};
+use crate::drivers::npu::{NPU, Npu};
+use crate::prelude::*;
+use crate::time::wait_for;
+
+/// An instruction that does no harm. A run of them moves the next to an index with other bits.
+const IDLE: &str = "lookup from=0 to=0 table=0 count=1";
+
+register_test!(
+    Test::new("npu.faults", faults)
+        .about("Checks that the NPU refuses each kind of bad program, and says where")
+        .on(&[NPU])
+        .needs(&["npu.engines"])
+);
+
+fn faults(t: &Context<'_>) -> Outcome {
+    const BYTES: u32 = 1365;
+    let (input, mut output) = (t.buffer::<u8>(BYTES as usize)?, t.buffer::<u8>(BYTES as usize)?);
+    let mut npu = t.engine_as::<Npu>()?;
+    let (registers, idle) = (npu.registers, assembled(IDLE)?[0]);
+    let [start, output_start] =
+        [&input, &output].map(|buffer| buffer.lend_input().address_for(&npu.node));
+    let (start, end) = (start?.0, output_start?.0 + u64::from(BYTES));
+    let store = |operands: &str| assembled(&format!("store sram={BANK} {operands}"));
+    let beyond = assembled(&format!("load region=0 sram={} bytes=2", SRAM_BYTES - 1))?;
+    let twice = assembled(&format!("{IDLE} signal=1\n{IDLE} signal=1"))?;
+    let race = assembled("load region=0 sram=0 bytes=1")?;
+    let unknown = alloc::vec![[0xff; _]];
+    let cases = [
+        (
+            "a store past the end of its region",
+            store(&format!("region=1 offset=1 bytes={BYTES}"))?,
+            1,
+            FaultCode::RegionRange,
+            end,
+        ),
+        (
+            "a store to a region that is not writable",
+            store("region=0 bytes=1")?,
+            2,
+            FaultCode::ReadOnly,
+            start,
+        ),
+        ("a load past the end of SRAM", beyond, 4, FaultCode::SramRange, SRAM_BYTES.into()),
+        ("a store with padding", store("region=1 bytes=1 tail=1")?, 8, FaultCode::Operand, 0),
+        ("an unknown opcode", unknown, 16, FaultCode::Opcode, 0),
+        ("an event that is signalled twice", twice, 32, FaultCode::EventReused, 0),
+        (
+            "a wait for an event that never comes",
+            store("region=1 bytes=1 wait=1")?,
+            64,
+            FaultCode::Deadlock,
+            0,
+        ),
+        ("a race between two engines", race.clone(), 0x155, FaultCode::Hazard, 0),
+        ("a race between two engines", race, 0x2ab, FaultCode::Hazard, 0),
+    ];
+    for (what, mut program, index, code, address) in cases {
+        program.splice(..0, core::iter::repeat_n(idle, index + 1 - program.len()));
+        let refusal = npu.start(&program, [input.lend_input(), output.lend_output()])?.wait().err();
+        let refusal = refusal.ok_or_else(|| format!("{what} was not refused"))?;
+        let other = if code == FaultCode::Hazard { index - 1 } else { 0 };
+        for (name, found, expected) in [
+            ("FAULT_CODE", registers.FAULT_CODE.get().into(), code as u64),
+            ("FAULT_INDEX", registers.FAULT_INDEX.get().into(), index as u64),
+            ("FAULT_ADDRESS", registers.FAULT_ADDRESS.get(), address),
+            ("FAULT_OTHER", registers.FAULT_OTHER.get().into(), other as u64),
+            ("IRQ_STATUS", registers.IRQ_STATUS.get().into(), Interrupts::FAULT::SET.value.into()),
+        ] {
+            ensure!(
+                found == expected,
+                "after {what}, {name} reads {found:#x}, expected {expected:#x}: {refusal}"
+            );
+        }
+    }
+    Ok(())
+}
+
+register_test!(
+    Test::new("npu.debug", debug)
+        .about("Halts a job at a breakpoint, steps it, lets it go on, and stops it")
+        .on(&[NPU])
+        .needs(&["npu.events"])
+);
+
+fn debug(t: &Context<'_>) -> Outcome {
+    let mut npu = t.engine_as::<Npu>()?;
+    let registers = npu.registers;
+    let (input, mut output) = (t.buffer::<u8>(1)?, t.buffer::<u8>(1)?);
+    let idle = assembled(IDLE)?[0];
+    for (at, event) in [(0x155, 0x2aa), (0x2aa, 0x155)] {
+        // The vector engine works up to an event that the three others wait for.
+        let tail = [
+            format!("{IDLE} signal={event}"),
+            format!("load region=0 sram={BANK} bytes=1 wait={event}"),
+            format!("matmul a=8 b=8 c=8 m=1 n=1 k=1 a_stride=1 b_stride=1 c_stride=4 wait={event}"),
+            format!("store region=1 sram=0 bytes=1 wait={event}"),
+        ];
+        let mut program = alloc::vec![idle; at as usize + 2];
+        program.extend(assembled(&String::from_iter(tail.map(|line| line + "\n")))?);
+        let halted_at = |index: u32| {
+            expect_halt(registers, [(at + 3, event), (at + 4, event), (index, 0), (at + 5, event)])
+        };
+
+        registers.BREAKPOINT.write(Breakpoint::ENABLE::SET + Breakpoint::INDEX.val(at));
+        let job = npu.start(&program, [input.lend_input(), output.lend_output()])?;
+        let halted = halted_at(at);
+        registers.BREAKPOINT.set(0);
+        halted?;
+        registers.COMMAND.write(Command::STEP::SET);
+        halted_at(at + 1)?;
+        registers.BREAKPOINT.write(Breakpoint::ENABLE::SET + Breakpoint::INDEX.val(at + 2));
+        registers.COMMAND.write(Command::CONTINUE::SET);
+        let halted = halted_at(at + 2);
+        registers.BREAKPOINT.set(0);
+        halted?;
+        drop(job);
+        let status = registers.STATUS.get();
+        ensure!(status == 0, "the job was stopped, and STATUS reads {status:#x}");
+    }
+    Ok(())
+}
+
+/// Waits for a halt, at which each engine has this instruction and waits for this event.
+fn expect_halt(registers: &hsi::Npu, expected: [(u32, u32); 4]) -> Outcome {
+    wait_for("STATUS", &registers.STATUS, Status::HALTED::SET, PATIENCE)
+        .map_err(|timeout| format!("a breakpoint or a step did not halt the job: {timeout}"))?;
+    let causes = registers.IRQ_STATUS.get();
+    ensure!(
+        causes == Interrupts::HALTED::SET.value,
+        "the job has halted, and IRQ_STATUS reads {causes:#x}"
+    );
+    registers.IRQ_STATUS.set(causes);
+    for ((engine, state), expected) in Engine::ALL.into_iter().zip(&registers.ENGINE).zip(expected)
+    {
+        let found = (state.INDEX.get(), state.WAITING.get());
+        ensure!(
+            found == expected,
+            "at a halt, the {engine:?} engine's INDEX and WAITING read {found:?}, expected {expected:?}"
+        );
+    }
+    Ok(())
+}

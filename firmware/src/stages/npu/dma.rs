@@ -1,0 +1,201 @@
+//! The NPU's DMA: its data, the cache maintenance around it, its addresses, its rate and its padding.
+
+use alloc::format;
+use alloc::vec::Vec;
+
+use firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES;
+use firstlight_hsi::instruction::Engine;
+use firstlight_logic::transfer::{compare, differs_only_by};
+use tock_registers::interfaces::Readable;
+
+use super::assembled;
+use crate::dma::{Buffer, Loan, POISON};
+use crate::drivers::npu::{JobError, NPU, Npu};
+use crate::hal::{JobCounts, Result};
+use crate::memory::Memory;
+use crate::prelude::*;
+use crate::stages::program;
+
+/// What `round_trip.npu` moves, and where it puts it in SRAM.
+const TRIP_BYTES: usize = 4096;
+const TRIP_SRAM: u32 = 0x1_0000;
+/// What DRAM holds under an input until the CPU's writes reach it.
+const STALE: u8 = 0x3c;
+
+/// Bytes of which none is a poison.
+pub fn pattern(seed: u64, length: usize) -> Vec<u8> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let bytes = core::iter::repeat_with(|| random.u8(1..));
+    bytes.filter(|byte| ![POISON, STALE].contains(byte)).take(length).collect()
+}
+
+/// `at` is a multiple of 8.
+pub fn read_sram(npu: &mut Npu, at: u32, length: usize) -> Vec<u8> {
+    let words = (npu.sram.range().start + u64::from(at)..).step_by(8).take(length.div_ceil(8));
+    words.flat_map(|word| npu.sram.read(word).to_le_bytes()).take(length).collect()
+}
+
+/// `at` and the length of `bytes` are multiples of 8.
+fn write_sram(npu: &mut Npu, at: u32, bytes: &[u8]) {
+    let words = (npu.sram.range().start + u64::from(at)..).step_by(8);
+    words
+        .zip(bytes.as_chunks().0)
+        .for_each(|(word, bytes)| npu.sram.write(word, u64::from_le_bytes(*bytes)));
+}
+
+/// Checks what an engine has put where there was poison.
+pub fn check_transfer(engine: Engine, sent: &[u8], got: &[u8]) -> Outcome {
+    compare(sent, got, POISON)
+        .map_err(|damage| format!("the {engine:?} engine's DMA {damage}").into())
+}
+
+/// The buffers of `round_trip.npu`, with a poison in each place that the data should replace.
+pub struct Trip<'t> {
+    source: Buffer<'t, u8>,
+    target: Buffer<'t, u8>,
+}
+
+impl<'t> Trip<'t> {
+    pub fn new(t: &'t Context<'_>, npu: &mut Npu) -> Result<Self> {
+        let mut source = t.buffer_of(&[STALE; TRIP_BYTES])?;
+        source.flush();
+        source.copy_from_slice(&pattern(1, TRIP_BYTES));
+        write_sram(npu, TRIP_SRAM, &[POISON; TRIP_BYTES]);
+        Ok(Self { source, target: t.buffer(TRIP_BYTES)? })
+    }
+
+    pub fn lend(&mut self) -> [Loan<'_>; 2] {
+        [self.source.lend_input(), self.target.lend_output()]
+    }
+
+    fn run(&mut self, npu: &mut Npu) -> core::result::Result<JobCounts, JobError> {
+        npu.start(program!("round_trip"), self.lend())?.wait()
+    }
+
+    /// Checks the data in SRAM and back in DDR, and tells stale data from a bad engine.
+    pub fn check(mut self, npu: &mut Npu) -> Outcome {
+        let loaded = read_sram(npu, TRIP_SRAM, TRIP_BYTES);
+        ensure!(
+            !differs_only_by(STALE, &self.source, &loaded),
+            "stale data: the NPU loaded what DRAM held before the CPU's writes, so the input was not cleaned from the cache"
+        );
+        check_transfer(Engine::Load, &self.source, &loaded)?;
+        if differs_only_by(POISON, &self.source, &self.target) {
+            self.target.flush();
+            ensure!(
+                *self.target != *self.source,
+                "stale data: the result was in DRAM, and the CPU read poison, so the output was not invalidated after the job"
+            );
+            // This time no line of it is dirty.
+            self.run(npu)?;
+            self.target.flush();
+            ensure!(
+                *self.target != *self.source,
+                "stale data: poison replaced the result until no line was dirty, so the output was not cleaned before the job, or stores fail only sometimes"
+            );
+        } else {
+            self.target.check_output()?;
+        }
+        check_transfer(Engine::Store, &self.source, &self.target)
+    }
+}
+
+register_test!(
+    Test::new("npu.dma", round_trip)
+        .about("Moves a buffer from DDR to SRAM and back, checking it in both places")
+        .on(&[NPU])
+        .needs(&["npu.iccm", "npu.sram", "ddr.byte_mask"])
+);
+
+fn round_trip(t: &Context<'_>) -> Outcome {
+    let mut npu = t.engine_as::<Npu>()?;
+    let mut trip = Trip::new(t, &mut npu)?;
+    t.job_metrics(t.timed(|| trip.run(&mut npu))?);
+    trip.check(&mut npu)
+}
+
+register_test!(
+    Test::new("npu.dma_address", addresses)
+        .about("Loads and stores with each high address bit set")
+        .on(&[NPU])
+        .needs(&["npu.dma"])
+);
+
+fn addresses(t: &Context<'_>) -> Outcome {
+    const BYTES: usize = 64;
+    let load = assembled(&format!("load region=0 sram=0 bytes={BYTES}"))?;
+    let store = assembled(&format!("store region=0 sram=0 bytes={BYTES}"))?;
+    // An address that loses its bit falls on this one.
+    let (decoy, mut npu) = (pattern(0, BYTES), t.engine_as::<Npu>()?);
+    let (mut first, mut bits) = (t.buffer_of(&decoy)?, 0_u32);
+    for (bit, mut far) in
+        (10..usize::BITS).map_while(|bit| Some((bit, t.buffer_at(1 << bit, BYTES)?)))
+    {
+        let lost = |engine: Engine| format!("the {engine:?} engine's DMA loses address bit {bit}");
+        far.copy_from_slice(&pattern(bit.into(), BYTES));
+        npu.start(&load, [far.lend_input(), first.lend_input()])?.wait()?;
+        let loaded = read_sram(&mut npu, 0, BYTES);
+        ensure!(loaded != decoy, "{}: it read the buffer that is without it", lost(Engine::Load));
+        check_transfer(Engine::Load, &far, &loaded)?;
+
+        far.poison();
+        npu.start(&store, [far.lend_output(), first.lend_output()])?.wait()?;
+        ensure!(
+            *first == *decoy,
+            "{}: it wrote the buffer that is without it",
+            lost(Engine::Store)
+        );
+        check_transfer(Engine::Store, &loaded, &far)?;
+        bits += 1;
+    }
+    t.metric("bits", bits, "");
+    Ok(())
+}
+
+register_test!(
+    Test::new("npu.bursts", bursts)
+        .about("Checks that loads and stores reach the rate of the bus")
+        .on(&[NPU])
+        .needs(&["npu.dma"])
+);
+
+fn bursts(t: &Context<'_>) -> Outcome {
+    let mut npu = t.engine_as::<Npu>()?;
+    let mut trip = Trip::new(t, &mut npu)?;
+    trip.run(&mut npu)?;
+    let ideal = 10 * TRIP_BYTES as u64 / DDR_BYTES_IN_TEN_CYCLES;
+    for (engine, metric) in [(Engine::Load, "load_cycles"), (Engine::Store, "store_cycles")] {
+        let cycles = npu.registers.ENGINE[engine as usize].BUSY_CYCLES.get();
+        t.metric(metric, cycles, "");
+        if cycles > ideal + ideal / 2 {
+            t.error(format_args!(
+                "the {engine:?} engine's DMA does not burst, or its counter is wrong: {TRIP_BYTES} bytes held the bus for {cycles} cycles, and need {ideal}"
+            ));
+        }
+    }
+    trip.check(&mut npu)
+}
+
+register_test!(
+    Test::new("npu.padding", padding)
+        .about("Loads with a padding value that is not 0, as a zero point needs")
+        .on(&[NPU])
+        .needs(&["npu.dma"])
+);
+
+fn padding(t: &Context<'_>) -> Outcome {
+    const PAD: u8 = 0x79;
+    let (source, mut npu) = (t.buffer_of(&[1_u8, 2, 3, 4, 5, 6])?, t.engine_as::<Npu>()?);
+    let expected = [[PAD; 4], [1, 2, 3, PAD], [4, 5, 6, PAD], [PAD; 4]].concat();
+    write_sram(&mut npu, 0, &[POISON; 16]);
+    let load = format!(
+        "load region=0 sram=0 bytes=3 x=2 ddr_x=3 sram_x=4 tail=1 before_x=1 after_x=1 pad={PAD}"
+    );
+    npu.start(&assembled(&load)?, [source.lend_input()])?.wait()?;
+    let loaded = read_sram(&mut npu, 0, expected.len());
+    ensure!(
+        !differs_only_by(0, &expected, &loaded),
+        "the Load engine's DMA pads with 0, and not with the pad value {PAD:#x}"
+    );
+    check_transfer(Engine::Load, &expected, &loaded)
+}

@@ -1,0 +1,84 @@
+//! The NPU's interrupt: that it comes when it should, only then, and on its own line.
+
+use alloc::format;
+
+use firstlight_hsi::registers::npu::Interrupts;
+use tock_registers::interfaces::{Readable, Writeable};
+
+use super::PATIENCE;
+use super::dma::Trip;
+use crate::drivers::npu::{NPU, Npu, Terms};
+use crate::interrupts::{self, FIRST_SHARED, Listener};
+use crate::prelude::*;
+use crate::stages::program;
+use crate::time::{Duration, wait_until};
+
+register_test!(
+    Test::new("npu.interrupt", interrupt)
+        .about("Takes the interrupt at the end of a job, and clears it")
+        .on(&[NPU, Part::Gic])
+        .needs(&["npu.dma", "cpu.interrupt"])
+);
+
+fn interrupt(t: &Context<'_>) -> Outcome {
+    let mut npu = t.engine_as::<Npu>()?;
+    let (registers, Some(line)) = (npu.registers, npu.interrupt) else {
+        skip!("the device tree gives the NPU no interrupt on the GIC");
+    };
+    let expect_quiet = |when: &str| -> Outcome {
+        // The read pushes out a posted write, which may be the one that lowers the line.
+        let status = registers.IRQ_STATUS.get();
+        let listener = Listener::new(line)?;
+        let raised = wait_until(Duration::from_micros(20), || listener.has_arrived());
+        let part = if status == 0 { "the interrupt line" } else { "IRQ_STATUS" };
+        ensure!(
+            !raised,
+            "{part} is stuck: INTID {} is raised {when}, and IRQ_STATUS reads {status:#x}",
+            line.id
+        );
+        Ok(())
+    };
+    registers.IRQ_STATUS.set(!0);
+    registers.IRQ_ENABLE.write(Interrupts::DONE::SET);
+    expect_quiet("before any job has finished")?;
+
+    let (listener, others) = (Listener::new(line)?, interrupts::pending());
+    let mut trip = Trip::new(t, &mut npu)?;
+    let job = npu.start(program!("round_trip"), trip.lend())?;
+    let arrived = wait_until(PATIENCE, || listener.has_arrived());
+    job.wait()?;
+    let (status, raised) = (registers.IRQ_STATUS.get(), interrupts::pending());
+    drop(listener);
+    registers.IRQ_STATUS.write(Interrupts::DONE::SET);
+    if !arrived {
+        // The read pushes the write out. A line that rose with the cause and fell with it is the NPU's.
+        registers.IRQ_STATUS.get();
+        let still = interrupts::pending();
+        let lost = format!(
+            "job finished but its interrupt never arrived: INTID {}, IRQ_STATUS {status:#x}",
+            line.id
+        );
+        return Err(
+            match raised
+                .into_iter()
+                .find(|id| ![&others, &still].iter().any(|ids| ids.contains(id)))
+            {
+                Some(id) if id != line.id => format!(
+                    "the interrupt is on the wrong line, SPI {} (INTID {id}): {lost}",
+                    id - FIRST_SHARED
+                )
+                .into(),
+                _ => lost.into(),
+            },
+        );
+    }
+    expect_quiet("after its cause was cleared")?;
+    registers.IRQ_ENABLE.set(0);
+    trip.check(&mut npu)?;
+
+    let mut trip = Trip::new(t, &mut npu)?;
+    npu.start_with(program!("round_trip"), trip.lend(), Terms::INTERRUPT.within(PATIENCE))?
+        .wait()?;
+    expect_quiet("after the driver has taken it")?;
+    trip.check(&mut npu)
+}

@@ -1,0 +1,77 @@
+//! The NPU's clock and its rails, while it works.
+
+use alloc::format;
+
+use tock_registers::interfaces::Readable;
+
+use super::{BANK, assembled};
+use crate::drivers::npu::{NPU, Npu};
+use crate::hal::Rail;
+use crate::prelude::*;
+use crate::stages::{deviates, each_supported};
+use crate::time::Instant;
+
+register_test!(
+    Test::new("npu.clock", clock)
+        .about("Times a job's cycles by the generic timer")
+        .on(&[NPU, Part::Clocks])
+        .needs(&["npu.counters", "clock.rates", "clock.reference"])
+);
+
+fn clock(t: &Context<'_>) -> Outcome {
+    let program = assembled(&"lookup from=0 to=0 table=0 count=0x100000\n".repeat(6))?;
+    let output = t.engine_node()?.cells("clocks").nth(1).unwrap_or(0) as usize;
+    let Some(clock) = t.clocks()?.outputs().get(output).copied() else {
+        skip!("the device tree gives the NPU no clock");
+    };
+    let (mut npu, expected) = (t.engine_as::<Npu>()?, clock.hz);
+    let (job, start) = (npu.start(&program, [])?, Instant::now());
+    while !job.is_due() {}
+    let nanos = start.elapsed_nanos().max(1);
+    let measured = job.wait()?.cycles.saturating_mul(1_000_000_000) / nanos;
+    t.metric("measured", measured, "Hz");
+    ensure!(
+        !deviates(measured, expected, 100),
+        "the NPU runs at {measured} Hz, and is given {expected} Hz: its clock tree is wrong"
+    );
+    let stated = npu.registers.CLOCK_HZ.get();
+    ensure!(
+        !deviates(stated, expected, 10),
+        "CLOCK_HZ reads {stated}, and the NPU runs at {expected} Hz"
+    );
+    Ok(())
+}
+
+register_test!(
+    Test::new("npu.load", load)
+        .about("Measures each rail while the array multiplies")
+        .on(&[NPU, Part::Power])
+        .needs(&["npu.engines", "power.voltages"])
+);
+
+fn load(t: &Context<'_>) -> Outcome {
+    let product = format!(
+        "matmul a=0 b={BANK} c={} m=128 n=256 k=512 a_stride=512 b_stride=256 c_stride=1024\n",
+        2 * BANK
+    );
+    let program = assembled(&product.repeat(if t.options().full { 256 } else { 8 }))?;
+    let (mut npu, mut power) = (t.engine_as::<Npu>()?, t.power()?);
+    each_supported(0..power.rails().len(), |index| {
+        let at_rest = power.millivolts(index)?;
+        let job = npu.start(&program, [])?;
+        let mut lowest = power.millivolts(index)?;
+        while !job.is_due() {
+            lowest = lowest.min(power.millivolts(index)?);
+        }
+        job.wait()?;
+        let Rail { name, millivolts } = &power.rails()[index];
+        t.metric(name, lowest, "mV");
+        if lowest < *millivolts.start() {
+            t.error(format_args!(
+                "rail {name} sags under NPU load: from {at_rest} to {lowest} mV, and its limit is {} mV",
+                millivolts.start()
+            ));
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,82 @@
+//! Looks for a part of the memory that is not there.
+
+use core::fmt;
+use core::ops::Range;
+
+use super::{Memory, Reading};
+
+const PAGE: u64 = 4096;
+const PROBES: u64 = 64;
+
+/// Pages that hold no data.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hole {
+    pages: Range<u64>,
+    evidence: Reading,
+}
+
+/// A reading that shows a page to be missing. Most bits have to fail, so no bad line or chip does it.
+fn missing(memory: &mut impl Memory, page: u64) -> Option<Reading> {
+    let patterns = [0x5555_aaaa_3333_cccc, 0x0f0f_f0f0_00ff_ff00_u64].map(|word| [word, !word]);
+    let readings = patterns.map(|both| both.map(|word| memory.echo(page * PAGE, word)));
+    let wrong = readings.as_flattened().iter().fold(0, |all, reading| all | reading.wrong_bits());
+    (wrong.count_ones() > 40).then_some(readings[0][0])
+}
+
+/// The first page after `before`, and up to `after`, that is missing or not as `after` is.
+fn edge(memory: &mut impl Memory, mut before: u64, mut after: u64, is_missing: bool) -> u64 {
+    while after - before > 1 {
+        let middle = before.midpoint(after);
+        *if missing(memory, middle).is_some() == is_missing { &mut after } else { &mut before } =
+            middle;
+    }
+    after
+}
+
+/// Probes a range of whole pages at even steps, and gives the first hole that it finds.
+pub fn hole(memory: &mut impl Memory, range: Range<u64>) -> Option<Hole> {
+    let (first, end) = (range.start / PAGE, range.end / PAGE);
+    let page = |probe: u64| first + probe * (end - 1 - first) / PROBES;
+    let (probe, evidence) =
+        (0..=PROBES).find_map(|probe| Some((probe, missing(memory, page(probe))?)))?;
+    let start = edge(memory, page(probe.saturating_sub(1)), page(probe), true);
+    let next = (probe + 1..=PROBES).find(|&probe| missing(memory, page(probe)).is_none());
+    let end = next.map_or(end, |next| edge(memory, page(next - 1), page(next), false));
+    Some(Hole { pages: start..end, evidence })
+}
+
+impl fmt::Display for Hole {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (start, end) = (self.pages.start * PAGE, self.pages.end * PAGE);
+        write!(f, "the {} KiB at {start:#x}-{end:#x} are missing: ", (end - start) >> 10)?;
+        write!(
+            f,
+            "a chip or rank is absent or dead, or the device tree is wrong: {}",
+            self.evidence
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fake::fake;
+    use super::*;
+
+    const DDR: Range<u64> = 0x1_0000_0000..0x1_1000_0000;
+
+    #[test]
+    fn a_hole_is_found_to_the_page() {
+        for gone in
+            [0x1_0800_0000..DDR.end, 0x1_0123_4000..0x1_0567_8000, DDR.start..0x1_0000_1000, DDR]
+        {
+            let mut memory = fake(|at| at, |at, value| if gone.contains(&at) { !0 } else { value });
+            assert_eq!(hole(&mut memory, DDR).unwrap().pages, gone.start / PAGE..gone.end / PAGE);
+        }
+    }
+
+    #[test]
+    fn dead_data_lines_are_no_hole() {
+        assert_eq!(hole(&mut fake(|at| at, |_, value| value & 0xffff_ffff), DDR), None);
+        assert_eq!(hole(&mut fake(|at| at, |_, value| value), 0..PAGE), None);
+    }
+}
