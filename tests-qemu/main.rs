@@ -10,6 +10,7 @@ mod faults;
 mod harness;
 mod html;
 mod machines;
+mod matrix;
 mod memory;
 mod monitor;
 mod operators;

@@ -30,6 +30,8 @@ pub enum Subcommand {
     Setup,
     /// Boot the firmware under QEMU, and give the verdict
     Run(Box<Run>),
+    /// List the faults that can be injected, or show that the suite finds each
+    Faults(crate::faults::Faults),
     /// Assemble an NPU program
     Asm {
         /// Its assembly
@@ -102,7 +104,7 @@ pub struct Judging {
     pub html: Option<PathBuf>,
 }
 
-fn test_glob(text: &str) -> Result<String, &'static str> {
+pub fn test_glob(text: &str) -> Result<String, &'static str> {
     match glob::is_valid(text) {
         true => Ok(text.into()),
         false => Err(

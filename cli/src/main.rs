@@ -6,6 +6,7 @@ mod cache;
 mod check;
 mod events;
 mod exec;
+mod faults;
 mod flash;
 mod image;
 mod judge;
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
         Subcommand::Asm { source, output } => programs::asm(&source, &output).map(|()| 0),
         Subcommand::Disasm { program } => programs::disasm(&program).map(|()| 0),
         Subcommand::Exec(arguments) => exec::exec(&arguments),
+        Subcommand::Faults(arguments) => faults::faults(&arguments),
         Subcommand::Probe { trees } => probe::probe(&trees),
         Subcommand::Bench { runs } => bench::bench(runs),
 

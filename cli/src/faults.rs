@@ -1,0 +1,129 @@
+//! `firstlight faults`: the catalogue, and the proof that the suite finds what is in it.
+
+mod blind;
+mod list;
+mod matrix;
+mod naming;
+mod page;
+mod trial;
+
+use std::fs;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, value_parser};
+use fastrand::Rng;
+use firstlight_emulator::faults::CATALOGUE;
+use firstlight_protocol::glob;
+
+use self::matrix::Matrix;
+use self::trial::Trial;
+use crate::args::test_glob;
+use crate::terminal::print_line;
+use crate::{overwrite, qemu};
+
+/// The most boots that one flag may ask for.
+const MAX_BOOTS: i64 = 100_000;
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Faults {
+    /// Give the list as JSON, on standard output or in this file
+    #[arg(long, value_name = "FILE")]
+    json: Option<Option<PathBuf>>,
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Boot the suite with each kind of fault, and print what it finds
+    Run(Run),
+}
+
+#[derive(Args)]
+struct Run {
+    /// Only these kinds
+    #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = test_glob)]
+    only: Vec<String>,
+    /// How many faults of each kind to draw
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(0..=MAX_BOOTS / 100))]
+    draws: u32,
+    /// How many chips without a fault to boot
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u32).range(0..=MAX_BOOTS))]
+    healthy: u32,
+    /// In place of the catalogue, try this many stuck register bits and corrupted transfers
+    #[arg(long, value_name = "N", conflicts_with_all = ["only", "draws", "healthy"], value_parser = value_parser!(u32).range(1..=MAX_BOOTS))]
+    blind: Option<u32>,
+    /// Decides the chips and the faults
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// How many boots run at once [default: one for each core]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZero<u8>>,
+    /// Write the matrix as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write the matrix as a web page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+pub fn faults(arguments: &Faults) -> Result<u8> {
+    match (&arguments.action, &arguments.json) {
+        (Some(Action::Run(arguments)), _) => return run(arguments),
+        (None, None) => print_line(list::text()),
+        (None, Some(None)) => print_line(format_args!("{:#}", list::json())),
+        (None, Some(Some(path))) => write(path, format!("{:#}\n", list::json())),
+    }?;
+    Ok(0)
+}
+
+fn write(path: &Path, text: String) -> Result<()> {
+    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn run(arguments: &Run) -> Result<u8> {
+    let outputs =
+        Vec::from_iter([&arguments.json, &arguments.html].into_iter().flat_map(Option::as_deref));
+    for (index, path) in outputs.iter().enumerate() {
+        overwrite::refuse_ahead(path, &outputs[..index])?;
+    }
+    let planned = arguments.blind.is_none().then(|| draw(arguments)).transpose()?;
+    qemu::setup()?;
+    let trials =
+        planned.map_or_else(|| blind::draw(arguments.blind.unwrap_or(0), arguments.seed), Ok)?;
+    let jobs =
+        arguments.jobs.map_or_else(std::thread::available_parallelism, |jobs| Ok(jobs.into()))?;
+    let matrix = Matrix::new(trial::run_all(&trials, jobs)?);
+    print_line(&matrix)?;
+    if let Some(path) = &arguments.json {
+        write(path, serde_json::to_string_pretty(&matrix)? + "\n")?;
+    }
+    if let Some(path) = &arguments.html {
+        write(path, page::Page(&matrix).to_string())?;
+    }
+    Ok((!matrix.passed).into())
+}
+
+/// Faults from the catalogue, then healthy chips. A kind's faults do not depend on `--only`.
+fn draw(Run { only, draws, healthy, seed, .. }: &Run) -> Result<Vec<Trial>> {
+    let kinds = || CATALOGUE.iter().filter(|kind| !kind.is_blind());
+    for glob in only {
+        let matches = kinds().any(|kind| glob::matches(glob, kind.name));
+        ensure!(matches, "--only '{glob}' matches no kind; `firstlight faults` lists them");
+    }
+    let (mut random, mut trials) = (Rng::with_seed(*seed), Vec::new());
+    for kind in kinds() {
+        let mut random = random.fork();
+        if only.is_empty() || only.iter().any(|glob| glob::matches(glob, kind.name)) {
+            trials.extend(
+                (0..*draws).map(|_| Trial::of(kind.draw(&mut random), random.u16(..).into())),
+            );
+        }
+    }
+    trials.extend((0..*healthy).map(|chip| Trial::healthy(seed.wrapping_add(chip.into()))));
+    ensure!(!trials.is_empty(), "there is nothing to boot: --draws and --healthy are both 0");
+    Ok(trials)
+}
