@@ -54,12 +54,8 @@ fn new(device: &Powered<'_>) -> Result<Box<dyn DdrController>> {
     let memory = device.node.reg(1).filter(|memory| !memory.is_empty());
     let memory = memory.ok_or(device.lacks("second reg entry, for its DRAM"))?;
     // SAFETY: the node is compatible with this layout.
-    Ok(Box::new(Controller {
-        registers: unsafe { device.registers(0)? },
-        memory,
-        tuning: Tuning::default(),
-        broken: None,
-    }))
+    let registers = unsafe { device.registers(0)? };
+    Ok(Box::new(Controller { registers, memory, tuning: Tuning::default(), broken: None }))
 }
 
 impl DdrController for Controller {
