@@ -151,6 +151,7 @@ def for_firmware() -> str:
         "TO_BLOCKS": layout(8, 256 * 256, 64, True),
         "FROM_BLOCKS": layout(9, 256 * 256, 64, False),
         "SMALL": product(10, 20, 24, 40, 2),
+        "SMALL_SUMS": product(11, 20, 24, 40, 0),
     }
     return PRELUDE + "".join(
         f"\npub const {name}: Case = {text};\n" for name, text in cases.items()

@@ -15,6 +15,10 @@ power.rail_low:rail=vdd_npu,percent=8 | power.voltages | rail vdd_npu is low | n
 power.rail_high:rail=vdd_soc | power.voltages | rail vdd_soc is high | npu.load
 power.rail_slow | power.rails | rail vdd_npu is slow | clock.plls
 power.rail_sags:percent=7 | npu.load | rail vdd_npu sags under NPU load |
+blind.register:address=0xb000030,bit=0,value=1 | power.rails | vdd_npu reports power-good while it is off | clock.plls
+blind.register:address=0xb000044,bit=0,value=1 | npu.power_on | domain 1 is off, and a bit of its STATUS | npu.sram
+blind.register:address=0xb001010,bit=0,value=1 | clock.plls | PLL ddr is off, and a bit of its STATUS | npu.sram
+blind.register:address=0xb002010,bit=5,value=0 | ddr.train | LANE.DELAY register is broken | ddr.size
 power.brownout | power.supply | under-voltage since it was switched on |
 power.hot:celsius=105 | power.temperature | at 105 C |
 power.switch_dead:domain=ddr | ddr.train | ddr-controller@b002000: power domain 0 did not settle | npu.dma
@@ -29,6 +33,9 @@ clock.gate_stuck | clock.gates | gate of clock npu is stuck closed | npu.power_o
 clock.gate_stuck:output=ddr,state=open | clock.gates | gate of clock ddr is stuck open | ddr.train
 ddr.no_window:lane=6 | ddr.train | lane 6 has no window | ddr.data_bus
 ddr.marginal:lane=7,taps=9 | ddr.margins | lane 7 is marginal: its window has 9 taps |
+ddr.marginal:chance=30 | ddr.margins | lane 2 is marginal |
+ddr.addr_stuck:bit=17,chance=5 | ddr.data_bus | A17 is stuck, open or shorted now and then | ddr.cells
+ddr.addr_short:chance=50 | ddr.addr_bus | A21 is stuck, open or shorted now and then | ddr.cells
 ddr.training_flaky:every=16 | ddr.train | lane 2 trains only sometimes: in 15 of 16 attempts | ddr.size
 ddr.mismatch:ohms=240 | ddr.train | with termination=240 every window has at least 15 taps | ddr.margins
 ddr.slow_reset:us=201 | ddr.train | works with reset_delay=2000: | ddr.cells
@@ -73,6 +80,7 @@ npu.counter_dead | npu.counters | the counter CYCLES reads 0 | npu.events
 npu.clock_divided | npu.clock | and is given 1000000000 Hz |
 npu.breakpoint_ignored | npu.debug | did not halt the job |
 npu.irq_lost | npu.interrupt | job finished but its interrupt never arrived |
+npu.irq_lost:chance=3 | npu.interrupt | job finished but its interrupt never arrived |
 npu.irq_stuck | npu.interrupt | the interrupt line is stuck |
 npu.irq_wrong_line:spi=255 | npu.interrupt | on the wrong line, SPI 255 |
 npu.mac_stuck:row=1,col=2 | matmul.npu_3x3 | MAC row 1, column 2 | matmul.npu_tile
@@ -161,6 +169,11 @@ fn several_faults_at_once_are_each_named() {
     for says in ["DQ5 stuck at 0", "DQ20 shorted to DQ41", "SRAM bank 5"] {
         assert_has(&ran.stdout, says);
     }
+    let ran =
+        run("--only matmul.npu_tile --fault npu.mac_stuck --fault npu.mac_stuck:row=9,col=12")
+            .exits(1);
+    assert_has(&ran.stdout, "MAC row 3, column 7");
+    assert_has(&ran.stdout, "MAC row 9, column 12");
 }
 
 #[test]

@@ -157,7 +157,7 @@ fn a_page_says_what_its_log_lacks() {
     let board = run("--machine raspi3b --only ddr.train,op.add,cpu.*").exits(0).log;
     for (log, status) in [(&*board, 0), ("", 3)] {
         let page = words(parse(&check(log, status)).root());
-        for lack in ["did not train DDR", "there is no roofline", "0 of 10 were run"] {
+        for lack in ["did not train DDR", "there is no roofline", "0 of 11 were run"] {
             assert_has(&page, lack);
         }
     }

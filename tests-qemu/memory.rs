@@ -130,6 +130,21 @@ fn a_pass_notices_that_the_image_has_changed() {
 }
 
 #[test]
+fn a_device_tree_that_has_changed_by_the_end_is_no_pass() {
+    let ran = misbehave("--only ext.stray_dma").exits(3);
+    assert!(ran.with("fail").is_empty());
+    assert_has(ran.json["reason"].as_str().unwrap(), "the device tree at 0x");
+}
+
+#[test]
+fn a_bad_cell_that_the_sample_missed_is_found_under_the_test_that_it_fails() {
+    let ran = run("--only ddr.cells,op.add --fault ddr.cell_stuck:offset=0x123458,bit=7").exits(1);
+    assert_eq!(ran.with("fail"), ["op.add"]);
+    assert_has(ran.message("op.add"), "the DRAM under its buffers is bad");
+    assert_has(ran.message("op.add"), "at 0x100123458");
+}
+
+#[test]
 fn excluding_a_bad_cell_or_everything_is_no_failure() {
     let ran = run("--only ddr.cells --fault ddr.cell_stuck --exclude 0x100001000+0x1000").exits(0);
     assert_has(ran.message("ddr.cells"), "not tested: 0x100001000-0x100002000, the exclude option");

@@ -143,7 +143,7 @@ catalogue! {
     /// One bit of the byte at this offset decays to `value`, this many milliseconds after a write.
     "ddr.cell_retention" CellRetention { offset: IN_DDR => 0x1234, bit: BIT => 5, value: LEVEL => 0, ms: Between(1, 1000) => 50 }
     /// One bit of the byte at this offset reads wrong once in `every` reads.
-    "ddr.cell_flaky" CellFlaky { offset: IN_DDR => 0x1234, bit: BIT => 5, every: Between(2, 1_000_000) => 12 drawn Between(2, 5) }
+    "ddr.cell_flaky" CellFlaky { offset: IN_DDR => 0x1234, bit: BIT => 5, every: Between(2, 1_000_000) => 3 drawn Between(2, 5) }
 
     /// The device tree has an NPU, and nothing answers there.
     "npu.absent" Absent {}

@@ -26,6 +26,8 @@ enum Error {
     Unreachable(&'static str, u64),
     #[error("PLL {0} did not lock: {1}")]
     Unlocked(&'static str, Timeout),
+    #[error("PLL {0} is off, and a bit of its STATUS says otherwise: it reads {1:#x}")]
+    LockedWhileOff(&'static str, u32),
     #[error("the reference oscillator is not running, since the meter never finished: {0}")]
     NoReference(Timeout),
 }
@@ -84,6 +86,9 @@ impl Clocks for Controller {
                 .then_some((multiplier, divider))
         });
         let (multiplier, divider) = setting.ok_or(Error::Unreachable(name, hz))?;
+        if output.STATUS.get() != 0 && !output.PLL.is_set(PllControl::ENABLE) {
+            return Err(Error::LockedWhileOff(name, output.STATUS.get()).into());
+        }
         output.CONTROL.modify(OutputControl::DIVIDER.val(divider - 1));
         output.PLL.write(PllControl::ENABLE::SET + PllControl::MULTIPLIER.val(multiplier.into()));
         wait_for("OUTPUT.STATUS", &output.STATUS, PllStatus::LOCKED::SET, PATIENCE).or_else(

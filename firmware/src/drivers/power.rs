@@ -26,8 +26,14 @@ enum Error {
         "rail {0} is slow or overloaded: it is at {1} mV, and has not reported power-good: {2}"
     )]
     NotGood(&'static str, u32, Timeout),
+    #[error(
+        "rail {0} reports power-good while it is off, so that signal is stuck, or the rail is fed from elsewhere"
+    )]
+    GoodWhileOff(&'static str),
     #[error("there is no power domain {0}")]
     NoDomain(usize),
+    #[error("power domain {0} is off, and a bit of its STATUS says otherwise: it reads {1:#x}")]
+    UpWhileOff(usize, u32),
     #[error("power domain {0} did not settle, so its switch is dead or its rail is off: {1}")]
     Unsettled(usize, Timeout),
     #[error("the isolation of power domain {0} is stuck: {1}")]
@@ -75,6 +81,9 @@ impl Power for Controller {
 
     fn enable_rail(&mut self, index: usize) -> Result<()> {
         let (rail, name) = (&self.registers.RAIL[index], self.rails[index].name);
+        if rail.STATUS.is_set(RailStatus::GOOD) && !rail.CONTROL.is_set(RailControl::ENABLE) {
+            return Err(Error::GoodWhileOff(name).into());
+        }
         rail.CONTROL.write(RailControl::ENABLE::SET);
         if rail.STATUS.is_set(RailStatus::OUT_OF_ORDER) {
             return Err(Error::OutOfOrder(name).into());
@@ -106,6 +115,13 @@ impl Power for Controller {
 
     fn power_domain(&mut self, id: usize) -> Result<()> {
         let domain = self.domain(id)?;
+        let (control, status) = (domain.CONTROL.extract(), domain.STATUS.extract());
+        let is_down = DomainStatus::SETTLED::CLEAR
+            + DomainStatus::IN_RESET::SET
+            + DomainStatus::ISOLATED.val(control.read(DomainControl::ISOLATE));
+        if !control.is_set(DomainControl::POWER) && !status.matches_all(is_down) {
+            return Err(Error::UpWhileOff(id, status.get()).into());
+        }
         domain.CONTROL.modify(DomainControl::POWER::SET);
         wait_for("DOMAIN.STATUS", &domain.STATUS, DomainStatus::SETTLED::SET, DOMAIN_STEP)
             .map_err(|timeout| Error::Unsettled(id, timeout).into())

@@ -120,14 +120,23 @@ impl Lease {
         skipped
     }
 
+    /// The addresses that have been given to buffers.
+    pub fn spans(&self) -> heapless::Vec<Range<usize>, 65> {
+        let Some(mapped) = self.mapped.get() else { return heapless::Vec::new() };
+        let (pool, gaps) = (mapped.pool().start, self.gaps.borrow());
+        let starts = [0].into_iter().chain(gaps.iter().map(|gap| gap.end));
+        let ends = gaps.iter().map(|gap| gap.start).chain([self.used.get()]);
+        starts
+            .zip(ends)
+            .filter(|(start, end)| start < end)
+            .map(|(start, end)| pool + start..pool + end)
+            .collect()
+    }
+
     /// Leaves DRAM unmapped, with nothing of it dirty in the cache.
     pub fn release(self) -> core::result::Result<(), mmu::Error> {
         let Some(mapped) = self.mapped.get() else { return Ok(()) };
-        let (pool, mut from, end) = (mapped.pool().start, 0, self.used.get());
-        for gap in self.gaps.into_inner().iter().chain([&(end..end)]) {
-            cache::clean_and_invalidate(pool + from..pool + gap.start);
-            from = gap.end;
-        }
+        self.spans().into_iter().for_each(cache::clean_and_invalidate);
         mapped.free.iter().try_for_each(|range| mmu::unmap(cpu_range(range)))
     }
 }

@@ -10,15 +10,16 @@ use firstlight_boot::{Handover, heap, layout};
 use firstlight_logic::options::Options;
 use firstlight_logic::schedule::{Entry, Plan};
 use firstlight_platform::Board;
-use firstlight_protocol::log::{FORMAT, Header, Line, Status, Totals};
+use firstlight_protocol::log::{FORMAT, Header, Line, Status, Totals, Verdict};
 
+use super::dram::Lease;
 use super::{
     Context, Devices, FIRSTLIGHT_TESTS, Stop, Test, aborts, bail_out, refuse, start_services,
     suspects,
 };
 use crate::interrupts::alarm;
 use crate::time::{Instant, NoTime};
-use crate::{console, cores, trace};
+use crate::{console, cores, hal, trace};
 
 pub struct Suite {
     pub devices: Devices,
@@ -88,6 +89,12 @@ impl Suite {
         for (number, index) in (1..).zip(order) {
             self.step(&mut plan, index, number, options, &mut totals);
         }
+        if let Err(why) = self.devices.integrity.check() {
+            match totals.verdict() {
+                Verdict::Fail => console::note(format_args!("{why}")),
+                _ => return bail_out(why),
+            }
+        }
         console::write(Line::End(totals));
         totals.verdict().exit_status()
     }
@@ -112,7 +119,7 @@ impl Suite {
             return report(Status::Skip(format_args!("{held}")));
         }
         trace::begin();
-        let status = run_one(test, &mut self.devices, options);
+        let status = run_one(test, &mut self.devices, options, plan.first_failure().is_none());
         if let (Status::Fail, Some(first)) = (&status, plan.first_failure()) {
             let text = format_args!("may be a consequence of {first}, which failed first");
             console::write(Line::Info(test.name, text));
@@ -135,7 +142,12 @@ impl Suite {
     clippy::result_large_err,
     reason = "an abort cannot be boxed: the heap may be what failed"
 )]
-fn run_one(test: &Test, devices: &mut Devices, options: &Options<'_>) -> Status<String> {
+fn run_one(
+    test: &Test,
+    devices: &mut Devices,
+    options: &Options<'_>,
+    none_has_failed: bool,
+) -> Status<String> {
     console::write(Line::Start(test.name));
     devices.last_lent.set(None);
     let t = Context::new(test.name, devices, options);
@@ -169,6 +181,7 @@ fn run_one(test: &Test, devices: &mut Devices, options: &Options<'_>) -> Status<
     if let Some(core) = cores::recall() {
         error(&format_args!("{core} did not stop"));
     }
+    let buffers = dram.spans();
     if let Err(why) = dram.release() {
         error(&why);
     }
@@ -187,13 +200,20 @@ fn run_one(test: &Test, devices: &mut Devices, options: &Options<'_>) -> Status<
         Err(_) => recover(devices),
     }
     let say = |finding: Arguments<'_>| console::write(Line::Error(test.name, finding));
-    // SAFETY: after an abort, the drivers are forgotten.
-    if heap::for_tests(|| unsafe { catch(|| drop(suspects::question(devices, exception, &say))) })
-        .is_err()
-    {
+    let dram = Lease::default();
+    let investigate = || -> hal::Result<()> {
+        suspects::question(devices, exception, &say)?;
+        if none_has_failed && !buffers.is_empty() {
+            suspects::search(dram.whole(devices, &options.exclude)?, &buffers, &say);
+        }
+        Ok(())
+    };
+    // SAFETY: after an abort, the drivers are forgotten. What goes wrong here adds nothing to the log.
+    if heap::for_tests(|| unsafe { catch(|| drop(investigate())) }).is_err() {
         aborts::drain();
         recover(devices);
     }
+    let _ = dram.release();
     Status::Fail
 }
 

@@ -1,13 +1,17 @@
-//! After a test has failed, asks the power and clock controllers what they know about it.
+//! After a test has failed, looks at what it rested on: power, clocks, and the DRAM under its buffers.
 
 use core::fmt::Arguments;
+use core::ops::Range;
 
 use firstlight_boot::recovery::Exception;
+use firstlight_logic::memtest::{self, Errors};
 use firstlight_logic::syndrome::Syndrome;
 use firstlight_platform::Device;
 
 use super::Devices;
 use crate::hal::{DomainState, Result};
+use crate::memory::Dram;
+use crate::watchdog;
 
 /// Passes each finding to `say`. `exception` is what ended the test, if one did.
 pub fn question(
@@ -48,4 +52,27 @@ pub fn question(
     };
     say(format_args!("{} does not answer at {address:#x}: {why}", node.name()));
     Ok(())
+}
+
+/// Tests the cells that a test's buffers were in, since a quick run has only sampled those.
+pub fn search(mut dram: Dram<'_>, spans: &[Range<usize>], say: &dyn Fn(Arguments<'_>)) {
+    const PIECE: usize = 1 << 20;
+    let mut errors = Errors::default();
+    for span in spans {
+        for start in span.clone().step_by(PIECE) {
+            watchdog::feed();
+            memtest::march(
+                &mut dram,
+                start as u64..span.end.min(start + PIECE) as u64,
+                0,
+                &mut errors,
+            );
+        }
+    }
+    if let Some(first) = errors.examples().first() {
+        say(format_args!(
+            "the DRAM under its buffers is bad, with {}: {first}",
+            errors.describe(dram.pins)
+        ));
+    }
 }

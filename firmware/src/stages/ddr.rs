@@ -19,7 +19,7 @@ register_test!(
 
 register_test!(
     Test::new("ddr.margins", training::margins)
-        .about("Plots each lane's window, and checks that it is wide enough")
+        .about("Plots each lane's narrowest window, and checks that it is wide enough")
         .on(&[Part::DdrController])
         .needs(&["ddr.train"])
 );
@@ -49,9 +49,11 @@ register_test!(
 fn data_bus(t: &Context<'_>) -> Outcome {
     let mut dram = t.dram()?;
     let ranges = dram.ranges();
-    for fault in memtest::data_bus(&mut dram, [ranges[0].start, ranges[ranges.len() - 1].end - 128])
-    {
-        t.error(fault.describe(dram.pins));
+    let faults =
+        memtest::data_bus(&mut dram, [ranges[0].start, ranges[ranges.len() - 1].end - 128]);
+    faults.iter().for_each(|fault| t.error(fault.describe(dram.pins)));
+    if faults.iter().any(|fault| fault.is_whole_words()) {
+        return address_bus(t);
     }
     Ok(())
 }

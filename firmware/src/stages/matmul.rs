@@ -87,6 +87,18 @@ fn on_npu(t: &Context<'_>, program: &[Encoded], case: &Case) -> Outcome {
     t.job_metrics(counts);
     c.check_output()?;
     if let Err(mismatch) = compare(&c, case.c, case.shape.n, npu.tile()) {
+        let (Shape { m, n, .. }, wrong) =
+            (case.shape, || (0..c.len()).filter(|&at| c[at] != case.c[at]));
+        // In one tile, each result comes from a cell of its own.
+        if Some(m.max(n)) <= npu.tile() && (2..=(m * n / 16).min(8)).contains(&wrong().count()) {
+            wrong().for_each(|at| {
+                t.error(format_args!(
+                    "MAC row {}, column {}, or the memory that holds its result",
+                    at / n,
+                    at % n
+                ))
+            });
+        }
         return Err(match arithmetic::of_product(program, [case.a, case.b], &c) {
             Some(mistake) => alloc::format!("{mistake}: {mismatch}").into(),
             None => mismatch.into(),

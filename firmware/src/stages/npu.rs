@@ -146,9 +146,16 @@ fn sram(t: &Context<'_>) -> Outcome {
     let (mut npu, mut errors) = (t.engine_as::<Npu>()?, Errors::default());
     let range = npu.sram.range();
     memtest::march(&mut npu.sram, range.clone(), 0, &mut errors);
-    if let Some(first) = errors.examples().first() {
-        let bank = (first.reading.address - range.start) / u64::from(BANK);
-        t.error(format_args!("SRAM bank {bank}: {first} ({} wrong reads)", errors.count()));
+    let mut banks = Vec::new();
+    for bad in errors.examples() {
+        let bank = (bad.reading.address - range.start) / u64::from(BANK);
+        if !banks.contains(&bank) {
+            t.error(format_args!(
+                "SRAM bank {bank}: {bad} ({} wrong reads in all)",
+                errors.count()
+            ));
+        }
+        banks.push(bank);
     }
     Ok(())
 }

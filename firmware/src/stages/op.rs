@@ -133,7 +133,8 @@ register_test!(
 );
 
 fn soak(t: &Context<'_>) -> Outcome {
-    let (mut prepared, mut npu) = (Prepared::new(t, &cases::SMALL)?, t.engine_as::<Npu>()?);
+    // Whole sums, since requantising would hide a low bit that flips on its way.
+    let (mut prepared, mut npu) = (Prepared::new(t, &cases::SMALL_SUMS)?, t.engine_as::<Npu>()?);
     let runs = if t.options().full { SOAK_RUNS } else { SOAK_RUNS / 100 };
     for run in 1..=runs {
         t.allow(Duration::from_secs(1));

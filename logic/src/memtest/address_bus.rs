@@ -10,15 +10,32 @@ use super::{Memory, Pins, WORD, bits_of, line};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AddressFault {
     bit: u32,
-    shorted_to: Option<u32>,
-    aliases: [u64; 2],
-    is_highest: bool,
+    kind: Kind,
+    /// Two addresses that show it.
+    evidence: [u64; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Stuck,
+    StuckOrHalfMissing,
+    ShortedTo(u32),
+    Intermittent,
+}
+
+const PATTERN: u64 = 0x5555_aaaa_3333_cccc;
+
+/// Whether an address reaches the same word every time.
+fn is_steady(memory: &mut impl Memory, address: u64) -> bool {
+    [PATTERN, !PATTERN].repeat(256).into_iter().all(|word| {
+        memory.write(address, word);
+        (memory.read(address) ^ word).count_ones() <= u64::BITS / 2
+    })
 }
 
 /// Whether a write to `b` shows up at `a`. Most bits have to follow, so a bad data line or cell
 /// neither makes an alias nor hides one.
 fn same_word(memory: &mut impl Memory, a: u64, b: u64) -> bool {
-    const PATTERN: u64 = 0x5555_aaaa_3333_cccc;
     memory.write(a, PATTERN);
     memory.write(b, !PATTERN);
     (memory.read(a) ^ PATTERN).count_ones() > u64::BITS / 2
@@ -38,7 +55,16 @@ pub fn address_bus(memory: &mut impl Memory, free: &[Range<u64>]) -> (u64, Vec<A
         return (0, Vec::new());
     };
     let lines = flippable(base);
-    let mut faults = Vec::new();
+    // A line that comes and goes makes aliases at random, which would point at any other.
+    let steady = is_steady(memory, base);
+    let intermittent = bits_of(lines).filter(|bit| is_steady(memory, base ^ 1 << bit) != steady);
+    let mut faults = Vec::from_iter(intermittent.map(|bit| {
+        let evidence = if steady { [base, base ^ 1 << bit] } else { [base ^ 1 << bit, base] };
+        AddressFault { bit, kind: Kind::Intermittent, evidence }
+    }));
+    if !faults.is_empty() {
+        return (lines, faults);
+    }
     let mut explained = 0;
     for bit in bits_of(lines) {
         let flipped = base ^ 1 << bit;
@@ -51,15 +77,16 @@ pub fn address_bus(memory: &mut impl Memory, free: &[Range<u64>]) -> (u64, Vec<A
             same_word(memory, flipped, base ^ 1 << other)
                 && !(is_free(&both) && same_word(memory, base, both))
         });
-        let aliases = match shorted_to {
+        let (kind, evidence) = match shorted_to {
             Some(other) => {
                 explained |= 1_u64 << other;
-                [flipped, base ^ 1 << other]
+                (Kind::ShortedTo(other), [flipped, base ^ 1 << other])
             }
-            None if same_word(memory, base, flipped) => [base, flipped],
-            None => continue,
+            None if !same_word(memory, base, flipped) => continue,
+            None if bit == lines.ilog2() => (Kind::StuckOrHalfMissing, [base, flipped]),
+            None => (Kind::Stuck, [base, flipped]),
         };
-        faults.push(AddressFault { bit, shorted_to, aliases, is_highest: bit == lines.ilog2() });
+        faults.push(AddressFault { bit, kind, evidence });
     }
     (lines, faults)
 }
@@ -69,14 +96,21 @@ impl AddressFault {
     pub fn describe(self, pins: Option<Pins>) -> impl fmt::Display {
         let name = move |bit| line("A", "address", pins.map(|pins| pins.address), bit);
         fmt::from_fn(move |f| {
-            match self.shorted_to {
-                Some(other) => write!(f, "{} shorted to {}", name(self.bit), name(other)),
-                None if self.is_highest => {
-                    write!(f, "{} stuck or open, or half of the memory is missing", name(self.bit))
+            let (this, [one, other]) = (name(self.bit), self.evidence);
+            match self.kind {
+                Kind::Stuck => write!(f, "{this} stuck or open"),
+                Kind::StuckOrHalfMissing => {
+                    write!(f, "{this} stuck or open, or half of the memory is missing")
                 }
-                None => write!(f, "{} stuck or open", name(self.bit)),
+                Kind::ShortedTo(bit) => write!(f, "{this} shorted to {}", name(bit)),
+                Kind::Intermittent => {
+                    return write!(
+                        f,
+                        "{this} is stuck, open or shorted now and then: {one:#x} always reaches one word, and {other:#x} does not"
+                    );
+                }
             }?;
-            write!(f, ": {:#x} and {:#x} are the same word", self.aliases[0], self.aliases[1])
+            write!(f, ": {one:#x} and {other:#x} are the same word")
         })
     }
 }

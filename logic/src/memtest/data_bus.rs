@@ -19,6 +19,7 @@ enum Kind {
     ShortedTo(u32),
     Unreliable,
     OneAddress,
+    WholeWords,
 }
 
 /// Walks a one and a zero at two places, each aligned to 128 bytes. A bad line shows at both; a bad
@@ -29,6 +30,10 @@ pub fn data_bus(memory: &mut impl Memory, places: [u64; 2]) -> Vec<DataFault> {
     let [here, there] =
         walks.each_ref().map(|walk| walk.iter().fold(0, |bad, r| bad | r.wrong_bits()));
     let readings = || walks.iter().flatten();
+    // No one chip has this many lines.
+    if let Some(&evidence) = readings().find(|reading| reading.wrong_bits().count_ones() > 40) {
+        return Vec::from([DataFault { bit: 0, kind: Kind::WholeWords, evidence }]);
+    }
     let diagnose = |bit: u32| {
         let evidence = *readings().find(|reading| reading.wrong_bits() >> bit & 1 != 0)?;
         let level = evidence.read >> bit & 1;
@@ -51,6 +56,11 @@ pub fn data_bus(memory: &mut impl Memory, places: [u64; 2]) -> Vec<DataFault> {
 }
 
 impl DataFault {
+    /// Whether the cause is more likely on the address bus.
+    pub fn is_whole_words(self) -> bool {
+        self.kind == Kind::WholeWords
+    }
+
     /// The fault in words.
     pub fn describe(self, pins: Option<Pins>) -> impl fmt::Display {
         let name = move |bit| line("DQ", "data", pins.map(|pins| pins.data), bit);
@@ -59,10 +69,20 @@ impl DataFault {
             match self.kind {
                 Kind::Stuck(level) => write!(f, "{this} stuck at {level}"),
                 Kind::ShortedTo(other) => write!(f, "{this} shorted to {}", name(other)),
-                Kind::Unreliable => write!(f, "{this} is unreliable, neither stuck nor shorted"),
+                Kind::Unreliable => write!(
+                    f,
+                    "{this} is unreliable, so it is mistimed, or open or shorted now and then"
+                ),
                 Kind::OneAddress => {
-                    write!(f, "bit {} of one word is bad, so a cell and not a line", self.bit)
+                    write!(
+                        f,
+                        "{this} is wrong at only one of two words, so a cell is bad, or the line is intermittent or open at one chip"
+                    )
                 }
+                Kind::WholeWords => write!(
+                    f,
+                    "whole words read wrong, so an address, command or clock line is intermittent"
+                ),
             }?;
             write!(f, ": {}", self.evidence)
         })
@@ -106,9 +126,12 @@ mod tests {
     }
 
     #[test]
-    fn a_bad_cell_is_not_blamed_on_its_line() {
+    fn a_bad_cell_is_told_from_a_stuck_line() {
         let found = findings(PINS, |cell, value| value | u64::from(cell == 0x8000));
-        assert!(found[0].starts_with("bit 0 of one word is bad"), "{found:?}");
+        assert!(
+            found[0].starts_with("DQ0 is wrong at only one of two words, so a cell is bad"),
+            "{found:?}"
+        );
     }
 
     #[test]

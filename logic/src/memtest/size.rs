@@ -15,12 +15,18 @@ pub struct Hole {
     evidence: Reading,
 }
 
-/// A reading that shows a page to be missing. Most bits have to fail, so no bad line or chip does it.
+/// A reading that shows a page to be missing. Every reading has to be far off, and most bits have to
+/// fail, so that no bad chip does it, and no intermittent line.
 fn missing(memory: &mut impl Memory, page: u64) -> Option<Reading> {
-    let patterns = [0x5555_aaaa_3333_cccc, 0x0f0f_f0f0_00ff_ff00_u64].map(|word| [word, !word]);
-    let readings = patterns.map(|both| both.map(|word| memory.echo(page * PAGE, word)));
-    let wrong = readings.as_flattened().iter().fold(0, |all, reading| all | reading.wrong_bits());
-    (wrong.count_ones() > 40).then_some(readings[0][0])
+    let (mut wrong, mut evidence) = (0, None);
+    for turn in 0..64 {
+        let reading = memory.echo(page * PAGE, 0x5555_aaaa_3333_cccc_u64.rotate_left(turn));
+        if reading.wrong_bits().count_ones() < 8 {
+            return None;
+        }
+        (wrong, evidence) = (wrong | reading.wrong_bits(), evidence.or(Some(reading)));
+    }
+    evidence.filter(|_| wrong.count_ones() > 40)
 }
 
 /// The first page after `before`, and up to `after`, that is missing or not as `after` is.

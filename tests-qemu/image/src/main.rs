@@ -119,17 +119,28 @@ register_test!(Test::new("ext.map.uncached", |t| {
     Ok(())
 }));
 
-register_test!(Test::new("ddr.a_stray_dma", damage_image).on(&[NPU]).needs(&["clock.plls"]));
+// Into the unused end of the image's slot for options.
+register_test!(
+    Test::new("ddr.a_stray_dma", |t| damage(t, layout::text().start + 0x400))
+        .on(&[NPU])
+        .needs(&["clock.plls"])
+);
 
-/// Has the NPU store a byte into the unused end of the image's slot for options.
-fn damage_image(t: &Context<'_>) -> Outcome {
+register_test!(
+    Test::new("ext.stray_dma", |t| damage(t, t.board().bootargs().as_ptr().addr()))
+        .on(&[NPU])
+        .needs(&["clock.plls"])
+);
+
+/// Has the NPU store a byte at `address`.
+fn damage(t: &Context<'_>, address: usize) -> Outcome {
     let source = "matmul a=0 b=0 c=64 m=1 n=1 k=1 a_stride=1 b_stride=1 c_stride=4 init=1 signal=1
-        store region=0 offset=0x400 sram=64 bytes=1 wait=1";
+        store region=0 sram=64 bytes=1 wait=1";
     let mut npu = t.engine_as::<Npu>()?;
     let registers = npu.registers;
     // It has no region, and faults, but it leaves the program in ICCM.
     let _ = npu.start(&Vec::from_iter(assemble(source).flatten()), [])?.wait();
-    registers.REGION[0].BASE.set(layout::text().start as u64);
+    registers.REGION[0].BASE.set(address as u64);
     registers.REGION[0].SIZE.set(0x1000);
     registers.REGION[0].FLAGS.set(1);
     registers.COMMAND.write(Command::START::SET);

@@ -9,9 +9,10 @@ use super::markup::{badge, grouped, note, percent, table, text};
 use crate::log::{Outcome, Test};
 
 /// Each operator, and the test that runs it.
-const OPERATORS: [(&str, &str); 10] = [
+const OPERATORS: [(&str, &str); 11] = [
     ("GEMM, with bias and requantisation", "op.gemm_qkv"),
-    ("GEMM, with ReLU and partial tiles", "op.soak"),
+    ("GEMM, with ReLU and partial tiles", "op.concurrent"),
+    ("GEMM, with INT32 results", "op.soak"),
     ("Convolution", "op.conv3x3"),
     ("Depthwise convolution", "op.depthwise"),
     ("Add", "op.add"),

@@ -22,6 +22,14 @@ const LONGER_RESETS: [u32; 3] = [200, 2_000, 20_000];
 /// The window of each lane.
 type Windows = Vec<Range<usize>>;
 
+/// One setting of a shmoo plot.
+struct Row {
+    key: &'static str,
+    ohms: u32,
+    tuning: Tuning,
+    windows: Windows,
+}
+
 struct Trainer<'t> {
     t: &'t Context<'t>,
     dram: Dram<'t>,
@@ -89,50 +97,53 @@ impl<'t> Trainer<'t> {
     }
 
     /// The windows at each termination, and then at each drive impedance.
-    fn shmoo(&mut self) -> Result<Vec<(&'static str, u32, Windows)>> {
+    fn shmoo(&mut self) -> Result<Vec<Row>> {
         let ([terminations, drives], asked) = (self.controller.impedances(), self.asked);
-        let mut rows = Vec::new();
-        for &ohms in terminations {
-            rows.push((
-                "termination",
-                ohms,
-                self.sweep(Tuning { termination: Some(ohms), ..asked })?,
-            ));
-        }
-        for &ohms in drives {
-            rows.push(("drive", ohms, self.sweep(Tuning { drive: Some(ohms), ..asked })?));
-        }
-        self.sweep(asked)?;
-        Ok(rows)
+        let terminations = terminations
+            .iter()
+            .map(|&ohms| ("termination", ohms, Tuning { termination: Some(ohms), ..asked }));
+        let drives =
+            drives.iter().map(|&ohms| ("drive", ohms, Tuning { drive: Some(ohms), ..asked }));
+        let row = |(key, ohms, tuning)| Ok(Row { key, ohms, tuning, windows: self.sweep(tuning)? });
+        terminations.chain(drives).map(row).collect()
     }
 
-    /// Says which setting gives every lane a wide window, if one does.
+    /// Whether every lane's window is as `wide` as it should be, or is not, several times running.
+    fn is_always(&mut self, tuning: Tuning, wide: bool) -> bool {
+        let needed = self.controller.narrowest_window();
+        (0..8).all(|_| {
+            self.sweep(tuning).is_ok_and(|windows| (narrowest(&windows) >= needed) == wide)
+        })
+    }
+
+    /// Says which setting gives every lane a wide window, if one does and the present ones never do.
     fn advise(&mut self) -> Result<()> {
-        let best = self
-            .shmoo()?
-            .into_iter()
-            .map(|(key, ohms, windows)| (narrowest(&windows), key, ohms))
-            .max();
-        if let Some((taps, key, ohms)) =
-            best.filter(|best| best.0 >= self.controller.narrowest_window())
+        let rows = self.shmoo()?.into_iter().map(|row| (narrowest(&row.windows), row));
+        if let Some((taps, Row { key, ohms, tuning, .. })) = rows.max_by_key(|(taps, _)| *taps)
+            && self.is_always(tuning, true)
+            && self.is_always(self.asked, false)
         {
             self.t.error(format_args!("the pads do not match the board: with {key}={ohms} every window has at least {taps} taps"));
         }
-        Ok(())
+        self.sweep(self.asked).map(drop)
     }
+}
+
+fn attempts(t: &Context<'_>) -> usize {
+    if t.options().full { ATTEMPTS.1 } else { ATTEMPTS.0 }
 }
 
 pub fn train(t: &Context<'_>) -> Outcome {
     let mut trainer = Trainer::new(t)?;
     let (lanes, taps) = (trainer.controller.lanes(), trainer.controller.taps() as usize);
-    let attempts = if t.options().full { ATTEMPTS.1 } else { ATTEMPTS.0 };
+    let attempts = attempts(t);
     let mut sweeps = vec![trainer.first_sweep()?];
     if t.options().shmoo {
         let rows = trainer.shmoo()?;
         ensure!(!rows.is_empty(), "the DDR controller's driver has no impedances for a shmoo plot");
         for lane in 0..lanes {
             t.info(format_args!("lane {lane}, taps 0 to {}", taps - 1));
-            for (key, ohms, windows) in &rows {
+            for Row { key, ohms, windows, .. } in &rows {
                 t.info(format_args!("{key:>11}={ohms:<3} {}", plot(&windows[lane], taps)));
             }
         }
@@ -153,7 +164,7 @@ pub fn train(t: &Context<'_>) -> Outcome {
     }
     for lane in (0..lanes).filter(|_| dead != lanes) {
         let Some(window) = successes(lane).next_back() else {
-            t.error(format_args!("lane {lane} has no window: it reads wrong at all {taps} delays"));
+            t.error(format_args!("lane {lane} has no window: it reads wrong at all {taps} delays, so its strobe is dead, or more than two of its data lines are"));
             continue;
         };
         t.metric(&format!("lane{lane}_centre"), centre(window).unwrap_or(0), "taps");
@@ -175,7 +186,14 @@ pub fn margins(t: &Context<'_>) -> Outcome {
     let mut trainer = Trainer::new(t)?;
     let (taps, needed) =
         (trainer.controller.taps() as usize, trainer.controller.narrowest_window());
-    let windows = trainer.sweep(trainer.asked)?;
+    let mut windows = trainer.sweep(trainer.asked)?;
+    for _ in 1..attempts(t) {
+        for (worst, window) in windows.iter_mut().zip(trainer.sweep(trainer.asked)?) {
+            if window.len() < worst.len() {
+                *worst = window;
+            }
+        }
+    }
     for (lane, window) in windows.iter().enumerate() {
         t.info(format_args!("lane {lane} {}", plot(window, taps)));
     }

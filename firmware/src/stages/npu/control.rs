@@ -115,16 +115,19 @@ fn debug(t: &Context<'_>) -> Outcome {
 
         registers.BREAKPOINT.write(Breakpoint::ENABLE::SET + Breakpoint::INDEX.val(at));
         let job = npu.start(&program, [input.lend_input(), output.lend_output()])?;
-        let halted = halted_at(at);
+        let walked = halted_at(at).and_then(|()| {
+            registers.COMMAND.write(Command::STEP::SET);
+            halted_at(at + 1)?;
+            registers.BREAKPOINT.write(Breakpoint::ENABLE::SET + Breakpoint::INDEX.val(at + 2));
+            registers.COMMAND.write(Command::CONTINUE::SET);
+            halted_at(at + 2)
+        });
         registers.BREAKPOINT.set(0);
-        halted?;
-        registers.COMMAND.write(Command::STEP::SET);
-        halted_at(at + 1)?;
-        registers.BREAKPOINT.write(Breakpoint::ENABLE::SET + Breakpoint::INDEX.val(at + 2));
-        registers.COMMAND.write(Command::CONTINUE::SET);
-        let halted = halted_at(at + 2);
-        registers.BREAKPOINT.set(0);
-        halted?;
+        if walked.is_err() && !registers.STATUS.is_set(Status::HALTED) {
+            // It may never have come to the breakpoint, and then the driver says why.
+            return job.wait().map_err(Into::into).and(walked);
+        }
+        walked?;
         drop(job);
         let status = registers.STATUS.get();
         ensure!(status == 0, "the job was stopped, and STATUS reads {status:#x}");

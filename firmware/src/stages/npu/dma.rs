@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES;
 use firstlight_hsi::instruction::Engine;
-use firstlight_logic::transfer::{compare, differs_only_by};
+use firstlight_logic::transfer::{Damage, compare, differs_only_by};
 use tock_registers::interfaces::Readable;
 
 use super::assembled;
@@ -35,18 +35,30 @@ pub fn read_sram(npu: &mut Npu, at: u32, length: usize) -> Vec<u8> {
     words.flat_map(|word| npu.sram.read(word).to_le_bytes()).take(length).collect()
 }
 
-/// `at` and the length of `bytes` are multiples of 8.
-fn write_sram(npu: &mut Npu, at: u32, bytes: &[u8]) {
+/// `at` is a multiple of 8. Poison fills the last word.
+pub fn write_sram(npu: &mut Npu, at: u32, bytes: &[u8]) {
     let words = (npu.sram.range().start + u64::from(at)..).step_by(8);
-    words
-        .zip(bytes.as_chunks().0)
-        .for_each(|(word, bytes)| npu.sram.write(word, u64::from_le_bytes(*bytes)));
+    for (address, bytes) in words.zip(bytes.chunks(8)) {
+        let mut word = [POISON; 8];
+        word[..bytes.len()].copy_from_slice(bytes);
+        npu.sram.write(address, u64::from_le_bytes(word));
+    }
 }
 
 /// Checks what an engine has put where there was poison.
 pub fn check_transfer(engine: Engine, sent: &[u8], got: &[u8]) -> Outcome {
-    compare(sent, got, POISON)
-        .map_err(|damage| format!("the {engine:?} engine's DMA {damage}").into())
+    compare(sent, got, POISON).map_err(|damage| {
+        let or_cache = match (engine, damage) {
+            (Engine::Store, Damage::Nothing | Damage::Gaps(..)) => {
+                ", or cache maintenance was missed"
+            }
+            (Engine::Load, Damage::Changed { wrong: 2.., .. }) => {
+                ", or cache maintenance was missed"
+            }
+            _ => "",
+        };
+        format!("the {engine:?} engine's DMA {damage}{or_cache}").into()
+    })
 }
 
 /// The buffers of `round_trip.npu`, with a poison in each place that the data should replace.
@@ -132,6 +144,9 @@ fn addresses(t: &Context<'_>) -> Outcome {
         (10..usize::BITS).map_while(|bit| Some((bit, t.buffer_at(1 << bit, BYTES)?)))
     {
         let lost = |engine: Engine| format!("the {engine:?} engine's DMA loses address bit {bit}");
+        if far.lend_input().address_for(&npu.node).is_err() {
+            break;
+        }
         far.copy_from_slice(&pattern(bit.into(), BYTES));
         npu.start(&load, [far.lend_input(), first.lend_input()])?.wait()?;
         let loaded = read_sram(&mut npu, 0, BYTES);
@@ -146,6 +161,7 @@ fn addresses(t: &Context<'_>) -> Outcome {
             lost(Engine::Store)
         );
         check_transfer(Engine::Store, &loaded, &far)?;
+        far.check_output()?;
         bits += 1;
     }
     t.metric("bits", bits, "");

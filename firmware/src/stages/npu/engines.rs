@@ -6,10 +6,10 @@ use alloc::string::String;
 use firstlight_hsi::instruction::Engine::{self, Load, Matrix, Store, Vector};
 use tock_registers::interfaces::Readable;
 
-use super::dma::{check_transfer, pattern, read_sram};
+use super::dma::{check_transfer, pattern, read_sram, write_sram};
 use super::{BANK, assembled};
 use crate::Stop;
-use crate::dma::Buffer;
+use crate::dma::{Buffer, POISON};
 use crate::drivers::npu::{NPU, Npu};
 
 use crate::prelude::*;
@@ -73,13 +73,24 @@ impl<'t> Rig<'t> {
         let events = if linked { ["signal=1", "wait=1"] } else { [""; 2] };
         let lines =
             works.iter().zip(events).map(|(work, event)| format!("{} {event}\n", work.assembly()));
+        self.target.poison();
+        for work in works {
+            match work.engine {
+                Load => {
+                    write_sram(&mut self.npu, work.at, &alloc::vec![POISON; work.bytes() as usize])
+                }
+                Store => write_sram(&mut self.npu, work.at, &self.source[..work.bytes() as usize]),
+                Matrix | Vector => {}
+            }
+        }
         let regions = [self.source.lend_input(), self.target.lend_output()];
         self.npu.start(&assembled(&String::from_iter(lines))?, regions)?.wait()?;
         for work in works.iter().filter(|work| matches!(work.engine, Load | Store)) {
             let in_sram = read_sram(&mut self.npu, work.at, work.bytes() as usize);
             match work.engine {
                 Load => check_transfer(Load, &self.source[..in_sram.len()], &in_sram),
-                _ => check_transfer(Store, &in_sram, &self.target[..in_sram.len()]),
+                _ => check_transfer(Store, &in_sram, &self.target[..in_sram.len()])
+                    .and_then(|()| Ok(self.target.check_output()?)),
             }?;
         }
         Ok(self.npu.registers.ENGINE.each_ref().map(|engine| {
@@ -148,6 +159,20 @@ fn counters(t: &Context<'_>) -> Outcome {
                 "the counter CYCLES reads {found}, or an engine's is wrong: the last to finish counted {longest}"
             );
         }
+    }
+    // Between them, these two set the higher bits that an operator reaches.
+    for depth in [0x155, 0x2aa] {
+        let product = format!(
+            "matmul a=0 b=0 c={BANK} m=256 n=256 k={depth} a_stride=1 b_stride=1 c_stride=1024\n"
+        );
+        let counts = rig.npu.start(&assembled(&product.repeat(16))?, [])?.wait()?;
+        let (macs, busy) = (depth << 20, registers.ENGINE[Matrix as usize].BUSY_CYCLES.get());
+        ensure!(counts.macs == macs, "the counter MACS reads {}, expected {macs}", counts.macs);
+        ensure!(
+            counts.cycles == busy,
+            "the counter CYCLES reads {}, and the Matrix engine's BUSY_CYCLES {busy}",
+            counts.cycles
+        );
     }
     Ok(())
 }

@@ -5,8 +5,8 @@ use alloc::format;
 use firstlight_hsi::registers::npu::Interrupts;
 use tock_registers::interfaces::{Readable, Writeable};
 
-use super::PATIENCE;
 use super::dma::Trip;
+use super::{PATIENCE, assembled};
 use crate::drivers::npu::{NPU, Npu, Terms};
 use crate::interrupts::{self, FIRST_SHARED, Listener};
 use crate::prelude::*;
@@ -17,7 +17,7 @@ register_test!(
     Test::new("npu.interrupt", interrupt)
         .about("Takes the interrupt at the end of a job, and clears it")
         .on(&[NPU, Part::Gic])
-        .needs(&["npu.dma", "cpu.interrupt"])
+        .needs(&["npu.engines", "cpu.interrupt"])
 );
 
 fn interrupt(t: &Context<'_>) -> Outcome {
@@ -79,6 +79,15 @@ fn interrupt(t: &Context<'_>) -> Outcome {
     let mut trip = Trip::new(t, &mut npu)?;
     npu.start_with(program!("round_trip"), trip.lend(), Terms::INTERRUPT.within(PATIENCE))?
         .wait()?;
-    expect_quiet("after the driver has taken it")?;
-    trip.check(&mut npu)
+    trip.check(&mut npu)?;
+    // A line may lose one only now and then, or by how long the job takes.
+    let jobs = if t.options().full { 4096 } else { 256_u32 };
+    for job in 0..jobs {
+        t.allow(Duration::from_secs(1));
+        let program =
+            assembled(&format!("lookup from=0 to=0 table=0 count={}", 1 + job % 256 * 256))?;
+        npu.start_with(&program, [], Terms::INTERRUPT.within(PATIENCE))?.wait()?;
+    }
+    t.metric("jobs", jobs, "");
+    expect_quiet("after the driver has taken it")
 }

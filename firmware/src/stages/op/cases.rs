@@ -26,3 +26,5 @@ pub const TO_BLOCKS: Case = Case { operator: Operator::Layout(Layout { places: 6
 pub const FROM_BLOCKS: Case = Case { operator: Operator::Layout(Layout { places: 65536, channels: 64, to_blocks: false, pad: -9 }), seed: 9, exponent: 0, crc: 0x963b76fa };
 
 pub const SMALL: Case = Case { operator: Operator::Convolution(Convolution { y: axis(1, 1, 1, 1, [0, 0]), x: axis(20, 1, 1, 1, [0, 0]), channels: 40, pad: -10, kind: Kind::Dense(24), output: Output::Int8 { zero: -1, min: -1, max: 127, single: false } }), seed: 10, exponent: -9, crc: 0x67f4f9b0 };
+
+pub const SMALL_SUMS: Case = Case { operator: Operator::Convolution(Convolution { y: axis(1, 1, 1, 1, [0, 0]), x: axis(20, 1, 1, 1, [0, 0]), channels: 40, pad: -9, kind: Kind::Dense(24), output: Output::Sums }), seed: 11, exponent: -9, crc: 0x0a93061c };
