@@ -10,7 +10,7 @@ use std::{env, fs};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const BARE_METAL: &str = "aarch64-unknown-none";
-const INPUTS: &str = "Cargo.toml Cargo.lock linker.ld boot compiler emulator firmware hsi logic platform protocol scripts uarts";
+const INPUTS: &str = ".cargo Cargo.toml Cargo.lock linker.ld boot compiler emulator firmware hsi logic platform protocol scripts uarts";
 const RECIPE: [&str; 5] = [
     "emulator/qemu",
     "scripts/build-qemu",

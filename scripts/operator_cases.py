@@ -153,7 +153,7 @@ def for_firmware() -> str:
         "SMALL": product(10, 20, 24, 40, 2),
         "SMALL_SUMS": product(11, 20, 24, 40, 0),
     }
-    return PRELUDE + "".join(
+    return PRELUDE.replace("firstlight_logic::", "crate::") + "".join(
         f"\npub const {name}: Case = {text};\n" for name, text in cases.items()
     )
 

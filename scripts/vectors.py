@@ -89,6 +89,7 @@ def cases() -> list[str]:
 
     a, b = operands(4, 7, 19, 13)
     found.append(case("RAGGED", a, b, a @ b))
+    found.append(large_case("LARGE_CUBE", 7, 384, 384, 384))
     return [*found, large_case("CUBE", 5, 128, 128, 128), large_case("AWKWARD", 6, 75, 53, 101)]
 
 
@@ -103,7 +104,7 @@ def main() -> None:
         (ROOT / "firmware/src/stages/matmul/requant/vectors.rs", requant_cases.text()),
         (ROOT / "emulator/tests/soc/cases.txt", instruction_cases.text()),
         (ROOT / "emulator/tests/soc/compiled/cases.rs", operator_cases.for_host()),
-        (ROOT / "firmware/src/stages/op/cases.rs", operator_cases.for_firmware()),
+        (ROOT / "logic/src/operator_case/cases.rs", operator_cases.for_firmware()),
     ):
         if not check:
             path.write_text(fresh)

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::rig::Rig;
 use crate::support::{Ran, assert_has, firstlight, run, succeed};
 
-const EVERYWHERE: &str =
-    "--require clock.cores,cpu.cores,cpu.timer,pmu.cores,pmu.stop,ddr.cells,matmul.cpu_*";
+const EVERYWHERE: &str = "--require clock.cores,cpu.cores,cpu.timer,pmu.cores,pmu.stop,ddr.cells,matmul.cpu_scalar,matmul.cpu_neon,matmul.sustained";
 
 fn boots(machine: &str, board: &str, more: &str) -> Ran {
     let ran = run(&format!("--machine {machine} {EVERYWHERE} {more}")).exits(0);

@@ -60,7 +60,9 @@ fn cores_without_pmicntr_count_the_same_by_inst_retired() {
         let ran = run(&format!("--cpu {cpu} --el {level}")).exits(0);
         assert_has(ran.message("cpu.identity"), name);
         assert_counts_exactly(&ran, "INST_RETIRED");
-        assert_eq!(ran.with("skip"), ["pmu.agree"]);
+        let mut skipped = ran.with("skip");
+        skipped.retain(|test| !["matmul.cpu_sdot", "matmul.cpu_smmla"].contains(test));
+        assert_eq!(skipped, ["pmu.agree", "pmu.el0_grant"]);
         let scalar = |ran: &Ran| ran.metric("matmul.cpu_scalar", "instructions");
         assert_eq!(scalar(&ran), scalar(&reference));
     }

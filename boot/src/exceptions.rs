@@ -6,12 +6,12 @@ use core::mem::offset_of;
 use aarch64_cpu::asm::barrier::{SY, isb};
 use aarch64_cpu::registers::{ESR_EL1, FAR_EL1, Readable, VBAR_EL1, Writeable};
 
-use crate::FIRSTLIGHT_HOOKS;
 use crate::recovery::{Abort, Exception, abort};
+use crate::{FIRSTLIGHT_HOOKS, Interrupted};
 
 #[repr(C, align(16))]
 struct Frame {
-    x: [u64; 30],
+    x: [usize; 30],
     lr: usize,
     _padding: u64,
     elr: usize,
@@ -83,7 +83,7 @@ extern "C" fn handle(frame: &Frame, kind: u64) {
     let esr = ESR_EL1.extract();
     let [low, high, ..] = esr.get().to_le_bytes();
     match kind {
-        IRQ => (FIRSTLIGHT_HOOKS.irq)(frame.elr),
+        IRQ => (FIRSTLIGHT_HOOKS.irq)(Interrupted { pc: frame.elr, lr: frame.lr, fp: frame.x[29] }),
         FIQ => abort(Abort::Fiq { pc: frame.elr }),
         SYNCHRONOUS
             if esr.matches_all(ESR_EL1::EC::SVC64)

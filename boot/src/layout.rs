@@ -49,6 +49,11 @@ pub fn stack_guard() -> Range<usize> {
     symbol!(__exception_stack_top)..symbol!(__exception_stack_top) + PAGE
 }
 
+/// The boot core's stack.
+pub fn stack() -> Range<usize> {
+    stack_guard().end..symbol!(__stack_top)
+}
+
 pub(crate) fn kept_heap() -> Range<usize> {
     symbol!(__stack_top)..symbol!(__test_heap)
 }

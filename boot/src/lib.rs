@@ -5,6 +5,8 @@
 
 #![no_std]
 
+extern crate alloc;
+
 pub mod cache;
 pub mod cores;
 mod entry;
@@ -29,14 +31,25 @@ pub struct Handover {
     pub entry_level: u8,
 }
 
+/// Where an interrupt came.
+#[derive(Clone, Copy, Debug)]
+pub struct Interrupted {
+    /// The next instruction.
+    pub pc: usize,
+    /// The link register, x30.
+    pub lr: usize,
+    /// The frame pointer, x29.
+    pub fp: usize,
+}
+
 /// The program on top of this crate. Export one with [`hooks!`].
 pub struct Hooks {
     /// Runs with the MMU and caches on, and with interrupts and SErrors masked.
     pub main: fn(Handover) -> !,
     /// Runs on another core, by the number that it was invited with.
     pub other_core: fn(usize) -> !,
-    /// Handles an IRQ that came at the given PC.
-    pub irq: fn(usize),
+    /// Handles an IRQ that came at the given place.
+    pub irq: fn(Interrupted),
     /// Handles an SVC with the given immediate, or returns false to have it abort.
     pub supervisor_call: fn(u16) -> bool,
     /// Reports an abort that nothing caught. The core parks afterwards.

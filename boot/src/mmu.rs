@@ -1,6 +1,8 @@
 //! An identity map in which nothing is mapped until someone asks for it, so that a stray access
 //! faults, and the core cannot speculate into a block that is still off.
 
+pub mod fence;
+
 use core::arch::asm;
 use core::ops::Range;
 use core::ptr::{self, NonNull};
@@ -23,7 +25,8 @@ const DATA: Attributes =
 const CACHED: Attributes =
     DATA.union(Attributes::ATTRIBUTE_INDEX_1).union(Attributes::INNER_SHAREABLE);
 const CONSTANT: Attributes = CACHED.union(Attributes::READ_ONLY);
-const CODE: Attributes = CONSTANT.difference(Attributes::PXN);
+/// EL0 may run it too, for the PMU's tests, and can read none of it.
+const CODE: Attributes = CONSTANT.difference(Attributes::PXN).difference(Attributes::UXN);
 
 /// How a range is accessed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,8 +91,17 @@ unsafe impl Send for Map {}
 
 impl Map {
     fn set(&mut self, range: Range<usize>, attributes: Attributes) -> Result<(), MapError> {
-        let pages = MemoryRegion::new(range.start, range.end);
-        self.0.map_range(&pages, PhysicalAddress(pages.start().0), attributes, Constraints::empty())
+        self.set_at(range.clone(), range.start, attributes)
+    }
+
+    fn set_at(
+        &mut self,
+        range: Range<usize>,
+        physical: usize,
+        attributes: Attributes,
+    ) -> Result<(), MapError> {
+        let (pages, first) = (MemoryRegion::new(range.start, range.end), physical / PAGE * PAGE);
+        self.0.map_range(&pages, PhysicalAddress(first), attributes, Constraints::empty())
     }
 }
 
@@ -155,10 +167,15 @@ fn change(range: Range<usize>, attributes: Attributes) -> Result<(), Error> {
 }
 
 fn set(range: Range<usize>, attributes: Attributes) -> Result<(), Error> {
+    set_at(range.clone(), range.start, attributes)
+}
+
+/// Maps `range` to the pages from that of `physical` on.
+fn set_at(range: Range<usize>, physical: usize, attributes: Attributes) -> Result<(), Error> {
     without_interrupts(|| {
         let mut map = MAP.try_lock().ok_or(Error::Interrupted)?;
         let map = map.as_mut().expect("main runs after `enable`");
-        map.set(range, attributes)?;
+        map.set_at(range, physical, attributes)?;
         if attributes.is_empty() {
             map.0.compact_subtables();
             // SAFETY: drops only cached translations, among them those through the freed tables.

@@ -36,6 +36,8 @@ pub enum Abort {
         /// Where it was then.
         pc: usize,
     },
+    /// It has run as many instructions as it was given.
+    Stopped,
     /// An FIQ came. Nothing here asks for one.
     Fiq {
         /// Where it was taken.

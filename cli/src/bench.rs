@@ -1,9 +1,5 @@
 //! `firstlight bench`: how fast this host emulates the NPU, on the job of `op.gemm_qkv`.
 
-#[rustfmt::skip]
-#[expect(dead_code, reason = "one of the firmware's cases is enough here")]
-#[path = "../../firmware/src/stages/op/cases.rs"]
-mod cases;
 mod rig;
 
 use std::time::{Duration, Instant};
@@ -11,10 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use firstlight_compiler::OUTPUT;
 use firstlight_emulator::Simd;
+use firstlight_logic::operator_case::cases::GEMM_QKV;
 use firstlight_protocol::CRC;
 use firstlight_protocol::log::Verdict;
 
-use self::cases::GEMM_QKV;
 use self::rig::Rig;
 use crate::terminal::print_line;
 

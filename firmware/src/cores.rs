@@ -106,6 +106,12 @@ pub fn recalled() -> bool {
     RECALLED.load(Ordering::Relaxed)
 }
 
+/// A hint, on which an emulator lets the other cores run.
+pub fn give_way() {
+    // SAFETY: it does nothing else.
+    unsafe { core::arch::asm!("yield", options(nomem, nostack, preserves_flags)) };
+}
+
 /// Ends the other cores' work. Returns one that is still at it.
 pub(crate) fn recall() -> Option<&'static Core> {
     let working = || {

@@ -2,9 +2,11 @@
 //! the shell.
 
 pub(crate) mod aborts;
+mod benchmark;
 mod context;
 mod devices;
 mod dram;
+mod instrument;
 mod integrity;
 mod suite;
 mod suspects;
@@ -96,6 +98,7 @@ fn start_services(
     }
     cores::discover(board, entry_level);
     watchdog::discover(board);
+    crate::pmu::overflow::discover(board);
     let prepare = || -> hal::Result<()> {
         interrupts::initialise(
             &board.gic().ok_or("the device tree has no GIC")?,

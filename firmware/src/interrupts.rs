@@ -8,11 +8,12 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, Ordering};
 
-use firstlight_boot::without_interrupts;
+use firstlight_boot::{Interrupted, without_interrupts};
 use firstlight_platform::{Gic, Interrupt};
 use spin::mutex::SpinMutex;
 
 use crate::hal::Result;
+use crate::pmu::{overflow, tripwire};
 use crate::time::{Duration, Instant};
 use crate::watchdog;
 
@@ -56,19 +57,26 @@ pub(crate) fn initialise(gic: &Gic, secure: bool) -> Result<()> {
     Ok(())
 }
 
-/// Handles an IRQ that came at `pc`.
-pub(crate) fn handle(pc: usize) {
+/// Routes an interrupt to this core, and enables it.
+pub(crate) fn enable(interrupt: Interrupt) -> Result<()> {
+    with_controller(|controller| controller.enable(interrupt))
+        .ok_or("the GIC could not be set up")?
+}
+
+/// Handles an IRQ.
+pub(crate) fn handle(at: Interrupted) {
     with_controller(|controller| {
         controller.take(&mut |controller, id| {
             // A level would come straight back, so it stays off until someone listens again.
-            if !alarm::rang(id) {
+            if !alarm::rang(id) && !overflow::rang(id, at) {
                 controller.disable(id);
                 defmt::println!("interrupt: INTID {=u32}", id);
                 ARRIVED[id as usize].store(true, Ordering::Relaxed);
             }
         });
     });
-    alarm::abort_if_overrun(pc);
+    tripwire::abort_if_tripped();
+    alarm::abort_if_overrun(at.pc);
 }
 
 /// The shared interrupts that are pending, whether they are enabled or not.
@@ -84,8 +92,7 @@ impl Listener {
     /// Starts listening.
     pub fn new(interrupt: Interrupt) -> Result<Self> {
         ARRIVED[interrupt.id as usize].store(false, Ordering::Relaxed);
-        with_controller(|controller| controller.enable(interrupt))
-            .ok_or("the GIC could not be set up")??;
+        enable(interrupt)?;
         Ok(Self(interrupt.id))
     }
 

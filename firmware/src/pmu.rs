@@ -1,26 +1,52 @@
-//! Counts the instructions and cycles that a piece of code takes.
+//! The PMU as an instrument: counts the instructions, cycles and other events of a piece of code.
+//!
+//! ```ignore
+//! let mut pmu = Pmu::detect()?;
+//! pmu.watch(Event::L1D_CACHE_REFILL)?;
+//! let (result, counts) = pmu.measure(|| work());
+//! let runs = pmu.repeat(9, || _ = work());
+//! ```
 
-mod registers;
+pub(crate) mod backtrace;
+mod counter;
+pub(crate) mod el0;
+mod emulation;
+mod event;
+mod measure;
+pub(crate) mod overflow;
+pub(crate) mod registers;
+mod repeat;
+pub(crate) mod sampler;
+mod together;
+pub(crate) mod trigger;
+pub(crate) mod tripwire;
 
-use core::arch::asm;
+use alloc::vec::Vec;
 use core::fmt;
-use core::mem::{ManuallyDrop, MaybeUninit};
 
+pub use counter::{Counter, Levels};
+pub use emulation::{MEANINGLESS_CPI, is_emulated};
+pub use event::Event;
+use firstlight_boot::recovery::{Abort, abort, catch};
+pub use firstlight_logic::summary::Summary;
+pub use measure::Counts;
 use registers::*;
-
+pub use repeat::Runs;
 use tock_registers::interfaces::{Readable, Writeable};
+pub use together::{CoreCounts, together};
 
-/// The number of the event INST_RETIRED.
-const INST_RETIRED: u64 = 0x08;
-/// The filter that counts at EL1 and EL0, in either security state.
-const EL1_AND_EL0: u64 = 0;
 /// The PMUVer from which event counters have 64 bits.
 const PMU_V3P5: u64 = 6;
 
-/// The core has no PMUv3.
+/// The core has no PMU that can be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the core has no PMUv3 (ID_AA64DFR0_EL1.PMUVer is {0:#x})")]
-pub struct NoPmu(u64);
+#[expect(missing_docs, reason = "each message says what its variant is")]
+pub enum NoPmu {
+    #[error("the core has no PMUv3 (ID_AA64DFR0_EL1.PMUVer is {0:#x})")]
+    Absent(u64),
+    #[error("PMCR_EL0 traps to a higher level: clear MDCR_EL3.TPM, MDCR_EL2.TPM and TPMCR")]
+    Trapped,
+}
 
 /// Why there is no count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,176 +54,151 @@ pub struct NoPmu(u64);
 pub enum Uncounted {
     #[error("the core has no PMICNTR_EL0 (ID_AA64DFR1_EL1.PMICNTR is 0)")]
     NoInstructionCounter,
-    #[error("a higher exception level withholds PMICNTR_EL0 (PMCNTENSET_EL0.F0 does not stick)")]
+    #[error(
+        "a higher exception level withholds PMICNTR_EL0: set MDCR_EL3.EnPM2, SCR_EL3.FGTEn2 and its \
+         bits in HDFGRTR2_EL2 and HDFGWTR2_EL2"
+    )]
     Withheld,
-    #[error("the PMU has no event counter (PMCR_EL0.N is 0)")]
+    #[error("the PMU has no event counter (PMCR_EL0.N is 0): see MDCR_EL2.HPMN")]
     NoEventCounter,
-    #[error("the PMU does not offer INST_RETIRED (PMCEID0_EL0 bit 8 is 0)")]
-    NoEvent,
-    #[error("the counter did not advance")]
-    Stalled,
-    #[error("the counter overflowed")]
-    Overflowed,
+    #[error("every event counter is in use")]
+    NoRoom,
+    #[error("the PMU does not offer event {0:#04x} (its bit in PMCEID0_EL0 or PMCEID1_EL0 is 0)")]
+    NoEvent(u16),
+    #[error("the sample or stop_after option is using {0}")]
+    Taken(Counter),
+    #[error("{0} does not advance: PMCR_EL0.E is 0")]
+    Disabled(Counter),
+    #[error("{0} does not advance: its bit in PMCNTENSET_EL0 is 0")]
+    Stopped(Counter),
+    #[error("{0} does not advance: its filter is {1:#x}, whose P or NSK leaves out EL1")]
+    Filtered(Counter, u64),
+    #[error("{counter} does not advance, though it is enabled and not filtered: {}", .counter.prohibition())]
+    Prohibited { counter: Counter },
+    #[error("{0} overflowed, and could not be extended")]
+    Overflowed(Counter),
 }
 
 /// A count, or why there is none.
 pub type Count = Result<u64, Uncounted>;
 
-/// What each counter made of one piece of code, without the measurement's own share.
-#[derive(Clone, Copy, Debug)]
-pub struct Counts {
-    /// Instructions, by PMICNTR_EL0.
-    pub pmicntr: Count,
-    /// Instructions, by INST_RETIRED on an event counter.
-    pub inst_retired: Count,
-    /// Cycles, by PMCCNTR_EL0.
-    pub cycles: Count,
-}
-
-impl Counts {
-    /// Instructions, by the best counter that there is.
-    pub fn instructions(&self) -> Count {
-        match self.pmicntr {
-            Err(Uncounted::NoInstructionCounter | Uncounted::Withheld) => self.inst_retired,
-            count => count,
-        }
-    }
+/// How event counters come to 64 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Width {
+    /// They have them.
+    Native,
+    /// Two count together, through the event CHAIN.
+    Chained,
+    /// The overflow interrupt counts their wraps. Its handler's instructions are counted too.
+    Interrupt,
+    /// They do not: an overflow is an error.
+    Narrow,
 }
 
 /// This core's PMU, set up to measure.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Pmu {
     version: u64,
     /// Whether PMICNTR_EL0 can be used.
     pub pmicntr: Result<(), Uncounted>,
     /// Whether INST_RETIRED can be used.
     pub inst_retired: Result<(), Uncounted>,
+    /// How its event counters come to 64 bits.
+    pub width: Width,
+    /// The event counters that are free to use, from number 0.
+    event_counters: u8,
+    events: Vec<Event>,
 }
 
-/// Calls `entry(argument)` with the `counters` running. The fences keep earlier work out and later
-/// work in, and the instructions around the call are the same every time.
-#[inline(never)]
-unsafe fn counted_call(counters: u64, entry: unsafe extern "C" fn(*mut ()), argument: *mut ()) {
-    // SAFETY: it is a C call, which the caller says is sound. The callee preserves x20.
-    unsafe {
-        asm!(
-            "dsb sy",
-            "isb",
-            "msr pmcntenset_el0, x20",
-            "isb",
-            "blr x1",
-            "dsb sy",
-            "isb",
-            "msr pmcntenclr_el0, x20",
-            "isb",
-            in("x0") argument,
-            in("x1") entry,
-            in("x20") counters,
-            clobber_abi("C"),
-        );
+/// Whether `access` completes. What a higher level traps, it hands back as an exception.
+pub(crate) fn is_untrapped(access: fn()) -> bool {
+    // SAFETY: a register access owns nothing.
+    match unsafe { catch(access) } {
+        Ok(()) => true,
+        Err(Abort::Exception(_)) => false,
+        Err(other) => abort(other),
     }
 }
 
 impl Pmu {
-    /// Finds out what the PMU has, and leaves it enabled, with every counter stopped.
+    /// Finds out what this core's PMU has, and leaves it enabled, with every counter stopped. It lets
+    /// interrupts in.
+    #[inline(never)]
     pub fn detect() -> Result<Self, NoPmu> {
         let version = ID_AA64DFR0_EL1.read(DebugFeatures0::PMUVER);
         if matches!(version, 0 | 0xf) {
-            return Err(NoPmu(version));
+            return Err(NoPmu::Absent(version));
+        } else if !is_untrapped(|| PMCR_EL0.set(PMCR_EL0.get())) {
+            return Err(NoPmu::Trapped);
         }
+        let taken = overflow::taken();
         let pmicntr = if ID_AA64DFR1_EL1.read(DebugFeatures1::PMICNTR) == 0 {
             Err(Uncounted::NoInstructionCounter)
+        } else if taken == Some(Counter::Instructions) {
+            Err(Uncounted::Taken(Counter::Instructions))
         } else {
-            // Touching a counter that is withheld would trap. Its enable bit reads as 0.
-            PMCNTENSET_EL0.write(Counters::F0::SET);
-            PMCNTENSET_EL0.is_set(Counters::F0).then_some(()).ok_or(Uncounted::Withheld)
+            // The enable bit of a counter that is withheld reads as 0. That shows most traps without
+            // taking one, which a higher level may not survive.
+            Counter::Instructions.start();
+            let usable = PMCNTENSET_EL0.get() & Counter::Instructions.mask() != 0
+                && is_untrapped(|| PMICNTR_EL0.set(PMICNTR_EL0.get()));
+            usable.then_some(()).ok_or(Uncounted::Withheld)
         };
-        let inst_retired = match (PMCR_EL0.read(Control::N), PMCEID0_EL0.get() >> INST_RETIRED & 1)
-        {
+        let others = !taken.map_or(0, Counter::mask);
+        PMCNTENCLR_EL0.set(others);
+        PMINTENCLR_EL1.set(others);
+        let long = version >= PMU_V3P5;
+        PMCR_EL0.write(Control::E::SET + Control::LC::SET + Control::LP.val(long.into()));
+
+        let event_counters = match taken {
+            Some(Counter::Event(last)) => last,
+            _ => Counter::event_counters(),
+        };
+        let inst_retired = match (event_counters, taken) {
+            (0, Some(counter @ Counter::Event(_))) => Err(Uncounted::Taken(counter)),
             (0, _) => Err(Uncounted::NoEventCounter),
-            (_, 0) => Err(Uncounted::NoEvent),
-            _ => Ok(()),
+            _ => Event::INST_RETIRED.offered(),
         };
-        PMCNTENCLR_EL0.set(!0);
-        PMINTENCLR_EL1.set(!0);
-        PMCCFILTR_EL0.set(EL1_AND_EL0);
-        if pmicntr.is_ok() {
-            PMICFILTR_EL0.set(EL1_AND_EL0);
-        }
-        if inst_retired.is_ok() {
-            PMEVTYPER0_EL0.set(EL1_AND_EL0 | INST_RETIRED);
-        }
-        PMCR_EL0.write(
-            Control::E::SET + Control::LC::SET + Control::LP.val((version >= PMU_V3P5).into()),
-        );
-        Ok(Self { version, pmicntr, inst_retired })
-    }
-
-    /// Runs `work`, and counts it. Measurements do not nest.
-    pub fn measure<T>(&self, work: impl FnOnce() -> T) -> (T, Counts) {
-        self.measure_from(0, work)
-    }
-
-    /// The same, with every counter starting at `preload`.
-    pub(crate) fn measure_from<T>(&self, preload: u64, work: impl FnOnce() -> T) -> (T, Counts) {
-        // The least of a few empty runs, since the first one warms the caches.
-        let mut overhead = [u64::MAX; 3];
-        for _ in 0..3 {
-            let ((), empty) = self.count(0, || ());
-            overhead = core::array::from_fn(|i| overhead[i].min(empty[i].unwrap_or(0)));
-        }
-        let (result, counts) = self.count(preload, work);
-        let [pmicntr, inst_retired, cycles] =
-            core::array::from_fn(|i| counts[i].map(|count| count.saturating_sub(overhead[i])));
-        (result, Counts { pmicntr, inst_retired, cycles })
-    }
-
-    /// What PMICNTR_EL0, the event counter and PMCCNTR_EL0 hold.
-    pub(crate) fn readings(&self) -> [Count; 3] {
-        [
-            self.pmicntr.map(|()| PMICNTR_EL0.get()),
-            self.inst_retired.map(|()| PMEVCNTR0_EL0.get()),
-            Ok(PMCCNTR_EL0.get()),
-        ]
-    }
-
-    fn count<T, F: FnOnce() -> T>(&self, preload: u64, work: F) -> (T, [Count; 3]) {
-        unsafe extern "C" fn call<T, F: FnOnce() -> T>(argument: *mut ()) {
-            // SAFETY: `count` passes a pointer to such a pair, once.
-            let (work, result) =
-                unsafe { &mut *argument.cast::<(ManuallyDrop<F>, MaybeUninit<T>)>() };
-            // SAFETY: the closure is not used again.
-            result.write(unsafe { ManuallyDrop::take(work) }());
-        }
-
-        let mut counters = Counters::C::SET;
-        PMCCNTR_EL0.set(preload);
-        if self.pmicntr.is_ok() {
-            counters += Counters::F0::SET;
-            PMICNTR_EL0.set(preload);
-        }
-        if self.inst_retired.is_ok() {
-            counters += Counters::P0::SET;
-            PMEVCNTR0_EL0.set(preload);
-        }
-        PMOVSCLR_EL0.write(counters);
-        let mut pair = (ManuallyDrop::new(work), MaybeUninit::<T>::uninit());
-        // SAFETY: `call` takes a pointer to this pair, and fills in the result.
-        let result = unsafe {
-            counted_call(counters.value, call::<T, F>, (&raw mut pair).cast());
-            pair.1.assume_init()
+        let width = match long {
+            true => Width::Native,
+            false if event_counters >= 2 && Event::CHAIN.offered().is_ok() => Width::Chained,
+            false if overflow::connect().is_ok() => Width::Interrupt,
+            false => Width::Narrow,
         };
-        let (flags, readings) = ([Counters::F0, Counters::P0, Counters::C], self.readings());
-        let counts = core::array::from_fn(|i| match readings[i]?.wrapping_sub(preload) {
-            _ if PMOVSCLR_EL0.is_set(flags[i]) => Err(Uncounted::Overflowed),
-            0 => Err(Uncounted::Stalled),
-            count => Ok(count),
-        });
-        (result, counts)
+        Ok(Self { version, pmicntr, inst_retired, width, event_counters, events: Vec::new() })
+    }
+
+    /// Whether instructions can be counted at all.
+    pub fn counts_instructions(&self) -> Result<(), Uncounted> {
+        self.pmicntr.or(self.inst_retired)
+    }
+
+    /// Has every measurement count this event too.
+    pub fn watch(&mut self, event: Event) -> Result<(), Uncounted> {
+        event.offered()?;
+        // The first is kept for INST_RETIRED.
+        let needed = (self.events.len() + 2) * usize::from(self.counters_for_an_event());
+        if needed > self.event_counters.into() {
+            return Err(Uncounted::NoRoom);
+        }
+        self.events.push(event);
+        Ok(())
+    }
+
+    fn counters_for_an_event(&self) -> u8 {
+        if self.width == Width::Chained { 2 } else { 1 }
+    }
+
+    /// Whether it has PMUACR_EL1, which came with PMUv3p9.
+    pub(crate) fn has_grants(&self) -> bool {
+        self.pmicntr.is_ok()
+            || (self.version >= 9
+                && self.pmicntr == Err(Uncounted::NoInstructionCounter)
+                && is_untrapped(|| PMUACR_EL1.set(0)))
     }
 }
 
-/// Its version, and how many event counters it has.
+/// Its version, and its event counters.
 impl fmt::Display for Pmu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.version {
@@ -206,6 +207,12 @@ impl fmt::Display for Pmu {
             7..=9 => write!(f, "PMUv3p{}", self.version),
             _ => f.write_str("PMUv3"),
         }?;
-        write!(f, " with {} event counters", PMCR_EL0.read(Control::N))
+        let width = match self.width {
+            Width::Native => "64 bits",
+            Width::Chained => "32 bits, chained in pairs",
+            Width::Interrupt => "32 bits, extended by the overflow interrupt",
+            Width::Narrow => "32 bits, which cannot be extended",
+        };
+        write!(f, " with {} event counters of {width}", Counter::event_counters())
     }
 }

@@ -118,8 +118,7 @@ pub fn poll_until(deadline: Instant, mut condition: impl FnMut() -> bool) -> boo
             watchdog::feed();
             alarm::nap(deadline.min(Instant::after(NAP)));
         }
-        // SAFETY: a hint, on which an emulator lets the other cores run.
-        unsafe { core::arch::asm!("yield", options(nomem, nostack, preserves_flags)) };
+        cores::give_way();
     }
 }
 

@@ -1,8 +1,12 @@
 //! The scalar INT8 matrix product, and the comparison of a product with the expected one.
 
+mod product;
+
 use core::fmt;
 
-/// The sizes in C = A B: A is `m` by `k`, B is `k` by `n`. All three are row-major and dense.
+pub use product::{Misfit, Operands, Product};
+
+/// The sizes in C = A B: A is `m` by `k`, B is `k` by `n`. All three are row-major.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the type's description names them")]
 pub struct Shape {
@@ -19,13 +23,6 @@ impl Shape {
     pub fn macs(self) -> usize {
         self.m * self.n * self.k
     }
-
-    /// Panics unless the operands have this shape.
-    pub fn assert_fits(self, a: &[i8], b: &[i8], c: &[i32]) {
-        let Self { m, n, k } = self;
-        assert_eq!([a.len(), b.len(), c.len()], [m * k, k * n, m * n]);
-        assert!(self.macs() != 0 && k <= Self::MAX_K);
-    }
 }
 
 impl fmt::Display for Shape {
@@ -34,15 +31,9 @@ impl fmt::Display for Shape {
     }
 }
 
-/// C = A B, by the definition.
+/// C = A B, by the definition. It panics unless the operands are dense, and hold the shape.
 pub fn scalar(shape: Shape, a: &[i8], b: &[i8], c: &mut [i32]) {
-    shape.assert_fits(a, b, c);
-    for (a_row, c_row) in a.chunks_exact(shape.k).zip(c.chunks_exact_mut(shape.n)) {
-        for (column, sum) in c_row.iter_mut().enumerate() {
-            let terms = a_row.iter().zip(b[column..].iter().step_by(shape.n));
-            *sum = terms.map(|(&a, &b)| i32::from(a) * i32::from(b)).sum();
-        }
-    }
+    Product::dense(shape, a, b, c).expect("the operands hold the shape").by_definition();
 }
 
 /// The operands that `scripts/vectors.py` makes from the same seed: the top bytes of a linear

@@ -12,6 +12,8 @@ pub mod operator_case;
 pub mod options;
 pub mod schedule;
 pub mod shell;
+pub mod stacks;
+pub mod summary;
 pub mod syndrome;
 pub mod training;
 pub mod transfer;

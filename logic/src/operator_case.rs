@@ -1,5 +1,9 @@
 //! An operator with operands made from a seed, and the CRC-32 of the result that NumPy got from them.
 
+#[rustfmt::skip]
+#[expect(missing_docs, reason = "each is named after its test of the op stage")]
+pub mod cases;
+
 use alloc::vec::Vec;
 
 use firstlight_compiler::{Convolution, Kind, Operator, depthwise_weights};

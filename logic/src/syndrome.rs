@@ -11,6 +11,8 @@ impl Syndrome {
     pub const UNDEFINED: u64 = 0x00;
     /// The class of an SVC instruction.
     pub const SVC: u64 = 0x15;
+    /// The class of a trapped access to a system register.
+    pub const TRAPPED_REGISTER: u64 = 0x18;
     /// The class of a data abort taken without a change of level.
     pub const DATA_ABORT: u64 = 0x25;
     /// The class of an SError.
@@ -66,7 +68,7 @@ impl fmt::Display for Syndrome {
             Self::SVC => write!(f, "SVC #{:#x}", bits(0, 16)),
             0x16 => write!(f, "HVC #{:#x}", bits(0, 16)),
             0x17 => write!(f, "SMC #{:#x}", bits(0, 16)),
-            0x18 => {
+            Self::TRAPPED_REGISTER => {
                 let way = if bits(0, 1) == 1 { "read" } else { "write" };
                 let (op0, op1, op2) = (bits(20, 2), bits(14, 3), bits(17, 3));
                 write!(f, "trapped {way} of S{op0}_{op1}_C{}_C{}_{op2}", bits(10, 4), bits(1, 4))

@@ -9,6 +9,7 @@ mod board;
 mod cores;
 mod device;
 mod memory;
+mod pmu;
 mod tree;
 
 pub use board::{Board, Gic, NoConsole};

@@ -9,6 +9,7 @@ pub mod glob;
 pub mod log;
 mod number;
 pub mod options;
+pub mod profile;
 
 pub use number::Number;
 

@@ -2,10 +2,10 @@
 
 use core::fmt;
 
-use crate::glob;
+use crate::{glob, profile};
 
 const PREFIX: &str = "firstlight.";
-const KEYS: &str = "only, skip, force, full, repeat, duration, exclude, termination, drive, reset_delay, shmoo, stretch, limits, console, events, shell, list, semihosting";
+const KEYS: &str = "only, skip, force, full, repeat, duration, exclude, termination, drive, reset_delay, shmoo, stretch, limits, console, events, sample, stop_after, shell, list, semihosting";
 
 /// One boot option. Those that take globs may be repeated, or hold several with commas between.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +40,10 @@ pub enum Setting<'a> {
     Console(&'a str),
     /// Print the trace of every test, not only of one that fails.
     Events(bool),
+    /// Sample the tests' calls, once in this many instructions.
+    Sample(u32),
+    /// End the run when the tests have taken this many instructions, and say where they were.
+    StopAfter(u64),
     /// Give a prompt on the serial line, in place of a run.
     Shell(bool),
     /// Print the chosen tests, and run none.
@@ -113,6 +117,14 @@ impl<'a> Setting<'a> {
             "limits" => switch().map(Self::Limits),
             "console" => Ok(Self::Console(value)),
             "events" => switch().map(Self::Events),
+            "sample" => (value.parse().ok())
+                .filter(|period| (profile::MIN_PERIOD..=1_000_000_000).contains(period))
+                .map(Self::Sample)
+                .ok_or(bad("a period from 1000 to 1000000000")),
+            "stop_after" => number(value)
+                .filter(|count| (1..1 << 63).contains(count))
+                .map(Self::StopAfter)
+                .ok_or(bad("a number of instructions from 1")),
             "shell" => switch().map(Self::Shell),
             "list" => switch().map(Self::List),
             "semihosting" => switch().map(Self::Semihosting),
@@ -161,6 +173,8 @@ impl fmt::Display for Setting<'_> {
             Self::Limits(on) => write!(f, "limits={}", u8::from(on)),
             Self::Console(uart) => write!(f, "console={uart}"),
             Self::Events(on) => write!(f, "events={}", u8::from(on)),
+            Self::Sample(period) => write!(f, "sample={period}"),
+            Self::StopAfter(count) => write!(f, "stop_after={count}"),
             Self::Shell(on) => write!(f, "shell={}", u8::from(on)),
             Self::List(on) => write!(f, "list={}", u8::from(on)),
             Self::Semihosting(on) => write!(f, "semihosting={}", u8::from(on)),

@@ -52,6 +52,12 @@ pub struct Choosing {
     /// Show the driver's events for every test, not only for one that fails
     #[arg(long)]
     pub events: bool,
+    /// Log samples of the tests' calls for `profile`, one in this many instructions [default: 10000]
+    #[arg(long, value_name = "PERIOD", num_args = 0..=1, default_missing_value = "10000", value_parser = setting("sample"))]
+    pub sample: Option<Setting<'static>>,
+    /// End the run after this many of the tests' instructions, with the PC and a backtrace
+    #[arg(long, value_name = "N", conflicts_with_all = ["sample", "shell"], value_parser = setting("stop_after"))]
+    pub stop_after: Option<Setting<'static>>,
     /// Give a prompt on the serial line, in place of a run
     #[arg(long)]
     pub shell: bool,
@@ -83,6 +89,8 @@ impl Choosing {
             self.reset_delay,
             self.shmoo.then_some(Setting::Shmoo(true)),
             self.stretch,
+            self.sample,
+            self.stop_after,
             self.console.as_deref().map(Setting::Console),
         ];
         let single = switches.into_iter().chain(values).flatten();

@@ -7,9 +7,10 @@ use firstlight_boot::recovery::{Abort, Exception, catch};
 use firstlight_logic::syndrome::Syndrome;
 
 use crate::cpu_address;
+use crate::pmu::tripwire;
 
 /// An address of code, with the offset at which the ELF has it.
-fn code(address: usize) -> impl Display {
+pub fn code(address: usize) -> impl Display {
     fmt::from_fn(move |f| match layout::text().contains(&address) {
         true => write!(f, "{address:#x} (image+{:#x})", address - layout::text().start),
         false => write!(f, "{address:#x}"),
@@ -22,6 +23,7 @@ pub fn describe(abort: &Abort) -> impl Display {
         Abort::Overrun { pc } => {
             write!(f, "overrun: still running at its time limit, PC {}", code(pc))
         }
+        Abort::Stopped => tripwire::stopped().map_or(Ok(()), |stopped| stopped.fmt(f)),
         Abort::Fiq { pc } => write!(f, "unexpected FIQ, PC {}", code(pc)),
         Abort::Exception(Exception { esr, far, pc, lr }) => {
             let syndrome = Syndrome(esr);

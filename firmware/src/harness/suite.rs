@@ -13,6 +13,7 @@ use firstlight_platform::Board;
 use firstlight_protocol::log::{FORMAT, Header, Line, Status, Totals, Verdict};
 
 use super::dram::Lease;
+use super::instrument::Instrument;
 use super::{
     Context, Devices, FIRSTLIGHT_TESTS, Stop, Test, aborts, bail_out, refuse, start_services,
     suspects,
@@ -25,6 +26,7 @@ pub struct Suite {
     pub devices: Devices,
     entry_level: u8,
     started: bool,
+    instrument: Instrument,
 }
 
 impl Suite {
@@ -33,6 +35,7 @@ impl Suite {
             devices: Devices::discover(board, handover.device_tree),
             entry_level: handover.entry_level,
             started: false,
+            instrument: Instrument::default(),
         }
     }
 
@@ -88,7 +91,11 @@ impl Suite {
         let mut totals = Totals::default();
         for (number, index) in (1..).zip(order) {
             self.step(&mut plan, index, number, options, &mut totals);
+            if let Some(why) = self.instrument.ends_the_run(options) {
+                return bail_out(why);
+            }
         }
+        self.instrument.conclude(options);
         if let Err(why) = self.devices.integrity.check() {
             match totals.verdict() {
                 Verdict::Fail => console::note(format_args!("{why}")),
@@ -119,7 +126,9 @@ impl Suite {
             return report(Status::Skip(format_args!("{held}")));
         }
         trace::begin();
-        let status = run_one(test, &mut self.devices, options, plan.first_failure().is_none());
+        let none_has_failed = plan.first_failure().is_none();
+        let status =
+            run_one(test, &mut self.devices, &mut self.instrument, options, none_has_failed);
         if let (Status::Fail, Some(first)) = (&status, plan.first_failure()) {
             let text = format_args!("may be a consequence of {first}, which failed first");
             console::write(Line::Info(test.name, text));
@@ -145,13 +154,14 @@ impl Suite {
 fn run_one(
     test: &Test,
     devices: &mut Devices,
+    instrument: &mut Instrument,
     options: &Options<'_>,
     none_has_failed: bool,
 ) -> Status<String> {
     console::write(Line::Start(test.name));
     devices.last_lent.set(None);
     let t = Context::new(test.name, devices, options);
-    let body = || match (test.run)(&t) {
+    let body = || match instrument.around(test.name, options, &|| (test.run)(&t)) {
         Ok(()) => None,
         Err(Stop::Skip(why)) => Some(why),
         Err(Stop::Fail(why)) => {
@@ -164,6 +174,7 @@ fn run_one(
     // stop the engine.
     let result = heap::for_tests(|| unsafe { catch(body) });
     alarm::set_deadline(None);
+    instrument.end(test.name, result.is_err());
     let (mut failed, dram) = t.finish();
     let mut error = |why: &dyn Display| {
         failed = true;

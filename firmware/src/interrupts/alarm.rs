@@ -53,6 +53,11 @@ pub fn set_deadline(deadline: Option<Instant>) {
     });
 }
 
+/// Whether its interrupt has ever come, and so the GIC works.
+pub fn has_rung() -> bool {
+    HAS_RUNG.load(Ordering::Relaxed)
+}
+
 /// Sleeps until `wake` or any interrupt, or returns at once if nothing could wake the core.
 pub fn nap(wake: Instant) {
     if HAS_RUNG.load(Ordering::Relaxed) {

@@ -8,12 +8,13 @@ use tock_registers::register_bitfields;
 register_bitfields![u64,
     pub Control [
         E OFFSET(0) NUMBITS(1) [],
+        P OFFSET(1) NUMBITS(1) [],
+        C OFFSET(2) NUMBITS(1) [],
         LC OFFSET(6) NUMBITS(1) [],
         LP OFFSET(7) NUMBITS(1) [],
         N OFFSET(11) NUMBITS(5) [],
     ],
-    /// One bit for each counter, in every set and clear register.
-    pub Counters [P0 0, C 31, F0 32],
+    pub UserEnable [EN 0, CR 2, ER 3, UEN 4, IR 5],
     pub DebugFeatures0 [PMUVER OFFSET(8) NUMBITS(4) []],
     pub DebugFeatures1 [PMICNTR OFFSET(36) NUMBITS(4) []],
 ];
@@ -52,14 +53,21 @@ system_registers! {
     ID_AA64DFR1_EL1: DebugFeatures1::Register = "id_aa64dfr1_el1";
     PMCR_EL0: Control::Register = "pmcr_el0";
     PMCEID0_EL0: () = "pmceid0_el0";
-    PMCNTENSET_EL0: Counters::Register = "pmcntenset_el0";
-    PMCNTENCLR_EL0: Counters::Register = "pmcntenclr_el0";
-    PMINTENCLR_EL1: Counters::Register = "pmintenclr_el1";
-    PMOVSCLR_EL0: Counters::Register = "pmovsclr_el0";
+    PMCEID1_EL0: () = "pmceid1_el0";
+    PMCNTENSET_EL0: () = "pmcntenset_el0";
+    PMCNTENCLR_EL0: () = "pmcntenclr_el0";
+    PMINTENSET_EL1: () = "pmintenset_el1";
+    PMINTENCLR_EL1: () = "pmintenclr_el1";
+    PMOVSSET_EL0: () = "pmovsset_el0";
+    PMOVSCLR_EL0: () = "pmovsclr_el0";
+    PMUSERENR_EL0: UserEnable::Register = "pmuserenr_el0";
     PMCCNTR_EL0: () = "pmccntr_el0";
     PMCCFILTR_EL0: () = "pmccfiltr_el0";
-    PMEVCNTR0_EL0: () = "pmevcntr0_el0";
-    PMEVTYPER0_EL0: () = "pmevtyper0_el0";
+    PMSELR_EL0: () = "pmselr_el0";
+    PMXEVCNTR_EL0: () = "pmxevcntr_el0";
+    PMXEVTYPER_EL0: () = "pmxevtyper_el0";
+    PMUACR_EL1: () = "S3_0_C9_C14_4";
+    PMZR_EL0: () = "S3_3_C9_C13_4";
     PMICNTR_EL0: () = "S3_3_C9_C4_0";
     PMICFILTR_EL0: () = "S3_3_C9_C6_0";
 }

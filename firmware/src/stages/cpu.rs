@@ -28,7 +28,7 @@ const PHYSICAL_TIMER: usize = 1;
 const SCRAMBLE: u16 = 0x51d;
 
 /// A core's MIDR_EL1.
-struct Model(LocalRegisterCopy<u64, MIDR_EL1::Register>);
+pub(super) struct Model(pub LocalRegisterCopy<u64, MIDR_EL1::Register>);
 
 impl Model {
     fn here() -> Self {

@@ -1,5 +1,6 @@
 //! Matmul: INT8 products on the CPU and on the accelerator, compared bit for bit, and timed.
 
+mod cpu;
 mod requant;
 #[rustfmt::skip]
 mod vectors;
@@ -10,13 +11,12 @@ use alloc::vec::Vec;
 use firstlight_hsi::instruction::Encoded;
 use firstlight_hsi::registers::npu::Status;
 use firstlight_logic::arithmetic;
-use firstlight_logic::gemm::{compare, operands};
+use firstlight_logic::gemm::{compare, operands, scalar};
 use tock_registers::interfaces::Readable;
 
 use super::program;
 use crate::drivers::npu::{NPU, Npu};
 use crate::hal::{MatmulEngine, Shape};
-use crate::kernels;
 use crate::prelude::*;
 
 /// Operands, and their product as NumPy computed it.
@@ -42,14 +42,18 @@ impl LargeCase {
         (values.by_ref().take(m * k).collect(), values.take(k * n).collect())
     }
 
-    /// Compares with the scalar kernel, which can say where a difference is, and then with NumPy.
-    fn check(&self, a: &[i8], b: &[i8], c: &[i32], tile: Option<usize>) -> Outcome {
-        let mut expected = vec![0; c.len()];
-        kernels::scalar(self.shape, a, b, &mut expected);
-        compare(c, &expected, self.shape.n, tile)?;
+    fn crc_of(c: &[i32]) -> u32 {
         let mut digest = crate::CRC.digest();
         c.iter().for_each(|element| digest.update(&element.to_le_bytes()));
-        let (crc, shape) = (digest.finalize(), self.shape);
+        digest.finalize()
+    }
+
+    /// Compares with the scalar product, which can say where a difference is, and then with NumPy.
+    fn check(&self, a: &[i8], b: &[i8], c: &[i32], tile: Option<usize>) -> Outcome {
+        let mut expected = vec![0; c.len()];
+        scalar(self.shape, a, b, &mut expected);
+        compare(c, &expected, self.shape.n, tile)?;
+        let (crc, shape) = (Self::crc_of(c), self.shape);
         ensure!(
             crc == self.crc,
             "the product {shape} has the CRC {crc:#010x}, and NumPy's has {:#010x}",
@@ -57,25 +61,6 @@ impl LargeCase {
         );
         Ok(())
     }
-}
-
-/// What an output holds before a kernel has written it.
-const POISON: i32 = 0x5a5a_5a5a;
-
-fn on_cpu(t: &Context<'_>, kernel: fn(Shape, &[i8], &[i8], &mut [i32])) -> Outcome {
-    for case in [&vectors::SMALL, &vectors::EXTREMES, &vectors::RAGGED] {
-        let mut c = vec![POISON; case.c.len()];
-        // At odd addresses, in case a kernel counts on alignment.
-        let [a, b] = [case.a, case.b].map(|operand| [&[0], operand].concat());
-        kernel(case.shape, &a[1..], &b[1..], &mut c);
-        compare(&c, case.c, case.shape.n, None)
-            .map_err(|why| alloc::format!("{}: {why}", case.shape))?;
-    }
-    let (case, (a, b)) = (&vectors::CUBE, vectors::CUBE.operands());
-    let mut c = vec![POISON; case.shape.m * case.shape.n];
-    t.timed(|| kernel(case.shape, &a, &b, &mut c));
-    t.metric("macs", case.shape.macs(), "");
-    case.check(&a, &b, &c, None)
 }
 
 /// Runs a hand-written program, which finds A, B and C in regions 0, 1 and 2.
@@ -112,16 +97,6 @@ fn on_npu(t: &Context<'_>, program: &[Encoded], case: &Case) -> Outcome {
     );
     Ok(())
 }
-
-register_test!(
-    Test::new("matmul.cpu_scalar", |t| on_cpu(t, kernels::scalar))
-        .about("The scalar kernel, timed at 128x128x128")
-);
-
-register_test!(
-    Test::new("matmul.cpu_neon", |t| on_cpu(t, kernels::neon))
-        .about("The NEON kernel, timed at 128x128x128")
-);
 
 register_test!(
     Test::new("matmul.npu_3x3", |t| on_npu(t, program!("3x3"), &vectors::SMALL))

@@ -1,13 +1,11 @@
 //! Operators: compiled here, run with all their DMA, and held to NumPy's results and to the roofline.
 
-#[rustfmt::skip]
-mod cases;
 mod concurrent;
 mod exec;
 
 use firstlight_compiler::Program;
 use firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES;
-use firstlight_logic::operator_case::Case;
+use firstlight_logic::operator_case::{Case, cases};
 use firstlight_protocol::Number;
 
 use crate::dma::{Buffer, Loan};

@@ -1,11 +1,21 @@
-//! PMU: find the counters, and prove them on a loop whose length is known.
+//! PMU: find the counters, and prove them on loops whose length is known.
 
-use alloc::format;
+mod control;
+mod cores;
+#[cfg(not(feature = "first-silicon"))]
+mod events;
+#[cfg(not(feature = "first-silicon"))]
+mod interrupts;
+#[cfg(not(feature = "first-silicon"))]
+mod levels;
+#[cfg(not(feature = "first-silicon"))]
+mod together;
+
+use alloc::vec::Vec;
 use core::arch::asm;
 
-use super::on_each_core;
 use crate::Stop;
-use crate::pmu::{Pmu, Uncounted};
+use crate::pmu::{Counter, MEANINGLESS_CPI, NoPmu, Pmu, is_emulated};
 use crate::prelude::*;
 
 /// Runs exactly `instructions(ROUNDS)` instructions.
@@ -22,8 +32,25 @@ const fn instructions(rounds: u64) -> u64 {
     2 * rounds + 1
 }
 
+#[inline(never)]
 fn pmu() -> Result<Pmu, Stop> {
     Pmu::detect().or_else(|why| skip!("{why}"))
+}
+
+/// A PMU that can count instructions.
+#[inline(never)]
+fn counting_pmu() -> Result<Pmu, Stop> {
+    let pmu = pmu()?;
+    pmu.counts_instructions().map(|()| pmu).or_else(|why| skip!("{why}"))
+}
+
+/// The cycle counter, and those that can count instructions.
+#[inline(never)]
+fn counters(pmu: &Pmu) -> Vec<Counter> {
+    let mut counters = alloc::vec![Counter::Cycles];
+    counters.extend(pmu.pmicntr.map(|()| Counter::Instructions));
+    counters.extend(pmu.inst_retired.map(|()| Counter::Event(0)));
+    counters
 }
 
 register_test!(
@@ -32,8 +59,11 @@ register_test!(
 );
 
 fn detect(t: &Context<'_>) -> Outcome {
+    if let Err(trapped @ NoPmu::Trapped) = Pmu::detect() {
+        return Err(trapped.into());
+    }
     let pmu = pmu()?;
-    t.info(pmu);
+    t.info(&pmu);
     match (pmu.pmicntr, pmu.inst_retired) {
         (Ok(()), _) => t.info("instructions counted by PMICNTR_EL0"),
         (Err(why), Ok(())) => t.info(format_args!("instructions counted by INST_RETIRED: {why}")),
@@ -41,15 +71,14 @@ fn detect(t: &Context<'_>) -> Outcome {
             t.info(format_args!("instructions unavailable: {first}, and {second}"))
         }
     }
+    if is_emulated() {
+        t.info(MEANINGLESS_CPI);
+    }
     let ((), counts) = pmu.measure(known_loop::<1000>);
-    ensure!(
-        counts.cycles != Err(Uncounted::Stalled),
-        "PMCCNTR_EL0 is enabled, and does not advance"
-    );
-    ensure!(
-        counts.instructions() != Err(Uncounted::Stalled),
-        "the instruction counter is enabled, and does not advance"
-    );
+    counts.cycles?;
+    if pmu.counts_instructions().is_ok() {
+        counts.instructions()?;
+    }
     Ok(())
 }
 
@@ -60,10 +89,7 @@ register_test!(
 );
 
 fn count(t: &Context<'_>) -> Outcome {
-    let pmu = pmu()?;
-    if let Err(why) = pmu.pmicntr.or(pmu.inst_retired) {
-        skip!("{why}");
-    }
+    let pmu = counting_pmu()?;
     let (short, long) = (pmu.measure(known_loop::<1>).1, pmu.measure(known_loop::<50_000>).1);
     t.metric("instructions", long.instructions()?, "");
     t.metric("cycles", long.cycles?, "");
@@ -92,71 +118,4 @@ fn agree(t: &Context<'_>) -> Outcome {
     t.metric("inst_retired", event, "");
     ensure!(fixed == event, "PMICNTR_EL0 counted {fixed} instructions, and INST_RETIRED {event}");
     Ok(())
-}
-
-register_test!(
-    Test::new("pmu.overflow", overflow)
-        .about("Checks that a measurement notices overflow")
-        .needs(&["pmu.detect"])
-);
-
-fn overflow(_: &Context<'_>) -> Outcome {
-    let pmu = pmu()?;
-    let ((), counts) = pmu.measure_from(100_u64.wrapping_neg(), known_loop::<10_000>);
-    for (name, usable, count) in [
-        ("PMICNTR_EL0", pmu.pmicntr, counts.pmicntr),
-        ("PMEVCNTR0_EL0", pmu.inst_retired, counts.inst_retired),
-        ("PMCCNTR_EL0", Ok(()), counts.cycles),
-    ] {
-        let flagged = count == Err(Uncounted::Overflowed);
-        ensure!(
-            flagged || usable.is_err(),
-            "{name} started 100 below its limit, and its overflow flag stayed clear"
-        );
-    }
-    Ok(())
-}
-
-register_test!(
-    Test::new("pmu.stop", stop)
-        .about("Checks that a stopped counter stays still")
-        .needs(&["pmu.detect"])
-);
-
-fn stop(_: &Context<'_>) -> Outcome {
-    let pmu = pmu()?;
-    pmu.measure(known_loop::<100>);
-    let stopped = pmu.readings();
-    known_loop::<1000>();
-    let later = pmu.readings();
-    ensure!(later == stopped, "the counters were stopped at {stopped:?}, and went on to {later:?}");
-    Ok(())
-}
-
-register_test!(
-    Test::new("pmu.cores", cores)
-        .about("Counts a loop of known length on every core")
-        .needs(&["pmu.count"])
-);
-
-fn cores(t: &Context<'_>) -> Outcome {
-    let pmu = pmu()?;
-    if let Err(why) = pmu.pmicntr.or(pmu.inst_retired) {
-        skip!("{why}");
-    }
-    let count = || Pmu::detect().map(|pmu| pmu.measure(known_loop::<1000>).1);
-    on_each_core(t, false, count, |core, counts| {
-        let counts = counts.map_err(|why| format!("core {core}: {why}"))?;
-        match (counts.instructions(), counts.cycles) {
-            (Ok(counted), Ok(_)) if counted == instructions(1000) => {
-                t.metric(&format!("core{core}"), counted, "")
-            }
-            (Ok(counted), Ok(_)) => t.error(format_args!(
-                "core {core} counted a loop of {} instructions as {counted}",
-                instructions(1000)
-            )),
-            (Err(why), _) | (_, Err(why)) => t.error(format_args!("core {core}: {why}")),
-        }
-        Ok(())
-    })
 }

@@ -219,6 +219,9 @@ pub const RAGGED: Case = Case {
     saturations: 0,
 };
 
+pub const LARGE_CUBE: LargeCase =
+    LargeCase { shape: Shape { m: 384, n: 384, k: 384 }, seed: 7, crc: 0x012c3ad6 };
+
 pub const CUBE: LargeCase =
     LargeCase { shape: Shape { m: 128, n: 128, k: 128 }, seed: 5, crc: 0x9f5dffb8 };
 

@@ -1,0 +1,170 @@
+//! The overflow interrupt, on the boot core. It extends 32-bit counters, and lends one counter to a
+//! job: sampling, stopping a run, or finding out how exact the interrupt is.
+
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use firstlight_boot::{Interrupted, without_interrupts};
+use firstlight_platform::{Board, Interrupt};
+use spin::mutex::SpinMutex;
+use tock_registers::interfaces::{Readable, Writeable};
+
+use super::registers::*;
+use super::sampler::Sampler;
+use super::tripwire::Tripwire;
+use super::{Counter, Event, Levels, NoPmu, Uncounted};
+use crate::time::{Duration, wait_until};
+use crate::{cores, interrupts};
+
+/// Whether the image takes the interrupt at all. First silicon has no room for that code.
+pub const IS_BUILT: bool = cfg!(not(feature = "first-silicon"));
+/// How many instructions an interrupt may be late.
+pub const MOST_SKID: u64 = 100_000;
+/// A level may linger after its flag is cleared. One that stays for this many times is not the PMU's.
+const MOST_SPURIOUS: u32 = 100;
+
+/// Why overflow interrupts cannot be had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoInterrupt {
+    #[error(transparent)]
+    NoPmu(#[from] NoPmu),
+    #[error(transparent)]
+    Uncounted(#[from] Uncounted),
+    #[error("the device tree gives the PMU no interrupt on a GIC")]
+    NoLine,
+    #[error("a first-silicon build has no room for it")]
+    NoRoom,
+    #[error("only the boot core takes interrupts")]
+    OtherCore,
+    #[error("the PMU's interrupt, INTID {0}, never came")]
+    Silent(u32),
+    #[error("{0} overflowed, and raised no interrupt within {MOST_SKID} instructions")]
+    Missed(Counter),
+}
+
+/// What an overflow of the lent counter is for.
+pub enum Job {
+    /// Notes where the first came, and what the counter read by then.
+    Mark(Option<(Interrupted, u64)>),
+    Sample(Sampler),
+    Stop(Tripwire),
+}
+
+struct State {
+    line: Option<Interrupt>,
+    /// Whether the line works, once it has been tried.
+    connected: Option<bool>,
+    spurious: u32,
+    job: Option<(Counter, Job)>,
+}
+
+static STATE: SpinMutex<State> =
+    SpinMutex::new(State { line: None, connected: None, spurious: 0, job: None });
+/// The upper halves of the boot core's 32-bit counters.
+static UPPER: [AtomicU32; 31] = [const { AtomicU32::new(0) }; _];
+
+fn with_state<T>(work: impl FnOnce(&mut State) -> T) -> T {
+    without_interrupts(|| work(&mut STATE.lock()))
+}
+
+/// Finds the line. The PMU is not touched until a test needs it, so that a hang there is named.
+pub fn discover(board: Board<'_>) {
+    if IS_BUILT && board.gic().is_some() {
+        let line = board.pmu_interrupt(firstlight_boot::cores::affinity());
+        with_state(|state| state.line = line);
+    }
+}
+
+/// Enables the line, and tries it once by setting a flag. The PMU has to be enabled.
+pub fn connect() -> Result<(), NoInterrupt> {
+    if !IS_BUILT {
+        return Err(NoInterrupt::NoRoom);
+    } else if !cores::is_boot_core() {
+        return Err(NoInterrupt::OtherCore);
+    }
+    let (line, known) = with_state(|state| (state.line, state.connected));
+    let line = line.ok_or(NoInterrupt::NoLine)?;
+    let works = known.unwrap_or_else(|| {
+        let flag = Counter::Cycles.mask();
+        let came = interrupts::enable(line).is_ok() && {
+            PMINTENSET_EL1.set(flag);
+            PMOVSSET_EL0.set(flag);
+            wait_until(Duration::from_micros(200), || !Counter::Cycles.has_overflowed())
+        };
+        PMINTENCLR_EL1.set(flag);
+        with_state(|state| *state.connected.insert(came))
+    });
+    works.then_some(()).ok_or(NoInterrupt::Silent(line.id))
+}
+
+/// Sets all 64 bits of a stopped counter.
+pub fn write_extended(counter: Counter, value: u64) {
+    counter.write(value);
+    if let Counter::Event(number) = counter {
+        UPPER[usize::from(number)].store((value >> 32) as u32, Relaxed);
+    }
+}
+
+/// All 64 bits of a stopped counter, with a wrap that the handler has not seen.
+pub fn read_extended(counter: Counter) -> u64 {
+    without_interrupts(|| match counter {
+        Counter::Event(number) if counter.is_narrow() => {
+            let upper = UPPER[usize::from(number)].load(Relaxed);
+            u64::from(upper.wrapping_add(counter.has_overflowed().into())) << 32 | counter.read()
+        }
+        _ => counter.read(),
+    })
+}
+
+/// The counter that a job has on this core.
+pub fn taken() -> Option<Counter> {
+    let lent = || with_state(|state| state.job.as_ref().map(|&(counter, _)| counter));
+    (IS_BUILT && cores::is_boot_core()).then(lent).flatten()
+}
+
+/// Lends a counter of instructions, or the cycle counter, to a job. Once it is started, it overflows
+/// after `count`.
+#[inline(never)]
+pub fn lend(counter: Counter, count: u64, job: Job) {
+    counter.prepare(Event::INST_RETIRED, Levels::El0AndEl1, 0);
+    write_extended(counter, count.wrapping_neg());
+    with_state(|state| state.job = Some((counter, job)));
+    PMINTENSET_EL1.set(counter.mask());
+}
+
+/// Stops the counter that was lent, if one was, and returns it with its job.
+#[inline(never)]
+pub fn take_back() -> Option<(Counter, Job)> {
+    with_state(|state| {
+        state.job.take().inspect(|(counter, _)| {
+            counter.stop();
+            PMINTENCLR_EL1.set(counter.mask());
+        })
+    })
+}
+
+/// Handles the interrupt `id`, if it is the PMU's.
+pub fn rang(id: u32, at: Interrupted) -> bool {
+    let mut state = STATE.lock();
+    if !IS_BUILT || state.line.is_none_or(|line| line.id != id) {
+        return false;
+    }
+    // Nothing counts while a job does its work.
+    let control = PMCR_EL0.get();
+    PMCR_EL0.set(control & !Control::E::SET.value);
+    let flags = PMOVSCLR_EL0.get() & PMINTENSET_EL1.get();
+    PMOVSCLR_EL0.set(flags);
+    for (number, upper) in UPPER.iter().enumerate() {
+        upper.store(upper.load(Relaxed).wrapping_add((flags >> number & 1) as u32), Relaxed);
+    }
+    let job = state.job.as_mut().filter(|job| flags & job.0.mask() != 0);
+    if let Some((counter, job)) = job {
+        match job {
+            Job::Mark(mark) => _ = mark.get_or_insert((at, counter.read())),
+            Job::Sample(sampler) => counter.write(sampler.take(at).wrapping_neg()),
+            Job::Stop(tripwire) => tripwire.look(read_extended(*counter), at),
+        }
+    }
+    PMCR_EL0.set(control);
+    state.spurious = if flags == 0 { state.spurious + 1 } else { 0 };
+    state.spurious < MOST_SPURIOUS
+}

@@ -1,0 +1,85 @@
+//! Stops the tests after a number of instructions, and keeps where they were.
+
+use core::fmt;
+
+use firstlight_boot::Interrupted;
+use firstlight_boot::recovery::{Abort, abort};
+use firstlight_protocol::profile::MAX_DEPTH;
+use spin::Once;
+
+use super::backtrace;
+use super::overflow::{self, Job};
+use super::trigger::Trigger;
+use crate::harness::aborts::code;
+
+pub struct Tripwire {
+    /// What a counter reads in the handler if the interrupt was not late.
+    entry: u64,
+    /// The instructions of the whole run at which it trips.
+    after: u64,
+    /// Those of them that are the running test's.
+    left: u64,
+}
+
+/// Where the tests were stopped.
+pub struct Stopped {
+    after: u64,
+    into_test: u64,
+    late: u64,
+    at: Interrupted,
+    callers: [usize; MAX_DEPTH],
+}
+
+static STOPPED: Once<Stopped> = Once::new();
+static UNWINDING: Once = Once::new();
+
+impl Tripwire {
+    /// Trips when `left` more instructions have run, which makes `after` in all.
+    pub fn start(Trigger { counter, entry, .. }: Trigger, after: u64, left: u64) {
+        overflow::lend(counter, left, Job::Stop(Self { entry, after, left }));
+        counter.start();
+    }
+
+    /// Looks at the counter after an overflow, which may have been of its lower half only.
+    pub(super) fn look(&self, reading: u64, at: Interrupted) {
+        if reading.cast_signed() >= 0 {
+            let mut calls = backtrace::callers(at);
+            STOPPED.call_once(|| Stopped {
+                after: self.after,
+                into_test: self.left,
+                late: reading.saturating_sub(self.entry),
+                at,
+                callers: core::array::from_fn(|_| calls.next().unwrap_or(0)),
+            });
+        }
+    }
+}
+
+/// Where it tripped, if it has.
+pub fn stopped() -> Option<&'static Stopped> {
+    STOPPED.get().filter(|_| overflow::IS_BUILT)
+}
+
+/// Abandons the test, once the interrupt that tripped it has been ended.
+pub fn abort_if_tripped() {
+    if stopped().is_some() && !UNWINDING.is_completed() {
+        UNWINDING.call_once(|| ());
+        abort(Abort::Stopped);
+    }
+}
+
+impl fmt::Display for Stopped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { after, into_test, late, at, callers } = self;
+        write!(f, "stopped after {after} instructions, {into_test} of them in this test")?;
+        if *late != 0 {
+            write!(f, ", and about {late} more that the interrupt was late or masked")?;
+        }
+        write!(f, ": PC {}", code(at.pc))?;
+        if at.lr != callers[0] {
+            write!(f, ", LR {}", code(at.lr))?;
+        }
+        let mut callers = callers.iter().take_while(|&&caller| caller != 0);
+        callers.try_for_each(|&caller| write!(f, ", caller {}", code(caller)))
+    }
+}

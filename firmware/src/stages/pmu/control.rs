@@ -1,0 +1,91 @@
+//! Stopping and resetting the counters, and what happens at their limits.
+
+use tock_registers::interfaces::{ReadWriteable, Writeable};
+
+use super::{counters, known_loop, pmu};
+use crate::pmu::registers::{Control, PMCR_EL0, PMOVSCLR_EL0, PMZR_EL0};
+use crate::pmu::{Counter, Event, Levels};
+use crate::prelude::*;
+
+/// Counts a loop of 2,001 instructions, from `value`.
+#[inline(never)]
+fn run_from(counter: Counter, value: u64) {
+    counter.prepare(Event::INST_RETIRED, Levels::El0AndEl1, value);
+    counter.start();
+    known_loop::<1000>();
+    counter.stop();
+}
+
+register_test!(
+    Test::new("pmu.stop", stop)
+        .about("Checks that a stopped counter stays still")
+        .needs(&["pmu.detect"])
+);
+
+fn stop(_: &Context<'_>) -> Outcome {
+    for counter in counters(&pmu()?) {
+        let stays_still = |by: &str| -> Outcome {
+            let stopped = counter.read();
+            known_loop::<1000>();
+            let later = counter.read();
+            ensure!(
+                later == stopped,
+                "{by} stopped {counter} at {stopped}, and it went on to {later}"
+            );
+            Ok(())
+        };
+        run_from(counter, 0);
+        stays_still("PMCNTENCLR_EL0")?;
+        counter.start();
+        PMCR_EL0.modify(Control::E::CLEAR);
+        stays_still("PMCR_EL0.E")?;
+        PMCR_EL0.modify(Control::E::SET);
+    }
+    Ok(())
+}
+
+register_test!(
+    Test::new("pmu.reset", reset)
+        .about("Checks that each way to reset counters resets the right ones")
+        .needs(&["pmu.stop"])
+);
+
+fn reset(_: &Context<'_>) -> Outcome {
+    const VALUE: u64 = 12_345;
+    let pmu = pmu()?;
+    let counters = counters(&pmu);
+    let check = |name: &str, reset: &dyn Fn(), resets: Counter| -> Outcome {
+        counters.iter().for_each(|counter| counter.write(VALUE));
+        reset();
+        for &counter in &counters {
+            let (found, expected) = (counter.read(), if counter == resets { 0 } else { VALUE });
+            ensure!(found == expected, "after {name}, {counter} reads {found}, not {expected}");
+        }
+        Ok(())
+    };
+    check("PMCR_EL0.P", &|| PMCR_EL0.modify(Control::P::SET), Counter::Event(0))?;
+    check("PMCR_EL0.C", &|| PMCR_EL0.modify(Control::C::SET), Counter::Cycles)?;
+    for &counter in counters.iter().filter(|_| pmu.pmicntr.is_ok()) {
+        check("PMZR_EL0", &|| PMZR_EL0.set(counter.mask()), counter)?;
+    }
+    Ok(())
+}
+
+register_test!(
+    Test::new("pmu.overflow", overflow)
+        .about("Checks that the overflow flag is set by a wrap, and only then, and can be cleared")
+        .needs(&["pmu.detect"])
+);
+
+fn overflow(_: &Context<'_>) -> Outcome {
+    for counter in counters(&pmu()?) {
+        run_from(counter, 100_u64.wrapping_neg());
+        ensure!(counter.has_overflowed(), "{counter} wrapped, and its overflow flag stayed clear");
+        PMOVSCLR_EL0.set(counter.mask());
+        ensure!(!counter.has_overflowed(), "PMOVSCLR_EL0 does not clear the flag of {counter}");
+        // A wide counter passes 32 bits without a flag.
+        run_from(counter, if counter.is_narrow() { 0 } else { (1 << 32) - 100 });
+        ensure!(!counter.has_overflowed(), "{counter} did not wrap, and its overflow flag is set");
+    }
+    Ok(())
+}

@@ -1,0 +1,155 @@
+//! What the counters make of EL0, and what EL0 can do to them.
+
+use core::arch::asm;
+
+use firstlight_logic::syndrome::Syndrome;
+use tock_registers::interfaces::Writeable;
+
+use super::{counters, counting_pmu, pmu};
+use crate::Stop;
+use crate::pmu::el0::code;
+use crate::pmu::registers::{PMUACR_EL1, PMUSERENR_EL0, UserEnable};
+use crate::pmu::{Counter, Event, Levels};
+use crate::prelude::*;
+
+register_test!(
+    Test::new("pmu.filter", filter)
+        .about("Counts loops at EL0 and at EL1 under each filter")
+        .needs(&["pmu.count"])
+);
+
+/// Counts two instructions for each round, at EL0 and at EL1, and the way there and back.
+#[inline(never)]
+fn count_loops(counter: Counter, levels: Levels, at_el0: u64, at_el1: u64) -> Result<u64, Stop> {
+    counter.prepare(Event::INST_RETIRED, levels, 0);
+    counter.start();
+    let ended = code!("0: subs x0, x0, #1", "b.ne 0b").run(at_el0);
+    // SAFETY: changes only the register that it declares, and the flags.
+    unsafe { asm!("0: subs {0}, {0}, #1", "b.ne 0b", inout(reg) at_el1 => _, options(nostack)) };
+    counter.stop();
+    ended.map_err(|why| alloc::format!("a loop at EL0 ended with: {why}"))?;
+    Ok(counter.read())
+}
+
+fn filter(t: &Context<'_>) -> Outcome {
+    for counter in counters(&counting_pmu()?) {
+        for (levels, expected) in [
+            (Levels::El0AndEl1, 20_200),
+            (Levels::El0, 20_000),
+            (Levels::El1, 200),
+            (Levels::Nowhere, 0),
+        ] {
+            // Which level an exception is counted at varies, so only the difference is exact.
+            let short = count_loops(counter, levels, 1, 1)?;
+            let long = count_loops(counter, levels, 10_001, 101)?;
+            let more = long.wrapping_sub(short).cast_signed();
+            let right = match counter {
+                Counter::Cycles => (long == 0) == (levels == Levels::Nowhere),
+                _ => more == expected && (long == 0 || levels != Levels::Nowhere),
+            };
+            if !right {
+                t.error(format_args!(
+                    "filtered to {levels:?}, {counter} counted {short}, and {long} with 20000 more \
+                     instructions at EL0 and 200 more at EL1"
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// What EL0 can do with a counter.
+#[derive(Clone, Copy, PartialEq)]
+struct Access(&'static str);
+
+const TRAPPED: Access = Access("trapped");
+const WRITES_TRAPPED: Access = Access("readable, with writes trapped");
+const ZERO: Access = Access("read as zero");
+const READ_ONLY: Access = Access("read-only");
+const OPEN: Access = Access("readable and writable");
+
+macro_rules! read_and_write {
+    ($register:literal) => {
+        (code!(concat!("mrs x30, ", $register)), code!(concat!("msr ", $register, ", x0")))
+    };
+}
+
+/// Tries a read and a write at EL0. `granted` is only for the message.
+#[inline(never)]
+fn expect(t: &Context<'_>, counter: Counter, enable: u64, granted: &str, expected: Access) {
+    const OLD: u64 = 7;
+    const NEW: u64 = 9;
+    let (read, write) = match counter {
+        Counter::Instructions => read_and_write!("S3_3_C9_C4_0"),
+        Counter::Cycles => read_and_write!("pmccntr_el0"),
+        Counter::Event(_) => read_and_write!("pmevcntr0_el0"),
+    };
+    counter.write(OLD);
+    PMUSERENR_EL0.set(enable);
+    let [read, write] = [read.run(0), write.run(NEW)].map(|it| it.map_err(Syndrome::class));
+    PMUSERENR_EL0.set(0);
+    let found = match (read, write, counter.read()) {
+        (Err(Syndrome::TRAPPED_REGISTER), Err(Syndrome::TRAPPED_REGISTER), OLD) => TRAPPED,
+        (Ok(OLD), Err(Syndrome::TRAPPED_REGISTER), OLD) => WRITES_TRAPPED,
+        (Ok(0), Ok(_), OLD) => ZERO,
+        (Ok(OLD), Ok(_), OLD) => READ_ONLY,
+        (Ok(OLD), Ok(_), NEW) => OPEN,
+        _ => Access("nothing that the architecture allows"),
+    };
+    if found != expected {
+        t.error(format_args!(
+            "with PMUSERENR_EL0 {enable:#x}{granted}, {counter} should be {} at EL0, and is {}",
+            expected.0, found.0
+        ));
+    }
+}
+
+/// The bit of PMUSERENR_EL0 that is about reading this counter.
+fn read_bit(counter: Counter) -> u64 {
+    match counter {
+        Counter::Instructions => UserEnable::IR::SET.value,
+        Counter::Cycles => UserEnable::CR::SET.value,
+        Counter::Event(_) => UserEnable::ER::SET.value,
+    }
+}
+
+register_test!(
+    Test::new("pmu.el0_enable", el0_enable)
+        .about("Reads and writes the counters at EL0 under PMUSERENR_EL0")
+        .needs(&["pmu.stop"])
+);
+
+fn el0_enable(t: &Context<'_>) -> Outcome {
+    for counter in counters(&pmu()?) {
+        // Only a grant opens the instruction counter.
+        let unless_new = |access| if counter == Counter::Instructions { TRAPPED } else { access };
+        expect(t, counter, 0, "", TRAPPED);
+        expect(t, counter, read_bit(counter), "", unless_new(WRITES_TRAPPED));
+        expect(t, counter, UserEnable::EN::SET.value, "", unless_new(OPEN));
+    }
+    Ok(())
+}
+
+register_test!(
+    Test::new("pmu.el0_grant", el0_grant)
+        .about("Reads and writes the counters at EL0 under PMUACR_EL1")
+        .needs(&["pmu.el0_enable"])
+);
+
+fn el0_grant(t: &Context<'_>) -> Outcome {
+    let (pmu, by_grant) = (pmu()?, UserEnable::UEN::SET.value);
+    if !pmu.has_grants() {
+        skip!("PMUACR_EL1 is absent or withheld: it comes with PMUv3p9");
+    }
+    for counter in counters(&pmu) {
+        PMUACR_EL1.set(!counter.mask());
+        expect(t, counter, by_grant, " and its bit in PMUACR_EL1 clear", ZERO);
+        PMUACR_EL1.set(counter.mask());
+        let granted = " and its bit in PMUACR_EL1 set";
+        expect(t, counter, 0, granted, TRAPPED);
+        expect(t, counter, by_grant | read_bit(counter), granted, READ_ONLY);
+        expect(t, counter, by_grant, granted, OPEN);
+    }
+    PMUACR_EL1.set(0);
+    Ok(())
+}
