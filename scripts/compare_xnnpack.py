@@ -104,7 +104,7 @@ class Xnnpack:
 
 def emulator_seconds(firstlight: str) -> float:
     try:
-        command = [firstlight, "bench", "--runs", str(RUNS)]
+        command = [firstlight, "bench", "emulator", "--runs", str(RUNS)]
         report = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"cannot run the benchmark: {error}")

@@ -79,7 +79,7 @@ fn a_trace_overwrites_nothing_in_use_and_needs_the_soc() {
 
 #[test]
 fn bench_checks_its_result_and_reports_a_throughput() {
-    let report = call("bench --runs 2").exits(0).stdout;
+    let report = call("bench emulator --runs 2").exits(0).stdout;
     assert_has(&report, &format!("{} MACs", 512 * 2304 * 768));
     let figure = |line: usize| -> f64 {
         report.lines().nth(line).unwrap().split_whitespace().nth(1).unwrap().parse().unwrap()

@@ -53,9 +53,13 @@ pub enum Subcommand {
         #[arg(value_name = "DTB", required = true)]
         trees: Vec<PathBuf>,
     },
-    /// Measure how fast this host emulates the NPU, on one thread and without QEMU
+    /// Show where the tests' instructions go, under QEMU or from a saved log
+    Profile(Box<crate::profile::Profile>),
+    /// Measure how fast this host emulates the NPU, and count the CPU kernels' instructions
     Bench {
-        /// Report the best of this many runs
+        /// Only this part [default: both]
+        part: Option<crate::bench::Part>,
+        /// For the emulator: report the best of this many runs
         #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
         runs: u32,
     },
@@ -102,6 +106,20 @@ pub struct Judging {
     /// Write the report as one web page, with charts
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
+    /// Compare the metrics with this earlier JSON report, and fail a test that got worse
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// How much worse than the baseline is a failure. May be repeated [default: 0.5]
+    #[arg(long, value_name = "[METRIC=]PERCENT", requires = "baseline")]
+    pub threshold: Vec<crate::baseline::Threshold>,
+}
+
+impl Judging {
+    /// The files that it reads or writes.
+    pub fn files(&self) -> impl Iterator<Item = &std::path::Path> {
+        let files = [&self.log, &self.json, &self.junit, &self.html, &self.baseline];
+        files.into_iter().flat_map(Option::as_deref)
+    }
 }
 
 pub fn test_glob(text: &str) -> Result<String, &'static str> {

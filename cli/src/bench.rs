@@ -1,5 +1,7 @@
-//! `firstlight bench`: how fast this host emulates the NPU, on the job of `op.gemm_qkv`.
+//! `firstlight bench`: how fast this host emulates the NPU, on the job of `op.gemm_qkv`; and the
+//! ladder of the CPU's kernels.
 
+mod ladder;
 mod rig;
 
 use std::time::{Duration, Instant};
@@ -14,7 +16,23 @@ use firstlight_protocol::log::Verdict;
 use self::rig::Rig;
 use crate::terminal::print_line;
 
-pub fn bench(runs: u32) -> Result<u8> {
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Part {
+    /// The NPU's emulator, on one thread and without QEMU
+    Emulator,
+    /// The CPU's kernels, under QEMU
+    Kernels,
+}
+
+pub fn bench(part: Option<Part>, runs: u32) -> Result<u8> {
+    match part {
+        Some(Part::Emulator) => emulator(runs),
+        Some(Part::Kernels) => ladder::ladder(),
+        None => Ok(emulator(runs)?.max(print_line("").and_then(|()| ladder::ladder())?)),
+    }
+}
+
+fn emulator(runs: u32) -> Result<u8> {
     if cfg!(debug_assertions) {
         eprintln!(
             "firstlight: this debug build is slower than the emulator in QEMU: use --release"

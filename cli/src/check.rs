@@ -13,9 +13,21 @@ use crate::args::Judging;
 use crate::image::Image;
 use crate::judge::Judge;
 use crate::log::{Reader, Seen};
+use crate::report::Report;
 use crate::terminal::print_line;
 
 pub fn check(path: &Path, image_path: Option<&Path>, judging: &Judging) -> Result<u8> {
+    watching(path, image_path, judging, |_| Ok(()), |report| print_line(report))
+}
+
+/// A check that shows each line to `watch`, and the report to `verdict`.
+pub fn watching(
+    path: &Path,
+    image_path: Option<&Path>,
+    judging: &Judging,
+    watch: impl Fn(Seen<'_>) -> Result<()>,
+    verdict: impl FnOnce(&Report) -> Result<()>,
+) -> Result<u8> {
     let image = Image::load(image_path)?;
     let unreadable = || format!("cannot read {}", path.display());
     let (input, same_file) = match path == "-" {
@@ -29,9 +41,11 @@ pub fn check(path: &Path, image_path: Option<&Path>, judging: &Judging) -> Resul
     let mut reader = Reader::requiring(&judging.require);
     let mut buffer = vec![0; 64 << 10];
     while let length @ 1.. = input.read(&mut buffer).with_context(unreadable)? {
-        reader.feed(&buffer[..length], |seen| match (seen, &mut judge.log) {
-            (Seen::Ours(text, _), Some(log)) => log.write(format!("{text}\n").as_bytes()),
-            _ => Ok(()),
+        reader.feed(&buffer[..length], |seen| {
+            if let (Seen::Ours(text, _), Some(log)) = (&seen, &mut judge.log) {
+                log.write(format!("{text}\n").as_bytes())?;
+            }
+            watch(seen)
         })?;
     }
     let (boots, boot) = (reader.boots(), reader.finish("the log ends"));
@@ -39,5 +53,5 @@ pub fn check(path: &Path, image_path: Option<&Path>, judging: &Judging) -> Resul
         // The damaged lines were left out, so without this the clean log might pass.
         log.write(format!("{}\n", Line::BailOut(problem)).as_bytes())?;
     }
-    judge.conclude(boot, boots, |report| print_line(report))
+    judge.conclude(boot, boots, verdict)
 }

@@ -9,9 +9,9 @@ use defmt_parser::{DisplayHint, Fragment, Parameter, ParserMode, Type};
 use object::{Object, ObjectSection, ObjectSymbol};
 use serde::Deserialize;
 
-use crate::image::{BUILT_IN, Image};
+use crate::image::Image;
 use crate::log::Boot;
-use crate::symbols::build_of;
+use crate::symbols::elf_of;
 
 /// The format strings, by index.
 type Table = HashMap<u64, String>;
@@ -22,9 +22,7 @@ pub fn decode(boot: &mut Boot, image: &Image) {
     let mut events = tests.flat_map(|test| &mut test.events).peekable();
     let (Some(firmware), Some(_)) = (&boot.firmware, events.peek()) else { return };
     let build = &firmware.build;
-    let mut elves = image.elf.as_deref().into_iter().chain([BUILT_IN]);
-    let Some(table) = elves.find(|elf| build_of(elf).as_ref() == Some(build)).and_then(table_of)
-    else {
+    let Some(table) = elf_of(build, image).and_then(table_of) else {
         eprintln!("firstlight: to decode the trace, give --image the ELF file of build {build}");
         return;
     };

@@ -126,9 +126,8 @@ pub fn exec(arguments: &Exec) -> Result<u8> {
         timeline::claim(path, sources.iter().copied())?;
         sources.push(path);
     }
-    let reports = [&judging.log, &judging.json, &judging.junit, &judging.html];
     let mut others = sources.clone();
-    others.extend(reports.into_iter().flat_map(Option::as_deref));
+    others.extend(judging.files());
     for Wanted { path, .. } in output {
         overwrite::refuse_ahead(path, &others)?;
         others.push(path);

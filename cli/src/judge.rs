@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use firstlight_protocol::log::Verdict;
 
 use crate::args::Judging;
+use crate::baseline::Baseline;
 use crate::events;
 use crate::image::Image;
 use crate::log::Boot;
@@ -29,6 +30,7 @@ impl Output {
 
 pub struct Judge<'a> {
     required: &'a [String],
+    baseline: Option<Baseline<'a>>,
     image: &'a Image,
     pub log: Option<Output>,
     json: Option<Output>,
@@ -45,6 +47,9 @@ impl<'a> Judge<'a> {
         inputs: impl IntoIterator<Item = &'a Path>,
     ) -> Result<Self> {
         let mut in_use = Vec::from_iter(inputs);
+        let baseline = judging.baseline.as_deref();
+        baseline.map(|path| overwrite::refuse(path, in_use.iter().copied())).transpose()?;
+        in_use.extend(baseline);
         let mut create = |path: &'a Option<PathBuf>| -> Result<Option<Output>> {
             let Some(path) = path else { return Ok(None) };
             if path.is_file() {
@@ -62,6 +67,7 @@ impl<'a> Judge<'a> {
             json: create(&judging.json)?,
             junit: create(&judging.junit)?,
             html: create(&judging.html)?,
+            baseline: baseline.map(|path| Baseline::load(path, &judging.threshold)).transpose()?,
         })
     }
 
@@ -74,7 +80,8 @@ impl<'a> Judge<'a> {
     ) -> Result<u8> {
         symbols::locate_faults(&mut boot, self.image);
         events::decode(&mut boot, self.image);
-        let report = Report::new(boot, boots, self.required);
+        let mut report = Report::new(boot, boots, self.required);
+        self.baseline.inspect(|baseline| report.compare(baseline));
         if let Some(mut json) = self.json {
             json.write((serde_json::to_string_pretty(&report)? + "\n").as_bytes())?;
         }

@@ -1,6 +1,7 @@
 //! The `firstlight` command: boots the firmware under QEMU or on a board, and judges its log.
 
 mod args;
+mod baseline;
 mod bench;
 mod cache;
 mod check;
@@ -16,6 +17,7 @@ mod monitor;
 mod overwrite;
 mod port;
 mod probe;
+mod profile;
 mod programs;
 mod qemu;
 mod report;
@@ -44,8 +46,8 @@ fn main() -> ExitCode {
         Subcommand::Exec(arguments) => exec::exec(&arguments),
         Subcommand::Faults(arguments) => faults::faults(&arguments),
         Subcommand::Probe { trees } => probe::probe(&trees),
-        Subcommand::Bench { runs } => bench::bench(runs),
-
+        Subcommand::Bench { part, runs } => bench::bench(part, runs),
+        Subcommand::Profile(arguments) => profile::profile(*arguments),
         Subcommand::Check { log, image, judging } => check::check(&log, image.as_deref(), &judging),
         Subcommand::Monitor(arguments) => monitor::monitor(&arguments),
         Subcommand::Image { output, contents } => image::write(&output, &contents).map(|()| 0),

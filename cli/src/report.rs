@@ -7,12 +7,14 @@ use std::fmt;
 
 use firstlight_protocol::log::Verdict;
 use firstlight_protocol::{glob, stage_of};
+pub use html::markup;
 use serde::Serialize;
 
+use crate::baseline::{Baseline, Comparison};
 use crate::log::{Boot, Firmware, Outcome, Test};
 
 /// The version of the JSON.
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 1;
 /// How many of a test's error lines the verdict shows, after the first.
 const MORE_ERRORS: usize = 3;
 
@@ -34,8 +36,11 @@ pub struct Report {
     skipped_stages: Vec<String>,
     /// The test that the log ends in.
     running: Option<Test>,
-    tests: Vec<Test>,
-    /// A `--require` glob that matches no test of a whole run.
+    pub tests: Vec<Test>,
+    /// What has changed since `--baseline`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    baseline: Option<Comparison>,
+    /// A `--require` glob that matches no test of a whole run, or a baseline that has none of them.
     #[serde(skip)]
     pub unmatched: Option<String>,
 }
@@ -85,7 +90,19 @@ impl Report {
             skipped_stages,
             running,
             tests,
+            baseline: None,
             unmatched,
+        }
+    }
+
+    /// Fails the tests that have got worse since the baseline.
+    pub fn compare(&mut self, baseline: &Baseline<'_>) {
+        let comparison = self.baseline.insert(baseline.judge(&mut self.tests));
+        if self.verdict == Verdict::Pass && comparison.regressions() != 0 {
+            self.verdict = Verdict::Fail;
+        } else if let (Verdict::Pass, Some(void)) = (self.verdict, &comparison.void) {
+            self.verdict = Verdict::Incomplete;
+            (self.reason, self.unmatched) = (Some(void.clone()), Some(void.clone()));
         }
     }
 }
@@ -105,6 +122,7 @@ impl fmt::Display for Report {
             writeln!(f, "events of {}:", test.name)?;
             test.events.iter().try_for_each(|event| writeln!(f, "  {event}"))?;
         }
+        self.baseline.iter().try_for_each(|comparison| write!(f, "{comparison}"))?;
         for test in with(Outcome::Fail) {
             writeln!(f, "failed: {}: {}", test.name, test.headline())?;
             test.errors

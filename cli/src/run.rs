@@ -15,10 +15,20 @@ use crate::judge::Judge;
 use crate::live::{self, End, Limits, SILENCE};
 use crate::log::{Reader, Seen};
 use crate::qemu::{self, Launch, Process};
+use crate::report::Report;
 use crate::terminal::{as_comments, print_line, show};
 use crate::timeline::{self, Timeline};
 
 pub fn run(arguments: &Run) -> Result<u8> {
+    watching(arguments, if arguments.list { list } else { show }, as_comments)
+}
+
+/// A run that shows each line to `watch`, and the report to `verdict`.
+pub fn watching(
+    arguments: &Run,
+    watch: impl Fn(Seen<'_>) -> Result<()>,
+    verdict: impl FnOnce(&Report) -> Result<()>,
+) -> Result<u8> {
     let Run { machine, choosing, judging, .. } = arguments;
     let image = Image::load(machine.image.as_deref())?;
     // When a debugger stops the core, virtual time jumps to the running test's limit.
@@ -54,7 +64,6 @@ pub fn run(arguments: &Run) -> Result<u8> {
         bail!("cannot run {}: {error}", launch.line[0]);
     }
     let mut reader = Reader::default();
-    let watch = if arguments.list { list } else { show };
     let cause = follow(
         Process::start(&launch)?,
         machine,
@@ -71,7 +80,7 @@ pub fn run(arguments: &Run) -> Result<u8> {
     } else if arguments.list && boot.problem.is_none() {
         return Ok(0);
     }
-    judge.conclude(boot, boots, as_comments)
+    judge.conclude(boot, boots, verdict)
 }
 
 /// Reads the serial line to the end of the run. If that ends early, returns why.

@@ -13,7 +13,7 @@ use crate::log::Boot;
 /// The firmware writes an address of code as `PC 0x40201234 (image+0x1234)`.
 const OFFSET: &str = " (image+0x";
 /// How many addresses of one message are looked up.
-const MAX_ADDRESSES: usize = 8;
+const MAX_ADDRESSES: usize = 32;
 
 /// Fills in the boot's locations, from `image` or the built-in one: whichever wrote the log.
 pub fn locate_faults(boot: &mut Boot, image: &Image) {
@@ -27,8 +27,7 @@ pub fn locate_faults(boot: &mut Boot, image: &Image) {
         return;
     }
     let build = &firmware.build;
-    let mut elves = image.elf.as_deref().into_iter().chain([BUILT_IN]);
-    let Some(elf) = elves.find(|elf| build_of(elf).as_ref() == Some(build)) else {
+    let Some(elf) = elf_of(build, image) else {
         eprintln!(
             "firstlight: for a fault's function and line, give --image the ELF file of build {build}"
         );
@@ -57,6 +56,12 @@ fn addresses(text: &str) -> impl Iterator<Item = (&str, u32)> {
     found.take(MAX_ADDRESSES)
 }
 
+/// The ELF file of `image` or the built-in one: whichever is this build.
+pub fn elf_of<'a>(build: &str, image: &'a Image) -> Option<&'a [u8]> {
+    let mut elves = image.elf.as_deref().into_iter().chain([BUILT_IN]);
+    elves.find(|elf| build_of(elf).as_deref() == Some(build))
+}
+
 /// The start of its build ID, as the log's header has it.
 pub fn build_of(elf: &[u8]) -> Option<String> {
     let id = object::File::parse(elf).ok()?.build_id().ok()??.first_chunk()?;
@@ -64,25 +69,30 @@ pub fn build_of(elf: &[u8]) -> Option<String> {
 }
 
 /// An ELF file's debug information.
-struct Source<'a> {
+pub struct Source<'a> {
     lines: addr2line::Context<EndianSlice<'a, LittleEndian>>,
-    elf: object::File<'a>,
+    /// Each function's address, size and symbol, in order.
+    functions: Vec<(u64, u64, &'a str)>,
 }
 
 impl<'a> Source<'a> {
-    fn read(elf: &'a [u8]) -> Result<Self> {
+    pub fn read(elf: &'a [u8]) -> Result<Self> {
         let elf = object::File::parse(elf)?;
         let dwarf = Dwarf::load(|id| {
             let data = elf.section_by_name(id.name()).map_or(Ok(&[][..]), |section| section.data());
             data.map(|data| EndianSlice::new(data, LittleEndian))
         })?;
-        Ok(Self { lines: addr2line::Context::from_dwarf(dwarf)?, elf })
+        let symbols = elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text);
+        let functions = symbols.filter_map(|it| Some((it.address(), it.size(), it.name().ok()?)));
+        let mut functions = Vec::from_iter(functions);
+        functions.sort_unstable();
+        Ok(Self { lines: addr2line::Context::from_dwarf(dwarf)?, functions })
     }
 
     /// A line for the function at `offset`, and one for each that it was inlined into.
     fn locate(&self, register: &str, offset: u32) -> Result<Vec<String>> {
         // A return address is one instruction past its call.
-        let probe = u64::from(if register == "LR" { offset.saturating_sub(4) } else { offset });
+        let probe = u64::from(if register == "PC" { offset } else { offset.saturating_sub(4) });
         let mut frames = self.lines.find_frames(probe).skip_all_loads()?;
         let mut found = Vec::new();
         while let Some(Frame { function, location, .. }) = frames.next()? {
@@ -93,7 +103,7 @@ impl<'a> Source<'a> {
             found.push((name.unwrap_or("?").to_string(), place.unwrap_or_default()));
         }
         // The symbol has the outermost function's whole path, and is all that assembly has.
-        if let Some(name) = self.function_at(probe) {
+        if let Some((_, name)) = self.function_at(probe) {
             let (_, place) = found.pop().unwrap_or_default();
             found.push((name, place));
         }
@@ -102,10 +112,11 @@ impl<'a> Source<'a> {
         Ok(leads.zip(found).map(|(lead, (name, place))| format!("{lead} {name}{place}")).collect())
     }
 
-    fn function_at(&self, address: u64) -> Option<String> {
-        let mut functions = self.elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text);
-        let function = functions
-            .find(|it| address.checked_sub(it.address()).is_some_and(|at| at < it.size()))?;
-        Some(addr2line::demangle_auto(function.name().ok()?.into(), None).into())
+    /// The address and the whole path of the function that has this address.
+    pub fn function_at(&self, address: u64) -> Option<(u64, String)> {
+        let before = self.functions.partition_point(|function| function.0 <= address);
+        let &(start, size, symbol) = self.functions[..before].last()?;
+        (address - start < size)
+            .then(|| (start, addr2line::demangle_auto(symbol.into(), None).into()))
     }
 }

@@ -15,7 +15,7 @@ pub struct Run {
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
     /// List the chosen tests, and run none
-    #[arg(long, conflicts_with_all = ["require", "json", "junit", "html"])]
+    #[arg(long, conflicts_with_all = ["require", "json", "junit", "html", "baseline"])]
     pub list: bool,
     /// Print the QEMU command line, and do not run it
     #[arg(long)]

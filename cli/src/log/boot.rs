@@ -61,6 +61,13 @@ impl Test {
         }
     }
 
+    /// Fails it for a reason that is not in the log.
+    pub fn fail(&mut self, why: &str) {
+        self.say(why);
+        self.errors.push(why.into());
+        self.status = Outcome::Fail;
+    }
+
     fn measure(&mut self, name: &str, value: Number, unit: &str) {
         let exact = value.whole().and_then(serde_json::Number::from_i128);
         self.metrics.extend(

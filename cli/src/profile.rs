@@ -1,0 +1,102 @@
+//! `firstlight profile`: where the tests' instructions go, from a run under QEMU or from a saved log.
+
+mod calls;
+mod flame;
+mod samples;
+
+use std::cell::RefCell;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use firstlight_protocol::log::Verdict;
+use firstlight_protocol::options::Setting;
+
+use self::calls::Calls;
+use self::samples::Samples;
+use crate::args::Run;
+use crate::image::Image;
+use crate::log::Seen;
+use crate::report::Report;
+use crate::terminal::print_line;
+use crate::{check, overwrite, run};
+
+const PERIOD: u32 = 10_000;
+/// What only a run under QEMU has a use for.
+const OF_A_RUN: [&str; 14] = [
+    "Choosing", "timeout", "dry_run", "machine", "dtb", "cpu", "el", "smp", "seed", "jitter",
+    "fault", "trace", "qemu", "gdb",
+];
+
+#[derive(Args)]
+#[command(mut_arg("list", |it| it.hide(true)), mut_arg("shell", |it| it.hide(true)))]
+#[command(mut_arg("stop_after", |it| it.hide(true)))]
+pub struct Profile {
+    /// The saved log of an image that was made with --sample, or - for standard input [default: run under QEMU]
+    #[arg(id = "saved", value_name = "LOG", conflicts_with_all = OF_A_RUN)]
+    log: Option<PathBuf>,
+    /// Show this many functions
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    top: usize,
+    /// Write the stacks in the folded form that other tools read
+    #[arg(long, value_name = "FILE")]
+    folded: Option<PathBuf>,
+    /// Write a flame graph, as SVG
+    #[arg(long, value_name = "FILE")]
+    flame: Option<PathBuf>,
+    #[command(flatten)]
+    run: Run,
+}
+
+pub fn profile(Profile { log, top, folded, flame, run: mut arguments }: Profile) -> Result<u8> {
+    let Run { list, choosing, .. } = &mut arguments;
+    ensure!(
+        !*list && !choosing.shell && choosing.stop_after.is_none(),
+        "--list, --shell and --stop-after are for `run`"
+    );
+    choosing.sample.get_or_insert(Setting::Sample(PERIOD));
+    let Run { machine, judging, .. } = &arguments;
+    let inputs = [&log, &machine.image, &machine.dtb, &machine.qemu, &machine.trace];
+    let mut others = Vec::from_iter(inputs.into_iter().flat_map(Option::as_deref));
+    others.extend(judging.files());
+    others.extend(log.as_ref().filter(|&log| log == "-").map(|_| Path::new("/dev/stdin")));
+    for path in [&folded, &flame].into_iter().flatten() {
+        overwrite::refuse_ahead(path, &others)?;
+        others.push(path);
+    }
+
+    let samples = RefCell::new(Samples::default());
+    let watch = |seen: Seen<'_>| samples.borrow_mut().take(seen);
+    let verdict = |report: &Report| {
+        eprintln!("{report}");
+        Ok(())
+    };
+    let status = match &log {
+        Some(log) => check::watching(log, machine.image.as_deref(), judging, watch, verdict)?,
+        None => run::watching(&arguments, watch, verdict)?,
+    };
+    if arguments.dry_run {
+        return Ok(status);
+    }
+    let (boot, damaged) = samples.into_inner().finish();
+    for test in &damaged {
+        eprintln!("firstlight: the samples of {test} are damaged or cut short, and are left out");
+    }
+    let status = if damaged.is_empty() { status } else { Verdict::Incomplete.exit_status() };
+    let boot = match boot {
+        Err(why) if status != 0 => {
+            eprintln!("firstlight: {why}");
+            return Ok(status);
+        }
+        other => other?,
+    };
+    let calls = Calls::new(&boot, &Image::load(machine.image.as_deref())?)?;
+    for (path, text) in [(folded, calls.folded()), (flame, flame::draw(&calls))] {
+        if let Some(path) = path {
+            fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+    }
+    print_line(calls.table(top))?;
+    Ok(status)
+}
