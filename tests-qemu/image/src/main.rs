@@ -20,6 +20,8 @@ use firstlight_hsi::registers::npu::{Command, Status};
 use tock_registers::interfaces::{Readable, Writeable};
 
 mod driver;
+mod kernels;
+mod pmu;
 
 mod readme {
     use firstlight_firmware::prelude::*;
