@@ -44,6 +44,7 @@ fn stop(_: &Context<'_>) -> Outcome {
     Ok(())
 }
 
+#[cfg(not(feature = "first-silicon"))]
 register_test!(
     Test::new("pmu.reset", reset)
         .about("Checks that each way to reset counters resets the right ones")

@@ -32,6 +32,7 @@ fn cores(t: &Context<'_>) -> Outcome {
     })
 }
 
+#[cfg(not(feature = "first-silicon"))]
 register_test!(
     Test::new("pmu.cycles", cycles)
         .about("Counts a known loop's cycles on every core, and holds them to the generic timer")
