@@ -67,7 +67,9 @@ fn order<'a>(entries: &[Entry<'a>]) -> Result<Vec<usize>, PlanError<'a>> {
         let stage = STAGES.iter().position(|stage| *stage == stage_of(entry.name));
         let stage = stage
             .filter(|&stage| is_name(entry.name) && entry.name.len() > STAGES[stage].len() + 1);
-        waiting.push((stage.ok_or(PlanError::Name(entry.name))?, entry.name, index));
+        let test = (stage.ok_or(PlanError::Name(entry.name))?, entry.name, index);
+        // A sort would take 2 KiB of first silicon's SRAM.
+        waiting.insert(waiting.partition_point(|other| *other < test), test);
         let count = |name| entries.iter().filter(|other| other.name == name).count();
         if count(entry.name) > 1 {
             return Err(PlanError::Duplicate(entry.name));
@@ -76,7 +78,6 @@ fn order<'a>(entries: &[Entry<'a>]) -> Result<Vec<usize>, PlanError<'a>> {
             return Err(PlanError::UnknownNeed(entry.name, need));
         }
     }
-    waiting.sort_unstable();
     let mut order = Vec::new();
     while let Some(&(stage, first, _)) = waiting.first() {
         let is_waiting = |need: &&str| waiting.iter().any(|(_, name, _)| name == need);

@@ -112,14 +112,26 @@ impl<'a> Board<'a> {
 
     /// The UART that `stdout-path` names. Without that, loaders use the alias `serial0`.
     pub fn console(&self) -> Result<Device<'a>, NoConsole<'a>> {
-        let stdout = |chosen: Device<'a>| {
-            chosen.string("stdout-path").or(chosen.string("linux,stdout-path"))
-        };
-        let Some(named) = self.at("/chosen").and_then(stdout) else {
+        let Some((path, _)) = self.stdout_path() else {
             return self.at("serial0").filter(Device::is_enabled).ok_or(NoConsole::Unnamed);
         };
-        let path = named.split_once(':').map_or(named, |(path, _line_settings)| path);
         self.at(path).ok_or(NoConsole::Missing(path))
+    }
+
+    /// The two parts of `stdout-path`: a path, and any settings of the line, such as `115200n8`.
+    pub fn stdout_path(&self) -> Option<(&'a str, &'a str)> {
+        let chosen = self.at("/chosen")?;
+        let named = chosen.string("stdout-path").or(chosen.string("linux,stdout-path"))?;
+        Some(named.split_once(':').unwrap_or((named, "")))
+    }
+
+    /// A device's `clock-frequency`, or else that of the first of its `clocks`, if that is fixed.
+    pub fn clock_hz(&self, device: &Device<'a>) -> Option<u64> {
+        device.number("clock-frequency").or_else(|| {
+            let phandle = device.cells("clocks").next()?;
+            let clock = self.find(|node| node.cells("phandle").next() == Some(phandle))?;
+            clock.number("clock-frequency").filter(|_| clock.is_compatible("fixed-clock"))
+        })
     }
 
     /// The interrupt controller, if it is a GIC.

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use crate::tree::Node;
+use crate::tree::{Mark, Node};
 
 /// How deep in the tree a node can be and still be found.
 const MAX_DEPTH: usize = 12;
@@ -11,8 +11,9 @@ const MAX_DEPTH: usize = 12;
 #[derive(Clone, Debug)]
 pub struct Device<'a> {
     node: Node<'a>,
-    /// From the root down to the parent.
-    ancestors: heapless::Vec<Node<'a>, MAX_DEPTH>,
+    root: Node<'a>,
+    /// From the root down to the parent. A search has several copies on the stack for each level.
+    ancestors: heapless::Vec<Mark, MAX_DEPTH>,
 }
 
 /// An interrupt, as a GIC numbers it.
@@ -67,7 +68,12 @@ fn translate(bus: Node<'_>, parent: Node<'_>, address: u64) -> Option<u64> {
 
 impl<'a> Device<'a> {
     pub(crate) fn root(node: Node<'a>) -> Self {
-        Self { node, ancestors: heapless::Vec::new() }
+        Self { node, root: node, ancestors: heapless::Vec::new() }
+    }
+
+    /// Each bus above it with that bus's parent, from the root down.
+    fn buses(&self) -> impl DoubleEndedIterator<Item = (Node<'a>, Node<'a>)> {
+        self.ancestors.windows(2).map(|pair| (self.root.below(pair[1]), self.root.below(pair[0])))
     }
 
     /// The node's name, with its unit address.
@@ -79,8 +85,8 @@ impl<'a> Device<'a> {
     pub fn children(&self) -> impl Iterator<Item = Self> + use<'a, '_> {
         self.node.children().filter_map(|node| {
             let mut ancestors = self.ancestors.clone();
-            ancestors.push(self.node).ok()?;
-            Some(Self { node, ancestors })
+            ancestors.push(self.node.mark()).ok()?;
+            Some(Self { node, root: self.root, ancestors })
         })
     }
 
@@ -132,15 +138,17 @@ impl<'a> Device<'a> {
     /// The entries of `reg`, as the CPU addresses them. `None` for one that the CPU cannot reach.
     pub fn regs(&self) -> impl Iterator<Item = Option<Range<u64>>> + use<'a, '_> {
         self.regs_on_its_bus().map(|range| {
-            let mut outwards = self.ancestors.windows(2).rev();
-            let start = outwards.try_fold(range.start, |at, up| translate(up[1], up[0], at))?;
+            let mut outwards = self.buses().rev();
+            let start =
+                outwards.try_fold(range.start, |at, (bus, parent)| translate(bus, parent, at))?;
             Some(start..start.checked_add(range.end - range.start)?)
         })
     }
 
     /// The entries of `reg`, as they are written.
     pub(crate) fn regs_on_its_bus(&self) -> impl Iterator<Item = Range<u64>> + use<'a> {
-        let (address, length) = self.ancestors.last().map_or((0, 0), |&bus| bus_widths(bus));
+        let (address, length) =
+            self.ancestors.last().map_or((0, 0), |&bus| bus_widths(self.root.below(bus)));
         entries(self.bytes("reg").unwrap_or_default(), address + length).map(move |entry| {
             let start = number(&entry[..address]);
             start..start.saturating_add(number(&entry[address..]))
@@ -154,19 +162,16 @@ impl<'a> Device<'a> {
 
     /// The address at which this device's DMA reaches a CPU address, by each `dma-ranges` above it.
     pub fn dma_address(&self, cpu: u64) -> Option<u64> {
-        self.ancestors.windows(2).try_fold(cpu, |address, down| {
-            let (parent, bus) = (down[0], down[1]);
-            match bus.property("dma-ranges") {
-                None | Some([]) => Some(address),
-                Some(table) => ranges(table, bus, parent)
-                    .find_map(|(inner, outer, length)| rebase(address, outer, inner, length)),
-            }
+        self.buses().try_fold(cpu, |address, (bus, parent)| match bus.property("dma-ranges") {
+            None | Some([]) => Some(address),
+            Some(table) => ranges(table, bus, parent)
+                .find_map(|(inner, outer, length)| rebase(address, outer, inner, length)),
         })
     }
 
     /// The phandle of the controller that its interrupts go to.
     pub(crate) fn interrupt_parent(&self) -> Option<u32> {
-        let mut upwards = [&self.node].into_iter().chain(self.ancestors.iter().rev());
-        upwards.find_map(|&node| cell(node, "interrupt-parent"))
+        let above = self.ancestors.iter().rev().map(|&mark| self.root.below(mark));
+        [self.node].into_iter().chain(above).find_map(|node| cell(node, "interrupt-parent"))
     }
 }

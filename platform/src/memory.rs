@@ -48,9 +48,11 @@ impl<'a> Board<'a> {
     /// The banks of every `/memory` node, lowest first. Banks that overlap or meet become one.
     pub fn memory(&self) -> Vec<Range<u64>> {
         let is_memory = |node: &Device<'_>| node.string("device_type") == Some("memory");
-        let banks = regs_of(self.root().children().filter(is_memory));
-        let mut banks: Vec<_> = banks.into_iter().map(|bank| bank.range).collect();
-        banks.sort_unstable_by_key(|bank| bank.start);
+        let mut banks: Vec<Range<u64>> = Vec::new();
+        for Claim { range, .. } in regs_of(self.root().children().filter(is_memory)) {
+            // A sort would take 2 KiB of first silicon's SRAM.
+            banks.insert(banks.partition_point(|bank| bank.start < range.start), range);
+        }
         banks.dedup_by(|next, bank| {
             let meets = next.start <= bank.end;
             if meets {

@@ -91,6 +91,10 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// How much of the structure block is left at the start of a node's body.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Mark(u32);
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Node<'a> {
     pub name: &'a str,
@@ -106,6 +110,18 @@ impl<'a> Node<'a> {
             }
         }
         None
+    }
+
+    /// Where it is in its tree, in a form that is small to keep.
+    pub fn mark(self) -> Mark {
+        // The header gives the block's size in 32 bits.
+        Mark(self.body.rest.len().try_into().unwrap_or(u32::MAX))
+    }
+
+    /// This node or one below it, by its mark, and without its name.
+    pub fn below(self, Mark(left): Mark) -> Self {
+        let rest = &self.body.rest[self.body.rest.len() - left as usize..];
+        Self { name: "", body: Cursor { rest, ..self.body } }
     }
 
     pub fn children(self) -> impl Iterator<Item = Self> {

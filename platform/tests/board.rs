@@ -100,6 +100,8 @@ proptest! {
         if let Ok(board) = Board::parse(&dtb) {
             let _ = (board.name(), board.bootargs(), board.gic());
             let _ = board.console().map(|uart| (uart.reg(0), board.interrupt(&uart, 0)));
+            let _ = board.console().map(|uart| board.clock_hz(&uart));
+            let _ = board.early_writes().map(Iterator::count);
             for free in free_pages(&board.memory(), &board.claims()) {
                 let apart = |r: &std::ops::Range<u64>| r.is_empty() || r.end <= free.start || free.end <= r.start;
                 prop_assert!(board.claims().iter().map(|claim| &claim.range).all(apart));

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 pub mod bundle;
+pub mod carried;
 pub mod data;
 pub mod glob;
 pub mod log;

@@ -2,17 +2,20 @@
 //! host too, so that `firstlight probe` makes the very same choice.
 //!
 //! Every driver enables the transmitter and the receiver, and leaves the baud rate and the line's
-//! settings as the loader made them. To add one, write its file and name it in `families!` below.
+//! settings as the loader made them, unless it is asked to set a [`Rate`]. To add one, write its file
+//! and name it in `families!` below.
 
 #![no_std]
 
 extern crate alloc;
 
 mod choice;
+mod rate;
 
 use alloc::boxed::Box;
 
 pub use choice::{Choice, Unusable};
+pub use rate::{NoRate, Rate};
 
 macro_rules! families {
     ($($module:ident,)*) => {
@@ -45,6 +48,11 @@ pub trait Console {
     fn is_idle(&self) -> bool;
     /// The next byte that has come in, if there is one.
     fn receive(&self) -> Option<u8>;
+    /// Sets it up from reset for 8 data bits, no parity and one stop bit, at this rate. Only a
+    /// first-silicon image asks for that.
+    fn set_rate(&self, _rate: Rate) -> Result<(), NoRate> {
+        Err(NoRate::Driver)
+    }
 }
 
 /// How a 16550's registers are spaced and accessed. Other UARTs have only one layout.

@@ -6,12 +6,21 @@ use core::ptr::with_exposed_provenance_mut as pointer;
 
 use tock_registers::{LocalRegisterCopy, register_bitfields};
 
-use crate::{Console, Family, Layout, low_byte};
+use crate::{Console, Family, Layout, NoRate, Rate, low_byte};
 
 register_bitfields![u8, LineStatus [DATA_READY 0, HOLDING_EMPTY 5, TRANSMITTER_EMPTY 6]];
 
 const DATA: usize = 0;
+const INTERRUPTS: usize = 1;
+const FIFO_CONTROL: usize = 2;
+const LINE_CONTROL: usize = 3;
 const LINE_STATUS: usize = 5;
+/// With [`DIVISOR_ACCESS`], the first two registers are the divisor's bytes.
+const DIVISOR: [usize; 2] = [0, 1];
+
+const EIGHT_BITS: u8 = 0x03;
+const DIVISOR_ACCESS: u8 = 0x80;
+const EMPTY_FIFOS_ON: u8 = 0x07;
 
 pub const FAMILIES: &[Family] = &[
     Family {
@@ -51,6 +60,18 @@ impl Ns16550 {
         })
     }
 
+    fn write(&self, register: usize, byte: u8) {
+        let at = self.address + (register << self.layout.shift);
+        // SAFETY: as in `read`.
+        unsafe {
+            match self.layout.width {
+                1 => pointer::<u8>(at).write_volatile(byte),
+                2 => pointer::<u16>(at).write_volatile(byte.into()),
+                _ => pointer::<u32>(at).write_volatile(byte.into()),
+            }
+        }
+    }
+
     fn status(&self) -> LocalRegisterCopy<u8, LineStatus::Register> {
         LocalRegisterCopy::new(self.read(LINE_STATUS))
     }
@@ -62,14 +83,7 @@ impl Console for Ns16550 {
     }
 
     fn send(&self, byte: u8) {
-        // SAFETY: as in `read`. The data register is the first.
-        unsafe {
-            match self.layout.width {
-                1 => pointer::<u8>(self.address).write_volatile(byte),
-                2 => pointer::<u16>(self.address).write_volatile(byte.into()),
-                _ => pointer::<u32>(self.address).write_volatile(byte.into()),
-            }
-        }
+        self.write(DATA, byte);
     }
 
     fn is_idle(&self) -> bool {
@@ -78,5 +92,17 @@ impl Console for Ns16550 {
 
     fn receive(&self) -> Option<u8> {
         self.status().is_set(LineStatus::DATA_READY).then(|| self.read(DATA))
+    }
+
+    fn set_rate(&self, rate: Rate) -> Result<(), NoRate> {
+        let divisor = rate.divisor(16, 1..=0xffff)?.to_le_bytes();
+        // A DesignWare UART ignores its line control while it holds data, so the FIFOs go first.
+        self.write(FIFO_CONTROL, EMPTY_FIFOS_ON);
+        self.write(LINE_CONTROL, EIGHT_BITS);
+        self.write(INTERRUPTS, 0);
+        self.write(LINE_CONTROL, EIGHT_BITS | DIVISOR_ACCESS);
+        DIVISOR.into_iter().zip(divisor).for_each(|(register, byte)| self.write(register, byte));
+        self.write(LINE_CONTROL, EIGHT_BITS);
+        Ok(())
     }
 }

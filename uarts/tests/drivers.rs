@@ -3,7 +3,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use firstlight_uarts::{Choice, Console, FAMILIES};
+use firstlight_uarts::{Choice, Console, FAMILIES, NoRate, Rate};
 use proptest::prelude::*;
 
 /// Words of the register block, as offset and value.
@@ -96,6 +96,31 @@ fn a_16550_is_written_with_the_width_that_it_was_given() {
 }
 
 #[test]
+fn a_rate_is_set_as_the_reference_does_it() {
+    #[rustfmt::skip]
+    let cases: [(_, _, _, Words); 3] = [
+        // The example in the PL011's manual: 1 and 5 sixty-fourths.
+        ("pl011", 4_000_000, 230_400, &[(0x24, 1), (0x28, 5), (0x2c, 0x70), (0x30, 0x301)]),
+        // 312.5 rounds to 0x139.
+        ("uart8250,mmio32", 48_000_000, 9600, &[(0, 0x39), (4, 1), (8, 7), (0xc, 3)]),
+        // 124 times 7 cycles for a bit.
+        ("cdns", 100_000_000, 115_200, &[(0, 0x17), (4, 0x20), (0x18, 124), (0x34, 6)]),
+    ];
+    for (option, clock, baud, expected) in cases {
+        let (fake, uart) = Fake::open(option);
+        uart.set_rate(Rate::new(clock, baud).unwrap()).unwrap();
+        assert_eq!(fake.replace(&[]), expected, "{option}");
+        let too_fast = Rate::new(clock, clock / 3).unwrap();
+        assert_eq!(uart.set_rate(too_fast), Err(NoRate::Unreachable(too_fast)), "{option}");
+        assert_eq!(fake.replace(&[]), [], "{option}");
+    }
+    assert_eq!(
+        Fake::open("sbsa").1.set_rate(Rate::new(24_000_000, 9600).unwrap()),
+        Err(NoRate::Driver)
+    );
+}
+
+#[test]
 fn a_packed_word_gives_its_four_bytes_in_order() {
     let (fake, uart) = Fake::open("msm_serial_dm");
     fake.replace(&[(0xa4, 1), (0x140, 0x706c_6568)]);
@@ -130,6 +155,15 @@ proptest! {
         failure_persistence: None,
         ..Default::default()
     })]
+
+    #[test]
+    fn a_divisor_is_within_3_percent_or_refused(clock in 1_u32.., baud in prop_oneof![1_u32.., 50_u32..4_000_000]) {
+        let exact = f64::from(clock) / 16.0 / f64::from(baud);
+        match Rate::new(clock, baud).unwrap().divisor(16, 1..=0xffff) {
+            Ok(divisor) => prop_assert!((f64::from(divisor) / exact - 1.0).abs() <= 0.030_001),
+            Err(_) => prop_assert!(!(17.0..65_535.0).contains(&exact)),
+        }
+    }
 
     #[test]
     fn an_option_that_parses_names_an_aligned_address(text in "(pl011|uart|mtk8250)(,mmio(16|32)?)?,(0x)?[0-9f]{1,17}(,.{0,3})?") {
