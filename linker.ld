@@ -2,16 +2,19 @@
  * The image. It is linked at 0 and relocates itself, so it runs at any page-aligned address.
  * Everything after .data takes no room in the file, and is counted in the header's image_size.
  * An image crate can change a size with -C link-arg=--defsym=NAME=BYTES.
+ * boot/build.rs defines FIRST_SILICON.
  */
 
 ENTRY(_start)
 
-PROVIDE(FIRSTLIGHT_STACK = 128K);
-PROVIDE(FIRSTLIGHT_EXCEPTION_STACK = 16K);
-PROVIDE(FIRSTLIGHT_CORE_STACKS = 63 * 48K);
-PROVIDE(FIRSTLIGHT_PAGE_TABLES = 512K);
-PROVIDE(FIRSTLIGHT_KEPT_HEAP = 128K);
-PROVIDE(FIRSTLIGHT_TEST_HEAP = 4M);
+PROVIDE(FIRSTLIGHT_STACK = FIRST_SILICON ? 16K : 128K);
+PROVIDE(FIRSTLIGHT_EXCEPTION_STACK = FIRST_SILICON ? 4K : 16K);
+PROVIDE(FIRSTLIGHT_CORE_STACKS = FIRST_SILICON ? 0 : 63 * 48K);
+PROVIDE(FIRSTLIGHT_PAGE_TABLES = FIRST_SILICON ? 8K : 512K);
+PROVIDE(FIRSTLIGHT_KEPT_HEAP = FIRST_SILICON ? 4K : 128K);
+PROVIDE(FIRSTLIGHT_TEST_HEAP = FIRST_SILICON ? 8K : 4M);
+/* The most that a first-silicon build may take, with its device tree. */
+PROVIDE(FIRSTLIGHT_SRAM = 256K);
 
 SECTIONS
 {
@@ -19,10 +22,14 @@ SECTIONS
     .text : {
         __image_start = .;
         KEEP(*(.text.header))
+        /* The tables of vectors are aligned to 2 KiB. In this order, they leave little gap. */
+        *(.text.firstlight_levels)
+        *(.text.firstlight_upper_vectors)
+        *(.text.firstlight_vectors)
         *(.text .text.*)
     }
 
-    .rodata : ALIGN(4K) {
+    .rodata : ALIGN(FIRST_SILICON ? 16 : 4K) {
         __rodata_start = .;
         *(.rodata .rodata.*)
     }
@@ -30,11 +37,13 @@ SECTIONS
         __build_note = .;
         KEEP(*(.note.gnu.build-id))
     }
-    .rela.dyn : ALIGN(8) {
+    .relr.dyn : ALIGN(8) {
         __relocations_start = .;
-        *(.rela .rela.*)
+        *(.relr.dyn)
         __relocations_end = .;
     }
+    .rela.dyn : { *(.rela .rela.*) }
+    ASSERT(SIZEOF(.rela.dyn) == 0, "a pointer in a static is not aligned, so it cannot be relocated")
     .dynsym : { *(.dynsym) }
     .dynstr : { *(.dynstr) }
     .hash : { *(.hash) }
@@ -54,7 +63,8 @@ SECTIONS
     .bss (NOLOAD) : ALIGN(16) {
         __bss_start = .;
         *(.bss .bss.*)
-        . = ALIGN(4K);
+        __kept_heap = ALIGN(16);
+        . = ALIGN(__kept_heap + FIRSTLIGHT_KEPT_HEAP, 4K);
         __bss_end = .;
     }
 
@@ -66,13 +76,15 @@ SECTIONS
         __exception_stack_top = .;
         . += 4K + FIRSTLIGHT_STACK;
         __stack_top = .;
-        . += FIRSTLIGHT_KEPT_HEAP;
-        __test_heap = .;
         . += FIRSTLIGHT_TEST_HEAP;
         __core_stacks = .;
         . += FIRSTLIGHT_CORE_STACKS;
         __image_end = .;
     }
+
+    /* Only on first silicon. `firstlight image` fills it, and refuses to go past __sram_end. */
+    .firstlight.tree : { KEEP(*(.firstlight.tree)) }
+    __sram_end = __image_start + FIRSTLIGHT_SRAM;
 
     /* The tests' names, for the host. */
     .firstlight.tests 0 (INFO) : { KEEP(*(.firstlight.tests)) }

@@ -7,8 +7,8 @@ use std::{env, fs};
 use firstlight_hsi::assembler::assemble;
 
 /// A static PIE: the code is PC-relative as it is, and the entry code relocates the pointers.
-const LINK_ARGUMENTS: &str =
-    "-Tfirstlight.ld -Tdefmt.x --pie --no-dynamic-linker -znotext -znorelro --build-id=sha1";
+const LINK_ARGUMENTS: &str = "-Tfirstlight.ld -Tdefmt.x --pie --no-dynamic-linker -znotext -znorelro --build-id=sha1 \
+    --pack-dyn-relocs=relr";
 
 fn main() -> Result<(), Box<dyn Error>> {
     for argument in LINK_ARGUMENTS.split(' ') {

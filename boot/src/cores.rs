@@ -31,21 +31,11 @@ pub fn affinity() -> u64 {
     MPIDR_EL1.get() & AFFINITY
 }
 
-/// There is no stack for a core.
-#[derive(Debug, thiserror::Error)]
-pub enum NoStack {
-    /// The image has too few.
-    #[error("the image has stacks for only {0} more cores: raise FIRSTLIGHT_CORE_STACKS")]
-    TooMany(usize),
-    /// It could not be mapped.
-    #[error(transparent)]
-    Map(#[from] mmu::Error),
-}
-
 /// Lets the core with this affinity in, as the other core of this `number`, from 0. Returns the
 /// address to start it at. Any other core that comes there parks, so invite one at a time.
-pub fn invite(affinity: u64, number: usize) -> Result<usize, NoStack> {
-    let [exception_stack, stack] = layout::core_stacks(number).map_err(NoStack::TooMany)?;
+/// Panics unless there is [room](layout::room_for_cores) for it.
+pub fn invite(affinity: u64, number: usize) -> Result<usize, mmu::Error> {
+    let [exception_stack, stack] = layout::core_stacks(number);
     INVITATION.number.store(number, Relaxed);
     INVITATION.stack.store(stack.end, Relaxed);
     INVITATION.exception_stack.store(exception_stack.end, Relaxed);

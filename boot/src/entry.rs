@@ -4,9 +4,10 @@
 
 use core::arch::naked_asm;
 
+use firstlight_protocol::carried;
 use firstlight_protocol::options::built_in;
 
-use crate::{FIRSTLIGHT_HOOKS, Handover, exceptions, heap, levels, mmu};
+use crate::{FIRST_SILICON, FIRSTLIGHT_HOOKS, Handover, exceptions, heap, layout, levels, mmu};
 
 /// Little-endian, 4 KiB pages, and any 2 MiB-aligned base.
 const IMAGE_FLAGS: u64 = 0b1010;
@@ -15,6 +16,12 @@ const IMAGE_MAGIC: u32 = u32::from_le_bytes(*b"ARM\x64");
 const DTB_MAGIC: u32 = 0xd00d_feed;
 /// The boot protocol allows 2 MiB, but QEMU pads a tree to more.
 const DTB_MAX_BYTES: usize = 16 << 20;
+
+/// Gives the ELF file a segment for the device tree. Until one is put there, it has no tree's magic.
+#[cfg(feature = "first-silicon")]
+#[used]
+#[unsafe(link_section = ".firstlight.tree")]
+static NO_TREE: u64 = 0;
 
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
@@ -36,6 +43,12 @@ unsafe extern "C" fn _start(device_tree: usize) -> ! {
         ".quad {slot_magic}",
         ".space {slot_bytes}",
 
+        // The slot that says where a device tree can be carried.
+        ".org {tree_slot}",
+        ".quad {tree_magic}",
+        ".quad __image_end - 9b",
+        ".quad __sram_end - 9b",
+
         "0: msr daifset, #0xf",
         "mov x19, x0",
         "mrs x20, CurrentEL",
@@ -56,17 +69,30 @@ unsafe extern "C" fn _start(device_tree: usize) -> ! {
         "b.lo 1b",
         "dsb sy",
 
-        // A static PIE has only RELATIVE relocations: offset, type, addend.
+        // Adds the image's address to each pointer. In the RELR format, an even word is the offset
+        // of one, and an odd word is a bitmap of those among the next 63 words.
         "adrp x0, __relocations_start",
         "add x0, x0, :lo12:__relocations_start",
         "adrp x1, __relocations_end",
         "add x1, x1, :lo12:__relocations_end",
         "2: cmp x0, x1",
         "b.hs 3f",
-        "ldr x3, [x0, #16]",
-        "ldr x2, [x0], #24",
+        "ldr x2, [x0], #8",
+        "tbnz x2, #0, 20f",
+        "add x4, x21, x2", // x4 walks the words, and x5 is where the next bitmap starts.
+        "add x5, x4, #8",
+        "mov x2, #1",
+        "b 21f",
+        "20: mov x4, x5",
+        "add x5, x5, #(63 * 8)",
+        "lsr x2, x2, #1",
+        "21: tbz x2, #0, 22f",
+        "ldr x3, [x4]",
         "add x3, x3, x21",
-        "str x3, [x21, x2]",
+        "str x3, [x4]",
+        "22: add x4, x4, #8",
+        "lsr x2, x2, #1",
+        "cbnz x2, 21b",
         "b 2b",
 
         "3: adrp x0, __bss_start",
@@ -92,6 +118,8 @@ unsafe extern "C" fn _start(device_tree: usize) -> ! {
         slot = const built_in::OFFSET,
         slot_magic = const u64::from_le_bytes(built_in::MAGIC),
         slot_bytes = const built_in::BYTES,
+        tree_slot = const carried::OFFSET,
+        tree_magic = const if FIRST_SILICON { u64::from_le_bytes(carried::MAGIC) } else { 0 },
         to_el1 = sym levels::to_el1,
         start = sym start,
     )
@@ -116,12 +144,18 @@ unsafe fn device_tree(address: usize) -> Option<&'static [u8]> {
 
 unsafe extern "C" fn start(x0: usize, entry_level: u8) -> ! {
     exceptions::install();
-    // SAFETY: the boot protocol puts the tree's address in x0, and gives us the tree.
-    let device_tree = unsafe { device_tree(x0) }.unwrap_or_default();
-    // SAFETY: each is called once, and the heap only when the MMU allows its locks.
+    // SAFETY: the boot protocol puts the tree's address in x0, and gives us the tree. On first silicon
+    // x0 may hold anything, and the image ends with its tree or with `NO_TREE`.
+    let device_tree = unsafe { device_tree(if FIRST_SILICON { layout::image().end } else { x0 }) };
+    let handover = Handover { device_tree: device_tree.unwrap_or_default(), entry_level };
+    // SAFETY: nothing has been allocated.
+    unsafe { heap::initialise() };
+    #[cfg(feature = "first-silicon")]
+    (FIRSTLIGHT_HOOKS.before_mmu)(handover);
+    // SAFETY: the MMU is off, and no test has run.
     unsafe {
-        mmu::enable(device_tree);
-        heap::initialise();
+        mmu::enable(handover.device_tree);
+        heap::reclaim();
     }
-    (FIRSTLIGHT_HOOKS.main)(Handover { device_tree, entry_level })
+    (FIRSTLIGHT_HOOKS.main)(handover)
 }

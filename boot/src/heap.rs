@@ -9,7 +9,8 @@ use core::sync::atomic::{AtomicBool, Ordering};
 use linked_list_allocator::Heap;
 use spin::mutex::SpinMutex;
 
-use crate::{layout, without_interrupts};
+use crate::recovery::{Abort, abort};
+use crate::{FIRST_SILICON, layout, lock};
 
 static KEPT: SpinMutex<Heap> = SpinMutex::new(Heap::empty());
 static TEST: SpinMutex<Heap> = SpinMutex::new(Heap::empty());
@@ -24,16 +25,19 @@ static ALLOCATOR: Allocator = Allocator;
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let heap = if TESTING.load(Ordering::Relaxed) { &TEST } else { &KEPT };
-        let block = without_interrupts(|| heap.lock().allocate_first_fit(layout));
+        let block = lock::with(heap, |heap| heap.allocate_first_fit(layout));
+        if FIRST_SILICON && block.is_err() {
+            // The panic that would follow gives no message there.
+            let full = "a heap is full: raise FIRSTLIGHT_TEST_HEAP or FIRSTLIGHT_KEPT_HEAP";
+            abort(Abort::Panic(full.try_into().unwrap_or_default()));
+        }
         block.map_or(ptr::null_mut(), NonNull::as_ptr)
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         let heap = if layout::test_heap().contains(&block.addr()) { &TEST } else { &KEPT };
         // SAFETY: the caller says that `alloc` gave this block, with this layout.
-        without_interrupts(|| unsafe {
-            heap.lock().deallocate(NonNull::new_unchecked(block), layout)
-        });
+        lock::with(heap, |heap| unsafe { heap.deallocate(NonNull::new_unchecked(block), layout) });
     }
 }
 
@@ -45,19 +49,19 @@ unsafe fn empty(heap: &SpinMutex<Heap>, range: Range<usize>) {
     // abandoned.
     unsafe {
         heap.force_unlock();
-        *heap.lock() = Heap::new(ptr::with_exposed_provenance_mut(range.start), range.len());
+        let empty = Heap::new(ptr::with_exposed_provenance_mut(range.start), range.len());
+        lock::with(heap, |heap| *heap = empty);
     }
 }
 
+/// Sets up the heap that is kept. The tests' heap is set up by [`reclaim`].
+///
 /// # Safety
 ///
 /// Nothing has been allocated yet.
 pub(crate) unsafe fn initialise() {
     // SAFETY: as the caller says.
-    unsafe {
-        empty(&KEPT, layout::kept_heap());
-        reclaim();
-    }
+    unsafe { empty(&KEPT, layout::kept_heap()) };
 }
 
 fn allocating<T>(for_tests: bool, work: impl FnOnce() -> T) -> T {

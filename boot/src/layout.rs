@@ -31,13 +31,18 @@ pub fn rodata() -> Range<usize> {
     symbol!(__rodata_start)..symbol!(__data_start)
 }
 
-/// Its variables and page tables.
+/// Its variables, the heap that is kept, and its page tables.
 pub(crate) fn data() -> Range<usize> {
     symbol!(__data_start)..symbol!(__exception_guard)
 }
 
 pub(crate) fn page_tables() -> Range<usize> {
     symbol!(__page_tables)..symbol!(__exception_guard)
+}
+
+/// The unmapped pages below the exception stack and below the stack.
+pub(crate) fn guards() -> [Range<usize>; 2] {
+    [symbol!(__exception_guard)..exception_stack().start, stack_guard()]
 }
 
 pub(crate) fn exception_stack() -> Range<usize> {
@@ -55,24 +60,26 @@ pub fn stack() -> Range<usize> {
 }
 
 pub(crate) fn kept_heap() -> Range<usize> {
-    symbol!(__stack_top)..symbol!(__test_heap)
+    symbol!(__kept_heap)..symbol!(__bss_end)
 }
 
 pub(crate) fn test_heap() -> Range<usize> {
-    symbol!(__test_heap)..symbol!(__core_stacks)
+    symbol!(__stack_top)..symbol!(__core_stacks)
 }
 
-/// The exception stack and the stack of one of the other cores, each above an unmapped page. The
-/// error is how many cores there is room for.
-pub(crate) fn core_stacks(number: usize) -> Result<[Range<usize>; 2], usize> {
+const CORE_STACKS: usize = 48 << 10;
+
+/// How many other cores there are stacks for.
+pub fn room_for_cores() -> usize {
+    (symbol!(__image_end) - symbol!(__core_stacks)) / CORE_STACKS
+}
+
+/// The exception stack and the stack of one of the other cores, each above an unmapped page.
+pub(crate) fn core_stacks(number: usize) -> [Range<usize>; 2] {
     const EXCEPTIONS: usize = 12 << 10;
-    const EACH: usize = 48 << 10;
-    let (start, room) = (
-        symbol!(__core_stacks) + number * EACH,
-        (symbol!(__image_end) - symbol!(__core_stacks)) / EACH,
-    );
-    let stacks = [start + PAGE..start + EXCEPTIONS, start + EXCEPTIONS + PAGE..start + EACH];
-    if number < room { Ok(stacks) } else { Err(room) }
+    assert!(number < room_for_cores());
+    let start = symbol!(__core_stacks) + number * CORE_STACKS;
+    [start + PAGE..start + EXCEPTIONS, start + EXCEPTIONS + PAGE..start + CORE_STACKS]
 }
 
 /// The start of the hash that the linker made of the image.

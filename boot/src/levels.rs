@@ -36,6 +36,7 @@ const MDCR_EL3_ENPM2: u64 = 1 << 7;
 
 /// Returns at EL1. It needs no stack, and changes only x0 and x1.
 #[unsafe(naked)]
+#[unsafe(link_section = ".text.firstlight_levels")]
 pub(crate) unsafe extern "C" fn to_el1() {
     naked_asm!(
         "mrs x0, CurrentEL",
@@ -64,8 +65,8 @@ pub(crate) unsafe extern "C" fn to_el1() {
         "msr S3_1_C15_C2_1, x0",
         "isb",
         "33:",
-        "adrp x0, firstlight_el3_vectors",
-        "add x0, x0, :lo12:firstlight_el3_vectors",
+        "adrp x0, firstlight_upper_vectors",
+        "add x0, x0, :lo12:firstlight_upper_vectors",
         "msr vbar_el3, x0",
         "mov x0, #{mdcr_el3}",
         "mrs x1, id_aa64dfr1_el1",
@@ -105,8 +106,8 @@ pub(crate) unsafe extern "C" fn to_el1() {
         "msr vpidr_el2, x0",
         "mrs x0, mpidr_el1",
         "msr vmpidr_el2, x0",
-        "adrp x0, firstlight_el2_vectors",
-        "add x0, x0, :lo12:firstlight_el2_vectors",
+        "adrp x0, firstlight_upper_vectors",
+        "add x0, x0, :lo12:firstlight_upper_vectors",
         "msr vbar_el2, x0",
         // MDCR_EL2.HPMN gives EL1 every event counter. PMUVer 0 and 15 have no PMCR_EL0.
         "mov x0, xzr",
@@ -176,15 +177,22 @@ pub(crate) unsafe extern "C" fn to_el1() {
 }
 
 // Whatever still traps to EL2 or EL3 is handed to EL1's first vector, so that it fails one test.
+// These levels have no stack, so their stack pointer keeps x0.
 global_asm!(
-    ".irp level, el2, el3",
-    ".section .text.firstlight_\\level\\()_vectors, \"ax\"",
+    ".section .text.firstlight_upper_vectors, \"ax\"",
     ".balign 0x800",
-    ".global firstlight_\\level\\()_vectors",
-    "firstlight_\\level\\()_vectors:",
-    ".rept 16",
+    ".global firstlight_upper_vectors",
+    "firstlight_upper_vectors:",
+    // The last four are for AArch32, which EL1 is not.
+    ".rept 12",
     ".balign 0x80",
-    "msr tpidr_\\level, x0",
+    "b 0f",
+    ".endr",
+    "0: mov sp, x0",
+    "mrs x0, CurrentEL",
+    "tbnz x0, #2, .Lfrom_el3",
+    ".irp level, el2, el3",
+    ".Lfrom_\\level:",
     "mrs x0, esr_\\level",
     "msr esr_el1, x0",
     "mrs x0, far_\\level",
@@ -197,9 +205,8 @@ global_asm!(
     "msr elr_\\level, x0",
     "mov x0, #{spsr}",
     "msr spsr_\\level, x0",
-    "mrs x0, tpidr_\\level",
+    "mov x0, sp",
     "eret",
-    ".endr",
     ".endr",
     spsr = const SPSR,
 );

@@ -14,6 +14,7 @@ mod exceptions;
 pub mod heap;
 pub mod layout;
 mod levels;
+mod lock;
 pub mod mmu;
 pub mod recovery;
 
@@ -21,11 +22,14 @@ use aarch64_cpu::asm::wfi;
 
 pub use exceptions::without_interrupts;
 
+/// Whether this is the build for a small SRAM.
+const FIRST_SILICON: bool = cfg!(feature = "first-silicon");
+
 /// What the loader handed over.
 #[derive(Clone, Copy, Debug)]
 pub struct Handover {
     /// The flattened device tree, mapped read-only. Only its header has been checked. Empty if
-    /// x0 did not point to one.
+    /// x0 did not point to one, or if a first-silicon image carries none.
     pub device_tree: &'static [u8],
     /// The exception level that the image was entered at. From EL3 it runs in the Secure state.
     pub entry_level: u8,
@@ -44,6 +48,10 @@ pub struct Interrupted {
 
 /// The program on top of this crate. Export one with [`hooks!`].
 pub struct Hooks {
+    /// Runs first, with the MMU still off. It may allocate and map, but must run no exclusive
+    /// instruction: no lock, and no atomic operation but a load or a store.
+    #[cfg(feature = "first-silicon")]
+    pub before_mmu: fn(Handover),
     /// Runs with the MMU and caches on, and with interrupts and SErrors masked.
     pub main: fn(Handover) -> !,
     /// Runs on another core, by the number that it was invited with.

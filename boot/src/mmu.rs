@@ -16,7 +16,14 @@ use aarch64_paging::{MapError, Mapping};
 use spin::mutex::SpinMutex;
 
 use crate::layout::{self, PAGE};
-use crate::without_interrupts;
+use crate::{FIRST_SILICON, without_interrupts};
+
+/// The level of the root table, and the bits of an address that it translates.
+///
+/// First silicon has room for few tables. There, all but the image is Device memory from the start,
+/// into which the core does not speculate either, and the map never changes.
+const ROOT_LEVEL: usize = if FIRST_SILICON { 1 } else { 0 };
+const ADDRESS_BITS: usize = 48 - 9 * ROOT_LEVEL;
 
 /// Attribute 0 is Device-nGnRE; attribute 1 is Normal, write-back.
 const MAIR: u64 = 0xff_04;
@@ -48,8 +55,8 @@ pub enum Error {
     /// It would change how the image itself is mapped.
     #[error("{0:#x?} overlaps the image")]
     Image(Range<usize>),
-    /// Part of it lies past the 48 bits that are translated.
-    #[error("{0:#x?} is beyond the 48 bits of an address")]
+    /// Part of it lies past the bits that are translated.
+    #[error("{0:#x?} is beyond the {ADDRESS_BITS} bits of an address")]
     Beyond(Range<usize>),
     /// An abort left the page tables half changed.
     #[error("an earlier abort interrupted a change of the page tables")]
@@ -113,25 +120,37 @@ static MAP: SpinMutex<Option<Map>> = SpinMutex::new(None);
 ///
 /// The MMU is off.
 pub(crate) unsafe fn enable(device_tree: &[u8]) {
-    let tables = Tables { unused: layout::page_tables(), returned: heapless::Vec::new() };
-    let mut map = Map(Mapping::with_asid_and_va_range(tables, 0, 0, El1And0, VaRange::Lower));
+    let mut tables = Tables { unused: layout::page_tables(), returned: heapless::Vec::new() };
+    if FIRST_SILICON {
+        // Tables that never change need not be mapped, so the stacks' guard pages can be two of them.
+        tables.returned.extend(layout::guards().map(|guard| guard.start));
+    }
+    let mut map =
+        Map(Mapping::with_asid_and_va_range(tables, 0, ROOT_LEVEL, El1And0, VaRange::Lower));
     let tree = device_tree.as_ptr_range();
+    let [below, above] = match FIRST_SILICON {
+        true => [0..layout::image().start, layout::image().end..1 << ADDRESS_BITS],
+        false => [0..0, 0..0],
+    };
     for (range, attributes) in [
+        (below, DATA),
+        (above, DATA),
         (tree.start.addr()..tree.end.addr(), CONSTANT),
-        (layout::text(), CODE),
         (layout::rodata(), CONSTANT),
+        // On first silicon, its last page has constants too.
+        (layout::text(), CODE),
         (layout::data(), CACHED),
         (layout::exception_stack(), CACHED),
         (layout::stack_guard().end..layout::test_heap().end, CACHED),
     ] {
         if !range.is_empty() {
-            map.set(range, attributes).expect("the image lies in the 48-bit address space");
+            map.set(range, attributes).expect("the image lies in the address space");
         }
     }
     MAIR_EL1.set(MAIR);
     TTBR0_EL1.set(map.0.root_address().0 as u64);
     TCR_EL1.write(
-        TCR_EL1::T0SZ.val(16)
+        TCR_EL1::T0SZ.val(64 - ADDRESS_BITS as u64)
             + TCR_EL1::TG0::KiB_4
             + TCR_EL1::SH0::Inner
             + TCR_EL1::ORGN0::WriteBack_ReadAlloc_WriteAlloc_Cacheable
@@ -142,7 +161,7 @@ pub(crate) unsafe fn enable(device_tree: &[u8]) {
             + TCR_EL1::IPS.val(ID_AA64MMFR0_EL1.read(ID_AA64MMFR0_EL1::PARange).min(0b101)),
     );
     // SAFETY: with the caches off no line is dirty. Instruction fetches may have left stale ones.
-    unsafe { crate::cache::invalidate(layout::rodata().start..layout::kept_heap().start) };
+    unsafe { crate::cache::invalidate(layout::rodata().start..layout::test_heap().start) };
     // SAFETY: drops only what the loader left in the TLB and the instruction cache.
     unsafe { asm!("tlbi vmalle1", "ic iallu", "dsb sy", "isb", options(nostack, preserves_flags)) };
     SCTLR_EL1.modify(
@@ -153,15 +172,21 @@ pub(crate) unsafe fn enable(device_tree: &[u8]) {
     );
     // SAFETY: a barrier, which also keeps the compiler from moving the lock below ahead of it.
     unsafe { asm!("isb", options(nostack, preserves_flags)) };
-    map.0.mark_active();
-    *MAP.lock() = Some(map);
+    if FIRST_SILICON {
+        core::mem::forget(map);
+    } else {
+        map.0.mark_active();
+        *MAP.lock() = Some(map);
+    }
 }
 
 fn change(range: Range<usize>, attributes: Attributes) -> Result<(), Error> {
-    if range.end > 1 << 48 {
+    if range.end > 1 << ADDRESS_BITS {
         return Err(Error::Beyond(range));
     } else if range.start < layout::image().end && layout::image().start < range.end {
         return Err(Error::Image(range));
+    } else if FIRST_SILICON {
+        return Ok(());
     }
     set(range, attributes)
 }

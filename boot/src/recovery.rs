@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicBool, Ordering};
 
 use aarch64_cpu::registers::{Readable, TPIDR_EL1, Writeable};
 
-use crate::{FIRSTLIGHT_HOOKS, exceptions, park};
+use crate::{FIRST_SILICON, FIRSTLIGHT_HOOKS, exceptions, park};
 
 /// A synchronous exception or an SError.
 #[derive(Clone, Copy, Debug)]
@@ -195,6 +195,11 @@ fn panic(info: &PanicInfo<'_>) -> ! {
     }
     let mut message = Truncating(heapless::String::new());
     // An error means only that the message is cut short.
-    let _ = write!(message, "{info}");
+    let _ = match (FIRST_SILICON, info.location()) {
+        (false, _) => write!(message, "{info}"),
+        // If nothing reads a panic's message, 5 KiB of code that formats them is left out.
+        (true, Some(place)) => write!(message, "panicked at {place}"),
+        (true, None) => message.write_str("panicked"),
+    };
     abort(Abort::Panic(message.0))
 }

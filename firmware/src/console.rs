@@ -1,15 +1,15 @@
-//! The log's way to the UART. It takes no lock, so it works after a fault anywhere.
+//! The log's way to the UART. It takes no lock and runs no exclusive instruction, so it works after
+//! a fault anywhere, and before the MMU is on.
 
 use alloc::boxed::Box;
 use core::fmt::{self, Arguments, Display, Write};
-use core::sync::atomic::{AtomicBool, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
 use firstlight_boot::mmu::{self, Kind};
 use firstlight_boot::without_interrupts;
 use firstlight_platform::Board;
 use firstlight_protocol::log::Line;
 use firstlight_uarts::{Choice, Family};
-use spin::Once;
 
 use crate::cores::BootCore;
 use crate::hal::{self, Console, Powered, Role};
@@ -18,11 +18,12 @@ use crate::{cpu_address, cpu_range, watchdog};
 /// How often to ask a UART before going on without it. Counted, because the timer is untested.
 const PATIENCE: u32 = 5_000_000;
 
-static CONSOLE: Once<BootCore<Box<dyn Console>>> = Once::new();
+static CONSOLE: AtomicPtr<BootCore<Box<dyn Console>>> = AtomicPtr::new(core::ptr::null_mut());
 static MID_LINE: AtomicBool = AtomicBool::new(false);
+static BEGUN_AHEAD: AtomicBool = AtomicBool::new(false);
 
-/// Opens the `chosen` UART, or else the board's. Returns false if there is none to print on.
-pub fn open(chosen: Option<Choice>, board: Option<Board<'static>>) -> bool {
+/// Opens the `chosen` UART, or else the board's, unless one is open. Returns the one to print on.
+pub fn open(chosen: Option<Choice>, board: Option<Board<'static>>) -> Option<&'static dyn Console> {
     let built_in = |Choice { family, address, layout }| {
         mmu::map(cpu_range(&(address..address + Family::SPAN)), Kind::Device).ok()?;
         // SAFETY: the device tree or the user says that this UART is there, and it stays mapped.
@@ -35,14 +36,16 @@ pub fn open(chosen: Option<Choice>, board: Option<Board<'static>>) -> bool {
         new(&Powered { board, node, reset: None }).ok()
     };
     let of_board = || registered(board?).or_else(|| built_in(Choice::from_tree(&board?).ok()?));
-    chosen
-        .map_or_else(of_board, built_in)
-        .map(|uart| CONSOLE.call_once(|| BootCore::new(uart)))
-        .is_some()
+    uart().or_else(|| {
+        let opened = BootCore::new(chosen.map_or_else(of_board, built_in)?);
+        CONSOLE.store(Box::into_raw(Box::new(opened)), Ordering::Release);
+        uart()
+    })
 }
 
 fn uart() -> Option<&'static dyn Console> {
-    CONSOLE.get()?.get().map(Box::as_ref)
+    // SAFETY: it is null, or points to a box that is never freed.
+    unsafe { CONSOLE.load(Ordering::Acquire).as_ref() }?.get().map(Box::as_ref)
 }
 
 fn wait(condition: impl Fn() -> bool) {
@@ -67,7 +70,8 @@ pub fn print(text: impl Display) {
     watchdog::feed();
     without_interrupts(|| {
         // A fault in a `Display` implementation leaves its line unfinished.
-        let unfinished = if MID_LINE.swap(true, Ordering::Relaxed) { "\r\n" } else { "" };
+        let unfinished = if MID_LINE.load(Ordering::Relaxed) { "\r\n" } else { "" };
+        MID_LINE.store(true, Ordering::Relaxed);
         let result = write!(Uart(uart), "{unfinished}{text}");
         MID_LINE.store(result.is_err(), Ordering::Relaxed);
         wait(|| uart.is_idle());
@@ -77,6 +81,21 @@ pub fn print(text: impl Display) {
 /// Writes one line of the log.
 pub fn write(line: Line<'_, Arguments<'_>>) {
     print(format_args!("{line}\r\n"));
+}
+
+/// Writes a log's first line, unless [`begin_ahead`] has just done that.
+pub fn begin() {
+    match BEGUN_AHEAD.load(Ordering::Relaxed) {
+        true => BEGUN_AHEAD.store(false, Ordering::Relaxed),
+        false => write(Line::Version),
+    }
+}
+
+/// Writes the next log's first line now.
+#[cfg(feature = "first-silicon")]
+pub fn begin_ahead() {
+    write(Line::Version);
+    BEGUN_AHEAD.store(true, Ordering::Relaxed);
 }
 
 /// Logs something about the board that belongs to no test.

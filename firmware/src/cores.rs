@@ -11,7 +11,7 @@ use core::sync::atomic::{AtomicBool, Ordering};
 use aarch64_cpu::asm::barrier::{SY, dsb};
 use aarch64_cpu::asm::{sev, wfe};
 use firstlight_boot::recovery::{Abort, catch};
-use firstlight_boot::{cores as entry, park, without_interrupts};
+use firstlight_boot::{cores as entry, layout, park, without_interrupts};
 use firstlight_platform::{Board, Conduit, Start};
 use smccc::{Hvc, Smc, psci};
 use spin::Once;
@@ -75,10 +75,13 @@ pub(crate) fn discover(board: Board<'_>, entry_level: u8) {
     let (all, own) = (board.cores(), entry::affinity());
     BOOT_CORE.call_once(|| (own, all.iter().position(|core| core.affinity == own).unwrap_or(0)));
     let others = all.iter().enumerate().filter(|(_, core)| core.affinity != own);
-    let others = others.map(|(number, core)| Core {
+    let others = others.enumerate().map(|(index, (number, core))| Core {
         number,
         affinity: core.affinity,
-        start: usable(core.start),
+        start: match index < layout::room_for_cores() {
+            true => usable(core.start),
+            false => Err("the image has no stack for it: raise FIRSTLIGHT_CORE_STACKS"),
+        },
         work: SpinMutex::new(None),
         busy: AtomicBool::new(false),
         released: AtomicBool::new(false),
@@ -88,6 +91,19 @@ pub(crate) fn discover(board: Board<'_>, entry_level: u8) {
 }
 
 /// The cores besides the one that runs the tests.
+///
+/// ```no_run
+/// use firstlight_firmware::prelude::*;
+/// use firstlight_firmware::{cores, time::Duration};
+///
+/// fn all_can_add(_: &Context<'_>) -> Outcome {
+///     for core in cores::others() {
+///         let sum = core.spawn(|| (1..=100).sum::<u32>())?.join(Duration::from_millis(10))?;
+///         ensure!(sum == 5050, "{core} made it {sum}");
+///     }
+///     Ok(())
+/// }
+/// ```
 pub fn others() -> &'static [Core] {
     CORES.get().map_or(&[], Vec::as_slice)
 }
@@ -156,6 +172,9 @@ impl Core {
         &'static self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<Running<T>, CoreError> {
+        if cfg!(feature = "first-silicon") {
+            return Err(CoreError::Unstartable(self, "a first-silicon build uses one core"));
+        }
         let start = self.start.map_err(|why| CoreError::Unstartable(self, why))?;
         if let Some(why) = self.lost.get() {
             return Err(CoreError::Dead(self, why));

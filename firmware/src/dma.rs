@@ -16,6 +16,19 @@ pub(crate) const POISON: u8 = 0xa5;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DeviceAddress(pub u64);
 
+impl DeviceAddress {
+    /// Its low 32 bits.
+    #[expect(clippy::cast_possible_truncation, reason = "`high` has the rest")]
+    pub fn low(self) -> u32 {
+        self.0 as u32
+    }
+
+    /// Its high 32 bits.
+    pub fn high(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+}
+
 /// A buffer does not lie in one piece among the addresses that a device's DMA reaches.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("the device tree's dma-ranges does not reach the {bytes} bytes at {address:#x}")]
@@ -40,6 +53,21 @@ macro_rules! elements {
 elements!(u8, i8, u32, i32, u64);
 
 /// A buffer in DRAM, poisoned at first, and guarded on both sides.
+///
+/// ```no_run
+/// use firstlight_firmware::hal::Shape;
+/// use firstlight_firmware::prelude::*;
+///
+/// fn dot_product(t: &Context<'_>) -> Outcome {
+///     let (a, b) = (t.buffer_of(&[2_i8, -3])?, t.buffer_of(&[5_i8, 7])?);
+///     let mut c = t.buffer::<i32>(1)?;
+///     let shape = Shape { m: 1, n: 1, k: 2 };
+///     t.engine()?.multiply(shape, a.lend_input(), b.lend_input(), c.lend_output())?;
+///     c.check_output()?;
+///     ensure!(c[0] == -11, "the product is {}", c[0]);
+///     Ok(())
+/// }
+/// ```
 pub struct Buffer<'t, T> {
     before: &'t mut [u8],
     data: &'t mut [T],

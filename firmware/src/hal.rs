@@ -1,5 +1,7 @@
 //! The narrow traits through which stages reach hardware, and how a driver offers one.
 
+pub mod prelude;
+
 use alloc::boxed::Box;
 use alloc::rc::Rc;
 use alloc::vec::Vec;
@@ -13,7 +15,7 @@ pub use firstlight_logic::training::Tuning;
 use firstlight_platform::Board;
 pub use firstlight_platform::{Device, Interrupt};
 
-pub use firstlight_uarts::Console;
+pub use firstlight_uarts::{Console, NoRate, Rate};
 
 use crate::cpu_range;
 use crate::dma::Loan;
@@ -267,7 +269,39 @@ pub struct Driver {
 #[linkme::distributed_slice]
 pub static FIRSTLIGHT_DRIVERS: [Driver];
 
-/// Adds a [`Driver`](crate::hal::Driver) to the image, from any crate.
+/// Adds a [`Driver`](crate::hal::Driver) to the image, from any crate. Its constructor runs when a
+/// test first asks for that role, and again after a test was abandoned.
+///
+/// ```no_run
+/// use firstlight_firmware::hal::prelude::*;
+///
+/// register_structs! {
+///     Registers {
+///         (0x0 => running: ReadOnly<u32>),
+///         (0x4 => restart: WriteOnly<u32>),
+///         (0x8 => @END),
+///     }
+/// }
+///
+/// struct Dog(&'static Registers);
+///
+/// register_driver!(&["acme,watchdog"], Role::Watchdog(new));
+///
+/// fn new(device: &Powered<'_>) -> Result<Box<dyn Watchdog>> {
+///     // SAFETY: the node is compatible with this layout.
+///     Ok(Box::new(Dog(unsafe { device.registers(0)? })))
+/// }
+///
+/// impl Watchdog for Dog {
+///     fn is_running(&self) -> bool {
+///         self.0.running.get() != 0
+///     }
+///
+///     fn feed(&self) {
+///         self.0.restart.set(1);
+///     }
+/// }
+/// ```
 #[macro_export]
 macro_rules! register_driver {
     ($compatible:expr, $role:expr) => {

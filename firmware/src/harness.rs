@@ -6,6 +6,8 @@ mod benchmark;
 mod context;
 mod devices;
 mod dram;
+#[cfg(feature = "first-silicon")]
+mod first_line;
 mod instrument;
 mod integrity;
 mod suite;
@@ -30,12 +32,14 @@ pub use test::{FIRSTLIGHT_TESTS, Outcome, Stop, Test};
 use crate::console::{self, note};
 use crate::interrupts::{self, alarm};
 use crate::time::{self, Duration, wait_until};
-use crate::{cores, hal, shell, stages, watchdog};
+use crate::{cores, hal, stages, watchdog};
 
 /// The exit status for options that cannot be followed.
 const BAD_OPTIONS: u8 = 2;
 
 firstlight_boot::hooks!(Hooks {
+    #[cfg(feature = "first-silicon")]
+    before_mmu: first_line::print,
     main,
     other_core: cores::serve,
     irq: interrupts::handle,
@@ -48,7 +52,7 @@ fn main(handover: Handover) -> ! {
     let bootargs = board.as_ref().map_or("", Board::bootargs);
     let (options, bad_option) = Options::parse(&[layout::built_in_options(), bootargs]);
     let chosen = options.console.map(Choice::from_option).transpose();
-    if !console::open(chosen.unwrap_or_default(), board.as_ref().ok().copied()) {
+    if console::open(chosen.unwrap_or_default(), board.as_ref().ok().copied()).is_none() {
         // There is nowhere to say so.
         park()
     }
@@ -56,13 +60,16 @@ fn main(handover: Handover) -> ! {
         (_, Some(why), _) => refuse(why),
         (_, _, Err(why)) => refuse(why),
         (Err(why), ..) => {
-            console::write(Line::Version);
+            console::begin();
             bail_out(format_args!("x0 has to point to the board's device tree: {why}"))
         }
-        (Ok(board), ..) => {
-            let mut suite = Suite::new(board, handover);
-            if options.shell { shell::run(&mut suite, &options) } else { suite.run(&options) }
+        #[cfg(feature = "first-silicon")]
+        _ if options.shell => refuse("a first-silicon build has no room for the shell"),
+        #[cfg(not(feature = "first-silicon"))]
+        (Ok(board), ..) if options.shell => {
+            crate::shell::run(&mut Suite::new(board, handover), &options)
         }
+        (Ok(board), ..) => Suite::new(board, handover).run(&options),
     };
     if options.semihosting {
         qemu_exit::AArch64::new().exit(status.into());
@@ -76,7 +83,7 @@ fn main(handover: Handover) -> ! {
 
 /// Logs a boot that runs nothing, and returns its exit status.
 fn refuse(why: impl Display) -> u8 {
-    console::write(Line::Version);
+    console::begin();
     console::write(Line::Refusal(format_args!("{why}")));
     BAD_OPTIONS
 }

@@ -86,6 +86,17 @@ pub(crate) fn pending() -> Vec<u32> {
 }
 
 /// Waits for one interrupt. The line is enabled until it has come once, or this is dropped.
+///
+/// ```no_run
+/// use firstlight_firmware::hal::prelude::*;
+///
+/// fn run_job(start: &WriteOnly<u32>, done: Interrupt) -> Result<()> {
+///     // Listening comes first, or an edge could be missed.
+///     let listener = Listener::new(done)?;
+///     start.set(1);
+///     listener.wait(Duration::from_millis(10))
+/// }
+/// ```
 pub struct Listener(u32);
 
 impl Listener {
@@ -99,6 +110,14 @@ impl Listener {
     /// Whether the core has taken the interrupt.
     pub fn has_arrived(&self) -> bool {
         ARRIVED[self.0 as usize].load(Ordering::Relaxed)
+    }
+
+    /// Sleeps until the core has taken the interrupt. The error names one that did not come in time.
+    pub fn wait(&self, timeout: Duration) -> Result<()> {
+        self.sleep_until(Instant::deadline(timeout));
+        let (id, micros) = (self.0, crate::time::micros(crate::time::stretched(timeout)));
+        crate::ensure!(self.has_arrived(), "INTID {id} had not come after {micros} us");
+        Ok(())
     }
 
     /// Sleeps until the core has taken the interrupt, or until `deadline`.

@@ -55,6 +55,19 @@ impl Memory for Window<'_> {
 }
 
 /// All the DRAM that a test may overwrite.
+///
+/// ```no_run
+/// use firstlight_firmware::memory::Memory;
+/// use firstlight_firmware::prelude::*;
+///
+/// fn last_word(t: &Context<'_>) -> Outcome {
+///     let mut dram = t.dram()?;
+///     let address = dram.ranges()[0].end - 8;
+///     dram.write(address, 0x5a);
+///     ensure!(dram.read(address) == 0x5a, "the word at {address:#x} does not hold");
+///     Ok(())
+/// }
+/// ```
 #[derive(Debug)]
 pub struct Dram<'a> {
     pub(crate) windows: Vec<Window<'a>>,
@@ -79,8 +92,12 @@ impl<'a> Dram<'a> {
             };
             self.claims.iter().map(clip).filter(|claim| !claim.range.is_empty())
         });
-        let mut parts: Vec<_> = overlaps.collect();
-        parts.sort_unstable_by_key(|claim| (claim.range.start, claim.range.end, claim.owner));
+        let key = |claim: &Claim<'static>| (claim.range.start, claim.range.end, claim.owner);
+        let mut parts = Vec::new();
+        for claim in overlaps {
+            // A sort would take 2 KiB of first silicon's SRAM.
+            parts.insert(parts.partition_point(|part| key(part) < key(&claim)), claim);
+        }
         parts.dedup();
         parts
     }

@@ -3,8 +3,11 @@
 mod clock;
 mod cpu;
 mod ddr;
+#[cfg(not(feature = "first-silicon"))]
 mod matmul;
+#[cfg(not(feature = "first-silicon"))]
 mod npu;
+#[cfg(not(feature = "first-silicon"))]
 mod op;
 mod pmu;
 mod power;

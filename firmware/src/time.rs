@@ -52,6 +52,11 @@ pub fn ticks(duration: Duration) -> u64 {
     ticks.try_into().unwrap_or(u64::MAX)
 }
 
+/// A duration in microseconds, for a message. Formatting a `Duration` or a `u128` takes 2 KiB of code.
+pub(crate) fn micros(duration: Duration) -> u64 {
+    duration.as_micros().try_into().unwrap_or(u64::MAX)
+}
+
 /// A time limit, as long as the `stretch` option makes it.
 pub fn stretched(limit: Duration) -> Duration {
     limit.saturating_mul(STRETCH.load(Ordering::Relaxed))
@@ -136,12 +141,23 @@ pub struct Timeout {
 impl fmt::Display for Timeout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { register, address, mask, expected, last, waited } = self;
-        write!(f, "{register} at {address:#x} read {last:#x} after {} us, ", waited.as_micros())?;
+        write!(f, "{register} at {address:#x} read {last:#x} after {} us, ", micros(*waited))?;
         write!(f, "expected {expected:#x} under mask {mask:#x}")
     }
 }
 
 /// Waits until the fields of a register have the `expected` values.
+///
+/// ```no_run
+/// use firstlight_firmware::hal::prelude::*;
+///
+/// register_bitfields![u32, Status [LOCKED 0]];
+///
+/// fn wait_for_lock(status: &ReadOnly<u32, Status::Register>) -> Result<()> {
+///     // Its error is like "PLL_STATUS at 0x1004 read 0x0 after 500 us, expected 0x1 under mask 0x1".
+///     Ok(wait_for("PLL_STATUS", status, Status::LOCKED::SET, Duration::from_micros(500))?)
+/// }
+/// ```
 pub fn wait_for<R: RegisterLongName>(
     name: &'static str,
     register: &impl Readable<T = u32, R = R>,

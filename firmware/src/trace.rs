@@ -10,7 +10,7 @@ use spin::mutex::SpinMutex;
 use crate::time::{Instant, frequency};
 use crate::{console, cores};
 
-const EVENTS: usize = 64;
+const EVENTS: usize = if cfg!(feature = "first-silicon") { 16 } else { 64 };
 /// The room for a frame. One that is longer is cut short, and the host says so.
 const FRAME: usize = 48;
 
@@ -108,6 +108,7 @@ pub fn print() {
     for number in oldest..next {
         let Some(event) = with_ring(|ring| ring.events[number % EVENTS]) else { return };
         let micros = u128::from(event.time.0) * 1_000_000 / u128::from(frequency());
+        let micros = u64::try_from(micros).unwrap_or(u64::MAX);
         let frame = fmt::from_fn(|f| {
             event.frame[..event.length].iter().try_for_each(|byte| write!(f, "{byte:02x}"))
         });

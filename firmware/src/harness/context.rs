@@ -14,7 +14,9 @@ use firstlight_protocol::{Number, is_name};
 use super::devices::Devices;
 use super::dram::Lease;
 use crate::dma::{Buffer, Element};
-use crate::hal::{Clocks, DdrController, JobCounts, MatmulEngine, Power, Powered, Result};
+use crate::hal::{
+    Clocks, DdrController, JobCounts, MatmulEngine, Power, Powered, Result, Unsupported,
+};
 use crate::interrupts::alarm;
 use crate::memory::Dram;
 use crate::pmu::Pmu;
@@ -162,11 +164,12 @@ impl<'a> Context<'a> {
         self.devices.lend(&self.devices.engine)
     }
 
-    /// The accelerator as its own driver's type, such as [`Npu`](crate::drivers::npu::Npu).
+    /// The accelerator as its own driver's type, such as [`Npu`](crate::drivers::npu::Npu). If the
+    /// board's first accelerator has another driver, the error skips the test.
     pub fn engine_as<T: MatmulEngine>(&self) -> Result<RefMut<'_, T>> {
         let driver =
             RefMut::filter_map(self.engine()?, |engine| (engine as &mut dyn Any).downcast_mut());
-        driver.map_err(|_| "the board's first accelerator has another driver".into())
+        driver.map_err(|_| Unsupported("the board's first accelerator has another driver").into())
     }
 
     /// The accelerator's node in the device tree.
@@ -174,7 +177,23 @@ impl<'a> Context<'a> {
         Ok(self.devices.engine.node()?)
     }
 
-    /// Switches on a device's power domain and clock, and releases its isolation and reset.
+    /// Switches on a device's power domain and clock, and releases its isolation and reset. This is
+    /// the way to a device that fits no [`Role`](crate::hal::Role).
+    ///
+    /// ```no_run
+    /// use firstlight_firmware::hal::prelude::*;
+    /// use firstlight_firmware::prelude::*;
+    ///
+    /// register_test!(Test::new("ext.fuses", fuses).on(&[Part::Compatible("acme,fuses")]));
+    ///
+    /// fn fuses(t: &Context<'_>) -> Outcome {
+    ///     let node = t.board().find(|node| node.is_compatible("acme,fuses")).ok_or("no fuses")?;
+    ///     // SAFETY: the block starts with this register.
+    ///     let lot: &ReadOnly<u32> = unsafe { t.switch_on(&node)?.registers(0)? };
+    ///     ensure!(lot.get() != 0, "the fuses are blank");
+    ///     Ok(())
+    /// }
+    /// ```
     pub fn switch_on<'n>(&self, node: &'n Device<'static>) -> Result<Powered<'n>> {
         self.devices.switch_on(node)
     }

@@ -72,7 +72,7 @@ impl Suite {
             Err(why) => return refuse(why),
         };
         let order = if options.list { Vec::new() } else { plan.order().to_vec() };
-        console::write(Line::Version);
+        console::begin();
         console::write(Line::Plan(order.len()));
         console::write(Line::Header(Header {
             version: env!("CARGO_PKG_VERSION"),

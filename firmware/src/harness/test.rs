@@ -101,6 +101,21 @@ impl Test {
 pub static FIRSTLIGHT_TESTS: [Test];
 
 /// Adds a [`Test`] to the image, from any crate.
+///
+/// ```no_run
+/// use firstlight_firmware::prelude::*;
+///
+/// register_test!(
+///     Test::new("ext.cool_start", cool_start).on(&[Part::Power]).needs(&["power.rails"])
+/// );
+///
+/// fn cool_start(t: &Context<'_>) -> Outcome {
+///     let celsius = t.power()?.temperature()?.celsius;
+///     t.metric("temperature", celsius, "C");
+///     ensure!(celsius < 60, "the chip is already at {celsius} C");
+///     Ok(())
+/// }
+/// ```
 #[macro_export]
 macro_rules! register_test {
     ($test:expr) => {
@@ -117,7 +132,7 @@ macro_rules! register_test {
     };
 }
 
-/// Fails the test with a formatted message, unless the condition holds.
+/// Returns a formatted error from a test or a driver, unless the condition holds.
 #[macro_export]
 macro_rules! ensure {
     ($condition:expr, $($message:tt)+) => {

@@ -20,7 +20,8 @@ use crate::interrupts::Listener;
 use crate::prelude::*;
 use crate::time::{self, Duration, Instant, wait_until};
 
-const DELAY: Duration = Duration::from_micros(200);
+const DELAY_MICROS: u64 = 200;
+const DELAY: Duration = Duration::from_micros(DELAY_MICROS);
 const PATIENCE: Duration = Duration::from_millis(10);
 /// The place of the physical timer among the timer's interrupts.
 const PHYSICAL_TIMER: usize = 1;
@@ -219,11 +220,12 @@ impl Countdown {
         let control = CNTP_CTL_EL0.get();
         ensure!(
             in_time,
-            "{what} was due after {DELAY:?}, and had not come after {nanos} ns: CNTP_CTL_EL0 reads {control:#x}"
+            "{what} was due after {DELAY_MICROS} us, and had not come after {nanos} ns: CNTP_CTL_EL0 reads {control:#x}"
         );
         let late = nanos.checked_sub(DELAY.as_nanos().try_into()?);
         late.ok_or_else(|| {
-            alloc::format!("{what} was due after {DELAY:?}, and came after {nanos} ns").into()
+            alloc::format!("{what} was due after {DELAY_MICROS} us, and came after {nanos} ns")
+                .into()
         })
     }
 }
