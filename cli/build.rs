@@ -9,6 +9,9 @@ use std::{env, fs};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
+/// The profile of the build for a small SRAM.
+const FIRST_SILICON: &str = "first-silicon";
+
 const BARE_METAL: &str = "aarch64-unknown-none";
 const INPUTS: &str = ".cargo Cargo.toml Cargo.lock linker.ld boot compiler emulator firmware hsi logic platform protocol scripts uarts";
 const RECIPE: [&str; 5] = [
@@ -32,6 +35,9 @@ fn main() -> Result<()> {
     let host = env::var("TARGET")?;
     add_target()?;
     build(&root, &nested, "firstlight-firmware", BARE_METAL, "firmware")?;
+    build(&root, &nested, "firstlight-firmware", BARE_METAL, FIRST_SILICON)?;
+    let small = nested.join(BARE_METAL).join(FIRST_SILICON).join("firstlight-image");
+    fs::copy(small, out.join("first-silicon.elf"))?;
     build(&root, &nested, "firstlight-emulator", &host, "release")?;
     fs::copy(nested.join(BARE_METAL).join("firmware/firstlight-image"), out.join("image.elf"))?;
     fs::copy(nested.join(host).join("release/libfirstlight_emulator.so"), out.join("emulator.so"))?;
@@ -79,6 +85,12 @@ fn build(root: &Path, target_dir: &Path, package: &str, target: &str, profile: &
     // The outer build's flags are for the host, and its wrapper may be clippy.
     for variable in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER"] {
         cargo.env_remove(variable);
+    }
+    if profile == FIRST_SILICON {
+        // In under 1 MiB, one instruction reaches any address. This replaces any configured flags.
+        cargo
+            .args(["--features", "first-silicon,emulated-soc"])
+            .env("RUSTFLAGS", "-Ccode-model=tiny");
     }
     cargo.env("CARGO_TARGET_DIR", target_dir).env("CARGO_BUILD_BUILD_DIR", target_dir);
     if !cargo.current_dir(root).status()?.success() {

@@ -110,25 +110,35 @@ fn the_verdict_comes_without_semihosting() {
     assert_eq!(std::io::read_to_string(log).unwrap(), "");
 }
 
+/// The instructions in a log of `-d in_asm`. Without a disassembler, QEMU gives the bytes of each
+/// block when it first runs.
+pub fn words_run(trace: &str) -> Vec<u32> {
+    let digits = String::from_iter(trace.lines().filter_map(|line| line.strip_prefix("OBJD-T: ")));
+    let word = |at| u32::from_str_radix(&digits[at..at + 8], 16).unwrap().swap_bytes();
+    Vec::from_iter((0..digits.len()).step_by(8).map(word))
+}
+
+/// Which of them turns the MMU on.
+pub fn mmu_on(words: &[u32]) -> usize {
+    const SCTLR_EL1_WRITE: u32 = 0xd518_1000;
+    words.iter().rposition(|word| word & !0x1f == SCTLR_EL1_WRITE).unwrap()
+}
+
+pub fn is_exclusive_or_atomic(word: &u32) -> bool {
+    let is_exclusive = word & 0x3f80_0000 == 0x0800_0000;
+    is_exclusive || word & 0x3fa0_7c00 == 0x08a0_7c00 || word & 0x3f20_0c00 == 0x3820_0000
+}
+
 #[test]
 fn early_boot_runs_no_exclusive_or_atomic_instruction() {
-    const SCTLR_EL1_WRITE: u32 = 0xd518_1000;
-    let is_exclusive = |word: &u32| word & 0x3f80_0000 == 0x0800_0000;
-    let is_atomic =
-        |word: &u32| word & 0x3fa0_7c00 == 0x08a0_7c00 || word & 0x3f20_0c00 == 0x3820_0000;
     for level in 1..=3 {
         let rig = Rig::new(&format!("--el {level} --only cpu.timer")).with("-d", "in_asm");
         let trace = rig.path("trace");
         let rig = rig.with("-D", trace.display());
         rig.boot().exits(0);
-        // Without a disassembler, QEMU logs the bytes of each block when it first runs.
-        let trace = fs::read_to_string(trace).unwrap();
-        let digits =
-            String::from_iter(trace.lines().filter_map(|line| line.strip_prefix("OBJD-T: ")));
-        let word = |at| u32::from_str_radix(&digits[at..at + 8], 16).unwrap().swap_bytes();
-        let words = Vec::from_iter((0..digits.len()).step_by(8).map(word));
-        let mmu_on = words.iter().rposition(|word| word & !0x1f == SCTLR_EL1_WRITE).unwrap();
-        let first = words.iter().position(|word| is_exclusive(word) || is_atomic(word)).unwrap();
+        let words = words_run(&fs::read_to_string(trace).unwrap());
+        let (mmu_on, first) =
+            (mmu_on(&words), words.iter().position(is_exclusive_or_atomic).unwrap());
         assert!(mmu_on > 300 && first > mmu_on, "{first} of {mmu_on}");
     }
 }

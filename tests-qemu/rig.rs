@@ -36,13 +36,17 @@ pub fn compile_model(source: &str, flag: &str, library: &std::path::Path) {
 impl Rig {
     /// The machine that `run` would start with these arguments, without the emulated SoC.
     pub fn new(arguments: &str) -> Self {
+        let mut rig = Self::with_models(arguments);
+        rig.remove("firstlight-bridge");
+        rig
+    }
+
+    /// The same, with the emulated SoC or whatever takes its place.
+    pub fn with_models(arguments: &str) -> Self {
         LazyLock::force(&OUR_QEMU);
         let line =
             succeed(firstlight().args(["run", "--dry-run"]).args(shlex::split(arguments).unwrap()));
-        let mut rig =
-            Self { line: shlex::split(&line).unwrap(), folder: tempfile::tempdir().unwrap() };
-        rig.remove("firstlight-bridge");
-        rig
+        Self { line: shlex::split(&line).unwrap(), folder: tempfile::tempdir().unwrap() }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -7,7 +7,7 @@ mod run;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use board::{Contents, Flash, Monitor};
+pub use board::{Contents, Flash, Monitor, Silicon};
 pub use choosing::{Choosing, setting};
 use clap::{Args, Parser};
 use firstlight_protocol::glob;
@@ -83,6 +83,8 @@ pub enum Subcommand {
         output: PathBuf,
         #[command(flatten)]
         contents: Box<Contents>,
+        #[command(flatten)]
+        silicon: Box<Silicon>,
     },
     /// Put the image on a board: on its boot partition, or through U-Boot's serial console
     Flash(Box<Flash>),

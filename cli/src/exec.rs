@@ -113,14 +113,8 @@ fn watch(results: &mut Results, seen: Seen<'_>) -> Result<()> {
 
 pub fn exec(arguments: &Exec) -> Result<u8> {
     let Exec { program, input, output, timeout, stretch, machine, judging } = arguments;
-    let mut sources = Vec::from_iter(
-        input
-            .iter()
-            .chain([program])
-            .chain(&machine.image)
-            .chain(&machine.dtb)
-            .map(PathBuf::as_path),
-    );
+    let mut sources =
+        Vec::from_iter(input.iter().chain([program]).map(PathBuf::as_path).chain(machine.files()));
     let trace = machine.trace.as_deref();
     if let Some(path) = trace {
         timeline::claim(path, sources.iter().copied())?;

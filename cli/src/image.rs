@@ -1,5 +1,7 @@
 //! The firmware as a flat arm64 Image: the built-in one, or a user's, flat or ELF.
 
+mod elf_file;
+mod first_silicon;
 mod options;
 
 use std::fs::File;
@@ -14,7 +16,9 @@ use object::{Architecture, LittleEndian, Object, elf};
 pub use options::{prepare, write};
 
 /// The ELF file of the built-in image.
-pub const BUILT_IN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/image.elf"));
+const BUILT_IN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/image.elf"));
+/// That of its first-silicon build.
+const FIRST_SILICON: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/first-silicon.elf"));
 
 /// The most that a file may have, and the most that an image may take in memory.
 const MAX_BYTES: u64 = 120 << 20;
@@ -22,6 +26,7 @@ const OFFSET_FIELD: Range<usize> = 0x08..0x10;
 const SIZE_FIELD: Range<usize> = 0x10..0x18;
 const MAGIC_FIELD: Range<usize> = 0x38..0x3c;
 
+#[derive(Clone)]
 pub struct Image {
     /// What a loader puts in memory.
     pub flat: Vec<u8>,
@@ -40,6 +45,16 @@ impl Image {
             Self::from_bytes(bytes)
         };
         read().with_context(|| format!("cannot use the image {}", path.display()))
+    }
+
+    /// The same, or the built-in first-silicon build.
+    pub fn choose(path: Option<&Path>, first_silicon: bool) -> Result<Self> {
+        if first_silicon { Self::from_bytes(FIRST_SILICON.to_vec()) } else { Self::load(path) }
+    }
+
+    /// The ELF files that a log may have come from: this image's, and the built-in ones.
+    pub fn elves(&self) -> impl Iterator<Item = &[u8]> {
+        self.elf.as_deref().into_iter().chain([BUILT_IN, FIRST_SILICON])
     }
 
     /// How much memory it takes from a 2 MiB boundary: the header's offset, then its size.

@@ -7,7 +7,7 @@ mod tests;
 
 use anyhow::{Result, bail};
 pub use boot::{Boot, Firmware, Outcome, Test};
-use firstlight_protocol::log::{Line, Malformed};
+use firstlight_protocol::log::{Line, Malformed, Verdict};
 use firstlight_protocol::{STAGES, stage_of};
 use lines::{Splitter, find_line};
 
@@ -88,6 +88,13 @@ impl Reader {
             if self.worst.as_ref().is_none_or(|worst| verdict(&boot) > verdict(worst)) {
                 self.worst = Some(boot);
             }
+        }
+    }
+
+    /// Takes a pass away from the latest boot, for something that went wrong after its last line.
+    pub fn overrule(&mut self, why: String) {
+        if let Some(boot) = self.current.as_mut().filter(|boot| boot.verdict() == Verdict::Pass) {
+            boot.problem = Some(why);
         }
     }
 

@@ -50,7 +50,9 @@ fn main() -> ExitCode {
         Subcommand::Profile(arguments) => profile::profile(*arguments),
         Subcommand::Check { log, image, judging } => check::check(&log, image.as_deref(), &judging),
         Subcommand::Monitor(arguments) => monitor::monitor(&arguments),
-        Subcommand::Image { output, contents } => image::write(&output, &contents).map(|()| 0),
+        Subcommand::Image { output, contents, silicon } => {
+            image::write(&output, &contents, &silicon).map(|()| 0)
+        }
         Subcommand::Flash(arguments) => flash::flash(&arguments),
     };
     ExitCode::from(status.unwrap_or_else(|error| {

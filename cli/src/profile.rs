@@ -57,9 +57,9 @@ pub fn profile(Profile { log, top, folded, flame, run: mut arguments }: Profile)
     );
     choosing.sample.get_or_insert(Setting::Sample(PERIOD));
     let Run { machine, judging, .. } = &arguments;
-    let inputs = [&log, &machine.image, &machine.dtb, &machine.qemu, &machine.trace];
+    let inputs = [&log, &machine.qemu, &machine.trace];
     let mut others = Vec::from_iter(inputs.into_iter().flat_map(Option::as_deref));
-    others.extend(judging.files());
+    others.extend(machine.files().chain(judging.files()));
     others.extend(log.as_ref().filter(|&log| log == "-").map(|_| Path::new("/dev/stdin")));
     for path in [&folded, &flame].into_iter().flatten() {
         overwrite::refuse_ahead(path, &others)?;

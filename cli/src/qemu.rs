@@ -1,7 +1,9 @@
 //! QEMU: building ours, its command line, and the running process.
 
 mod command;
+mod first_silicon;
 mod machines;
+mod models;
 mod process;
 mod recipe;
 
@@ -10,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 pub use command::Launch;
+pub use models::{Model, blame};
 pub use process::Process;
 
 use crate::cache;

@@ -30,7 +30,7 @@ pub fn watching(
     verdict: impl FnOnce(&Report) -> Result<()>,
 ) -> Result<u8> {
     let Run { machine, choosing, judging, .. } = arguments;
-    let image = Image::load(machine.image.as_deref())?;
+    let image = Image::choose(machine.image.as_deref(), arguments.first_silicon)?;
     // When a debugger stops the core, virtual time jumps to the running test's limit.
     let ours = [
         Some(Setting::Semihosting(true)),
@@ -45,7 +45,7 @@ pub fn watching(
         return Ok(0);
     }
 
-    let inputs = [&machine.image, &machine.dtb].into_iter().flat_map(Option::as_deref);
+    let inputs = machine.files();
     let trace = machine.trace.as_deref();
     if let Some(path) = trace {
         timeline::claim(path, inputs.clone().chain([launch.line[0].as_ref()]))?;
@@ -94,7 +94,11 @@ pub fn follow(
 ) -> Result<String> {
     let silence = if machine.gdb.is_some() { Duration::MAX } else { SILENCE };
     let limits = Limits::new(timeout, silence, silence);
-    match live::follow(|patience| qemu.next(patience), &limits, reader, judge, watch)? {
+    let end = live::follow(|patience| qemu.next(patience), &limits, reader, judge, watch)?;
+    if let Some(cause) = qemu::blame(&machine.soc, &mut qemu, &end, reader)? {
+        return Ok(cause);
+    }
+    match end {
         End::Over => Ok(String::new()),
         End::Early(cause) => Ok(cause),
         End::Closed => match qemu.last_words()? {

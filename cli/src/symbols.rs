@@ -7,7 +7,7 @@ use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian};
 use anyhow::Result;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
-use crate::image::{BUILT_IN, Image};
+use crate::image::Image;
 use crate::log::Boot;
 
 /// The firmware writes an address of code as `PC 0x40201234 (image+0x1234)`.
@@ -56,10 +56,9 @@ fn addresses(text: &str) -> impl Iterator<Item = (&str, u32)> {
     found.take(MAX_ADDRESSES)
 }
 
-/// The ELF file of `image` or the built-in one: whichever is this build.
+/// The ELF file of `image` or a built-in one: whichever is this build.
 pub fn elf_of<'a>(build: &str, image: &'a Image) -> Option<&'a [u8]> {
-    let mut elves = image.elf.as_deref().into_iter().chain([BUILT_IN]);
-    elves.find(|elf| build_of(elf).as_deref() == Some(build))
+    image.elves().find(|elf| build_of(elf).as_deref() == Some(build))
 }
 
 /// The start of its build ID, as the log's header has it.

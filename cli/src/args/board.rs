@@ -18,6 +18,23 @@ pub struct Contents {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "First silicon")]
+pub struct Silicon {
+    /// Use the built-in build for 256 KiB of SRAM, with the stages from power to ddr
+    #[arg(long, conflicts_with = "image", requires = "dtb")]
+    pub first_silicon: bool,
+    /// The device tree for a first-silicon image to carry
+    #[arg(long, value_name = "FILE")]
+    pub dtb: Option<PathBuf>,
+    /// Also write it as an ELF file, for a debug probe
+    #[arg(long, value_name = "FILE", requires = "load_addr")]
+    pub elf: Option<PathBuf>,
+    /// Where the ELF file is loaded and entered, in hexadecimal
+    #[arg(long, value_name = "ADDRESS", value_parser = address, requires = "elf")]
+    pub load_addr: Option<u64>,
+}
+
+#[derive(Args)]
 pub struct Serial {
     /// The board's baud rate. Rockchip boards use 1500000
     #[arg(long, value_name = "RATE", default_value_t = 115_200, value_parser = value_parser!(u32).range(50..))]

@@ -1,12 +1,13 @@
 //! The flags of `run`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, value_parser};
 use firstlight_emulator::faults::Fault;
 
 use super::{Choosing, Judging, seconds};
+use crate::qemu::Model;
 
 #[derive(Args)]
 #[command(mut_arg("shell", |shell| shell.conflicts_with_all(["list", "timeout", "Judging"])))]
@@ -20,6 +21,9 @@ pub struct Run {
     /// Print the QEMU command line, and do not run it
     #[arg(long)]
     pub dry_run: bool,
+    /// Boot the built-in build for 256 KiB of SRAM, at EL3 and with x0 = 0
+    #[arg(long, conflicts_with_all = ["image", "shell"])]
+    pub first_silicon: bool,
     #[command(flatten)]
     pub machine: Machine,
     #[command(flatten)]
@@ -28,7 +32,7 @@ pub struct Run {
     pub judging: Judging,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "The machine")]
 pub struct Machine {
     /// virt, u-boot, raspi3b, raspi4b, imx8mp-evk or xlnx-zcu102, with any of QEMU's properties for it
@@ -40,7 +44,7 @@ pub struct Machine {
     /// QEMU's CPU model, with any of its properties, such as cortex-a53,pmu=off [default: max]
     #[arg(long, value_name = "MODEL")]
     pub cpu: Option<String>,
-    /// The exception level to enter the image at [default: 2]
+    /// The exception level to enter the image at [default: 2, or 3 for first silicon]
     #[arg(long, value_name = "LEVEL", value_parser = value_parser!(u8).range(1..=3))]
     pub el: Option<u8>,
     /// How many cores it has [default: 1]
@@ -64,10 +68,21 @@ pub struct Machine {
     /// Boot this image, flat or ELF, in place of the built-in one
     #[arg(long, value_name = "FILE")]
     pub image: Option<PathBuf>,
+    /// Load this hardware model in place of the emulated SoC. May be repeated; `builtin` is ours
+    #[arg(long, value_name = "LIB[,OPTIONS]")]
+    pub soc: Vec<Model>,
     /// Use this QEMU. One without the bridge has no emulated SoC
     #[arg(long, value_name = "PATH")]
     pub qemu: Option<PathBuf>,
     /// Wait for GDB on localhost, at this port or 1234
     #[arg(long, value_name = "PORT", num_args = 0..=1, default_missing_value = "1234")]
     pub gdb: Option<u16>,
+}
+
+impl Machine {
+    /// The user's files that it reads, which no output may overwrite.
+    pub fn files(&self) -> impl Iterator<Item = &Path> + Clone {
+        let named = [&self.image, &self.dtb].into_iter().flat_map(Option::as_deref);
+        named.chain(self.soc.iter().filter_map(Model::library))
+    }
 }

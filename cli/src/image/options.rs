@@ -1,37 +1,59 @@
 //! `firstlight image`: an image with options built in, for loaders that pass none.
 
 use std::fs;
+use std::ops::Range;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use firstlight_protocol::glob;
 use firstlight_protocol::options::built_in;
 use object::{Object, ObjectSection};
 
 use super::Image;
-use crate::args::{Choosing, Contents};
-use crate::overwrite;
+use crate::args::{Choosing, Contents, Silicon};
+use crate::{overwrite, probe};
 
 /// Where `register_test!` leaves each test's name, ended by a NUL.
 const NAMES_SECTION: &str = ".firstlight.tests";
 
-pub fn write(path: &Path, contents: &Contents) -> Result<()> {
-    let image = prepare(contents)?;
-    overwrite::refuse(path, contents.image.as_deref())?;
-    fs::write(path, &image.flat).with_context(|| format!("cannot write {}", path.display()))?;
-    eprintln!("firstlight: wrote {}, {} bytes", path.display(), image.flat.len());
+pub fn write(path: &Path, contents: &Contents, silicon: &Silicon) -> Result<()> {
+    let image = Image::choose(contents.image.as_deref(), silicon.first_silicon)?;
+    let mut image = with_options(image, &contents.choosing)?;
+    if let Some(tree) = &silicon.dtb {
+        image.carry(&probe::read_tree(tree)?)?;
+    }
+    let notes = image.review()?;
+    let mut outputs = vec![(path, image.flat.clone())];
+    if let Some((path, address)) = silicon.elf.as_deref().zip(silicon.load_addr) {
+        outputs.push((path, image.elf_at(address)?));
+    }
+    let mut others = Vec::from_iter(contents.image.iter().chain(&silicon.dtb).map(Path::new));
+    overwrite::refuse(path, others.iter().copied())?;
+    others.push(path);
+    silicon.elf.iter().try_for_each(|elf| overwrite::refuse_ahead(elf, &others))?;
+    for (path, bytes) in outputs {
+        fs::write(path, &bytes).with_context(|| format!("cannot write {}", path.display()))?;
+        eprintln!("firstlight: wrote {}, {} bytes", path.display(), bytes.len());
+    }
+    notes.iter().for_each(|note| eprintln!("firstlight: {note}"));
     Ok(())
 }
 
-/// The image to put on a board. Chosen options replace any that it had.
+/// The image to put on a board.
 pub fn prepare(Contents { image, choosing }: &Contents) -> Result<Image> {
-    let mut image = Image::load(image.as_deref())?;
+    let image = with_options(Image::load(image.as_deref())?, choosing)?;
+    image.review()?;
+    Ok(image)
+}
+
+/// Chosen options replace any that the image had.
+fn with_options(mut image: Image, choosing: &Choosing) -> Result<Image> {
     if let Some(elf) = &image.elf {
         check_globs(elf, choosing)?;
     }
     let words: Vec<_> = choosing.settings().map(|setting| setting.to_string()).collect();
     if !words.is_empty() {
-        build_in(&mut image.flat, &words.join(" "))?;
+        image.set_options(&words.join(" "))?;
     }
     Ok(image)
 }
@@ -53,21 +75,35 @@ fn check_globs(elf: &[u8], choosing: &Choosing) -> Result<()> {
     Ok(())
 }
 
-fn build_in(flat: &mut [u8], options: &str) -> Result<()> {
-    let slot = flat.get_mut(built_in::OFFSET..).and_then(|rest| rest.split_first_chunk_mut());
-    let room = match slot {
-        Some((&mut built_in::MAGIC, rest)) if rest.len() >= built_in::BYTES => {
-            &mut rest[..built_in::BYTES]
-        }
-        _ => bail!("the image has no slot for options, or one of another version of firstlight"),
-    };
-    ensure!(
-        options.len() <= room.len(),
-        "the options take {} bytes, and the image has room for {}; use fewer, wider globs",
-        options.len(),
-        room.len()
-    );
-    room.fill(0);
-    room[..options.len()].copy_from_slice(options.as_bytes());
-    Ok(())
+impl Image {
+    fn slot(&self) -> Result<Range<usize>> {
+        let start = built_in::OFFSET + built_in::MAGIC.len();
+        let slot = self.flat.get(built_in::OFFSET..start + built_in::BYTES);
+        ensure!(
+            slot.is_some_and(|slot| slot.starts_with(&built_in::MAGIC)),
+            "the image has no slot for options, or one of another version of firstlight"
+        );
+        Ok(start..start + built_in::BYTES)
+    }
+
+    /// The options that are built in.
+    pub fn options(&self) -> Result<&str> {
+        let text = str::from_utf8(&self.flat[self.slot()?]);
+        Ok(text.context("the image's options are damaged")?.trim_end_matches('\0'))
+    }
+
+    /// Builds these options in, in place of any others.
+    pub fn set_options(&mut self, options: &str) -> Result<()> {
+        let slot = self.slot()?;
+        let room = &mut self.flat[slot];
+        ensure!(
+            options.len() <= room.len(),
+            "the options take {} bytes, and the image has room for {}; use fewer, wider globs",
+            options.len(),
+            room.len()
+        );
+        room.fill(0);
+        room[..options.len()].copy_from_slice(options.as_bytes());
+        Ok(())
+    }
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use firstlight_emulator::Config;
 
 use super::machines::{self, Kind};
+use super::{Model, first_silicon, models};
 use crate::args::Machine;
 use crate::image::Image;
 use crate::{cache, probe};
@@ -29,6 +30,8 @@ const BOOT_ROM: [u32; 8] = [
     0xd503_207f, // 0: wfi
     0x17ff_ffff, //    b    0b
 ];
+/// On first silicon the ROM passes no device tree: this takes the place of the `mov` to x0.
+const NO_TREE: (usize, u32) = (3, 0xd280_0000);
 
 /// How to boot an image.
 pub struct Launch {
@@ -36,18 +39,20 @@ pub struct Launch {
     pub line: Vec<String>,
     /// Whether the program is our QEMU, which may have to be built first.
     pub ours: bool,
+    /// Whether it loads a model of the user's.
+    pub has_models: bool,
     /// What to type on the serial line.
     pub keys: &'static str,
     /// Where the image will be, if that is known.
     pub load_address: Option<u64>,
 }
 
-fn text(path: &Path) -> Result<&str> {
+pub(super) fn text(path: &Path) -> Result<&str> {
     path.to_str().with_context(|| format!("the path {} is not UTF-8", path.display()))
 }
 
 /// A value inside one of QEMU's comma-separated options.
-fn escaped(value: &str) -> String {
+pub(super) fn escaped(value: &str) -> String {
     value.replace(',', ",,")
 }
 
@@ -61,12 +66,36 @@ fn has_bridge(qemu: &Path) -> Result<bool> {
 
 impl Launch {
     pub fn new(machine: &Machine, image: &Image, bootargs: &str) -> Result<Self> {
+        match image.is_first_silicon() {
+            true => first_silicon::launch(machine, image, bootargs),
+            false => Self::by_loader(machine, image, bootargs),
+        }
+    }
+
+    /// With the image as it is, and with `bootargs` in the device tree that the loader has.
+    pub(super) fn by_loader(machine: &Machine, image: &Image, bootargs: &str) -> Result<Self> {
         let (name, properties) = machine.machine.split_once(',').unwrap_or((&machine.machine, ""));
         let kind = Kind::named(name)?;
         let other =
             machine.qemu.clone().map_or_else(|| kind.stock_qemu(), |qemu| Ok(Some(qemu)))?;
         let bridged = other.as_deref().map_or(Ok(true), has_bridge)?;
-        let has_soc = bridged && machine.dtb.is_none() && !matches!(kind, Kind::Board(_));
+        let takes_models = bridged && machine.dtb.is_none() && !matches!(kind, Kind::Board(_));
+        ensure!(
+            takes_models || machine.soc.is_empty(),
+            "--soc needs virt, with a QEMU that has the bridge, and without --dtb"
+        );
+        let models = if machine.soc.is_empty() { &[Model::BuiltIn][..] } else { &machine.soc };
+        models.iter().filter_map(Model::library).try_for_each(models::check)?;
+        let for_ours = machine.seed != 0
+            || machine.jitter != 0
+            || !machine.fault.is_empty()
+            || machine.trace.is_some();
+        ensure!(
+            models.contains(&Model::BuiltIn) || !for_ours,
+            "--seed, --jitter, --fault and --trace are for the emulated SoC, which --soc has \
+             replaced: add --soc builtin, or give a model its options as --soc LIB,OPTIONS"
+        );
+        let has_soc = takes_models && models.contains(&Model::BuiltIn);
         for (flag, given) in
             [("--fault", !machine.fault.is_empty()), ("--trace", machine.trace.is_some())]
         {
@@ -77,8 +106,9 @@ impl Launch {
         }
 
         let (ours, qemu) = (other.is_none(), other.map_or_else(super::ours, Ok)?);
-        let mut launch =
-            Self { line: vec![text(&qemu)?.into()], ours, keys: "", load_address: None };
+        let has_models = models.iter().any(|model| model.library().is_some());
+        let line = vec![text(&qemu)?.into()];
+        let mut launch = Self { line, ours, has_models, keys: "", load_address: None };
         let kernel = cache::file("image", &image.flat)?;
         let mut dtb = machine.dtb.clone();
         match kind {
@@ -92,7 +122,9 @@ impl Launch {
                 launch.add(board.arguments);
                 dtb = Some(dtb.map_or_else(|| board.dtb(), Ok)?);
             }
-            Kind::Virt | Kind::UBoot => launch.virt(machine, kind, bridged, text(&kernel)?)?,
+            Kind::Virt | Kind::UBoot => {
+                launch.virt(machine, kind, bridged, image, text(&kernel)?)?
+            }
         }
         if !properties.is_empty() {
             launch.add(&["-machine", properties]);
@@ -126,6 +158,13 @@ impl Launch {
             );
             launch.add(&["-device", &format!("{BRIDGE},library={library},options={options}")]);
         }
+        // A later model's nodes come earlier in the tree, so the user's come before ours.
+        for model in models {
+            if let Model::Library { path, options } = model {
+                let (library, options) = (escaped(text(path)?), escaped(options));
+                launch.add(&["-device", &format!("{BRIDGE},library={library},options={options}")]);
+            }
+        }
         if let Some(port) = machine.gdb {
             launch.add(&["-S", "-gdb", &format!("tcp:127.0.0.1:{port}")]);
         }
@@ -136,7 +175,14 @@ impl Launch {
         self.line.extend(words.iter().map(|word| word.to_string()));
     }
 
-    fn virt(&mut self, machine: &Machine, kind: Kind, bridged: bool, kernel: &str) -> Result<()> {
+    fn virt(
+        &mut self,
+        machine: &Machine,
+        kind: Kind,
+        bridged: bool,
+        image: &Image,
+        kernel: &str,
+    ) -> Result<()> {
         let level = machine.el.unwrap_or(2);
         let levels = match level {
             1 => "",
@@ -166,7 +212,11 @@ impl Launch {
                 return Ok(());
             }
             (_, 3) => {
-                let rom = cache::file("rom", BOOT_ROM.map(u32::to_le_bytes).as_flattened())?;
+                let mut rom = BOOT_ROM;
+                if image.is_first_silicon() {
+                    rom[NO_TREE.0] = NO_TREE.1;
+                }
+                let rom = cache::file("rom", rom.map(u32::to_le_bytes).as_flattened())?;
                 let loader =
                     format!("loader,force-raw=on,addr={LOAD_ADDRESS:#x},file={}", escaped(kernel));
                 self.add(&["-bios", text(&rom)?, "-device", &loader]);

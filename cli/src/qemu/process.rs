@@ -1,6 +1,8 @@
 //! A running QEMU, which does not outlive this process, however that ends.
 
 use std::io::{Read, Seek, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver};
@@ -21,27 +23,41 @@ pub struct Process {
 
 impl Process {
     /// Starts it. From here on, Ctrl-C is an [`Event`].
-    pub fn start(Launch { line, keys, .. }: &Launch) -> Result<Self> {
+    pub fn start(Launch { line, keys, has_models, .. }: &Launch) -> Result<Self> {
         let (sender, events) = mpsc::sync_channel(16);
         let on_signal = sender.clone();
         ctrlc::set_handler(move || drop(on_signal.send(Event::Interrupted)))?;
 
         let stderr = tempfile::tempfile().context("cannot make a temporary file: set TMPDIR")?;
         let mut command = Command::new(&line[0]);
-        command
-            .args(&line[1..])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(stderr.try_clone()?);
+        let mut socket = None;
+        if *has_models {
+            // What a model prints goes to our standard error. In the log, it would break up lines.
+            let (ours, theirs) = UnixStream::pair()?;
+            let words =
+                line[1..].iter().map(|word| if word == "stdio" { "chardev:log" } else { word });
+            command.args(["-chardev", "socket,id=log,fd=0"]).args(words);
+            command.stdin(OwnedFd::from(theirs)).stdout(io::stderr());
+            socket = Some(ours);
+        } else {
+            command.args(&line[1..]).stdin(Stdio::piped()).stdout(Stdio::piped());
+            command.stderr(stderr.try_clone()?);
+        }
         // SAFETY: the closure makes one system call, and allocates nothing.
         unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
         // In a group of its own, it does not get the terminal's Ctrl-C before we do.
         let mut child =
             command.process_group(0).spawn().with_context(|| format!("cannot run {}", line[0]))?;
 
+        let (mut keyboard, mut serial): (Box<dyn Write>, Box<dyn Read + Send>) = match socket {
+            Some(socket) => (Box::new(socket.try_clone()?), Box::new(socket)),
+            None => (
+                Box::new(child.stdin.take().context("QEMU has no input")?),
+                Box::new(child.stdout.take().context("QEMU has no output")?),
+            ),
+        };
         // If it has gone already, the events will say so.
-        let _ = child.stdin.take().context("QEMU has no input")?.write_all(keys.as_bytes());
-        let mut serial = child.stdout.take().context("QEMU has no output")?;
+        let _ = keyboard.write_all(keys.as_bytes());
         thread::spawn(move || {
             let mut buffer = [0; 4096];
             while let Ok(length @ 1..) = serial.read(&mut buffer) {
@@ -57,6 +73,11 @@ impl Process {
             return Event::Timeout;
         }
         self.events.recv_timeout(patience).unwrap_or(Event::Timeout)
+    }
+
+    /// Whether it has ended. A process that a model started may still hold the serial line open.
+    pub fn has_ended(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(Some(_)))
     }
 
     /// Waits for a QEMU that has closed its serial line. Returns how it ended, and what it said.

@@ -1,0 +1,122 @@
+//! A first-silicon image, and the device tree that it carries at its end.
+
+use anyhow::{Context, Result, bail, ensure};
+use firstlight_logic::options::Options;
+use firstlight_platform::Board;
+use firstlight_protocol::carried;
+use firstlight_uarts::{Choice, NoRate, Rate, Unusable};
+
+use super::{Image, SIZE_FIELD};
+
+/// Where the tree starts in the image, and where it has to end by.
+#[derive(Clone, Copy)]
+struct Room {
+    start: usize,
+    limit: usize,
+}
+
+impl Image {
+    fn room(&self) -> Option<Room> {
+        let &[carried::MAGIC, start, limit, ..] = self.flat.get(carried::OFFSET..)?.as_chunks().0
+        else {
+            return None;
+        };
+        Some(Room { start: usize::from_le_bytes(start), limit: usize::from_le_bytes(limit) })
+    }
+
+    pub fn is_first_silicon(&self) -> bool {
+        self.room().is_some()
+    }
+
+    /// The device tree that it carries.
+    pub fn tree(&self) -> Option<&[u8]> {
+        self.flat.get(self.room()?.start..).filter(|tree| Board::parse(tree).is_ok())
+    }
+
+    /// Makes it carry this device tree, in place of any other.
+    pub fn carry(&mut self, tree: &[u8]) -> Result<()> {
+        let Room { start, limit } = self.room().context(
+            "only a first-silicon image carries a device tree; the others get theirs from the loader",
+        )?;
+        ensure!(
+            (carried::OFFSET..=self.flat.len()).contains(&start),
+            "the image is cut short or damaged"
+        );
+        let (tree, room) = (without_padding(tree), limit.saturating_sub(start));
+        ensure!(
+            room != 0,
+            "the image takes {} KiB, and its SRAM has {}: build it for size, leave tests out, or \
+             raise FIRSTLIGHT_SRAM",
+            start >> 10,
+            limit >> 10
+        );
+        ensure!(
+            tree.len() <= room,
+            "the device tree has {} bytes, and the image leaves it {room} of {} KiB: keep only the \
+             nodes that the stages use, or build with a larger FIRSTLIGHT_SRAM",
+            tree.len(),
+            limit >> 10
+        );
+        self.flat.truncate(start);
+        self.flat.extend(tree);
+        let size = self.flat.len() as u64;
+        self.flat[SIZE_FIELD].copy_from_slice(&size.to_le_bytes());
+        Ok(())
+    }
+
+    /// Finds now what would keep a first-silicon image silent on the chip. Returns what its user
+    /// should know besides.
+    pub fn review(&self) -> Result<Vec<String>> {
+        if !self.is_first_silicon() {
+            return Ok(Vec::new());
+        }
+        let tree = self.tree().context(
+            "a first-silicon image needs a device tree: give it one with `firstlight image --dtb`",
+        )?;
+        let board = Board::parse(tree)?;
+        board.early_writes().map(drop)?;
+        let (options, bad) = Options::parse(&[self.options()?, board.bootargs()]);
+        if let Some(why) = bad {
+            bail!("{why}");
+        }
+        ensure!(!options.shell, "a first-silicon build has no room for the shell");
+        let mut notes = vec![match (options.console, Choice::from_tree(&board)) {
+            (Some(uart), _) => format!("{uart} is left as it is: {}", NoRate::Option),
+            (_, Ok(uart)) => match Rate::from_tree(&board).and_then(|rate| uart.rehearse(rate)) {
+                Ok(rate) => format!("{uart} will be set to {rate}"),
+                Err(why @ (NoRate::Clock | NoRate::Driver)) => {
+                    format!("{uart} is left as it is, so the boot ROM has to set it up: {why}")
+                }
+                Err(why) => bail!("{uart} cannot be set up: {why}"),
+            },
+            // An image of the user's own may have the driver.
+            (_, Err(Unusable::Driver(node, compatible))) if self.mentions(compatible) => {
+                format!("{node} is left to the image's own driver, so its rate was not checked")
+            }
+            (_, Err(why)) => bail!("the image could not print: {why}"),
+        }];
+        if board.timer_hz().is_none() {
+            notes.push(
+                "the timer has no clock-frequency, so the boot ROM has to set CNTFRQ_EL0".into(),
+            );
+        }
+        Ok(notes)
+    }
+
+    /// Whether its code and constants hold this text.
+    fn mentions(&self, text: &str) -> bool {
+        let own = &self.flat[..self.flat.len() - self.tree().map_or(0, <[u8]>::len)];
+        own.windows(text.len().max(1)).any(|bytes| bytes == text.as_bytes())
+    }
+}
+
+/// A valid tree up to the end of its last block. QEMU and some builds leave room after that.
+fn without_padding(tree: &[u8]) -> Vec<u8> {
+    let field = |index: usize| u32::from_be_bytes(tree.as_chunks().0[index]);
+    let (whole, reservations) = (field(1), field(4));
+    let blocks = (field(2) + field(9)).max(field(3) + field(8));
+    let size = if reservations < blocks { blocks } else { whole };
+    let mut tree = tree[..size as usize].to_vec();
+    tree[4..8].copy_from_slice(&size.to_be_bytes());
+    tree
+}
