@@ -19,6 +19,7 @@ mod monitor;
 mod operators;
 mod partition;
 mod pmu;
+mod port;
 mod profile;
 mod programs;
 mod reports;
