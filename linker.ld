@@ -1,7 +1,7 @@
 /*
  * The image. It is linked at 0 and relocates itself, so it runs at any page-aligned address.
  * Everything after .data takes no room in the file, and is counted in the header's image_size.
- * An image crate can change a size with -C link-arg=--defsym=NAME=BYTES.
+ * An image crate can change a size with --defsym=NAME=BYTES, ahead of this script's -T.
  * boot/build.rs defines FIRST_SILICON.
  */
 

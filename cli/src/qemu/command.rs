@@ -149,7 +149,8 @@ impl Launch {
                 &Config {
                     seed: machine.seed,
                     jitter: machine.jitter,
-                    coherent: machine.coherent,
+                    // Another model's DMA reaches our DRAM as the CPU sees it, so a cache would undo it.
+                    coherent: machine.coherent || has_models,
                     faults: machine.fault.clone(),
                     // A link such as /dev/fd/3 would mean something else to QEMU.
                     trace: machine.trace.clone().map(|path| path.canonicalize().unwrap_or(path)),
