@@ -6,8 +6,9 @@
 //! | A test | [`prelude`] | [`register_test!`], [`Context`] |
 //! | A driver | [`hal::prelude`] | [`register_driver!`], and the trait of its [`hal::Role`] |
 //!
-//! [`time`], [`interrupts`], [`dma`], [`memory`], [`cores`] and [`pmu`] serve both. [`drivers`] is
-//! only for tests of firstlight's own NPU.
+//! [`time`], [`interrupts`], [`dma`], [`memory`] and [`cores`] serve both, and that is all that a port
+//! needs. [`pmu`] and [`kernels`] are for measuring code, and [`drivers`] is for tests of firstlight's
+//! own NPU.
 //!
 //! A driver makes the built-in tests of its role run on your chip. This one is enough for
 //! `power.voltages`:
@@ -56,7 +57,7 @@ pub mod hal;
 mod harness;
 pub mod interrupts;
 #[cfg(not(feature = "first-silicon"))]
-mod kernels;
+pub mod kernels;
 pub mod memory;
 pub mod pmu;
 #[cfg(not(feature = "first-silicon"))]
