@@ -1,7 +1,11 @@
 //! INT8 matrix products on the CPU, with INT32 results: any shape, stride and alignment.
 //!
-//! ```ignore
+//! ```no_run
+//! # use firstlight_firmware::kernels::{self, Product, Shape};
+//! # fn example(shape: Shape, a: [i8; 4], b: [i8; 4], mut c: [i32; 4]) -> firstlight_firmware::Outcome {
 //! kernels::best().multiply(Product::dense(shape, &a, &b, &mut c)?)?;
+//! # Ok(())
+//! # }
 //! ```
 
 mod blocking;

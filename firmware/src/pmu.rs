@@ -1,10 +1,15 @@
 //! The PMU as an instrument: counts the instructions, cycles and other events of a piece of code.
 //!
-//! ```ignore
+//! ```no_run
+//! # use firstlight_firmware::pmu::{Event, Pmu};
+//! # fn example(work: fn() -> u32) -> firstlight_firmware::Outcome {
 //! let mut pmu = Pmu::detect()?;
 //! pmu.watch(Event::L1D_CACHE_REFILL)?;
 //! let (result, counts) = pmu.measure(|| work());
 //! let runs = pmu.repeat(9, || _ = work());
+//! # let _ = (result, counts, runs);
+//! # Ok(())
+//! # }
 //! ```
 
 pub(crate) mod backtrace;

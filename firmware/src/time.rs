@@ -135,13 +135,13 @@ pub struct Timeout {
     mask: u32,
     expected: u32,
     last: u32,
-    waited: Duration,
+    waited_micros: u64,
 }
 
 impl fmt::Display for Timeout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { register, address, mask, expected, last, waited } = self;
-        write!(f, "{register} at {address:#x} read {last:#x} after {} us, ", micros(*waited))?;
+        let Self { register, address, mask, expected, last, waited_micros } = self;
+        write!(f, "{register} at {address:#x} read {last:#x} after {waited_micros} us, ")?;
         write!(f, "expected {expected:#x} under mask {mask:#x}")
     }
 }
@@ -175,6 +175,6 @@ pub fn wait_for<R: RegisterLongName>(
         mask: expected.mask(),
         expected: expected.value,
         last,
-        waited: stretched(timeout),
+        waited_micros: micros(stretched(timeout)),
     })
 }
