@@ -94,6 +94,7 @@ fn bail_out(why: impl Display) -> u8 {
 }
 
 /// Sets up what every test relies on. Only time is essential; the rest is noted if it is missing.
+#[inline(never)]
 fn start_services(
     board: Board<'static>,
     entry_level: u8,

@@ -14,6 +14,9 @@ use crate::dma::{Buffer, Element, GUARD};
 use crate::hal::{Pins, Result, Unsupported};
 use crate::memory::{Dram, Window};
 
+/// Only the NPU's tests leave gaps between buffers, and the list is on the stack.
+const MOST_GAPS: usize = if cfg!(feature = "first-silicon") { 1 } else { 64 };
+
 #[derive(Debug, thiserror::Error)]
 enum Refusal {
     #[error("a test can have either buffers in DRAM or all of it, not both")]
@@ -45,7 +48,7 @@ pub struct Lease {
     /// The offset in the pool at which the next buffer goes.
     used: Cell<usize>,
     /// The parts of the pool below that which have been skipped.
-    gaps: RefCell<heapless::Vec<Range<usize>, 64>>,
+    gaps: RefCell<heapless::Vec<Range<usize>, MOST_GAPS>>,
 }
 
 impl Lease {

@@ -30,6 +30,8 @@ pub struct Suite {
 }
 
 impl Suite {
+    // Inlined, this and `run_one` would keep their frames on first silicon's small stack all the time.
+    #[inline(never)]
     pub fn new(board: Board<'static>, handover: Handover) -> Self {
         Self {
             devices: Devices::discover(board, handover.device_tree),
@@ -151,6 +153,7 @@ impl Suite {
     clippy::result_large_err,
     reason = "an abort cannot be boxed: the heap may be what failed"
 )]
+#[inline(never)]
 fn run_one(
     test: &Test,
     devices: &mut Devices,
