@@ -53,6 +53,8 @@ SECTIONS
     .got : { *(.got .got.*) }
     linkme_FIRSTLIGHT_TESTS : { KEEP(*(linkme_FIRSTLIGHT_TESTS)) }
     linkm2_FIRSTLIGHT_TESTS : { KEEP(*(linkm2_FIRSTLIGHT_TESTS)) }
+    linkme_FIRSTLIGHT_CPU_HALVES : { KEEP(*(linkme_FIRSTLIGHT_CPU_HALVES)) }
+    linkm2_FIRSTLIGHT_CPU_HALVES : { KEEP(*(linkm2_FIRSTLIGHT_CPU_HALVES)) }
     linkme_FIRSTLIGHT_DRIVERS : { KEEP(*(linkme_FIRSTLIGHT_DRIVERS)) }
     linkm2_FIRSTLIGHT_DRIVERS : { KEEP(*(linkm2_FIRSTLIGHT_DRIVERS)) }
 

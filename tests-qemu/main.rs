@@ -6,6 +6,7 @@ mod cable;
 mod command;
 mod delta;
 mod driver;
+mod extensions;
 mod faults;
 mod first_silicon;
 mod harness;

@@ -39,11 +39,15 @@ pub enum Subcommand {
         /// Where to write its instructions, as they lie in ICCM
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
+        #[command(flatten)]
+        extensions: crate::extensions::Extensions,
     },
     /// Print an assembled NPU program as assembly
     Disasm {
         /// Its instructions, as they lie in ICCM
         program: PathBuf,
+        #[command(flatten)]
+        extensions: crate::extensions::Extensions,
     },
     /// Run an NPU program under QEMU, with .npy files as its inputs and outputs
     Exec(Box<crate::exec::Exec>),

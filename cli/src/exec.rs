@@ -45,6 +45,9 @@ pub struct Exec {
     /// Multiply the job's deadline of 100 ms by this
     #[arg(long, value_name = "FACTOR", value_parser = setting("stretch"))]
     stretch: Option<Setting<'static>>,
+    /// Let the program use privileged extensions
+    #[arg(long)]
+    privileged: bool,
     #[command(flatten)]
     machine: Machine,
     #[command(flatten)]
@@ -57,7 +60,7 @@ impl Exec {
             self.input.len() + self.output.len() <= REGIONS,
             "the NPU has {REGIONS} regions, for inputs and outputs together"
         );
-        let program = programs::load(&self.program)?;
+        let program = programs::load(&self.program, &self.machine.extensions)?;
         let most = ICCM_BYTES as usize / INSTRUCTION_BYTES;
         ensure!(
             program.len() <= ICCM_BYTES as usize,
@@ -112,7 +115,7 @@ fn watch(results: &mut Results, seen: Seen<'_>) -> Result<()> {
 }
 
 pub fn exec(arguments: &Exec) -> Result<u8> {
-    let Exec { program, input, output, timeout, stretch, machine, judging } = arguments;
+    let Exec { program, input, output, timeout, stretch, privileged, machine, judging } = arguments;
     let mut sources =
         Vec::from_iter(input.iter().chain([program]).map(PathBuf::as_path).chain(machine.files()));
     let trace = machine.trace.as_deref();
@@ -129,7 +132,10 @@ pub fn exec(arguments: &Exec) -> Result<u8> {
     let bundle = tempfile::NamedTempFile::new()?;
     std::fs::write(&bundle, arguments.bundle()?)?;
     let image = Image::load(machine.image.as_deref())?;
-    let settings = [Setting::Only(TEST), Setting::Semihosting(true)].into_iter().chain(*stretch);
+    let settings =
+        [Setting::Only(TEST), Setting::Semihosting(true), Setting::Privileged(*privileged)]
+            .into_iter()
+            .chain(*stretch);
     let bootargs = Vec::from_iter(settings.map(|setting| setting.to_string()));
     let mut launch = Launch::new(machine, &image, &bootargs.join(" "))?;
     launch.line.extend(["-initrd".into(), bundle.path().display().to_string()]);

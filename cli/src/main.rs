@@ -7,6 +7,7 @@ mod cache;
 mod check;
 mod events;
 mod exec;
+mod extensions;
 mod faults;
 mod flash;
 mod image;
@@ -41,8 +42,12 @@ fn main() -> ExitCode {
             qemu::setup().and_then(|path| terminal::print_line(path.display())).map(|()| 0)
         }
         Subcommand::Run(arguments) => run::run(&arguments),
-        Subcommand::Asm { source, output } => programs::asm(&source, &output).map(|()| 0),
-        Subcommand::Disasm { program } => programs::disasm(&program).map(|()| 0),
+        Subcommand::Asm { source, output, extensions } => {
+            programs::asm(&source, &output, &extensions).map(|()| 0)
+        }
+        Subcommand::Disasm { program, extensions } => {
+            programs::disasm(&program, &extensions).map(|()| 0)
+        }
         Subcommand::Exec(arguments) => exec::exec(&arguments),
         Subcommand::Faults(arguments) => faults::faults(&arguments),
         Subcommand::Probe { trees } => probe::probe(&trees),

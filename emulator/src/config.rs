@@ -1,5 +1,5 @@
-//! The SoC's option string: words of the form `seed=N`, `jitter=N`, `coherent`, `fault=SPEC` and
-//! `trace=PATH`.
+//! The SoC's option string: words of the form `seed=N`, `jitter=N`, `coherent`, `fault=SPEC`,
+//! `extension=PATH` and `trace=PATH`.
 
 use std::ffi::OsString;
 use std::fmt;
@@ -20,7 +20,9 @@ pub struct Config {
     pub coherent: bool,
     /// What is broken.
     pub faults: Vec<Fault>,
-    /// Where to write a [trace](crate::trace). In the string, `%XX` stands for any byte of the path.
+    /// The libraries of the NPU's [extensions](crate::extensions), in order.
+    pub extensions: Vec<PathBuf>,
+    /// Where to write a [trace](crate::trace). In the string, `%XX` stands for any byte of a path.
     pub trace: Option<PathBuf>,
 }
 
@@ -28,7 +30,9 @@ pub struct Config {
 #[derive(Debug, thiserror::Error)]
 pub enum BadConfig {
     /// A word is not an option.
-    #[error("'{0}' is not seed=NUMBER, jitter=CYCLES, coherent, fault=SPEC or trace=PATH")]
+    #[error(
+        "'{0}' is not seed=NUMBER, jitter=CYCLES, coherent, fault=SPEC, extension=PATH or trace=PATH"
+    )]
     Word(String),
     /// A fault is not in the catalogue.
     #[error(transparent)]
@@ -54,6 +58,9 @@ impl FromStr for Config {
                 Some(("seed", seed)) => config.seed = seed.parse().map_err(|_| bad())?,
                 Some(("jitter", cycles)) => config.jitter = cycles.parse().map_err(|_| bad())?,
                 Some(("fault", spec)) => config.faults.push(spec.parse()?),
+                Some(("extension", path)) => {
+                    config.extensions.push(unescape(path).ok_or_else(bad)?)
+                }
                 Some(("trace", path)) => config.trace = Some(unescape(path).ok_or_else(bad)?),
                 None if word == "coherent" => config.coherent = true,
                 _ => return Err(bad()),
@@ -68,6 +75,7 @@ impl fmt::Display for Config {
         write!(f, "seed={} jitter={}", self.seed, self.jitter)?;
         f.write_str(if self.coherent { " coherent" } else { "" })?;
         self.trace.iter().try_for_each(|path| write!(f, " trace={}", escape(path)))?;
+        self.extensions.iter().try_for_each(|path| write!(f, " extension={}", escape(path)))?;
         self.faults.iter().try_for_each(|fault| write!(f, " fault={fault}"))
     }
 }

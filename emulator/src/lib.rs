@@ -9,6 +9,8 @@ mod cache;
 mod clocks;
 mod config;
 mod ddr;
+#[allow(unsafe_code)]
+pub mod extensions;
 pub mod faults;
 mod host;
 pub mod map;

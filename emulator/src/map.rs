@@ -13,6 +13,8 @@ pub const CLOCKS: Range<u64> = 0x0b00_1000..0x0b00_2000;
 pub const DDR_CONTROLLER: Range<u64> = 0x0b00_2000..0x0b00_3000;
 /// The NPU's registers.
 pub const NPU: Range<u64> = 0x0b10_0000..0x0b10_1000;
+/// The part of them that lists its extensions.
+pub const EXTENSIONS: Range<u64> = NPU.start + hsi::extensions::OFFSET as u64..NPU.end;
 /// The NPU's instruction memory.
 pub const ICCM: Range<u64> = 0x0b11_0000..0x0b11_0000 + ICCM_BYTES as u64;
 /// The NPU's SRAM.
@@ -60,7 +62,7 @@ pub struct Register {
     pub mask: u64,
 }
 
-/// Every register of the four blocks.
+/// Every register of the four blocks, but for those that list the NPU's extensions.
 pub fn registers() -> impl Iterator<Item = Register> {
     fn of(block: &str, base: u64, registers: &[hsi::Register]) -> Vec<Register> {
         let each = |register: &hsi::Register| {

@@ -2,6 +2,7 @@
 
 mod dma;
 mod dot;
+mod extensions;
 mod footprint;
 mod hazard;
 mod job;
@@ -10,6 +11,8 @@ mod program;
 mod requant;
 mod timeline;
 mod vector;
+
+use std::rc::Rc;
 
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::Engine;
@@ -20,8 +23,10 @@ use firstlight_hsi::registers::npu::{
 };
 use firstlight_hsi::{self as hsi, REGIONS};
 
+use self::extensions::{Offer, Selection};
 use self::job::{Activity, Job, State, Surroundings};
 use self::timeline::Timeline;
+use crate::extensions::{Extension, Quotas};
 use crate::faults::{Defect, Injected, struck};
 use crate::ram::{Ram, StuckBit, index};
 use crate::soc::low_word;
@@ -70,6 +75,7 @@ struct Volatile {
     program_length: u32,
     regions: [Region; REGIONS],
     breakpoint: u32,
+    selection: Selection,
     job: Job,
     /// When the job last began to run, and its cycle then.
     resumed: (u64, u64),
@@ -81,6 +87,7 @@ pub(crate) struct Npu {
     pub iccm: Ram,
     pub sram: Ram,
     pub timeline: Option<Timeline>,
+    extensions: Vec<Rc<Extension>>,
     faults: Injected,
     /// How many transfers it has ever made.
     transfers: u64,
@@ -105,7 +112,10 @@ impl Npu {
                 _ => {}
             }
         }
+        let extensions = crate::extensions::load(&config.extensions, Quotas::MOST)
+            .map_err(std::io::Error::other)?;
         Ok(Self {
+            extensions: extensions.into_iter().map(Rc::new).collect(),
             iccm: Ram::new(map::ICCM, in_iccm)?,
             sram: Ram::new(map::SRAM, in_sram)?,
             timeline: config.trace.is_some().then(Timeline::default),
@@ -187,6 +197,13 @@ impl Npu {
         }
     }
 
+    /// An access to the registers that list the extensions. It is a write if there is a `value`.
+    pub fn access_extensions(&mut self, place: Place, value: Option<u32>) -> u64 {
+        let Volatile { selection, job, .. } = &mut self.state;
+        value.inspect(|&value| selection.write(place, value));
+        selection.read(place, &self.extensions, &job.counters)
+    }
+
     fn read_own(&self, register: usize) -> u64 {
         let (state, job) = (&self.state, &self.state.job);
         let fault = match job.state {
@@ -224,6 +241,7 @@ impl Npu {
                     State::Idle => Status::BUSY::CLEAR,
                     State::Busy => Status::BUSY::SET,
                     State::Halted => Status::BUSY::SET + Status::HALTED::SET,
+                    State::Handover => Status::BUSY::SET + Status::HANDOVER::SET,
                     State::Done => Status::DONE::SET,
                     State::Faulted(..) => Status::FAULT::SET,
                 };
@@ -255,7 +273,7 @@ impl Npu {
         match place {
             Place::Own(Registers::SCRATCH) => state.scratch = word,
             Place::Own(Registers::COMMAND) => self.command(word, now),
-            Place::Own(Registers::IRQ_ENABLE) => state.irq_enable = word & 0b111,
+            Place::Own(Registers::IRQ_ENABLE) => state.irq_enable = word & 0b1111,
             Place::Own(Registers::BREAKPOINT) => state.breakpoint = word & 0x8000_ffff,
             Place::Own(Registers::IRQ_STATUS) => state.irq_status &= !word,
             Place::Own(Registers::PROGRAM_START) => state.program_start = word,
@@ -271,13 +289,16 @@ impl Npu {
 
     fn command(&mut self, command: u32, now: u64) {
         let state = &mut self.state;
-        let is_running = |job: &Job| matches!(job.state, State::Busy | State::Halted);
+        let is_running =
+            |job: &Job| matches!(job.state, State::Busy | State::Halted | State::Handover);
         if Command::STOP.is_set(command) && is_running(&state.job) {
             state.job.state = State::Idle;
             state.show(&mut self.timeline);
         }
         let step = Command::STEP.is_set(command);
-        if (step || Command::CONTINUE.is_set(command)) && state.job.state == State::Halted {
+        if (step || Command::CONTINUE.is_set(command))
+            && matches!(state.job.state, State::Halted | State::Handover)
+        {
             (state.job.state, state.job.stepping, state.resumed) =
                 (State::Busy, step, (now, state.job.cycle));
         }
@@ -289,8 +310,17 @@ impl Npu {
             if self.faults.has(Defect::BoundsUnchecked {}) {
                 regions.iter_mut().for_each(|region| region.size = u32::MAX);
             }
-            let program =
-                program::fetch(&self.iccm, state.program_start, state.program_length, &regions);
+            let offer = Offer {
+                extensions: &self.extensions,
+                privileged: Command::PRIVILEGED.is_set(command),
+            };
+            let program = program::fetch(
+                &self.iccm,
+                state.program_start,
+                state.program_length,
+                &regions,
+                offer,
+            );
             state.job = Job::start(program, regions);
             let divider =
                 struck!(self.faults, Defect::ClockDivided { by } => by).max().unwrap_or(1);
@@ -319,6 +349,7 @@ impl Volatile {
             State::Done => Interrupts::DONE::SET.value,
             State::Faulted(..) => Interrupts::FAULT::SET.value,
             State::Halted => Interrupts::HALTED::SET.value,
+            State::Handover => Interrupts::HANDOVER::SET.value,
             State::Idle | State::Busy => 0,
         };
     }

@@ -289,6 +289,9 @@ impl Soc {
                 self.ddr.write_register(place, value, now);
             }
             Ok(self.ddr.read_register(place, now))
+        } else if request.is_in(&map::EXTENSIONS) && npu_runs {
+            let place = request.place(&map::EXTENSIONS, hsi::extensions::Extensions::REGISTERS)?;
+            Ok(self.npu.access_extensions(place, request.low_word()))
         } else if request.is_in(&map::NPU) && npu_runs {
             let place = request.place(&map::NPU, hsi::npu::Npu::REGISTERS)?;
             if let Some(value) = data {

@@ -4,6 +4,8 @@ mod clock;
 mod cpu;
 mod ddr;
 #[cfg(not(feature = "first-silicon"))]
+mod ext;
+#[cfg(not(feature = "first-silicon"))]
 mod matmul;
 #[cfg(not(feature = "first-silicon"))]
 mod npu;

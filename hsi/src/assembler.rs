@@ -51,10 +51,18 @@ type Located<'a> = (&'a str, Mistake<'a>);
 
 /// Assembles `source`, giving an instruction or an error for each line that has either.
 pub fn assemble(source: &str) -> impl Iterator<Item = Result<Encoded, Error<'_>>> {
+    assemble_with(source, &[])
+}
+
+/// The same for an NPU that has these extensions.
+pub fn assemble_with<'a>(
+    source: &'a str,
+    extensions: &'a [&Opcode],
+) -> impl Iterator<Item = Result<Encoded, Error<'a>>> {
     let mut constants = Constants::default();
     let lines = source.trim_start_matches('\u{feff}').lines().zip(1..);
     lines.filter_map(move |(text, line)| {
-        let result = statement(text, &mut constants).map_err(|(piece, mistake)| {
+        let result = statement(text, extensions, &mut constants).map_err(|(piece, mistake)| {
             let before = &text[..piece.as_ptr().addr() - text.as_ptr().addr()];
             Error { line, column: before.chars().count() + 1, mistake }
         });
@@ -64,6 +72,7 @@ pub fn assemble(source: &str) -> impl Iterator<Item = Result<Encoded, Error<'_>>
 
 fn statement<'a>(
     text: &'a str,
+    extensions: &[&Opcode],
     constants: &mut Constants<'a>,
 ) -> Result<Option<Encoded>, Located<'a>> {
     let code = text.split_once(';').map_or(text, |(code, _)| code);
@@ -76,7 +85,10 @@ fn statement<'a>(
             _ => Err((directive, Mistake::Constant)),
         },
         Some(mnemonic) => {
-            let opcode = OPCODES.iter().find(|opcode| opcode.mnemonic == mnemonic);
+            let opcode = OPCODES
+                .iter()
+                .chain(extensions.iter().copied())
+                .find(|opcode| opcode.mnemonic == mnemonic);
             let opcode = opcode.ok_or((mnemonic, Mistake::Mnemonic(mnemonic)))?;
             instruction(opcode, mnemonic, words, constants).map(Some)
         }

@@ -26,6 +26,11 @@ fault_codes! {
     EventReused = 8, "an event is signalled by more than one instruction";
     Deadlock = 9, "every engine is waiting for an event that cannot come";
     Hazard = 10, "two engines use the same byte, one to write it, with no event between them";
+    Privileged = 11, "a privileged extension is used in a job that is not privileged";
+    Quota = 12, "an extension's instruction takes more SRAM or cycles than the extension declares";
+    Defective = 13, "an extension wrote outside a buffer, panicked, or returned an unknown code";
+    Invalid = 22, "EINVAL: an extension's verifier found an operand that makes no sense";
+    Overflow = 75, "EOVERFLOW: an extension's verifier found that a result would not fit";
 }
 
 impl FaultCode {

@@ -46,6 +46,25 @@ impl Opcode {
     pub fn fields(&self) -> impl Iterator<Item = &'static Field> + use<> {
         self.operands.iter().chain(Events::FIELDS)
     }
+
+    /// Whether this is one of its instructions, with each operand in range and each reserved byte 0.
+    pub fn accepts(&self, encoded: &Encoded) -> bool {
+        let mut again = [0; INSTRUCTION_BYTES];
+        again[0] = self.code;
+        self.fields().all(|field| field.put(&mut again, field.get(encoded)).is_ok())
+            && again == *encoded
+    }
+
+    /// One of its instructions in assembly.
+    pub fn disassemble(&self, encoded: &Encoded) -> impl fmt::Display {
+        fmt::from_fn(move |f| {
+            f.write_str(self.mnemonic)?;
+            let values = self.fields().map(|field| (field, field.get(encoded)));
+            values
+                .filter(|(field, value)| field.default != Some(*value))
+                .try_for_each(|(field, value)| write!(f, " {}={value}", field.name))
+        })
+    }
 }
 
 macro_rules! operations {
@@ -148,14 +167,9 @@ impl Instruction {
 impl fmt::Display for Instruction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let opcode = self.operation.opcode();
-        f.write_str(opcode.mnemonic)?;
         match self.encode() {
-            Ok(encoded) => opcode
-                .fields()
-                .map(|field| (field, field.get(&encoded)))
-                .filter(|(field, value)| field.default != Some(*value))
-                .try_for_each(|(field, value)| write!(f, " {}={value}", field.name)),
-            Err(error) => write!(f, " ; {error}"),
+            Ok(encoded) => opcode.disassemble(&encoded).fmt(f),
+            Err(error) => write!(f, "{} ; {error}", opcode.mnemonic),
         }
     }
 }

@@ -6,6 +6,7 @@
 
 pub mod assembler;
 mod encoding;
+pub mod extension;
 pub mod fault;
 pub mod instruction;
 mod operands;

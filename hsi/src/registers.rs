@@ -5,6 +5,7 @@
 
 pub mod clocks;
 pub mod ddr;
+pub mod extensions;
 pub mod npu;
 pub mod power;
 

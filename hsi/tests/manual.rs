@@ -5,7 +5,7 @@ use std::fs;
 
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::{Events, Field, OPCODES};
-use firstlight_hsi::registers::{Register, Shape, clocks, ddr, npu, power};
+use firstlight_hsi::registers::{Register, Shape, clocks, ddr, extensions, npu, power};
 use firstlight_hsi::{VERSION_MAJOR, VERSION_MINOR};
 
 const PATH: &str = "../docs/hsi.md";
@@ -87,6 +87,8 @@ fn table(name: &str) -> String {
         "clocks" => registers(clocks::Clocks::REGISTERS),
         "ddr" => registers(ddr::Ddr::REGISTERS),
         "npu" => registers(npu::Npu::REGISTERS),
+        "extensions" => registers(extensions::Extensions::REGISTERS),
+        "extension" => operands(firstlight_hsi::extension::Operands::FIELDS),
         mnemonic => operands(OPCODES.iter().find(|op| op.mnemonic == mnemonic).unwrap().operands),
     }
 }

@@ -5,7 +5,7 @@ use core::fmt;
 use crate::{glob, profile};
 
 const PREFIX: &str = "firstlight.";
-const KEYS: &str = "only, skip, force, full, repeat, duration, exclude, termination, drive, reset_delay, shmoo, stretch, limits, console, events, sample, stop_after, shell, list, semihosting";
+const KEYS: &str = "only, skip, force, full, repeat, duration, exclude, termination, drive, reset_delay, shmoo, stretch, limits, console, privileged, events, sample, stop_after, shell, list, semihosting";
 
 /// One boot option. Those that take globs may be repeated, or hold several with commas between.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +38,8 @@ pub enum Setting<'a> {
     Limits(bool),
     /// Use this UART, whatever the device tree says: `KIND,[ACCESS,]ADDRESS`.
     Console(&'a str),
+    /// Let the bundle's program use privileged extensions.
+    Privileged(bool),
     /// Print the trace of every test, not only of one that fails.
     Events(bool),
     /// Sample the tests' calls, once in this many instructions.
@@ -116,6 +118,7 @@ impl<'a> Setting<'a> {
             "stretch" => count().map(Self::Stretch),
             "limits" => switch().map(Self::Limits),
             "console" => Ok(Self::Console(value)),
+            "privileged" => switch().map(Self::Privileged),
             "events" => switch().map(Self::Events),
             "sample" => (value.parse().ok())
                 .filter(|period| (profile::MIN_PERIOD..=1_000_000_000).contains(period))
@@ -172,6 +175,7 @@ impl fmt::Display for Setting<'_> {
             Self::Stretch(factor) => write!(f, "stretch={factor}"),
             Self::Limits(on) => write!(f, "limits={}", u8::from(on)),
             Self::Console(uart) => write!(f, "console={uart}"),
+            Self::Privileged(on) => write!(f, "privileged={}", u8::from(on)),
             Self::Events(on) => write!(f, "events={}", u8::from(on)),
             Self::Sample(period) => write!(f, "sample={period}"),
             Self::StopAfter(count) => write!(f, "stop_after={count}"),

@@ -77,6 +77,8 @@ pub struct Machine {
     /// Wait for GDB on localhost, at this port or 1234
     #[arg(long, value_name = "PORT", num_args = 0..=1, default_missing_value = "1234")]
     pub gdb: Option<u16>,
+    #[command(flatten)]
+    pub extensions: crate::extensions::Extensions,
 }
 
 impl Machine {

@@ -96,9 +96,11 @@ impl Launch {
              replaced: add --soc builtin, or give a model its options as --soc LIB,OPTIONS"
         );
         let has_soc = takes_models && models.contains(&Model::BuiltIn);
-        for (flag, given) in
-            [("--fault", !machine.fault.is_empty()), ("--trace", machine.trace.is_some())]
-        {
+        for (flag, given) in [
+            ("--fault", !machine.fault.is_empty()),
+            ("--trace", machine.trace.is_some()),
+            ("--extension", !machine.extensions.extension.is_empty()),
+        ] {
             ensure!(
                 has_soc || !given,
                 "{flag} needs the emulated SoC, which only virt has, with a QEMU that has the bridge, and without --dtb"
@@ -152,6 +154,12 @@ impl Launch {
                     // Another model's DMA reaches our DRAM as the CPU sees it, so a cache would undo it.
                     coherent: machine.coherent || has_models,
                     faults: machine.fault.clone(),
+                    extensions: machine
+                        .extensions
+                        .load()?
+                        .into_iter()
+                        .map(|extension| extension.path)
+                        .collect(),
                     // A link such as /dev/fd/3 would mean something else to QEMU.
                     trace: machine.trace.clone().map(|path| path.canonicalize().unwrap_or(path)),
                 }

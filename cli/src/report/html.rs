@@ -1,6 +1,7 @@
 //! The report as one web page, with no script and no outside resource. It is well-formed XML too.
 
 mod coverage;
+mod extensions;
 mod job;
 pub mod markup;
 mod roofline;
@@ -45,6 +46,7 @@ impl fmt::Display for Page<'_> {
             section(f, "stalls", "Stalls of the matrix engine", |f| stalls::write(f, &jobs))?;
         }
         section(f, "coverage", "Operator coverage", |f| coverage::write(f, &tests))?;
+        extensions::write(f, &tests)?;
         writeln!(f, "</body></html>")
     }
 }

@@ -8,7 +8,7 @@ use firstlight_hsi::instruction::{Operation, Transfer};
 pub(super) use path::Path;
 
 use super::footprint::{Footprint, MAX_RUNS, Use};
-use super::program::Needs;
+use super::program::{Needs, Work};
 use super::{Refusal, Region, SystemMemory};
 
 use crate::ram::Ram;
@@ -19,10 +19,10 @@ pub(super) const LATENCY: u64 = 100;
 const ALIGNMENT: u64 = 64;
 
 /// The `engine` of a DMA fault that this operation is subject to.
-pub(super) fn direction(operation: &Operation) -> Option<u64> {
-    match operation {
-        Operation::Load(_) => Some(0),
-        Operation::Store(_) => Some(1),
+pub(super) fn direction(work: &Work) -> Option<u64> {
+    match work {
+        Work::BuiltIn(Operation::Load(_)) => Some(0),
+        Work::BuiltIn(Operation::Store(_)) => Some(1),
         _ => None,
     }
 }

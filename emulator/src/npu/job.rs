@@ -3,14 +3,16 @@
 //!
 //! An instruction takes effect in the cycle that it finishes, so nothing is there early.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
+use firstlight_extension::HYBRID;
 use firstlight_hsi::REGIONS;
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::Operation;
 
-use super::program::{ENGINES, Step, queues};
+use super::program::{ENGINES, Step, Work, queues};
 use super::{Latched, Region, SystemMemory, dma, matrix, vector};
+use crate::extensions::Results;
 use crate::faults::{Defect, Injected, struck};
 use crate::ram::Ram;
 
@@ -21,6 +23,8 @@ pub(super) enum State {
     Busy,
     /// Its clock is stopped, for a debugger.
     Halted,
+    /// Its clock is stopped, for the CPU half of a hybrid.
+    Handover,
     Done,
     Faulted(Latched),
 }
@@ -42,6 +46,8 @@ pub(super) struct Counters {
     pub saturations: u64,
     /// By engine, then by [`Activity`].
     pub cycles: [[u64; 4]; ENGINES],
+    /// Each extension's finished instructions and their cycles, by its slot.
+    pub extensions: HashMap<u32, [u64; 2]>,
 }
 
 /// What a running job works on, and what decides its course.
@@ -76,6 +82,8 @@ pub(super) struct Job {
     events: HashSet<u32>,
     /// The instruction whose breakpoint has been hit, so that it does not halt again.
     hit: Option<usize>,
+    /// What the extension's instruction that is working will write when it finishes.
+    pending: Option<Results>,
 }
 
 impl Job {
@@ -201,12 +209,20 @@ impl Job {
             {
                 self.state = State::Halted;
             } else if faults.has(Defect::EngineHang { engine })
-                || (matches!(step.operation, Operation::Matmul(_))
+                || (matches!(step.work, Work::BuiltIn(Operation::Matmul(_)))
                     && faults.has(Defect::EngineWedged {}))
             {
                 self.finishes[step.engine] = Some(u64::MAX);
+            } else if let Work::Custom(custom) = &step.work {
+                match custom.extension.run(&custom.call, around.sram) {
+                    Ok(results) => {
+                        self.finishes[step.engine] =
+                            Some(self.cycle + self.pending.insert(results).cycles)
+                    }
+                    Err(code) => self.state = State::Faulted(Latched::at(index, (code, 0))),
+                }
             } else {
-                let direction = dma::direction(&step.operation);
+                let direction = dma::direction(&step.work);
                 let slowed = struck!(faults, Defect::DmaNoBurst { engine, factor } if Some(engine) == direction => factor);
                 self.finishes[step.engine] =
                     Some(self.cycle + step.cycles * slowed.max().unwrap_or(1));
@@ -220,34 +236,47 @@ impl Job {
         Surroundings { sram, memory, faults, transfers, .. }: &mut Surroundings<'_>,
     ) {
         let index = self.queues[engine][0];
-        let (Step { operation, events, .. }, counters) = (&self.steps[index], &mut self.counters);
+        let (Step { work, events, .. }, counters) = (&self.steps[index], &mut self.counters);
         let mut result = Ok(());
         let mut path = |transfer| {
             **transfers += 1;
             dma::Path::new(
                 faults,
-                dma::direction(operation),
+                dma::direction(work),
                 **transfers - 1,
                 dma::total_bytes(transfer),
             )
         };
-        match operation {
-            Operation::Load(transfer) => {
+        match work {
+            Work::Custom(custom) => {
+                // After a handover this comes round again, with nothing left to write.
+                if let Some(Results { cycles, writes }) = self.pending.take() {
+                    writes.iter().for_each(|(address, bytes)| sram.write(*address, bytes));
+                    let [runs, total] =
+                        counters.extensions.entry(custom.call.slot.into()).or_default();
+                    (*runs, *total) = (*runs + 1, *total + cycles);
+                    if custom.extension.has(HYBRID) {
+                        self.state = State::Handover;
+                        return;
+                    }
+                }
+            }
+            Work::BuiltIn(Operation::Load(transfer)) => {
                 result = dma::load(transfer, &self.regions, sram, *memory, path(transfer))
                     .map(|()| counters.loaded_bytes += dma::total_bytes(transfer));
             }
-            Operation::Store(transfer) => {
+            Work::BuiltIn(Operation::Store(transfer)) => {
                 result = dma::store(transfer, &self.regions, sram, *memory, path(transfer))
                     .map(|()| counters.stored_bytes += dma::total_bytes(transfer));
             }
-            Operation::Matmul(op) => {
+            Work::BuiltIn(Operation::Matmul(op)) => {
                 counters.saturations += matrix::execute(op, sram, faults);
                 counters.macs += matrix::macs(op);
             }
-            Operation::Requant(op) => vector::requant(op, sram, faults),
-            Operation::Add(op) => vector::add(op, sram),
-            Operation::Pool(op) => vector::pool(op, sram),
-            Operation::Lookup(op) => vector::lookup(op, sram),
+            Work::BuiltIn(Operation::Requant(op)) => vector::requant(op, sram, faults),
+            Work::BuiltIn(Operation::Add(op)) => vector::add(op, sram),
+            Work::BuiltIn(Operation::Pool(op)) => vector::pool(op, sram),
+            Work::BuiltIn(Operation::Lookup(op)) => vector::lookup(op, sram),
         }
         if let Err(refusal) = result {
             self.state = State::Faulted(Latched::at(index, refusal));

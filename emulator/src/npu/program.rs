@@ -3,11 +3,13 @@
 use std::collections::{HashSet, VecDeque};
 
 use firstlight_hsi::ICCM_BYTES;
+use firstlight_hsi::extension::Call;
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::{
-    Encoded, Engine, Events, INSTRUCTION_BYTES, Instruction, Operation,
+    Encoded, Engine, Events, INSTRUCTION_BYTES, Instruction, Opcode, Operation,
 };
 
+use super::extensions::{Custom, Offer};
 use super::footprint::Use;
 use super::{Latched, Refusal, Region, dma, hazard, matrix, vector};
 use crate::ram::Ram;
@@ -21,9 +23,38 @@ pub(super) struct Needs {
     pub cycles: u64,
 }
 
+/// What an instruction does.
+pub(super) enum Work {
+    BuiltIn(Operation),
+    Custom(Custom),
+}
+
+impl Work {
+    pub fn opcode(&self) -> &Opcode {
+        match self {
+            Self::BuiltIn(operation) => operation.opcode(),
+            Self::Custom(custom) => &custom.extension.opcode,
+        }
+    }
+
+    fn needs(&self, regions: &[Region]) -> Result<Needs, Refusal> {
+        match self {
+            Self::BuiltIn(Operation::Load(transfer)) => dma::needs(transfer, regions, false),
+            Self::BuiltIn(Operation::Store(transfer)) => dma::needs(transfer, regions, true),
+            Self::BuiltIn(Operation::Matmul(op)) => matrix::needs(op),
+            Self::BuiltIn(Operation::Requant(op)) => Ok(vector::requant_needs(op)),
+            Self::BuiltIn(Operation::Add(op)) => Ok(vector::add_needs(op)),
+            Self::BuiltIn(Operation::Pool(op)) => Ok(vector::pool_needs(op)),
+            Self::BuiltIn(Operation::Lookup(op)) => Ok(vector::lookup_needs(op)),
+            Self::Custom(custom) => Ok(custom.needs()),
+        }
+    }
+}
+
 /// A checked instruction.
 pub(super) struct Step {
-    pub operation: Operation,
+    pub encoded: Encoded,
+    pub work: Work,
     pub events: Events,
     pub engine: usize,
     pub uses: Vec<Use>,
@@ -33,32 +64,30 @@ pub(super) struct Step {
 }
 
 impl Step {
-    fn new(encoded: &Encoded, regions: &[Region]) -> Result<Self, Refusal> {
-        let Instruction { operation, events } =
-            Instruction::decode(encoded).map_err(|code| (code, 0))?;
-        let Needs { uses, cycles } = match &operation {
-            Operation::Load(transfer) => dma::needs(transfer, regions, false),
-            Operation::Store(transfer) => dma::needs(transfer, regions, true),
-            Operation::Matmul(op) => matrix::needs(op),
-            Operation::Requant(op) => Ok(vector::requant_needs(op)),
-            Operation::Add(op) => Ok(vector::add_needs(op)),
-            Operation::Pool(op) => Ok(vector::pool_needs(op)),
-            Operation::Lookup(op) => Ok(vector::lookup_needs(op)),
-        }?;
-        let mut banks = 0;
+    fn new(encoded: &Encoded, regions: &[Region], offer: Offer<'_>) -> Result<Self, Refusal> {
+        let decoded = match Call::decode(encoded) {
+            Some(call) => {
+                Custom::new(call, encoded, offer).map(|custom| (Work::Custom(custom), call.events))
+            }
+            None => Instruction::decode(encoded).map(|it| (Work::BuiltIn(it.operation), it.events)),
+        };
+        let (work, events) = decoded.map_err(|code| (code, 0))?;
+        let Needs { uses, cycles } = work.needs(regions)?;
+        let mut banks =
+            if matches!(&work, Work::Custom(custom) if custom.runs_alone()) { !0 } else { 0 };
         for Use { footprint, .. } in uses.iter().filter(|used| used.in_sram) {
             footprint.check_in_sram()?;
             banks |= footprint.banks();
         }
-        let engine = operation.opcode().engine;
+        let engine = work.opcode().engine;
         if engine == Engine::Vector && cycles > vector::MAX_CYCLES {
             return Err((FaultCode::Operand, 0));
         }
-        Ok(Self { operation, events, engine: engine as usize, uses, cycles, banks })
+        Ok(Self { encoded: *encoded, work, events, engine: engine as usize, uses, cycles, banks })
     }
 
     pub fn is_dma(&self) -> bool {
-        matches!(self.operation, Operation::Load(_) | Operation::Store(_))
+        dma::direction(&self.work).is_some()
     }
 }
 
@@ -74,6 +103,7 @@ pub(super) fn fetch(
     start: u32,
     length: u32,
     regions: &[Region],
+    offer: Offer<'_>,
 ) -> Result<Vec<Step>, Latched> {
     let size = INSTRUCTION_BYTES as u64;
     if length == 0 || (u64::from(start) + u64::from(length)) * size > ICCM_BYTES.into() {
@@ -82,7 +112,8 @@ pub(super) fn fetch(
     let bytes = iccm.bytes(u64::from(start) * size, length as usize * INSTRUCTION_BYTES);
     let (mut steps, mut signalled) = (Vec::new(), HashSet::new());
     for (index, encoded) in bytes.as_chunks().0.iter().enumerate() {
-        let step = Step::new(encoded, regions).map_err(|refusal| Latched::at(index, refusal))?;
+        let step =
+            Step::new(encoded, regions, offer).map_err(|refusal| Latched::at(index, refusal))?;
         if step.events.signal != 0 && !signalled.insert(step.events.signal) {
             return Err(Latched::at(index, (FaultCode::EventReused, 0)));
         }

@@ -1,9 +1,9 @@
 //! Turns each change in what a job's engines are doing into trace events.
 
-use firstlight_hsi::instruction::{Instruction, Operation};
+use firstlight_hsi::instruction::Operation;
 
 use super::job::{Activity, Counters, Job, State};
-use super::program::ENGINES;
+use super::program::{ENGINES, Work};
 use super::{NS_PER_SECOND, dma};
 use crate::trace::{Events, Track};
 
@@ -50,7 +50,7 @@ impl Timeline {
             self.begin_slice(job, index, activity, time);
         }
         match job.state {
-            State::Busy | State::Halted => {}
+            State::Busy | State::Halted | State::Handover => {}
             State::Done => self.end_job(job, "done", time),
             State::Idle => self.end_job(job, "stopped", time),
             State::Faulted(fault) => {
@@ -62,19 +62,19 @@ impl Timeline {
     fn begin_slice(&mut self, job: &Job, index: usize, activity: Activity, time: u64) {
         let step = &job.steps[index];
         let name = match activity {
-            Activity::Busy => step.operation.opcode().mnemonic,
+            Activity::Busy => step.work.opcode().mnemonic,
             Activity::DmaStall => "DMA stall",
             Activity::BankStall => "bank stall",
             Activity::SyncStall => "sync stall",
         };
-        let assembly = Instruction { operation: step.operation, events: step.events };
+        let assembly = step.work.opcode().disassemble(&step.encoded);
         let place = format_args!(r#""job":{},"index":{index},"cycle":{}"#, self.jobs, job.cycle);
         let args = format_args!(r#"{place},"assembly":"{assembly}""#);
         self.events.begin(Track(step.engine), time, format_args!("{name}"), args);
 
-        let (verb, transfer) = match (activity, &step.operation) {
-            (Activity::Busy, Operation::Load(transfer)) => ("read", transfer),
-            (Activity::Busy, Operation::Store(transfer)) => ("write", transfer),
+        let (verb, transfer) = match (activity, &step.work) {
+            (Activity::Busy, Work::BuiltIn(Operation::Load(transfer))) => ("read", transfer),
+            (Activity::Busy, Work::BuiltIn(Operation::Store(transfer))) => ("write", transfer),
             _ => return,
         };
         let address = job.regions[transfer.region as usize].base + u64::from(transfer.offset);

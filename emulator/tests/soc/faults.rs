@@ -64,9 +64,9 @@ proptest! {
         settings in "(:((bit|value|rail|offset|percent|row|chance|x)=?(0x)?[0-9]{0,3},?){0,2})?",
     ) {
         if let Ok(fault) = format!("{}{settings}", CATALOGUE[kind].name).parse() {
-            let config = Config { seed: 3, jitter: 4, coherent: kind % 2 == 0, faults: vec![fault], trace: None };
+            let config = Config { seed: 3, jitter: 4, coherent: kind % 2 == 0, faults: vec![fault], extensions: vec!["a b,%.so".into()], trace: None };
             prop_assert_eq!(&config.to_string().parse::<Config>().unwrap(), &config);
-            prop_assert!(firstlight_emulator::Soc::new(config).is_ok());
+            prop_assert!(firstlight_emulator::Soc::new(Config { extensions: vec![], ..config }).is_ok());
         }
     }
 }

@@ -1,7 +1,9 @@
 //! The NPU of firstlight's SoC, as `docs/hsi.md` describes it.
 
 mod error;
+mod extensions;
 mod flight;
+mod hybrid;
 mod job;
 mod queue;
 
@@ -9,10 +11,15 @@ use alloc::boxed::Box;
 use alloc::rc::Rc;
 
 pub use error::JobError;
+pub use extensions::Extension;
 use firstlight_compiler::{Convolution, Operator, Output};
+use firstlight_hsi::registers::extensions::{self as listing, Extensions};
 use firstlight_hsi::registers::npu::{self as hsi, Command, Geometry, Version};
 use firstlight_hsi::{NPU_ID, VERSION_MAJOR};
 pub use flight::{Completion, Terms};
+#[doc(hidden)]
+pub use hybrid::FIRSTLIGHT_CPU_HALVES;
+pub use hybrid::{CpuHalf, Handover, Shared};
 pub use job::Job;
 pub use queue::{Client, Finished, Queue};
 use tock_registers::interfaces::{Readable, Writeable};
@@ -20,6 +27,7 @@ use tock_registers::interfaces::{Readable, Writeable};
 use crate::dma::Loan;
 use crate::hal::{
     Device, Interrupt, JobCounts, MatmulEngine, Powered, ResetLine, Result, Role, Shape,
+    map_registers,
 };
 use crate::memory::Window;
 use crate::{Part, register_driver};
@@ -49,6 +57,7 @@ pub struct Npu {
     pub interrupt: Option<Interrupt>,
     /// Its node in the device tree.
     pub node: Device<'static>,
+    listing: &'static Extensions,
     reset: Option<Rc<dyn ResetLine>>,
     /// How many jobs this driver has submitted.
     jobs: u32,
@@ -66,9 +75,13 @@ fn new(device: &Powered<'_>) -> Result<Box<dyn MatmulEngine>> {
         }
         (id, _) => return Err(Stranger::Id(id).into()),
     }
+    // SAFETY: an NPU of this version has these there.
+    let listing =
+        unsafe { map_registers(core::ptr::from_ref(registers).addr() + listing::OFFSET)? };
     let (iccm, sram) = (device.window(1)?, device.window(2)?);
     Ok(Box::new(Npu {
         registers,
+        listing,
         iccm,
         sram,
         interrupt: device.interrupt(0),

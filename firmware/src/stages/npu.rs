@@ -2,7 +2,7 @@
 //! interrupt.
 
 mod control;
-mod dma;
+pub(super) mod dma;
 mod engines;
 mod interrupt;
 mod supplies;
@@ -74,7 +74,10 @@ register_test!(
 
 fn registers(t: &Context<'_>) -> Outcome {
     let registers = t.engine_as::<Npu>()?.registers;
-    let causes = Interrupts::DONE::SET + Interrupts::FAULT::SET + Interrupts::HALTED::SET;
+    let causes = Interrupts::DONE::SET
+        + Interrupts::FAULT::SET
+        + Interrupts::HALTED::SET
+        + Interrupts::HANDOVER::SET;
     let breakpoint = Breakpoint::INDEX::SET + Breakpoint::ENABLE::SET;
     loop_back(format_args!("SCRATCH"), &registers.SCRATCH, !0)?;
     loop_back(format_args!("IRQ_ENABLE"), &registers.IRQ_ENABLE, causes.value)?;

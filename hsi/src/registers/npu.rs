@@ -15,9 +15,9 @@ register_bitfields![u32,
         TILES_PER_CYCLE OFFSET(8) NUMBITS(8) [],
         SRAM_BANKS OFFSET(16) NUMBITS(8) [],
     ],
-    pub Command [START 0, STOP 1, CONTINUE 2, STEP 3],
-    pub Status [BUSY 0, DONE 1, FAULT 2, SATURATED 3, HALTED 4],
-    pub Interrupts [DONE 0, FAULT 1, HALTED 2],
+    pub Command [START 0, STOP 1, CONTINUE 2, STEP 3, PRIVILEGED 4],
+    pub Status [BUSY 0, DONE 1, FAULT 2, SATURATED 3, HALTED 4, HANDOVER 5],
+    pub Interrupts [DONE 0, FAULT 1, HALTED 2, HANDOVER 3],
     pub Breakpoint [INDEX OFFSET(0) NUMBITS(16) [], ENABLE OFFSET(31) NUMBITS(1) []],
     pub RegionFlags [WRITABLE 0],
 ];
@@ -69,8 +69,10 @@ block! {
         0x14 SCRATCH: ReadWrite<u32>,
         /// START begins a job, unless one is running. STOP abandons the running job at once.
         /// CONTINUE lets a halted job go on, and STEP lets it finish one more instruction.
+        /// With START, PRIVILEGED lets the job use privileged extensions.
         0x18 COMMAND: WriteOnly<u32, Command>,
         /// The state of the latest job. A halted one is BUSY too. SATURATED stays set until the next START.
+        /// HANDOVER: it waits for the CPU half of a hybrid extension, and then for CONTINUE.
         0x1c STATUS: ReadOnly<u32, Status>,
         /// Which causes raise the level-triggered interrupt.
         0x20 IRQ_ENABLE: ReadWrite<u32, Interrupts>,

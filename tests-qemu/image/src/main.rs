@@ -20,6 +20,7 @@ use firstlight_hsi::registers::npu::{Command, Status};
 use tock_registers::interfaces::{Readable, Writeable};
 
 mod driver;
+mod hybrid;
 mod kernels;
 mod pmu;
 

@@ -4,6 +4,7 @@ use alloc::string::String;
 use core::fmt;
 
 use firstlight_hsi::REGIONS;
+use firstlight_hsi::extension::Uuid;
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::Engine;
 
@@ -43,6 +44,12 @@ pub enum JobError {
         "instructions {0} and {1} both use {2:#x}, and no event orders them: a wait is missing"
     )]
     Hazard(u32, u32, u64),
+    /// It uses a hybrid extension, whose second half is missing.
+    #[error("{0} is a hybrid, and this image has no CPU half for its UUID {1}")]
+    NoCpuHalf(String, Uuid),
+    /// The second half of a hybrid failed.
+    #[error("the CPU half of instruction {0} failed: {1}")]
+    CpuHalf(u32, String),
     /// It did not end in time.
     #[error("the job did not finish in {} us{}: STATUS read {status:#x}; {}", limit.as_micros(), culprit(*stuck), recovery(reset))]
     Stuck {

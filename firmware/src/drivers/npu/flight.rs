@@ -30,14 +30,19 @@ pub enum Completion {
 pub struct Terms {
     /// How its end is noticed.
     pub completion: Completion,
-    /// The time that it has from its START.
+    /// The time that it has from its START, and again after the CPU half of each hybrid.
     pub limit: Duration,
+    /// Whether it may use privileged extensions.
+    pub privileged: bool,
 }
 
 impl Terms {
     /// Polled, for 100 ms.
-    pub const POLLED: Self =
-        Self { completion: Completion::Polled, limit: Duration::from_millis(100) };
+    pub const POLLED: Self = Self {
+        completion: Completion::Polled,
+        limit: Duration::from_millis(100),
+        privileged: false,
+    };
     /// Interrupt-driven, for 100 ms.
     pub const INTERRUPT: Self = Self { completion: Completion::Interrupt, ..Self::POLLED };
 
@@ -99,7 +104,9 @@ impl Npu {
         );
         // ICCM is a window of its own, which the bus need not keep in order with the registers.
         dsb(SY);
-        registers.COMMAND.write(Command::START::SET);
+        registers
+            .COMMAND
+            .write(Command::START::SET + Command::PRIVILEGED.val(terms.privileged.into()));
         Ok(Flight {
             limit: stretched(terms.limit),
             deadline: Instant::deadline(terms.limit),
@@ -114,36 +121,73 @@ impl Npu {
         self.registers.IRQ_STATUS.get();
         let listener = Listener::new(self.interrupt.ok_or_else(unwired)?)
             .map_err(|why| JobError::NoInterrupt(why.to_string()))?;
-        self.registers.IRQ_ENABLE.write(Interrupts::DONE::SET + Interrupts::FAULT::SET);
+        self.registers
+            .IRQ_ENABLE
+            .write(Interrupts::DONE::SET + Interrupts::FAULT::SET + Interrupts::HANDOVER::SET);
         Ok(listener)
     }
 
-    fn is_idle(&self) -> bool {
-        !self.registers.STATUS.is_set(Status::BUSY)
+    /// STATUS, if the job has ended or waits for the CPU.
+    fn at_rest(&self) -> Option<u32> {
+        Some(self.registers.STATUS.get())
+            .filter(|&status| !Status::BUSY.is_set(status) || Status::HANDOVER.is_set(status))
     }
 
-    /// Whether the job has ended or run out of time, so that landing it takes no wait.
+    /// Whether the job has ended, run out of time or come to a hybrid, so that it is time to land it.
     pub(super) fn is_due(&self, flight: &Flight) -> bool {
-        Instant::now() >= flight.deadline || (flight.was_told() && self.is_idle())
+        Instant::now() >= flight.deadline || (flight.was_told() && self.at_rest().is_some())
     }
 
     /// Waits for the job's end, or resets the NPU at its deadline.
-    pub(super) fn land(&mut self, flight: Flight) -> Result<JobCounts, JobError> {
-        let Flight { limit, deadline, listener } = &flight;
-        if let Some(listener) = listener {
-            listener.sleep_until(*deadline);
-        }
-        // STATUS has the last word: an interrupt may be spurious.
-        let ended = poll_until(*deadline, || self.is_idle());
-        let result = match ended {
-            false => Err(self.recover(*limit)),
-            true => self.result().and_then(|counts| match flight.was_told() {
-                true => Ok(counts),
-                false => Err(JobError::InterruptLost(self.registers.IRQ_STATUS.get())),
-            }),
+    pub(super) fn land(&mut self, mut flight: Flight) -> Result<JobCounts, JobError> {
+        let result = loop {
+            if let Some(listener) = &flight.listener {
+                listener.sleep_until(flight.deadline);
+            }
+            // STATUS has the last word: an interrupt may be spurious.
+            let mut status = None;
+            let _ = poll_until(flight.deadline, || {
+                status = self.at_rest();
+                status.is_some()
+            });
+            match status {
+                None => break Err(self.recover(flight.limit)),
+                Some(status) if Status::HANDOVER.is_set(status) => {
+                    if let Err(why) = self.hand_back(&mut flight) {
+                        self.stop();
+                        break Err(why);
+                    }
+                }
+                Some(_) => {
+                    break self.result().and_then(|counts| self.told(&flight).map(|()| counts));
+                }
+            }
         };
         self.release(flight);
         result
+    }
+
+    fn told(&self, flight: &Flight) -> Result<(), JobError> {
+        flight
+            .was_told()
+            .then_some(())
+            .ok_or_else(|| JobError::InterruptLost(self.registers.IRQ_STATUS.get()))
+    }
+
+    /// Does the CPU half of a hybrid, and lets the job go on.
+    fn hand_back(&mut self, flight: &mut Flight) -> Result<(), JobError> {
+        self.told(flight)?;
+        // SRAM is a window of its own, which the bus need not keep in order with the registers.
+        dsb(SY);
+        self.take_over()?;
+        self.registers.IRQ_STATUS.write(Interrupts::HANDOVER::SET);
+        if flight.listener.take().is_some() {
+            flight.listener = Some(self.listen()?);
+        }
+        flight.deadline = Instant::after(flight.limit);
+        dsb(SY);
+        self.registers.COMMAND.write(Command::CONTINUE::SET);
+        Ok(())
     }
 
     /// Stops the job where it is.

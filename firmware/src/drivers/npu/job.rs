@@ -61,7 +61,7 @@ impl Npu {
 }
 
 impl<const N: usize> Job<'_, N> {
-    /// Whether it has ended or run out of time, so that [`wait`](Self::wait) returns at once.
+    /// Whether it has ended, run out of time or come to a hybrid, so that it is time to [`wait`](Self::wait).
     pub fn is_due(&self) -> bool {
         self.flight.as_ref().is_some_and(|flight| self.npu.is_due(flight))
     }

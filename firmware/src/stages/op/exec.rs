@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use firstlight_hsi::REGIONS;
 use firstlight_protocol::bundle::{self, Section};
 
-use crate::drivers::npu::{NPU, Npu};
+use crate::drivers::npu::{NPU, Npu, Terms};
 use crate::prelude::*;
 
 register_test!(
@@ -39,10 +39,14 @@ fn exec(t: &Context<'_>) -> Outcome {
         });
         let regions: [_; REGIONS] =
             core::array::from_fn(|_| loans.next().unwrap_or_else(|| empty.lend_input()));
-        npu.start(program, regions)?.wait()
+        let terms = Terms { privileged: t.options().privileged, ..Terms::POLLED };
+        npu.start_with(program, regions, terms)?.wait()
     })?;
     t.job_metrics(counts);
     t.metric("saturations", counts.saturations, "");
+    for extension in npu.extensions()? {
+        crate::stages::ext::log_counts(t, &extension, npu.counts_of(&extension));
+    }
     for (region, (buffer, _)) in buffers.iter().enumerate().filter(|(_, (_, is_output))| *is_output)
     {
         if let Err(misuse) = buffer.check_output() {

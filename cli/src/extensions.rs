@@ -1,0 +1,83 @@
+//! Which custom instructions a command knows: those of `firstlight.toml`, then those of `--extension`.
+
+mod settings;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use firstlight_emulator::extensions::{self, Extension};
+
+use self::settings::Settings;
+
+const SETTINGS: &str = "firstlight.toml";
+
+#[derive(Args)]
+#[command(next_help_heading = "Custom instructions")]
+pub struct Extensions {
+    /// Add the instruction in this shared library to the NPU. May be repeated
+    #[arg(long, value_name = "LIB")]
+    pub extension: Vec<PathBuf>,
+    /// Take extensions, search paths and quotas from this file [default: firstlight.toml, if it is here]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+/// A bare name is looked for in each folder of `search`, and then in `home`. Any other is from `home`.
+fn find(library: &Path, search: &[PathBuf], home: &Path) -> Result<PathBuf> {
+    let searched = search.iter().filter(|_| library.components().count() == 1);
+    let places = Vec::from_iter(
+        searched.map(PathBuf::as_path).chain([home]).map(|folder| folder.join(library)),
+    );
+    places.iter().find(|place| place.exists()).cloned().with_context(|| {
+        let places = Vec::from_iter(places.iter().map(|place| place.display().to_string()));
+        format!("the extension {} does not exist: tried {}", library.display(), places.join(", "))
+    })
+}
+
+impl Extensions {
+    fn settings_file(&self) -> Option<&Path> {
+        self.config.as_deref().or(Some(Path::new(SETTINGS)).filter(|path| path.exists()))
+    }
+
+    /// The settings, and each library with the major version that it has to have.
+    fn libraries(&self) -> Result<(Settings, Vec<(PathBuf, Option<u16>)>)> {
+        let file = self.settings_file();
+        let settings = file.map(Settings::read).transpose()?.unwrap_or_default();
+        let (home, here) = (file.and_then(Path::parent).unwrap_or("".as_ref()), Path::new(""));
+        let search = Vec::from_iter(settings.search.iter().map(|folder| home.join(folder)));
+        let listed = settings.extension.iter().map(|it| (&it.library, home, it.major));
+        let wanted = listed.chain(self.extension.iter().map(|library| (library, here, None)));
+        let found = wanted.map(|(library, home, major)| Ok((find(library, &search, home)?, major)));
+        let libraries = found.collect::<Result<_>>()?;
+        Ok((settings, libraries))
+    }
+
+    /// The files that it reads, which no output may overwrite. If any is missing, `load` says so.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let libraries = self.libraries().map(|(_, libraries)| libraries).unwrap_or_default();
+        libraries
+            .into_iter()
+            .map(|(path, _)| path)
+            .chain(self.settings_file().map(Into::into))
+            .collect()
+    }
+
+    /// Loads and checks them, in the order of their opcodes.
+    pub fn load(&self) -> Result<Vec<Extension>> {
+        let (settings, libraries) = self.libraries()?;
+        let (paths, majors): (Vec<_>, Vec<_>) = libraries.into_iter().unzip();
+        let loaded = extensions::load(&paths, settings.quotas())?;
+        for (Extension { path, version: [found, minor, patch], .. }, major) in
+            loaded.iter().zip(majors)
+        {
+            let expected = major.unwrap_or(*found);
+            ensure!(
+                expected == *found,
+                "the extension {}: expected the major version {expected}, found {found}.{minor}.{patch}",
+                path.display()
+            );
+        }
+        Ok(loaded)
+    }
+}

@@ -1,0 +1,88 @@
+//! `firstlight.toml`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use firstlight_emulator::extensions;
+use serde::Deserialize;
+
+use crate::programs;
+
+/// The version of the file.
+const FORMAT: i64 = 1;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    #[serde(rename = "format")]
+    _format: u32,
+    pub search: Vec<PathBuf>,
+    quotas: Quotas,
+    pub extension: Vec<Listed>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Quotas {
+    context: Option<u32>,
+    sram: Option<u32>,
+    cycles: Option<u32>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Listed {
+    pub library: PathBuf,
+    pub major: Option<u16>,
+}
+
+impl Settings {
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::parse(&String::from_utf8_lossy(&programs::read(path)?))
+            .with_context(|| path.display().to_string())
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        // Before the other keys, which a newer format may have more of.
+        let format =
+            toml::from_str::<toml::Table>(text)?.get("format").and_then(toml::Value::as_integer);
+        let format = format.unwrap_or(FORMAT);
+        ensure!(format == FORMAT, "expected the format {FORMAT}, found {format}");
+        Ok(toml::from_str(text)?)
+    }
+
+    /// The default for cycles keeps one instruction to a tenth of a job's deadline.
+    pub fn quotas(&self) -> extensions::Quotas {
+        let Quotas { context, sram, cycles } = self.quotas;
+        extensions::Quotas {
+            context: context.unwrap_or(1 << 20),
+            sram: sram.unwrap_or(extensions::Quotas::MOST.sram),
+            cycles: cycles.unwrap_or(10_000_000),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_quota_is_read_as_written_however_the_file_is_saved(cycles: i64, shift in 0..64, mark in "\u{feff}?", end in "\r?\n") {
+            let cycles = cycles >> shift;
+            let settings = Settings::parse(&format!("{mark}[quotas]{end}cycles = {cycles} # a comment{end}"));
+            prop_assert_eq!(settings.ok().map(|it| it.quotas().cycles), u32::try_from(cycles).ok());
+        }
+
+        #[test]
+        fn an_unknown_key_is_named_wherever_it_is(table in r"(\[quotas\]|\[\[extension\]\]\nlibrary='a')?", key in "x[a-z]{0,8}") {
+            let why = Settings::parse(&format!("{table}\n{key} = 1")).unwrap_err().to_string();
+            prop_assert!(why.contains(&format!("unknown field `{key}`, expected")), "{}", why);
+        }
+    }
+}

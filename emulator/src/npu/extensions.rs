@@ -1,0 +1,112 @@
+//! The NPU's extensions: the registers that list them, and what their instructions need.
+
+use std::rc::Rc;
+
+use firstlight_extension::{PARALLEL, PRIVILEGED};
+use firstlight_hsi::extension::{Access, Call};
+use firstlight_hsi::fault::FaultCode;
+use firstlight_hsi::instruction::Encoded;
+use firstlight_hsi::registers::Place;
+use firstlight_hsi::registers::extensions::Extensions as Registers;
+
+use super::footprint::{Footprint, Use};
+use super::job::Counters;
+use super::program::Needs;
+use crate::extensions::Extension;
+
+/// The extensions that a job may use.
+#[derive(Clone, Copy)]
+pub(super) struct Offer<'a> {
+    pub extensions: &'a [Rc<Extension>],
+    pub privileged: bool,
+}
+
+/// An instruction of an extension.
+pub(super) struct Custom {
+    pub extension: Rc<Extension>,
+    pub call: Call,
+}
+
+impl Custom {
+    pub fn new(call: Call, encoded: &Encoded, offer: Offer<'_>) -> Result<Self, FaultCode> {
+        let extension = offer.extensions.get(usize::from(call.slot));
+        let extension =
+            extension.filter(|it| it.uuid.tag() == call.tag).ok_or(FaultCode::Opcode)?;
+        if !extension.opcode.accepts(encoded) {
+            Err(FaultCode::Operand)
+        } else if extension.has(PRIVILEGED) && !offer.privileged {
+            Err(FaultCode::Privileged)
+        } else if call.buffers.iter().map(|(_, size)| size).sum::<u32>() > extension.needs.sram {
+            Err(FaultCode::Quota)
+        } else {
+            Ok(Self { extension: extension.clone(), call })
+        }
+    }
+
+    /// Its cycles are known only when it begins, since they may depend on its data.
+    pub fn needs(&self) -> Needs {
+        let buffers = self
+            .call
+            .buffers
+            .into_iter()
+            .zip(self.extension.access)
+            .filter(|((_, size), _)| *size != 0);
+        let uses = buffers.map(|((address, size), access)| Use {
+            footprint: Footprint::new(address, size, &[]),
+            in_sram: true,
+            writes: access != Access::Read,
+        });
+        Needs { uses: uses.collect(), cycles: 0 }
+    }
+
+    pub fn runs_alone(&self) -> bool {
+        !self.extension.has(PARALLEL)
+    }
+}
+
+/// What software has written to the registers.
+#[derive(Default)]
+pub(super) struct Selection {
+    slot: u32,
+    offset: u32,
+}
+
+/// Eight bytes from `offset` on, with zeros past the end.
+fn word(bytes: &[u8], offset: usize) -> u64 {
+    u64::from_le_bytes(std::array::from_fn(|index| bytes.get(offset + index).copied().unwrap_or(0)))
+}
+
+impl Selection {
+    pub fn write(&mut self, place: Place, value: u32) {
+        match place {
+            Place::Own(Registers::SELECT) => self.slot = value,
+            Place::Own(Registers::VECTOR_OFFSET) => self.offset = value,
+            _ => {}
+        }
+    }
+
+    pub fn read(&self, place: Place, extensions: &[Rc<Extension>], counters: &Counters) -> u64 {
+        let [runs, cycles] = counters.extensions.get(&self.slot).copied().unwrap_or_default();
+        match (place, extensions.get(self.slot as usize)) {
+            (Place::Own(Registers::COUNT), _) => extensions.len() as u64,
+            (Place::Own(Registers::SELECT), _) => self.slot.into(),
+            (Place::Own(Registers::VECTOR_OFFSET), _) => self.offset.into(),
+            (_, None) => 0,
+            (Place::Own(Registers::VERSION), Some(it)) => {
+                word(it.version.map(u16::to_le_bytes).as_flattened(), 0)
+            }
+            (Place::Own(Registers::ATTRIBUTES), Some(it)) => it.attributes.into(),
+            (Place::Own(Registers::ACCESS), Some(it)) => {
+                word(&it.access.map(|access| access as u8), 0)
+            }
+            (Place::Own(Registers::RUNS), _) => runs,
+            (Place::Own(Registers::CYCLES), _) => cycles,
+            (Place::Own(Registers::VECTOR_BYTES), Some(it)) => it.vectors.len() as u64,
+            (Place::Own(_), Some(it)) => word(&it.vectors, self.offset as usize),
+            (Place::Element(Registers::UUID, part, _), Some(it)) => {
+                word(&it.uuid.0.to_be_bytes(), 8 * part)
+            }
+            (Place::Element(_, part, _), Some(it)) => word(it.opcode.mnemonic.as_bytes(), 8 * part),
+        }
+    }
+}
