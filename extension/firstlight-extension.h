@@ -81,6 +81,8 @@ typedef struct FlVector {
     int32_t parameters[FL_PARAMETERS];
     /* What an input holds, and what an output has to hold afterwards. */
     FlBytes buffers[FL_BUFFERS];
+    /* What an output holds beforehand. With a size of 0, each byte is 0xa5. */
+    FlBytes initial[FL_BUFFERS];
 } FlVector;
 
 typedef struct FlExtension {
@@ -104,7 +106,7 @@ typedef struct FlExtension {
 
     /* Checks that the buffers are large enough for the parameters, and anything else that matters. */
     int32_t (*verify)(const FlCall *call);
-    /* How many of the NPU's cycles it takes. */
+    /* How many of the NPU's cycles it takes. UINT64_MAX reports a defect. */
     uint64_t (*cycles)(const FlCall *call);
     /* Returns FL_OK. Anything else is a defect of the extension, and faults the job. */
     int32_t (*execute)(const FlCall *call);

@@ -167,7 +167,7 @@ fn a_privileged_one_needs_a_privileged_job() {
     assert_eq!(ran.message("ext.discover"), listed);
     assert_eq!(
         ["good", "bad"].map(|kind| ran.metric("ext.vectors", &format!("ext.plus.{kind}"))),
-        [Some(1), Some(2)]
+        [Some(2), Some(2)]
     );
 }
 
@@ -227,7 +227,7 @@ fn a_vector_that_does_not_hold_fails_the_ext_stage() {
     ] {
         assert_has(ran.message("ext.vectors"), says);
     }
-    assert_eq!(ran.metric("ext.vectors", "ext.plus.good"), Some(1));
+    assert_eq!(ran.metric("ext.vectors", "ext.plus.good"), Some(2));
 }
 
 #[test]
@@ -260,6 +260,8 @@ fn a_bad_library_is_refused_with_what_was_expected_and_what_was_found() {
     }
     folder.build("bad.so", "", &["-Dfirstlight_extension=something_else"]);
     assert_has(&refusal("bad.so"), "bad.so: expected the symbol firstlight_extension, found none");
+    folder.build("bad.so", "", &["-Dmemcmp=forgotten"]);
+    assert_has(&refusal("bad.so"), "undefined symbol: forgotten");
     folder.write("text.so", "not a library");
     assert_has(&refusal("text.so"), "text.so: cannot be loaded");
     assert_has(&refusal("gone.so"), "gone.so does not exist");

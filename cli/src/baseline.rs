@@ -19,8 +19,12 @@ const MAX_BYTES: u64 = 64 << 20;
 /// Low enough that a change of one percent is past it, however that was rounded.
 const DEFAULT_PERCENT: f64 = 0.5;
 /// The metrics of which more is worse, and those of which less is. Others are only compared.
-const COSTS: [&str; 4] = ["instructions", "cycles", "npu_cycles", "ddr_bytes"];
+const COSTS: [&str; 5] = ["instructions", "cycles", "npu_cycles", "ddr_bytes", "ext.*.cycles"];
 const GAINS: [&str; 1] = ["utilisation"];
+
+fn is_cost(metric: &str) -> bool {
+    COSTS.iter().any(|cost| glob::matches(cost, metric))
+}
 
 /// `PERCENT` for the costs and gains, or `GLOB=PERCENT` for any metrics.
 #[derive(Clone)]
@@ -120,7 +124,7 @@ impl<'a> Baseline<'a> {
             given().find(|it| it.metrics.as_ref().is_some_and(|it| glob::matches(it, metric)));
         let general =
             given().find(|it| it.metrics.is_none()).map_or(DEFAULT_PERCENT, |it| it.percent);
-        let is_held = COSTS.contains(&metric) || GAINS.contains(&metric);
+        let is_held = is_cost(metric) || GAINS.contains(&metric);
         own.map(|it| it.percent).or(is_held.then_some(general))
     }
 
@@ -139,7 +143,7 @@ impl<'a> Baseline<'a> {
                 }
                 let percent = new.map(|new| 100.0 * (new - old) / old.abs());
                 let worse_by = percent.map_or(f64::INFINITY, |percent| match metric.as_str() {
-                    cost if COSTS.contains(&cost) => percent,
+                    cost if is_cost(cost) => percent,
                     gain if GAINS.contains(&gain) => -percent,
                     _ => percent.abs(),
                 });

@@ -75,7 +75,7 @@ def numbers(buffer: Array) -> str:
 def in_c(vectors: list[Vector]) -> str:
     lines = [f"/* {ORIGIN} */", "", "static const FlVector vectors[] = {"]
     for name, result, parameters, buffers in vectors:
-        lines.append(f'    {{ "{name}", FL_{result}, {{ {str(parameters)[1:-1]} }}, {{')
+        lines.append(f'    {{ "{name}", FL_{result}, {{ {str(parameters)[1:-1]} }}, .buffers = {{')
         lines += [
             f"        {{ (const uint8_t[]){{{numbers(it)} }}, {it.nbytes} }}," for it in buffers
         ]

@@ -48,6 +48,7 @@ pub struct FlVector {
     pub result: i32,
     pub parameters: [i32; PARAMETERS],
     pub buffers: [FlBytes; BUFFERS],
+    pub initial: [FlBytes; BUFFERS],
 }
 
 /// The start of a descriptor of any version.

@@ -36,11 +36,22 @@ impl Vector {
             name: name.as_ptr(),
             result: if let Err(refusal) = result { refusal as i32 } else { 0 },
             parameters: padded!(parameters, [0; abi::PARAMETERS], |value| value),
-            buffers: padded!(buffers, [FlBytes { data: null(), size: 0 }; abi::BUFFERS], |bytes| {
-                FlBytes { data: bytes.as_ptr(), size: bytes.len() }
-            }),
+            buffers: bytes_of(buffers),
+            initial: bytes_of(&[]),
         })
     }
+
+    /// Gives what each output holds beforehand, in place of bytes of 0xa5. An input's entry is empty.
+    pub const fn starting_from(self, buffers: &[&'static [u8]]) -> Self {
+        Self(FlVector { initial: bytes_of(buffers), ..self.0 })
+    }
+}
+
+const fn bytes_of(buffers: &[&'static [u8]]) -> [FlBytes; abi::BUFFERS] {
+    padded!(buffers, [FlBytes { data: null(), size: 0 }; abi::BUFFERS], |bytes| FlBytes {
+        data: bytes.as_ptr(),
+        size: bytes.len()
+    })
 }
 
 /// What `export!` exports.
@@ -110,4 +121,61 @@ unsafe extern "C" fn execute<E: Extension>(call: &FlCall) -> i32 {
     // SAFETY: as for `cycles`.
     unsafe { enter::<E, _>(call, |call, context| E::execute(call, &mut *context)) }
         .map_or(PANICKED, |()| 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Description;
+
+    /// Panics in the function that its first parameter picks, and hands the second on in its context.
+    struct Panics;
+
+    impl Extension for Panics {
+        const DESCRIPTION: Description = Description {
+            uuid: 1,
+            name: "panics",
+            version: [1, 0, 0],
+            attributes: 0,
+            max_sram: 0,
+            max_cycles: 9,
+            buffers: &[],
+            parameters: &[c"step", c"cycles"],
+            vectors: &[],
+        };
+        type Context = u64;
+
+        fn verify(call: &Call<'_>) -> Result<u64, Refusal> {
+            assert_ne!(call.parameters[0], 1);
+            call.parameters[1].try_into().map_err(|_| Refusal::Invalid)
+        }
+
+        fn cycles(call: &Call<'_>, context: &u64) -> u64 {
+            assert_ne!(call.parameters[0], 2);
+            *context
+        }
+
+        fn execute(call: Call<'_>, _: &mut u64) {
+            assert_ne!(call.parameters[0], 3);
+        }
+    }
+
+    #[test]
+    fn a_panic_in_any_function_comes_back_as_a_defect() {
+        let results = |step, asked| {
+            let mut context = 0_u64;
+            let call = FlCall {
+                buffers: [abi::FlBuffer { data: std::ptr::dangling_mut(), size: 0 }; _],
+                parameters: [step, asked, 0, 0, 0, 0, 0],
+                context: (&raw mut context).cast(),
+            };
+            // SAFETY: the buffers are empty, and the context is a valid `u64` throughout.
+            unsafe { (verify::<Panics>(&call), cycles::<Panics>(&call), execute::<Panics>(&call)) }
+        };
+        assert_eq!(results(0, 7), (0, 7, 0));
+        assert_eq!(results(0, -1).0, 22);
+        assert_eq!(results(1, 7).0, PANICKED);
+        assert_eq!(results(2, 7).1, u64::MAX);
+        assert_eq!(results(3, 7).2, PANICKED);
+    }
 }

@@ -174,34 +174,42 @@ pub struct Vector<'a> {
     pub parameters: [i32; PARAMETERS],
     /// What each input holds, and what each output has to hold afterwards.
     pub buffers: [&'a [u8]; BUFFERS],
+    /// What each output holds beforehand, unless this is empty.
+    pub initial: [&'a [u8]; BUFFERS],
 }
 
 impl<'a> Vector<'a> {
     /// Gives its bytes to `put`: the padded name, then as 32-bit words the code, the parameters and the
-    /// buffers' sizes, then the buffers. Each of those has less than 4 GiB.
+    /// sizes of `buffers` and `initial`, then those. Each has less than 4 GiB.
     pub fn write(&self, mut put: impl FnMut(&[u8])) {
         put(self.name.as_bytes());
         put(&[0; NAME_BYTES][self.name.len()..]);
         put(&self.code.to_le_bytes());
         put(self.parameters.map(i32::to_le_bytes).as_flattened());
-        self.buffers.iter().for_each(|buffer| put(&buffer.len().to_le_bytes()[..4]));
-        self.buffers.into_iter().for_each(put);
+        let all = || self.buffers.into_iter().chain(self.initial);
+        all().for_each(|buffer| put(&buffer.len().to_le_bytes()[..4]));
+        all().for_each(put);
     }
 
     /// Takes one from the front of `bytes`, unless they are damaged.
     pub fn read(bytes: &mut &'a [u8]) -> Option<Self> {
         let (name, rest) = bytes.split_first_chunk()?;
-        let (words, mut rest) = rest.split_at_checked(4 * (1 + PARAMETERS + BUFFERS))?;
-        let (words, mut buffers) = (words.as_chunks().0, [&[][..]; BUFFERS]);
-        for (buffer, size) in buffers.iter_mut().zip(&words[1 + PARAMETERS..]) {
+        let (words, mut rest) = rest.split_at_checked(4 * (1 + PARAMETERS + 2 * BUFFERS))?;
+        let (words, mut lists) = (words.as_chunks().0, [[&[][..]; BUFFERS]; 2]);
+        for (buffer, size) in lists.as_flattened_mut().iter_mut().zip(&words[1 + PARAMETERS..]) {
             *buffer = rest.split_off(..u32::from_le_bytes(*size) as usize)?;
         }
         *bytes = rest;
+        let [buffers, initial] = lists;
+        if initial.iter().zip(buffers).any(|(initial, buffer)| initial.len() > buffer.len()) {
+            return None;
+        }
         Some(Self {
             name: unpadded(name)?,
             code: u32::from_le_bytes(words[0]),
             parameters: core::array::from_fn(|index| i32::from_le_bytes(words[1 + index])),
             buffers,
+            initial,
         })
     }
 }

@@ -4,7 +4,7 @@
 
 #include "firstlight-extension.h"
 
-enum { BEHAVE, OVERRUN, TOO_SLOW, ODD_CODE, WRITE_INPUT, CRASH };
+enum { BEHAVE, OVERRUN, TOO_SLOW, ODD_CODE, WRITE_INPUT, CRASH, ACCUMULATE };
 
 /* It accepts no input that starts with this, which it can know only when it is about to run. */
 enum { TOO_LARGE = 100 };
@@ -36,7 +36,7 @@ static int32_t execute(const FlCall *call)
 
     to = call->parameters[1] == CRASH ? NULL : to;
     for (size_t i = 0; i < call->buffers[0].size + (call->parameters[1] == OVERRUN); i++) {
-        to[i] = from[i] + call->parameters[0] * *(uint8_t *)call->context;
+        to[i] = (call->parameters[1] == ACCUMULATE ? to[i] : from[i]) + call->parameters[0] * *(uint8_t *)call->context;
     }
     from[0] += call->parameters[1] == WRITE_INPUT;
     return FL_OK;
@@ -45,6 +45,7 @@ static int32_t execute(const FlCall *call)
 #ifndef VECTORS
 #define VECTORS                                                                                    \
     { "adds", FL_OK, { 2 }, { { "ab", 2 }, { "cd", 2 } } },                                        \
+    { "accumulates", FL_OK, { 2, ACCUMULATE }, { { "a", 1 }, { "z", 1 } }, { [1] = { "x", 1 } } }, \
     { "sizes differ", FL_EINVAL, { 2 }, { { "ab", 2 }, { NULL, 3 } } },                            \
     { "too large", FL_EOVERFLOW, { 2 }, { { "z", 1 }, { NULL, 1 } } }
 #endif

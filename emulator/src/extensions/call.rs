@@ -70,7 +70,7 @@ impl Extension {
         // SAFETY: as above, and `verify` has accepted them.
         let cycles = unsafe { (self.cycles)(&operands) };
         if cycles > self.needs.cycles.into() {
-            return Err(FaultCode::Quota);
+            return Err(if cycles == u64::MAX { FaultCode::Defective } else { FaultCode::Quota });
         }
         // SAFETY: likewise.
         if unsafe { (self.execute)(&operands) } != 0 {

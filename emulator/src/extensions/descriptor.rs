@@ -4,14 +4,14 @@ use std::error::Error;
 use std::ffi::{CStr, c_char};
 use std::path::Path;
 
-use firstlight_extension::abi::{self, FlExtension, FlHeader, FlVector};
+use firstlight_extension::abi::{self, FlBytes, FlExtension, FlHeader, FlVector};
 use firstlight_extension::{HYBRID, PARALLEL, PRIVILEGED};
 use firstlight_hsi::extension::{
     Access, BUFFERS, MAX_VECTOR_BYTES, NAME_BYTES, Operands, Uuid, Vector,
 };
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::{Engine, Events, Field, Opcode};
-use libloading::Library;
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 use super::{Extension, Quotas};
 
@@ -27,8 +27,8 @@ fn open(path: &Path) -> Result<&'static FlExtension, String> {
     // The loader would look for a bare file name among the system's libraries.
     let path = path.canonicalize().map_err(|why| format!("cannot be opened: {why}"))?;
     ensure!(path.is_file(), "it is not a file");
-    // SAFETY: an extension is trusted code.
-    let library = unsafe { Library::new(&path) };
+    // SAFETY: an extension is trusted code. It is bound now, so that an undefined symbol is refused.
+    let library = unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) };
     let library =
         library.map_err(|why| format!("cannot be loaded: {}", why.source().unwrap_or(&why)))?;
     // SAFETY: only the symbol's address is taken.
@@ -98,6 +98,14 @@ fn operands(descriptor: &FlExtension, uuid: Uuid) -> Result<&'static [Field], St
     Ok(fields.leak())
 }
 
+fn contents(FlBytes { data, size }: FlBytes) -> Vec<u8> {
+    match data.is_null() {
+        true => vec![0; size],
+        // SAFETY: the header says that it has this size.
+        false => unsafe { std::slice::from_raw_parts(data, size) }.to_vec(),
+    }
+}
+
 fn vectors(descriptor: &FlExtension) -> Result<Vec<u8>, String> {
     let list: &[FlVector] = match descriptor.vectors.is_null() {
         true => &[],
@@ -109,7 +117,7 @@ fn vectors(descriptor: &FlExtension) -> Result<Vec<u8>, String> {
         "expected a self-test vector that is accepted, found none"
     );
     let mut bytes = Vec::new();
-    for FlVector { name, result, parameters, buffers } in list {
+    for FlVector { name, result, parameters, buffers, initial } in list {
         let name = text(*name).unwrap_or_default().escape_ascii().to_string();
         ensure!(
             name.len() <= NAME_BYTES,
@@ -121,8 +129,10 @@ fn vectors(descriptor: &FlExtension) -> Result<Vec<u8>, String> {
             codes.contains(&code),
             "vector '{name}': expected FL_OK, FL_EINVAL or FL_EOVERFLOW, found {result}"
         );
-        let size =
-            buffers.iter().fold(bytes.len(), |size, buffer| size.saturating_add(buffer.size));
+        let size = buffers
+            .iter()
+            .chain(initial)
+            .fold(bytes.len(), |size, buffer| size.saturating_add(buffer.size));
         ensure!(
             size <= MAX_VECTOR_BYTES,
             "expected vectors of at most {MAX_VECTOR_BYTES} bytes, found {size} by '{name}'"
@@ -139,13 +149,20 @@ fn vectors(descriptor: &FlExtension) -> Result<Vec<u8>, String> {
             !stray_buffer && !stray_parameter,
             "vector '{name}' gives an operand that has no name"
         );
-        let buffers = buffers.map(|buffer| match buffer.data.is_null() {
-            true => vec![0; buffer.size],
-            // SAFETY: the header says that it has this size.
-            false => unsafe { std::slice::from_raw_parts(buffer.data, buffer.size) }.to_vec(),
-        });
-        let buffers = buffers.each_ref().map(Vec::as_slice);
-        Vector { name: &name, code, parameters: *parameters, buffers }
+        let fits = |index: usize| match initial[index].size {
+            0 => true,
+            size => {
+                size == buffers[index].size
+                    && descriptor.buffers[index].access != Access::Read as u32
+            }
+        };
+        ensure!(
+            (0..BUFFERS).all(fits),
+            "vector '{name}': expected initial bytes only for an output, and for all of it"
+        );
+        let contents = [buffers, initial].map(|list| list.map(contents));
+        let [buffers, initial] = contents.each_ref().map(|list| list.each_ref().map(Vec::as_slice));
+        Vector { name: &name, code, parameters: *parameters, buffers, initial }
             .write(|piece| bytes.extend(piece));
     }
     ensure!(

@@ -1,7 +1,7 @@
 /* Written by self_tests.py. The results are NumPy's. */
 
 static const FlVector vectors[] = {
-    { "one place", FL_OK, { 3, 3, 2, 0 }, {
+    { "one place", FL_OK, { 3, 3, 2, 0 }, .buffers = {
         { (const uint8_t[]){
             165, 107, 12, 200, 127, 9, 75, 5, 207, 64, 16, 1, 76, 199, 109, 124, 6, 153 }, 18 },
         { (const uint8_t[]){
@@ -12,7 +12,7 @@ static const FlVector vectors[] = {
         { (const uint8_t[]){
             16, 230 }, 2 },
     } },
-    { "odd sides, a zero point", FL_OK, { 5, 7, 5, -20 }, {
+    { "odd sides, a zero point", FL_OK, { 5, 7, 5, -20 }, .buffers = {
         { (const uint8_t[]){
             135, 191, 189, 150, 185, 129, 0, 188, 81, 136, 88, 13, 243, 47, 106, 249, 72, 158, 199,
             3, 70, 21, 177, 185, 131, 68, 152, 113, 171, 204, 154, 180, 208, 237, 243, 169, 82, 143,
@@ -40,7 +40,7 @@ static const FlVector vectors[] = {
             197, 21, 205, 238, 239, 224, 210, 130, 34, 247, 154, 245, 227, 127, 250, 193, 183, 207,
             136 }, 75 },
     } },
-    { "too narrow", FL_EINVAL, { 3, 2, 2, 0 }, {
+    { "too narrow", FL_EINVAL, { 3, 2, 2, 0 }, .buffers = {
         { (const uint8_t[]){
             165, 107, 12, 200, 127, 9, 75, 5, 207, 64, 16, 1, 76, 199, 109, 124, 6, 153 }, 18 },
         { (const uint8_t[]){
@@ -51,7 +51,7 @@ static const FlVector vectors[] = {
         { (const uint8_t[]){
             16, 230 }, 2 },
     } },
-    { "a positive exponent", FL_EINVAL, { 3, 3, 2, 0 }, {
+    { "a positive exponent", FL_EINVAL, { 3, 3, 2, 0 }, .buffers = {
         { (const uint8_t[]){
             165, 107, 12, 200, 127, 9, 75, 5, 207, 64, 16, 1, 76, 199, 109, 124, 6, 153 }, 18 },
         { (const uint8_t[]){
@@ -62,7 +62,7 @@ static const FlVector vectors[] = {
         { (const uint8_t[]){
             16, 230 }, 2 },
     } },
-    { "no room", FL_EOVERFLOW, { 3, 3, 2, 0 }, {
+    { "no room", FL_EOVERFLOW, { 3, 3, 2, 0 }, .buffers = {
         { (const uint8_t[]){
             165, 107, 12, 200, 127, 9, 75, 5, 207, 64, 16, 1, 76, 199, 109, 124, 6, 153 }, 18 },
         { (const uint8_t[]){

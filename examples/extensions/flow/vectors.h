@@ -1,7 +1,7 @@
 /* Written by self_tests.py. The results are NumPy's. */
 
 static const FlVector vectors[] = {
-    { "a tie", FL_OK, { 8, 8, 1 }, {
+    { "a tie", FL_OK, { 8, 8, 1 }, .buffers = {
         { (const uint8_t[]){
             54, 50, 53, 52, 56, 50, 54, 53, 51, 55, 51, 50, 50, 57, 55, 50, 50, 51, 51, 57, 57, 54,
             50, 57, 53, 54, 52, 50, 50, 54, 54, 54, 54, 53, 53, 50, 50, 52, 57, 52, 51, 53, 55, 52,
@@ -18,7 +18,7 @@ static const FlVector vectors[] = {
         { (const uint8_t[]){
             0, 0 }, 2 },
     } },
-    { "six blocks", FL_OK, { 16, 24, 2 }, {
+    { "six blocks", FL_OK, { 16, 24, 2 }, .buffers = {
         { (const uint8_t[]){
             54, 56, 56, 52, 56, 54, 54, 51, 52, 123, 36, 54, 89, 45, 60, 98, 61, 53, 36, 56, 109,
             62, 86, 74, 50, 52, 55, 50, 51, 54, 50, 56, 54, 17, 81, 97, 91, 66, 48, 40, 90, 99, 4,
@@ -94,7 +94,7 @@ static const FlVector vectors[] = {
         { (const uint8_t[]){
             0, 0, 255, 1, 0, 254, 254, 1, 2, 254, 1, 2 }, 12 },
     } },
-    { "half a block", FL_EINVAL, { 8, 4, 1 }, {
+    { "half a block", FL_EINVAL, { 8, 4, 1 }, .buffers = {
         { (const uint8_t[]){
             54, 50, 53, 52, 56, 50, 54, 53, 51, 55, 51, 50, 50, 57, 55, 50, 50, 51, 51, 57, 57, 54,
             50, 57, 53, 54, 52, 50, 50, 54, 54, 54, 54, 53, 53, 50, 50, 52, 57, 52, 51, 53, 55, 52,
@@ -111,7 +111,7 @@ static const FlVector vectors[] = {
         { (const uint8_t[]){
             0, 0 }, 2 },
     } },
-    { "no room for the costs", FL_EOVERFLOW, { 8, 8, 1 }, {
+    { "no room for the costs", FL_EOVERFLOW, { 8, 8, 1 }, .buffers = {
         { (const uint8_t[]){
             54, 50, 53, 52, 56, 50, 54, 53, 51, 55, 51, 50, 50, 57, 55, 50, 50, 51, 51, 57, 57, 54,
             50, 57, 53, 54, 52, 50, 50, 54, 54, 54, 54, 53, 53, 50, 50, 52, 57, 52, 51, 53, 55, 52,

@@ -3,6 +3,8 @@
 use core::arch::asm;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
+use firstlight_boot::without_interrupts;
+
 use crate::time::Instant;
 
 /// What a report has to say when [`is_emulated`].
@@ -37,11 +39,14 @@ pub fn is_emulated() -> bool {
     static ANSWER: AtomicU8 = AtomicU8::new(UNKNOWN);
     if ANSWER.load(Relaxed) == UNKNOWN {
         let (additions, divisions) = (chain!("add"), chain!("udiv"));
-        let mut rounds = 256;
-        while additions(rounds) < TICKS && rounds < 1 << 20 {
-            rounds *= 2;
-        }
-        ANSWER.store((4 * divisions(rounds) < 5 * additions(rounds)).into(), Relaxed);
+        // A profile's interrupts would be timed too.
+        without_interrupts(|| {
+            let mut rounds = 256;
+            while additions(rounds) < TICKS && rounds < 1 << 20 {
+                rounds *= 2;
+            }
+            ANSWER.store((4 * divisions(rounds) < 5 * additions(rounds)).into(), Relaxed);
+        });
     }
     ANSWER.load(Relaxed) == 1
 }

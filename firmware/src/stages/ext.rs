@@ -135,13 +135,15 @@ fn try_vector(
     ensure!(end <= SRAM_BYTES, "its buffers do not fit SRAM");
     // All of that part of SRAM, as it is before the instruction and as it should be after it.
     let mut expected = vec![POISON; end as usize];
-    let put = |sram: &mut [u8], wanted: Access| {
+    let put = |sram: &mut [u8], contents: [&[u8]; BUFFERS], wanted: Access| {
         for index in used().filter(|&index| extension.access[index] == wanted) {
-            sram[places[index].0 as usize..][..vector.buffers[index].len()]
-                .copy_from_slice(vector.buffers[index]);
+            sram[places[index].0 as usize..][..contents[index].len()]
+                .copy_from_slice(contents[index]);
         }
     };
-    put(&mut expected, Access::Read);
+    put(&mut expected, vector.buffers, Access::Read);
+    put(&mut expected, vector.initial, Access::Write);
+    put(&mut expected, vector.initial, Access::CpuWrite);
     write_sram(npu, 0, &expected);
 
     let (code, whole) =
@@ -157,9 +159,9 @@ fn try_vector(
     };
     ensure!(code == vector.code, "expected {}, got {}", outcome(vector.code), outcome(code));
     if code == 0 {
-        put(&mut expected, Access::Write);
+        put(&mut expected, vector.buffers, Access::Write);
         if whole {
-            put(&mut expected, Access::CpuWrite);
+            put(&mut expected, vector.buffers, Access::CpuWrite);
         }
     }
     let found = read_sram(npu, 0, expected.len());

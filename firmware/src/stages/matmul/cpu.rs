@@ -108,7 +108,11 @@ fn all_cores(t: &Context<'_>) -> Outcome {
     scalar(case.shape, &a, &b, &mut expected);
     ensure!(LargeCase::crc_of(&expected) == case.crc, "the product by definition is not NumPy's");
     let options = t.options();
-    let asked = options.duration.filter(|_| options.only.contains(&"matmul.sustained"));
+    let is_chosen = options
+        .only
+        .iter()
+        .any(|glob| firstlight_protocol::glob::matches(glob, "matmul.sustained"));
+    let asked = options.duration.filter(|_| is_chosen);
     let duration = match (asked, options.full) {
         (Some(seconds), _) => Duration::from_secs(seconds.into()),
         // An emulator takes minutes over a second, and does not get hot.
