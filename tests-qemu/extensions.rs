@@ -150,7 +150,7 @@ fn each_refusal_and_each_defect_latches_its_code() {
         assert_has(folder.exec(&format!("{body} signal=2"), "").exits(1).message("op.exec"), says);
     }
     let crashed = folder.exec(&format!("{PLUS} add=0 mode=5 wait=1 signal=2"), "").exits(3);
-    assert_has(&crashed.stdout, "plus.so");
+    assert_has(&crashed.stdout, "QEMU crashed with the extension plus.so in it");
 }
 
 #[test]

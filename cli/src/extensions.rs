@@ -3,6 +3,7 @@
 mod settings;
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -21,6 +22,8 @@ pub struct Extensions {
     /// Take extensions, search paths and quotas from this file [default: firstlight.toml, if it is here]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    #[arg(skip)]
+    found: OnceLock<Vec<PathBuf>>,
 }
 
 /// A bare name is looked for in each folder of `search`, and then in `home`. Any other is from `home`.
@@ -53,14 +56,16 @@ impl Extensions {
         Ok((settings, libraries))
     }
 
-    /// The files that it reads, which no output may overwrite. If any is missing, `load` says so.
-    pub fn files(&self) -> Vec<PathBuf> {
-        let libraries = self.libraries().map(|(_, libraries)| libraries).unwrap_or_default();
-        libraries
-            .into_iter()
-            .map(|(path, _)| path)
-            .chain(self.settings_file().map(Into::into))
-            .collect()
+    /// The libraries. If any is missing there are none, and `load` says why.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> + Clone {
+        let find =
+            || self.libraries().map(|(_, found)| found.into_iter().map(|(path, _)| path).collect());
+        self.found.get_or_init(|| find().unwrap_or_default()).iter().map(PathBuf::as_path)
+    }
+
+    /// The files that it reads, which no output may overwrite.
+    pub fn files(&self) -> impl Iterator<Item = &Path> + Clone {
+        self.paths().chain(self.settings_file())
     }
 
     /// Loads and checks them, in the order of their opcodes.

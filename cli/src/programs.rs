@@ -33,7 +33,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 pub fn asm(source: &Path, output: &Path, extensions: &Extensions) -> Result<()> {
     let overwrites = overwrite::same(source, output);
     ensure!(!overwrites, "{} is the source, and would be overwritten", output.display());
-    overwrite::refuse(output, extensions.files().iter().map(AsRef::as_ref))?;
+    overwrite::refuse(output, extensions.files())?;
     let program = assembled(source, &read(source)?, &extensions.load()?)?;
     std::fs::write(output, program).with_context(|| format!("cannot write {}", output.display()))
 }

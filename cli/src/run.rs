@@ -95,7 +95,7 @@ pub fn follow(
     let silence = if machine.gdb.is_some() { Duration::MAX } else { SILENCE };
     let limits = Limits::new(timeout, silence, silence);
     let end = live::follow(|patience| qemu.next(patience), &limits, reader, judge, watch)?;
-    if let Some(cause) = qemu::blame(&machine.soc, &mut qemu, &end, reader)? {
+    if let Some(cause) = qemu::blame(machine, &mut qemu, &end, reader)? {
         return Ok(cause);
     }
     match end {

@@ -85,6 +85,6 @@ impl Machine {
     /// The user's files that it reads, which no output may overwrite.
     pub fn files(&self) -> impl Iterator<Item = &Path> + Clone {
         let named = [&self.image, &self.dtb].into_iter().flat_map(Option::as_deref);
-        named.chain(self.soc.iter().filter_map(Model::library))
+        named.chain(self.soc.iter().filter_map(Model::library)).chain(self.extensions.files())
     }
 }

@@ -39,8 +39,8 @@ pub struct Launch {
     pub line: Vec<String>,
     /// Whether the program is our QEMU, which may have to be built first.
     pub ours: bool,
-    /// Whether it loads a model of the user's.
-    pub has_models: bool,
+    /// Whether it loads a model or an extension of the user's.
+    pub has_libraries: bool,
     /// What to type on the serial line.
     pub keys: &'static str,
     /// Where the image will be, if that is known.
@@ -110,7 +110,8 @@ impl Launch {
         let (ours, qemu) = (other.is_none(), other.map_or_else(super::ours, Ok)?);
         let has_models = models.iter().any(|model| model.library().is_some());
         let line = vec![text(&qemu)?.into()];
-        let mut launch = Self { line, ours, has_models, keys: "", load_address: None };
+        let has_libraries = has_models || (has_soc && machine.extensions.paths().next().is_some());
+        let mut launch = Self { line, ours, has_libraries, keys: "", load_address: None };
         let kernel = cache::file("image", &image.flat)?;
         let mut dtb = machine.dtb.clone();
         match kind {

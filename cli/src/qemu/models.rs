@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use object::{Object, ObjectKind, ReadCache};
 
 use super::Process;
+use crate::args::Machine;
 use crate::live::{End, Event};
 use crate::log::Reader;
 
@@ -59,20 +60,22 @@ pub(super) fn check(path: &Path) -> Result<()> {
     read().with_context(|| format!("cannot use the model {}", path.display()))
 }
 
-/// Why the log ended early, if QEMU's end is for one of the user's `models` to answer for. One that
-/// crashes or fails on its way out takes a pass away.
+/// Why the log ended early, if QEMU's end is for one of the user's libraries to answer for. One
+/// that crashes or fails on its way out takes a pass away.
 pub fn blame(
-    models: &[Model],
+    machine: &Machine,
     qemu: &mut Process,
     end: &End,
     reader: &mut Reader,
 ) -> Result<Option<String>> {
-    let names = Vec::from_iter(models.iter().filter_map(|it| it.library()?.to_str()));
-    let models = match names[..] {
-        [] => return Ok(None),
-        [name] => format!("the model {name}"),
-        _ => format!("the models {}", names.join(", ")),
-    };
+    let models = machine.soc.iter().filter_map(Model::library).map(|path| ("model", path));
+    let libraries = models.chain(machine.extensions.paths().map(|path| ("extension", path)));
+    let names =
+        Vec::from_iter(libraries.map(|(kind, path)| format!("the {kind} {}", path.display())));
+    if !qemu.has_libraries {
+        return Ok(None);
+    }
+    let models = names.join(" and ");
     let is_gone = match end {
         End::Early(_) => qemu.has_ended(),
         End::Closed => true,

@@ -19,11 +19,12 @@ pub struct Process {
     child: Child,
     events: Receiver<Event>,
     stderr: fs::File,
+    pub(super) has_libraries: bool,
 }
 
 impl Process {
     /// Starts it. From here on, Ctrl-C is an [`Event`].
-    pub fn start(Launch { line, keys, has_models, .. }: &Launch) -> Result<Self> {
+    pub fn start(Launch { line, keys, has_libraries, .. }: &Launch) -> Result<Self> {
         let (sender, events) = mpsc::sync_channel(16);
         let on_signal = sender.clone();
         ctrlc::set_handler(move || drop(on_signal.send(Event::Interrupted)))?;
@@ -31,8 +32,8 @@ impl Process {
         let stderr = tempfile::tempfile().context("cannot make a temporary file: set TMPDIR")?;
         let mut command = Command::new(&line[0]);
         let mut socket = None;
-        if *has_models {
-            // What a model prints goes to our standard error. In the log, it would break up lines.
+        if *has_libraries {
+            // What a library prints goes to our standard error. In the log, it would break up lines.
             let (ours, theirs) = UnixStream::pair()?;
             let words =
                 line[1..].iter().map(|word| if word == "stdio" { "chardev:log" } else { word });
@@ -65,7 +66,7 @@ impl Process {
             }
             sender.send(Event::Closed)
         });
-        Ok(Self { child, events, stderr })
+        Ok(Self { child, events, stderr, has_libraries: *has_libraries })
     }
 
     pub fn next(&self, patience: Duration) -> Event {
