@@ -66,7 +66,8 @@ proptest! {
         if let Ok(fault) = format!("{}{settings}", CATALOGUE[kind].name).parse() {
             let config = Config { seed: 3, jitter: 4, coherent: kind % 2 == 0, faults: vec![fault], extensions: vec!["a b,%.so".into()], trace: None };
             prop_assert_eq!(&config.to_string().parse::<Config>().unwrap(), &config);
-            prop_assert!(firstlight_emulator::Soc::new(Config { extensions: vec![], ..config }).is_ok());
+            let loadable = Config { extensions: vec![], ..config };
+            prop_assert!(firstlight_emulator::Soc::new(loadable).is_ok());
         }
     }
 }
