@@ -41,7 +41,7 @@ class Job(NamedTuple):
                 np.save(folder / f"{index}.npy", np.ascontiguousarray(tensor))
                 line += ["--input", f"{index}.npy"]
             line += ["--output", f"out.npy:{self.expected.dtype.name}:{self.expected.size}"]
-            ran = subprocess.run(line, cwd=folder, capture_output=True, text=True)
+            ran = subprocess.run(line, check=False, cwd=folder, capture_output=True, text=True)
             if ran.returncode != 0:
                 sys.exit(ran.stdout + ran.stderr)
             np.testing.assert_array_equal(np.load(folder / "out.npy"), self.expected.ravel())
