@@ -13,7 +13,7 @@ use self::settings::Settings;
 
 const SETTINGS: &str = "firstlight.toml";
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Custom instructions")]
 pub struct Extensions {
     /// Add the instruction in this shared library to the NPU. May be repeated
