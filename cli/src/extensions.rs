@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use firstlight_emulator::extensions::{self, Extension};
 
-use self::settings::Settings;
+use self::settings::{Listed, Settings};
 
 const SETTINGS: &str = "firstlight.toml";
 
@@ -43,15 +43,17 @@ impl Extensions {
         self.config.as_deref().or(Some(Path::new(SETTINGS)).filter(|path| path.exists()))
     }
 
-    /// The settings, and each library with the major version that it has to have.
-    fn libraries(&self) -> Result<(Settings, Vec<(PathBuf, Option<u16>)>)> {
+    /// The settings, and each library where it has been found.
+    fn libraries(&self) -> Result<(Settings, Vec<Listed>)> {
         let file = self.settings_file();
         let settings = file.map(Settings::read).transpose()?.unwrap_or_default();
         let (home, here) = (file.and_then(Path::parent).unwrap_or("".as_ref()), Path::new(""));
         let search = Vec::from_iter(settings.search.iter().map(|folder| home.join(folder)));
         let listed = settings.extension.iter().map(|it| (&it.library, home, it.major));
         let wanted = listed.chain(self.extension.iter().map(|library| (library, here, None)));
-        let found = wanted.map(|(library, home, major)| Ok((find(library, &search, home)?, major)));
+        let found = wanted.map(|(library, home, major)| {
+            Ok(Listed { library: find(library, &search, home)?, major })
+        });
         let libraries = found.collect::<Result<_>>()?;
         Ok((settings, libraries))
     }
@@ -59,7 +61,7 @@ impl Extensions {
     /// The libraries. If any is missing there are none, and `load` says why.
     pub fn paths(&self) -> impl Iterator<Item = &Path> + Clone {
         let find =
-            || self.libraries().map(|(_, found)| found.into_iter().map(|(path, _)| path).collect());
+            || self.libraries().map(|(_, found)| found.into_iter().map(|it| it.library).collect());
         self.found.get_or_init(|| find().unwrap_or_default()).iter().map(PathBuf::as_path)
     }
 
@@ -71,7 +73,8 @@ impl Extensions {
     /// Loads and checks them, in the order of their opcodes.
     pub fn load(&self) -> Result<Vec<Extension>> {
         let (settings, libraries) = self.libraries()?;
-        let (paths, majors): (Vec<_>, Vec<_>) = libraries.into_iter().unzip();
+        let (paths, majors): (Vec<_>, Vec<_>) =
+            libraries.into_iter().map(|it| (it.library, it.major)).unzip();
         let loaded = extensions::load(&paths, settings.quotas())?;
         for (Extension { path, version: [found, minor, patch], .. }, major) in
             loaded.iter().zip(majors)
