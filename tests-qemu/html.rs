@@ -18,7 +18,7 @@ static HEALTHY: LazyLock<(Ran, String)> = LazyLock::new(|| {
 
 /// The page that `check` makes of a log.
 #[track_caller]
-fn check(log: &str, status: i32) -> String {
+pub fn check(log: &str, status: i32) -> String {
     let folder = TempDir::new().unwrap();
     let [saved, html] = ["log", "html"].map(|name| folder.path().join(name));
     fs::write(&saved, log).unwrap();
@@ -26,24 +26,24 @@ fn check(log: &str, status: i32) -> String {
     fs::read_to_string(html).unwrap()
 }
 
-fn parse(html: &str) -> Document<'_> {
+pub fn parse(html: &str) -> Document<'_> {
     Document::parse_with_options(html, ParsingOptions { allow_dtd: true, ..Default::default() })
         .unwrap()
 }
 
-fn all<'a>(node: Node<'a, 'a>, tag: &str) -> Vec<Node<'a, 'a>> {
+pub fn all<'a>(node: Node<'a, 'a>, tag: &str) -> Vec<Node<'a, 'a>> {
     node.descendants().filter(|node| node.has_tag_name(tag)).collect()
 }
 
-fn words(node: Node<'_, '_>) -> String {
+pub fn words(node: Node<'_, '_>) -> String {
     node.descendants().filter(Node::is_text).filter_map(|node| node.text()).collect()
 }
 
-fn section<'a>(page: &'a Document<'a>, id: &str) -> Node<'a, 'a> {
+pub fn section<'a>(page: &'a Document<'a>, id: &str) -> Node<'a, 'a> {
     page.descendants().find(|node| node.attribute("id") == Some(id)).unwrap()
 }
 
-fn rows(page: &Document<'_>, id: &str) -> Vec<Vec<String>> {
+pub fn rows(page: &Document<'_>, id: &str) -> Vec<Vec<String>> {
     let rows = all(section(page, id), "tr").into_iter();
     let rows = rows.map(|row| Vec::from_iter(all(row, "td").into_iter().map(words)));
     rows.filter(|cells| !cells.is_empty()).collect()

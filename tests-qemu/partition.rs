@@ -8,6 +8,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::harness::IMAGE;
+use crate::infer::staged;
 use crate::support::{Ran, assert_has, call, run};
 
 const CONFIG: &str =
@@ -222,4 +223,17 @@ fn a_backup_that_has_lost_its_record_is_neither_discarded_nor_overwritten() {
         assert_has(&card.flash(flags).exits(2).stderr, "copy that back by hand");
         assert_eq!(card.text("firstlight.undo/boot.scr"), "script");
     }
+}
+
+#[test]
+fn a_models_bundle_is_flashed_beside_the_image_and_undone_with_it() {
+    let card = Card::with(PI);
+    let before = card.contents();
+    card.flash(&format!("--model {}", staged())).exits(0);
+    assert_has(&card.text("CONFIG.TXT"), "\ninitramfs firstlight.bundle 0x8000000\n");
+    assert!(fs::read(card.path("firstlight.bundle")).unwrap().starts_with(b"FLBUNDLE"));
+    card.flash("").exits(0);
+    assert!(!card.text("CONFIG.TXT").contains("firstlight.bundle"));
+    card.flash("--undo").exits(0);
+    assert!(card.contents() == before);
 }

@@ -43,7 +43,7 @@ fn every_mistake_is_located_and_nothing_is_written() {
 }
 
 /// A file as `numpy.save` writes it.
-fn npy(kind: &str, fortran: &str, shape: &str, bytes: &[u8]) -> Vec<u8> {
+pub fn npy(kind: &str, fortran: &str, shape: &str, bytes: &[u8]) -> Vec<u8> {
     let header = format!("{{'descr': '{kind}', 'fortran_order': {fortran}, 'shape': {shape}, }}");
     [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:<117}\n").as_bytes(), bytes].concat()
 }

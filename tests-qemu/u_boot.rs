@@ -9,6 +9,7 @@ use std::thread;
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::cable::{attend, plug_in};
+use crate::infer::staged;
 use crate::support::{Ran, STOCK_QEMU, assert_has, call, succeed};
 
 const U_BOOT: &str = "/usr/lib/u-boot/qemu_arm64/u-boot.bin";
@@ -26,10 +27,18 @@ impl Board {
     fn power_on(
         cable: &File,
         arguments: &[&str],
-        mut garble: impl FnMut(&mut [u8]) + Send + 'static,
+        garble: impl FnMut(&mut [u8]) + Send + 'static,
     ) -> Self {
         let mut qemu = Command::new(STOCK_QEMU);
         qemu.args(MACHINE.split(' ')).args(["-serial", "stdio"]).args(arguments);
+        Self::start(&mut qemu, cable, garble)
+    }
+
+    fn start(
+        qemu: &mut Command,
+        cable: &File,
+        mut garble: impl FnMut(&mut [u8]) + Send + 'static,
+    ) -> Self {
         let mut qemu = qemu.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (mut rx, mut tx) = (qemu.stdin.take().unwrap(), qemu.stdout.take().unwrap());
         let [mut from_host, mut to_host] = [(); 2].map(|()| cable.try_clone().unwrap());
@@ -143,7 +152,16 @@ fn a_board_without_u_boot_has_no_verdict() {
 
 /// Flashes a folder, copies it to the FAT partition of a disk, and lets U-Boot boot that by itself.
 fn boot_from_disk(files: &Path) -> Ran {
-    call(&format!("flash --to {} {CHOICE}", files.display())).exits(0);
+    // A board's U-Boot has these two variables, and QEMU's does not.
+    let variables = [
+        ("ramdisk_addr_r=0x44000000", "fdt_addr_r=0x000044000000"),
+        ("pxefile_addr_r=0x40300000", "fdtfile=vendor-boards.dtb"),
+    ];
+    boot_flashed(files, CHOICE, &variables)
+}
+
+fn boot_flashed(files: &Path, flags: &str, variables: &[(&str, &str)]) -> Ran {
+    call(&format!("flash --to {} {flags}", files.display())).exits(0);
     const SECTORS: u32 = 16 << 11;
     let disk = NamedTempFile::new().unwrap();
     // One bootable FAT partition, from sector 2048.
@@ -157,16 +175,12 @@ fn boot_from_disk(files: &Path) -> Ran {
     succeed(Command::new("mcopy").args(["-s", "-i", &partition]).args(entries).arg("::"));
 
     let drive = format!("if=virtio,format=raw,file={}", disk.path().display());
-    // A board's U-Boot has these two variables, and QEMU's does not.
-    let u_boot = u_boot_with(&[
-        ("ramdisk_addr_r=0x44000000", "fdt_addr_r=0x000044000000"),
-        ("pxefile_addr_r=0x40300000", "fdtfile=vendor-boards.dtb"),
-    ]);
+    let u_boot = u_boot_with(variables);
     let arguments = ["-bios", u_boot.path().to_str().unwrap(), "-drive", &drive];
     let (cable, port) = plug_in();
     let power_on = || Board::power_on(&cable, &arguments, |_| ());
     let ran = attend(&format!("monitor {port} {PATIENT}"), |_| power_on()).exits(0);
-    assert_eq!(ran.with("pass"), ["cpu.exceptions"]);
+    assert_eq!(ran.with("pass")[0], "cpu.exceptions");
     ran
 }
 
@@ -189,4 +203,31 @@ fn u_boot_runs_the_boot_script_which_takes_the_boards_device_tree_if_it_is_there
     fs::create_dir(files.path().join("dtb")).unwrap();
     write_tree(&files.path().join("dtb/vendor-boards.dtb"));
     assert_eq!(boot_from_disk(files.path()).json["firmware"]["board"], "my board");
+}
+
+#[test]
+fn a_model_goes_over_the_cable_with_the_image_and_runs_on_the_npu() {
+    let line = shlex::split(&call("run --machine u-boot --dry-run").exits(0).stdout).unwrap();
+    // U-Boot's `loady` is slow with -icount, and without it time is the busy host's.
+    let is_dropped = |word: &String| ["-kernel", "-append", "-icount"].contains(&word.as_str());
+    let kept = line.windows(2).filter(|pair| !pair.iter().any(is_dropped)).map(|pair| &pair[1]);
+    let mut qemu = Command::new(&line[0]);
+    qemu.args(kept);
+    let (cable, port) = plug_in();
+    let arguments =
+        format!("flash --serial {port} {PATIENT} {CHOICE} --stretch 100 --model {}", staged());
+    let ran = attend(&arguments, |_| Board::start(&mut qemu, &cable, |_| ())).exits(0);
+    assert_eq!(ran.metric("model.infer", "exact_layers"), Some(7));
+}
+
+#[test]
+fn u_boot_takes_a_models_bundle_from_the_disk_as_the_initrd() {
+    for (name, text) in [("boot.scr", "the user's"), ("extlinux/extlinux.conf", "label linux\n")] {
+        let files = TempDir::new().unwrap();
+        fs::create_dir(files.path().join("extlinux")).unwrap();
+        fs::write(files.path().join(name), text).unwrap();
+        let ran = boot_flashed(files.path(), &format!("{CHOICE} --model {}", staged()), &[]);
+        assert_has(&ran.log, "Loading Ramdisk to");
+        assert!(ran.with("skip").contains(&"model.infer"));
+    }
 }

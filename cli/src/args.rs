@@ -51,6 +51,8 @@ pub enum Subcommand {
     },
     /// Run an NPU program under QEMU, with .npy files as its inputs and outputs
     Exec(Box<crate::exec::Exec>),
+    /// Run an INT8 .tflite model on the NPU under QEMU, bit for bit
+    Infer(Box<crate::infer::Infer>),
     /// Say what the firmware would use on a board, or what it lacks
     Probe {
         /// The board's compiled device tree

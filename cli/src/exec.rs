@@ -1,33 +1,22 @@
 //! `firstlight exec`: runs a hand-written program on the NPU, through the firmware and the bundle.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
 use firstlight_hsi::instruction::INSTRUCTION_BYTES;
 use firstlight_hsi::{ICCM_BYTES, REGIONS};
-use firstlight_protocol::CRC;
-use firstlight_protocol::bundle::{self, Section};
-use firstlight_protocol::data::{Data, LINE_BYTES, Piece};
-use firstlight_protocol::log::{Line, Status};
+use firstlight_protocol::bundle::Section;
 use firstlight_protocol::options::Setting;
 
 use crate::args::{Judging, Machine, seconds, setting};
-use crate::image::Image;
-use crate::judge::Judge;
-use crate::log::{Reader, Seen};
-use crate::qemu::{self, Launch, Process};
+use crate::bundled::{self, Errand, MAX_BYTES};
+use crate::programs;
 use crate::tensor::{self, Wanted};
-use crate::terminal::{as_comments, show};
-use crate::timeline::{self, Timeline};
-use crate::{overwrite, programs, run};
+use crate::terminal::as_comments;
 
 const TEST: &str = "op.exec";
-/// What fits `virt`'s RAM above the place where QEMU puts an initrd, with room for the program.
-const MAX_INPUTS: usize = 48 << 20;
 
 #[derive(Args)]
 pub struct Exec {
@@ -70,105 +59,26 @@ impl Exec {
         let inputs =
             self.input.iter().map(|path| tensor::read(path)).collect::<Result<Vec<_>>>()?;
         ensure!(
-            inputs.iter().map(Vec::len).sum::<usize>() <= MAX_INPUTS,
+            inputs.iter().map(Vec::len).sum::<usize>() <= MAX_BYTES,
             "the inputs have more than {} MiB together",
-            MAX_INPUTS >> 20
+            MAX_BYTES >> 20
         );
         let mut sections = vec![Section::Program(&program)];
         sections.extend(inputs.iter().map(|bytes| Section::Input(bytes)));
         sections.extend(self.output.iter().map(|wanted| Section::Output(wanted.bytes)));
-        let mut bytes = Vec::new();
-        bundle::write(&sections, |piece| bytes.extend(piece))?;
-
-        Ok(bytes)
-    }
-}
-
-/// Each result's bytes so far, and whether its length and CRC have borne them out.
-type Results = HashMap<String, (Vec<u8>, bool)>;
-
-/// Gathers the results, and shows only the program's own lines and what has gone wrong.
-fn watch(results: &mut Results, seen: Seen<'_>) -> Result<()> {
-    match seen {
-        Seen::Ours(_, Line::Comment(text))
-            if let Some(Data { test: TEST, name, piece }) =
-                Data::parse(text, &mut [0; LINE_BYTES]) =>
-        {
-            let (bytes, whole) = results.entry(name.into()).or_default();
-            match piece {
-                Piece::Bytes(more) => bytes.extend(more),
-                Piece::End(length, crc) => {
-                    *whole = (length, crc) == (bytes.len(), CRC.checksum(bytes))
-                }
-            }
-            Ok(())
-        }
-        Seen::Ours(
-            _,
-            Line::Metric { test: TEST, .. }
-            | Line::Info(TEST, _)
-            | Line::Error(..)
-            | Line::Result { status: Status::Fail, .. },
-        ) => show(seen),
-        _ => Ok(()),
+        bundled::pack(&sections)
     }
 }
 
 pub fn exec(arguments: &Exec) -> Result<u8> {
     let Exec { program, input, output, timeout, stretch, privileged, machine, judging } = arguments;
-    let mut sources =
-        Vec::from_iter(input.iter().chain([program]).map(PathBuf::as_path).chain(machine.files()));
-    let trace = machine.trace.as_deref();
-    if let Some(path) = trace {
-        timeline::claim(path, sources.iter().copied())?;
-        sources.push(path);
-    }
-    let mut others = sources.clone();
-    others.extend(judging.files());
-    for Wanted { path, .. } in output {
-        overwrite::refuse_ahead(path, &others)?;
-        others.push(path);
-    }
-    let bundle = tempfile::NamedTempFile::new()?;
-    std::fs::write(&bundle, arguments.bundle()?)?;
-    let image = Image::load(machine.image.as_deref())?;
-    let settings =
-        [Setting::Only(TEST), Setting::Semihosting(true), Setting::Privileged(*privileged)]
-            .into_iter()
-            .chain(*stretch);
-    let bootargs = Vec::from_iter(settings.map(|setting| setting.to_string()));
-    let mut launch = Launch::new(machine, &image, &bootargs.join(" "))?;
-    launch.line.extend(["-initrd".into(), bundle.path().display().to_string()]);
-    let judging =
-        Judging { require: [&judging.require[..], &[TEST.into()]].concat(), ..judging.clone() };
-
-    let mut judge = Judge::new(&judging, &image, sources)?;
-    let _timeline = trace.map(Timeline::begin).transpose()?;
-    if launch.ours {
-        qemu::setup()?;
-    }
-
-    if output.iter().any(|wanted| wanted.bytes >= 1 << 20) {
-        eprintln!(
-            "firstlight: outputs come over the serial line, which takes seconds for each MiB"
-        );
-    }
-
-    let (mut reader, results) = (Reader::default(), RefCell::new(Results::new()));
-    let watch = |seen: Seen<'_>| watch(&mut results.borrow_mut(), seen);
-    let cause =
-        run::follow(Process::start(&launch)?, machine, *timeout, watch, &mut reader, &mut judge)?;
-    let (boots, mut boot) = (reader.boots(), reader.finish(&cause));
-    if boot.tests.iter().any(|test| test.name == TEST && test.status == crate::log::Outcome::Pass) {
-        for (region, wanted) in (input.len()..).zip(output) {
-            let written = match results.borrow().get(&format!("region{region}")) {
-                Some((bytes, true)) => wanted.write(bytes),
-                _ => Err(anyhow!("the log's data for {} is damaged", wanted.path.display())),
-            };
-            if let Err(error) = written {
-                boot.problem = Some(format!("{error:#}"));
-            }
-        }
-    }
-    judge.conclude(boot, boots, as_comments)
+    let results = (input.len()..).map(|region| format!("region{region}"));
+    let errand = Errand {
+        test: TEST,
+        bundle: &arguments.bundle()?,
+        sources: input.iter().chain([program]).map(PathBuf::as_path).collect(),
+        results: results.zip(output).collect(),
+        settings: [Setting::Privileged(*privileged)].into_iter().chain(*stretch).collect(),
+    };
+    errand.run(machine, judging, *timeout, as_comments)
 }

@@ -11,15 +11,19 @@ use crate::image;
 
 /// What the image is called on a card or a server.
 const IMAGE_NAME: &str = "firstlight.img";
+/// The same for a bundle, which the loader passes as the initrd.
+const BUNDLE_NAME: &str = "firstlight.bundle";
 /// The CRC of U-Boot's scripts and of its `crc32` command.
 const CRC_32: Crc<u32> = Crc::<u32>::new(&CRC_32_ISO_HDLC);
 
 pub fn flash(arguments: &Flash) -> Result<u8> {
     let image = || image::prepare(&arguments.contents);
+    let bundle = arguments.contents.bundle()?;
+    let bundle = bundle.as_deref();
     match (&arguments.to, &arguments.port) {
         (Some(folder), _) if arguments.undo => partition::undo(folder)?,
-        (Some(folder), _) => partition::install(folder, &image()?.flat, arguments.dry_run)?,
-        (None, Some(port)) => return serial::boot(port, &image()?, arguments),
+        (Some(folder), _) => partition::install(folder, &image()?.flat, bundle, arguments.dry_run)?,
+        (None, Some(port)) => return serial::boot(port, &image()?, bundle, arguments),
         (None, None) => bail!("give --to DIR or --serial PORT"),
     }
     Ok(0)

@@ -1,6 +1,7 @@
 //! The one reader of serial logs, live or saved. Its memory does not grow with the log's length.
 
 mod boot;
+mod layer;
 mod lines;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,7 @@ use anyhow::{Result, bail};
 pub use boot::{Boot, Firmware, Outcome, Test};
 use firstlight_protocol::log::{Line, Malformed, Verdict};
 use firstlight_protocol::{STAGES, stage_of};
+pub use layer::Layer;
 use lines::{Splitter, find_line};
 
 /// A line of the input, without colours and noise.

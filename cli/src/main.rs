@@ -3,6 +3,7 @@
 mod args;
 mod baseline;
 mod bench;
+mod bundled;
 mod cache;
 mod check;
 mod events;
@@ -11,9 +12,11 @@ mod extensions;
 mod faults;
 mod flash;
 mod image;
+mod infer;
 mod judge;
 mod live;
 mod log;
+mod model;
 mod monitor;
 mod overwrite;
 mod port;
@@ -23,6 +26,7 @@ mod programs;
 mod qemu;
 mod report;
 mod run;
+mod session;
 mod symbols;
 mod tensor;
 mod terminal;
@@ -50,6 +54,7 @@ fn main() -> ExitCode {
         }
         Subcommand::Exec(arguments) => exec::exec(&arguments),
         Subcommand::Faults(arguments) => faults::faults(&arguments),
+        Subcommand::Infer(arguments) => infer::infer(&arguments),
         Subcommand::Probe { trees } => probe::probe(&trees),
         Subcommand::Bench { part, runs } => bench::bench(part, runs),
         Subcommand::Profile(arguments) => profile::profile(*arguments),

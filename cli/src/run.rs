@@ -16,8 +16,8 @@ use crate::live::{self, End, Limits, SILENCE};
 use crate::log::{Reader, Seen};
 use crate::qemu::{self, Launch, Process};
 use crate::report::Report;
+use crate::session::Session;
 use crate::terminal::{as_comments, print_line, show};
-use crate::timeline::{self, Timeline};
 
 pub fn run(arguments: &Run) -> Result<u8> {
     watching(arguments, if arguments.list { list } else { show }, as_comments)
@@ -45,16 +45,7 @@ pub fn watching(
         return Ok(0);
     }
 
-    let inputs = machine.files();
-    let trace = machine.trace.as_deref();
-    if let Some(path) = trace {
-        timeline::claim(path, inputs.clone().chain([launch.line[0].as_ref()]))?;
-    }
-    let mut judge = Judge::new(judging, &image, inputs.chain(trace))?;
-    let _timeline = trace.map(Timeline::begin).transpose()?;
-    if launch.ours {
-        qemu::setup()?;
-    }
+    let mut session = Session::begin(machine, &launch, &image, judging, &[], &[])?;
     if let Some(port) = machine.gdb {
         explain_gdb(&image, &launch, port)?;
     }
@@ -63,24 +54,11 @@ pub fn watching(
         let error = Command::new(&launch.line[0]).args(&launch.line[1..]).exec();
         bail!("cannot run {}: {error}", launch.line[0]);
     }
-    let mut reader = Reader::default();
-    let cause = follow(
-        Process::start(&launch)?,
-        machine,
-        arguments.timeout,
-        watch,
-        &mut reader,
-        &mut judge,
-    )?;
-    let boots = reader.boots();
-    let boot = reader.finish(&cause);
-    if let Some(refusal) = boot.refusal.clone() {
-        judge.conclude(boot, boots, |_| Ok(()))?;
-        bail!("{refusal}; --list shows the tests");
-    } else if arguments.list && boot.problem.is_none() {
+    let boot = session.follow(arguments.timeout, watch)?;
+    if arguments.list && boot.problem.is_none() {
         return Ok(0);
     }
-    judge.conclude(boot, boots, verdict)
+    session.conclude(boot, verdict)
 }
 
 /// Reads the serial line to the end of the run. If that ends early, returns why.

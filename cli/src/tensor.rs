@@ -1,12 +1,16 @@
 //! Tensors in NumPy's `.npy` files.
 
 use std::fs::File;
-use std::io::{BufReader, BufWriter};
+use std::io::{BufReader, BufWriter, Read};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
-use npyz::{AutoSerialize, DType, NpyFile, Order, TypeChar, WriteOptions, WriterBuilder};
+use firstlight_compiler::trial::Element;
+use npyz::{
+    AutoSerialize, DType, Endianness, NpyHeader, Order, TypeChar, TypeStr, WriteOptions,
+    WriterBuilder,
+};
 
 /// The most that one tensor may have.
 pub const MAX_BYTES: u64 = 16 << 20;
@@ -15,58 +19,77 @@ fn elements(shape: &[u64]) -> u64 {
     shape.iter().fold(1, |count, &length| count.saturating_mul(length))
 }
 
-/// A file's elements, little-endian and row-major.
-pub fn read(path: &Path) -> Result<Vec<u8>> {
-    let read = || {
-        let file = NpyFile::new(BufReader::new(File::open(path)?)).context("it is no .npy file")?;
-        let (shape, order, kind) = (file.shape().to_vec(), file.order(), file.dtype());
-        let DType::Plain(plain) = &kind else { bail!("it holds records, not numbers") };
-        let size = plain.size_field();
-        ensure!(
-            elements(&shape).saturating_mul(size) <= MAX_BYTES,
-            "it has more than {} MiB",
-            MAX_BYTES >> 20
-        );
-        let bytes: std::io::Result<Vec<u8>> = match (plain.type_char(), size) {
-            (TypeChar::Uint, 1) => file.into_vec(),
-            (TypeChar::Int, 1) => file.data()?.map(|value| value.map(i8::cast_unsigned)).collect(),
-            (TypeChar::Int, 4) => file
-                .into_vec()
-                .map(|values| values.into_iter().flat_map(i32::to_le_bytes).collect()),
-            _ => bail!(
-                "its type is {plain}, and the NPU takes int8, uint8 or int32: convert it with astype"
-            ),
-        };
-        let bytes = bytes.context("it is cut short")?;
-        if order == Order::C {
-            return Ok(bytes);
-        }
-        // NumPy saves a transposed array with its first index changing fastest.
-        let mut rows = Vec::with_capacity(bytes.len());
-        for index in 0..elements(&shape) {
-            let (_, place) = shape.iter().rev().fold((index, 0), |(rest, place), &length| {
-                (rest / length, place * length + rest % length)
-            });
-            rows.extend(&bytes[usize::try_from(place * size)?..][..usize::try_from(size)?]);
-        }
-        Ok(rows)
-    };
-    read().with_context(|| format!("cannot use {}", path.display()))
+/// What a `.npy` file holds.
+pub struct Array {
+    pub shape: Vec<u64>,
+    pub kind: TypeStr,
+    /// Little-endian and row-major.
+    pub bytes: Vec<u8>,
 }
 
-#[derive(Clone, Copy)]
-enum Element {
-    Int8,
-    Uint8,
-    Int32,
+impl Array {
+    /// Reads one of at most `limit` bytes.
+    pub fn read(mut file: impl Read, limit: u64) -> Result<Self> {
+        let header = NpyHeader::from_reader(&mut file).context("it is no .npy file")?;
+        let (shape, DType::Plain(kind)) = (header.shape().to_vec(), header.dtype()) else {
+            bail!("it holds records, not numbers")
+        };
+        let numeric = matches!(kind.type_char(), TypeChar::Int | TypeChar::Uint | TypeChar::Float);
+        ensure!(numeric, "its type is {kind}, which is neither integer nor float");
+        let (size, mut bytes) = (usize::try_from(kind.size_field())?, Vec::new());
+        let length = elements(&shape).saturating_mul(kind.size_field());
+        ensure!(length <= limit, "it has more than {} MiB", limit >> 20);
+        ensure!(file.take(length).read_to_end(&mut bytes)? as u64 == length, "it is cut short");
+        if kind.endianness() == Endianness::Big {
+            bytes.chunks_mut(size).for_each(<[u8]>::reverse);
+        }
+        if header.order() == Order::Fortran {
+            // NumPy saves a transposed array with its first index changing fastest.
+            let columns = std::mem::take(&mut bytes);
+            for index in 0..elements(&shape) {
+                let (_, place) = shape.iter().rev().fold((index, 0), |(rest, place), &length| {
+                    (rest / length, place * length + rest % length)
+                });
+                bytes.extend(&columns[usize::try_from(place)? * size..][..size]);
+            }
+        }
+        Ok(Self { shape, kind, bytes })
+    }
+
+    /// Opens a file, and has `take` make something of it. Any error names the file.
+    pub fn open<T>(path: &Path, limit: u64, take: impl FnOnce(Self) -> Result<T>) -> Result<T> {
+        let open = || take(Self::read(BufReader::new(File::open(path)?), limit)?);
+        open().with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    /// What NumPy calls its type.
+    pub fn dtype(&self) -> String {
+        let family = match self.kind.type_char() {
+            TypeChar::Int => "int",
+            TypeChar::Uint => "uint",
+            _ => "float",
+        };
+        format!("{family}{}", 8 * self.kind.size_field())
+    }
+}
+
+/// The elements of a file for `exec`.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    Array::open(path, MAX_BYTES, |array| match &*array.dtype() {
+        "int8" | "uint8" | "int32" => Ok(array.bytes),
+        _ => bail!(
+            "its type is {}, and the NPU takes int8, uint8 or int32: convert it with astype",
+            array.kind
+        ),
+    })
 }
 
 /// A file to write, given as `FILE:TYPE:SHAPE`.
 #[derive(Clone)]
 pub struct Wanted {
     pub path: PathBuf,
-    element: Element,
-    shape: Vec<u64>,
+    pub element: Element,
+    pub shape: Vec<u64>,
     pub bytes: u32,
 }
 
@@ -104,6 +127,9 @@ impl Wanted {
             Element::Int8 => self.write_as(bytes.iter().map(|byte| byte.cast_signed())),
             Element::Int32 => {
                 self.write_as(bytes.as_chunks().0.iter().map(|word| i32::from_le_bytes(*word)))
+            }
+            Element::Float32 => {
+                self.write_as(bytes.as_chunks().0.iter().map(|word| f32::from_le_bytes(*word)))
             }
         };
         result.with_context(|| format!("cannot write {}", self.path.display()))

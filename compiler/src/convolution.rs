@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use firstlight_hsi::instruction::{Matmul, Operation, Requant, Transfer};
 use firstlight_hsi::{CHANNEL_BYTES, TILE};
 
-use crate::program::{BANK, Builder, Cache, run, tile};
+use crate::program::{BANK, Builder, Cache, run, step, tile};
 use crate::window::{patch_fits, shrink};
 use crate::{Axis, CHANNELS, Error, INPUT, OUTPUT, SECOND, pieces, products};
 
@@ -183,10 +183,6 @@ impl Convolution {
                         builder,
                         tile(SECOND, 0, [rows, outputs], [(0, y.taps * x.taps), (row, k), *panel]),
                     )?;
-                    // A step that is never taken may be too long to encode.
-                    let step = |count: u32, places: u32, bytes: u32| {
-                        if count > 1 { places * bytes } else { 0 }
-                    };
                     let product = Matmul {
                         a,
                         b,

@@ -34,29 +34,33 @@ fn chunks(count: u32) -> impl Iterator<Item = (u32, u32, [u32; 3])> {
 }
 
 impl Add {
-    pub(crate) fn emit(&self, builder: &mut Builder) -> Result<(), Error> {
+    /// The instruction for `count` elements at these addresses.
+    pub(crate) fn instruction(&self, [a, b, to]: [u32; 3], count: u32) -> Operation {
         let [first, second, sum] = self.scales;
+        Operation::Add(instruction::Add {
+            a,
+            b,
+            to,
+            count,
+            a_zero: first.zero.into(),
+            a_multiplier: first.multiplier,
+            a_exponent: first.exponent.into(),
+            b_zero: second.zero.into(),
+            b_multiplier: second.multiplier,
+            b_exponent: second.exponent.into(),
+            multiplier: sum.multiplier,
+            exponent: sum.exponent.into(),
+            zero: sum.zero.into(),
+            min: self.limits[0].into(),
+            max: self.limits[1].into(),
+        })
+    }
+
+    pub(crate) fn emit(&self, builder: &mut Builder) -> Result<(), Error> {
         chunks(self.count).try_for_each(|(offset, count, [a, b, to])| {
             builder.load(run(INPUT, offset, a, count))?;
             builder.load(run(SECOND, offset, b, count))?;
-            let add = instruction::Add {
-                a,
-                b,
-                to,
-                count,
-                a_zero: first.zero.into(),
-                a_multiplier: first.multiplier,
-                a_exponent: first.exponent.into(),
-                b_zero: second.zero.into(),
-                b_multiplier: second.multiplier,
-                b_exponent: second.exponent.into(),
-                multiplier: sum.multiplier,
-                exponent: sum.exponent.into(),
-                zero: sum.zero.into(),
-                min: self.limits[0].into(),
-                max: self.limits[1].into(),
-            };
-            builder.push(Operation::Add(add), &[a, b], Some(to))?;
+            builder.push(self.instruction([a, b, to], count), &[a, b], Some(to))?;
             builder.store(run(OUTPUT, offset, to, count))
         })
     }

@@ -1,4 +1,5 @@
-//! Turns an operator of any size into a program for the NPU, as `docs/operators.md` describes.
+//! Turns an operator of any size into a program for the NPU, as `docs/operators.md` describes,
+//! and a model's [`graph`] into the plan of a [`trial`].
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -7,9 +8,11 @@ extern crate alloc;
 
 mod convolution;
 mod elementwise;
+pub mod graph;
 mod layout;
 mod pool;
 mod program;
+pub mod trial;
 mod window;
 
 pub use convolution::{Convolution, Kind, Output, depthwise_weights};

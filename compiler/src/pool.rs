@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use firstlight_hsi::instruction::{self, Operation};
 
-use crate::program::{BANK, Builder, tile};
+use crate::program::{BANK, Builder, Piece, View, step, tile};
 use crate::window::{patch_fits, shrink};
 use crate::{Axis, Error, INPUT, OUTPUT, pieces};
 
@@ -24,7 +24,7 @@ pub struct Pool {
 }
 
 /// Runs of at most `longest` windows that all have the same size. One that is cut stands alone.
-fn runs(axis: &Axis, longest: u32) -> Result<Vec<(u32, u32)>, Error> {
+pub(crate) fn runs(axis: &Axis, longest: u32) -> Result<Vec<Piece>, Error> {
     let is_whole = |window| axis.cover((window, 1)).1 == [0, 0];
     let mut runs = Vec::<(u32, u32)>::new();
     for window in 0..axis.outputs()? {
@@ -39,8 +39,35 @@ fn runs(axis: &Axis, longest: u32) -> Result<Vec<(u32, u32)>, Error> {
 }
 
 impl Pool {
+    /// The instruction for one of the [`runs`] on each axis. `from` has what those windows cover.
+    pub(crate) fn instruction(
+        &self,
+        [lines, columns, channels]: [Piece; 3],
+        [from, to]: [View; 2],
+    ) -> Operation {
+        let taps = |axis: Axis, run: Piece| axis.cover(run).0.1 - (run.1 - 1) * axis.stride;
+        Operation::Pool(instruction::Pool {
+            from: from.at,
+            to: to.at,
+            channels: channels.1,
+            x: columns.1,
+            y: lines.1,
+            from_x: step(columns.1, self.x.stride, from.place),
+            from_y: step(lines.1, self.y.stride, from.line),
+            to_x: to.place,
+            to_y: to.line,
+            taps_x: taps(self.x, columns),
+            taps_y: taps(self.y, lines),
+            tap_x: from.place,
+            tap_y: from.line,
+            average: self.average.into(),
+            min: self.limits[0].into(),
+            max: self.limits[1].into(),
+        })
+    }
+
     pub(crate) fn emit(&self, builder: &mut Builder) -> Result<(), Error> {
-        let Self { y, x, channels, average, limits } = *self;
+        let Self { y, x, channels, .. } = *self;
         if [y.dilation, x.dilation] != [1, 1] {
             return Err(Error::Dilation);
         }
@@ -60,29 +87,10 @@ impl Pool {
                 let (from, to) = (half, 2 * BANK + half);
                 half = BANK - half;
                 let (rows, places) = (y.cover(lines).0, x.cover(columns).0);
-                let patch = tile(INPUT, from, [x.size, channels], [rows, places, part]);
-                builder.load(patch)?;
-                let step = |count: u32, stride: u32| if count > 1 { stride } else { 0 };
-                let (down, along) = (step(lines.1, y.stride), step(columns.1, x.stride));
-                let pool = instruction::Pool {
-                    from,
-                    to,
-                    channels: part.1,
-                    x: columns.1,
-                    y: lines.1,
-                    from_x: along * patch.sram_x,
-                    from_y: down * patch.sram_y,
-                    to_x: part.1,
-                    to_y: columns.1 * part.1,
-                    taps_x: places.1 - (columns.1 - 1) * along,
-                    taps_y: rows.1 - (lines.1 - 1) * down,
-                    tap_x: patch.sram_x,
-                    tap_y: patch.sram_y,
-                    average: average.into(),
-                    min: limits[0].into(),
-                    max: limits[1].into(),
-                };
-                builder.push(Operation::Pool(pool), &[from], Some(to))?;
+                builder.load(tile(INPUT, from, [x.size, channels], [rows, places, part]))?;
+                let views =
+                    [View::dense(from, places.1, part.1), View::dense(to, columns.1, part.1)];
+                builder.push(self.instruction([lines, columns, part], views), &[from], Some(to))?;
                 builder.store(tile(
                     OUTPUT,
                     to,

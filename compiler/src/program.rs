@@ -134,3 +134,32 @@ pub(crate) fn tile(
         ..run(region, (y.0 * width + x.0) * depth + bytes.0, sram, bytes.1)
     }
 }
+
+/// A start and a length.
+pub(crate) type Piece = (u32, u32);
+
+/// Where a box of lines, places and channels lies in SRAM.
+#[derive(Clone, Copy)]
+pub(crate) struct View {
+    pub at: u32,
+    /// The bytes from one line to the next, and from one place to the next.
+    pub line: u32,
+    pub place: u32,
+}
+
+impl View {
+    /// With no gaps, for this many places a line and channels a place.
+    pub fn dense(at: u32, places: u32, channels: u32) -> Self {
+        Self { at, line: places * channels, place: channels }
+    }
+
+    /// The box that starts this many lines, places and channels further on.
+    pub fn skip(self, [lines, places, channels]: [u32; 3]) -> Self {
+        Self { at: self.at + lines * self.line + places * self.place + channels, ..self }
+    }
+}
+
+/// The step over `places` of `bytes` each. One that is never taken may be too long to encode.
+pub(crate) fn step(count: u32, places: u32, bytes: u32) -> u32 {
+    if count > 1 { places * bytes } else { 0 }
+}

@@ -8,6 +8,8 @@ mod ext;
 #[cfg(not(feature = "first-silicon"))]
 mod matmul;
 #[cfg(not(feature = "first-silicon"))]
+mod model;
+#[cfg(not(feature = "first-silicon"))]
 mod npu;
 #[cfg(not(feature = "first-silicon"))]
 mod op;

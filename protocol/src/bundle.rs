@@ -1,4 +1,4 @@
-//! The bundle: a user's program and its buffers, in the slot where a loader puts the initrd.
+//! The bundle: a user's program and its buffers, or a model, in the slot where a loader puts the initrd.
 //!
 //! All numbers are little-endian, of 32 bits. The header is the magic, the version, the length of
 //! the body and its CRC-32. The body is sections, each a kind, a size and, but for an output, bytes.
@@ -18,6 +18,8 @@ pub enum Section<'a> {
     Input(&'a [u8]),
     /// A buffer of this many bytes for it to write.
     Output(u32),
+    /// A compiled model with its data, as the compiler's `Trial` encodes it.
+    Model(&'a [u8]),
 }
 
 /// Why bytes are not a bundle.
@@ -42,6 +44,7 @@ pub fn write(sections: &[Section<'_>], mut write: impl FnMut(&[u8])) -> Result<(
                 Section::Program(bytes) => (1, bytes.len().try_into(), bytes),
                 Section::Input(bytes) => (2, bytes.len().try_into(), bytes),
                 Section::Output(size) => (3, Ok(size), &[]),
+                Section::Model(bytes) => (4, bytes.len().try_into(), bytes),
             };
             write([kind, size.map_err(|_| BadBundle::Size)?].map(u32::to_le_bytes).as_flattened());
             write(bytes);
@@ -72,6 +75,7 @@ fn section<'a>(body: &mut &'a [u8]) -> Result<Section<'a>, BadBundle> {
         1 => bytes().map(Section::Program),
         2 => bytes().map(Section::Input),
         3 => Ok(Section::Output(size)),
+        4 => bytes().map(Section::Model),
         _ => Err(BadBundle::Damaged),
     }
 }

@@ -7,6 +7,7 @@ pub mod bundle;
 pub mod carried;
 pub mod data;
 pub mod glob;
+pub mod layer;
 pub mod log;
 mod number;
 pub mod options;

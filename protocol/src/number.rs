@@ -20,6 +20,15 @@ impl Number {
         Some(Self { digits, decimals })
     }
 
+    /// `value`, rounded to `decimals` places. `None` if it is not finite, or has too many digits.
+    #[expect(clippy::cast_possible_truncation, reason = "the range is checked first")]
+    pub fn rounded(value: f64, decimals: u32) -> Option<Self> {
+        let decimals = decimals.min(Self::MAX_DECIMALS);
+        let scaled = value * 10_u64.pow(decimals) as f64;
+        (scaled.abs() < 1e38)
+            .then(|| Self { digits: (scaled + 0.5_f64.copysign(scaled)) as i128, decimals })
+    }
+
     /// The value, if it is written without a fraction.
     pub fn whole(self) -> Option<i128> {
         (self.decimals == 0).then_some(self.digits)

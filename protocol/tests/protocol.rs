@@ -2,6 +2,7 @@
 
 use firstlight_protocol::bundle::{self, BadBundle, Section};
 use firstlight_protocol::data::{Data, LINE_BYTES, Piece};
+use firstlight_protocol::layer::Layer;
 use firstlight_protocol::log::{Header, Line, Malformed, Status, Totals};
 use firstlight_protocol::options::Setting;
 use firstlight_protocol::{Number, glob};
@@ -139,6 +140,14 @@ proptest! {
         cases: 2000,
         ..Default::default()
     })]
+
+    #[test]
+    fn a_layers_line_keeps_its_counts_whatever_its_name(counts: [u64; 9], name in "(?s).{0,120}") {
+        let layer = Layer { test: "a.b", number: 7, operator: "ADD", engine: "npu", counts, name: &name };
+        let text = layer.to_string();
+        prop_assert!(text.bytes().all(|byte| (b' '..=b'~').contains(&byte)));
+        prop_assert_eq!(Layer::parse(&text).map(|read| Layer { name: &name, ..read }), Some(layer));
+    }
 
     #[test]
     fn globs_match_as_backtracking_does(glob in "[ab*?]{0,7}", name in "[ab]{0,7}") {

@@ -1,11 +1,12 @@
 //! The flags of `image`, `flash` and `monitor`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, value_parser};
 
 use super::{Choosing, Judging, seconds};
+use crate::model::{self, Files};
 
 /// What goes into an image.
 #[derive(Args)]
@@ -13,8 +14,27 @@ pub struct Contents {
     /// Use this image, flat or ELF, in place of the built-in one
     #[arg(long, value_name = "FILE")]
     pub image: Option<PathBuf>,
+    /// Run this INT8 .tflite model too, from a bundle that goes beside the image
+    #[arg(long, value_name = "FILE", requires = "input")]
+    pub model: Option<PathBuf>,
+    #[command(flatten)]
+    pub files: Files,
     #[command(flatten)]
     pub choosing: Choosing,
+}
+
+impl Contents {
+    /// The files that are read.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.image.iter().chain(&self.model).map(PathBuf::as_path).chain(self.files.paths())
+    }
+
+    pub fn bundle(&self) -> anyhow::Result<Option<Vec<u8>>> {
+        self.model
+            .as_deref()
+            .map(|path| Ok(model::prepare(path, &self.files, true)?.bundle))
+            .transpose()
+    }
 }
 
 #[derive(Args)]
@@ -64,7 +84,7 @@ pub struct Flash {
     #[arg(long, value_name = "DIR", conflicts_with_all = ["Serial", "Judging", "load_addr", "dtb"])]
     pub to: Option<PathBuf>,
     /// With --to: restore the partition's files as they were before the first flash
-    #[arg(long, conflicts_with_all = ["port", "image", "Choosing"])]
+    #[arg(long, conflicts_with_all = ["port", "image", "model", "Choosing"])]
     pub undo: bool,
     /// With --to: show the changes, and make none
     #[arg(long, conflicts_with_all = ["port", "undo"])]

@@ -17,7 +17,7 @@ use backup::Backup;
 use loader::Loader;
 use similar::{Algorithm, ChangeTag, capture_diff_slices};
 
-use super::IMAGE_NAME;
+use super::{BUNDLE_NAME, IMAGE_NAME};
 use crate::terminal::print_line;
 
 /// A file to write, by its path on the partition.
@@ -27,10 +27,10 @@ struct Change {
     new: Vec<u8>,
 }
 
-pub fn install(folder: &Path, image: &[u8], dry_run: bool) -> Result<()> {
+pub fn install(folder: &Path, image: &[u8], bundle: Option<&[u8]>, dry_run: bool) -> Result<()> {
     let _lock = disk::lock(folder)?;
     let mut backup = Backup::open(folder)?;
-    let changes = plan(folder, &backup, image)?;
+    let changes = plan(folder, &backup, image, bundle)?;
     changes.iter().try_for_each(show)?;
     if dry_run {
         return print_line("Nothing was changed: this is a dry run.");
@@ -54,7 +54,12 @@ pub fn install(folder: &Path, image: &[u8], dry_run: bool) -> Result<()> {
 }
 
 /// In order: each image comes before the file that has it booted.
-fn plan(folder: &Path, backup: &Backup, image: &[u8]) -> Result<Vec<Change>> {
+fn plan(
+    folder: &Path,
+    backup: &Backup,
+    image: &[u8],
+    bundle: Option<&[u8]>,
+) -> Result<Vec<Change>> {
     // A flash that was cut off may have left a file of the first one missing.
     let mut paths = loader::find(folder)?;
     paths.extend(backup.paths().map(Path::to_path_buf));
@@ -62,16 +67,20 @@ fn plan(folder: &Path, backup: &Backup, image: &[u8]) -> Result<Vec<Change>> {
     paths.dedup();
     let mut changes: Vec<Change> = Vec::new();
     for (loader, path) in paths.into_iter().filter_map(|path| Some((Loader::of(&path)?, path))) {
-        let beside = path.with_file_name(IMAGE_NAME);
-        if changes.iter().all(|change| change.path != beside) {
-            let old = disk::read(&folder.join(&beside))?;
-            changes.push(Change { path: beside, old, new: image.to_vec() });
+        for (name, bytes) in
+            [(IMAGE_NAME, image)].into_iter().chain(bundle.map(|it| (BUNDLE_NAME, it)))
+        {
+            let beside = path.with_file_name(name);
+            if changes.iter().all(|change| change.path != beside) {
+                let old = disk::read(&folder.join(&beside))?;
+                changes.push(Change { path: beside, old, new: bytes.to_vec() });
+            }
         }
         let base = match edits(folder, backup, &path)? {
             Some(edited) => edited,
             None => backup.original(&path)?.unwrap_or_default(),
         };
-        let new = loader.configure(&base);
+        let new = loader.configure(&base, bundle.is_some());
         let new = new.with_context(|| format!("cannot use {}", folder.join(&path).display()))?;
         changes.push(Change { old: disk::read(&folder.join(&path))?, path, new });
     }
@@ -127,9 +136,10 @@ pub fn undo(folder: &Path) -> Result<()> {
 fn edits(folder: &Path, backup: &Backup, path: &Path) -> Result<Option<Vec<u8>>> {
     let Some(loader) = Loader::of(path) else { return Ok(None) };
     let original = backup.original(path)?.unwrap_or_default();
-    let flashed = loader.configure(&original).unwrap_or_default();
-    let is_known =
-        |now: &[u8]| backup.has(path) && (original.starts_with(now) || flashed.starts_with(now));
+    let flashed = [false, true].map(|it| loader.configure(&original, it).unwrap_or_default());
+    let is_known = |now: &[u8]| {
+        backup.has(path) && flashed.iter().chain([&original]).any(|known| known.starts_with(now))
+    };
     Ok(disk::read(&folder.join(path))?.filter(|now| !is_known(now)))
 }
 

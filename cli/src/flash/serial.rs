@@ -11,7 +11,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use console::{Console, NoAnswer};
 
-use super::{CRC_32, IMAGE_NAME, hexadecimal};
+use super::{BUNDLE_NAME, CRC_32, IMAGE_NAME, hexadecimal};
 use crate::args::Flash;
 use crate::image::Image;
 use crate::judge::Judge;
@@ -35,11 +35,12 @@ struct Load<'a> {
     address: u64,
 }
 
-pub fn boot(name: &str, image: &Image, arguments: &Flash) -> Result<u8> {
+pub fn boot(name: &str, image: &Image, bundle: Option<&[u8]>, arguments: &Flash) -> Result<u8> {
     let Flash { serial, dtb, contents, judging, .. } = arguments;
     let tree = dtb.as_deref().map(read_tree).transpose()?;
-    let inputs = [dtb.as_deref(), contents.image.as_deref(), Some(name.as_ref())];
-    let mut judge = Judge::new(judging, image, inputs.into_iter().flatten())?;
+    let inputs = [dtb.as_deref(), Some(name.as_ref())];
+    let mut judge =
+        Judge::new(judging, image, inputs.into_iter().flatten().chain(contents.paths()))?;
     let mut port = Port::open(name, serial.baud)?;
     eprintln!(
         "firstlight: waiting for U-Boot on {name} at {} baud; switch the board on, or reset it",
@@ -48,7 +49,7 @@ pub fn boot(name: &str, image: &Image, arguments: &Flash) -> Result<u8> {
 
     let limits = Limits::new(serial.timeout, SILENCE, SILENCE);
     let started = Console::stop_autoboot(&mut port, judge.log.as_mut(), &limits)
-        .and_then(|console| start(console, image, tree.as_deref(), arguments.load_addr));
+        .and_then(|console| start(console, image, bundle, tree.as_deref(), arguments.load_addr));
     let first_bytes = match started {
         Ok(bytes) => bytes,
         Err(error) if error.is::<NoAnswer>() => {
@@ -84,6 +85,7 @@ fn read_tree(path: &Path) -> Result<Vec<u8>> {
 fn start(
     mut console: Console<'_>,
     image: &Image,
+    bundle: Option<&[u8]>,
     tree: Option<&[u8]>,
     load_address: Option<u64>,
 ) -> Result<Vec<u8>> {
@@ -92,8 +94,14 @@ fn start(
         None => (console.address("kernel_addr_r")?.or(console.address("loadaddr")?))
             .context("U-Boot has neither kernel_addr_r nor loadaddr: give --load-addr")?,
     };
-    let taken = place(&mut console, address, image.footprint()?)?;
+    // A bundle goes right behind the image's memory.
+    let (own, extra) = (image.footprint()?, bundle.map_or(0, <[u8]>::len));
+    let own = own.checked_next_multiple_of(BLOCK).context("the image's header is damaged")?;
+    let taken = place(&mut console, address, own.saturating_add(extra as u64))?;
     let mut loads = vec![Load { name: IMAGE_NAME, bytes: &image.flat, address }];
+    let address_of_bundle = address.next_multiple_of(BLOCK) + own;
+    loads.extend(bundle.map(|bytes| Load { name: BUNDLE_NAME, bytes, address: address_of_bundle }));
+    let initrd = bundle.map_or("-".into(), |_| format!("{address_of_bundle:#x}:{extra:#x}"));
     let tree_address = match tree {
         Some(bytes) => {
             let usual = console.address("fdt_addr_r")?;
@@ -104,7 +112,7 @@ fn start(
         }
         None => own_tree(&mut console, &taken)?,
     };
-    let booti = format!("booti {address:#x} - {tree_address:#x}");
+    let booti = format!("booti {address:#x} {initrd} {tree_address:#x}");
     for load in &loads {
         if !send(&mut console, load)? {
             bail!(other_ways(&loads, &booti));
@@ -192,7 +200,7 @@ fn other_ways(loads: &[Load<'_>], booti: &str) -> String {
         let each = loads.iter().map(|load| format!("  {verb} {:#x} {}\n", load.address, load.name));
         each.chain([format!("  {booti}")]).collect()
     };
-    let tree = if loads.len() > 1 {
+    let tree = if loads.iter().any(|load| load.name == TREE_NAME) {
         format!(", and name the device tree {TREE_NAME}")
     } else {
         String::new()

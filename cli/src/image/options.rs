@@ -6,19 +6,19 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use firstlight_protocol::glob;
-use firstlight_protocol::options::built_in;
+use firstlight_protocol::options::{Setting, built_in};
 use object::{Object, ObjectSection};
 
 use super::Image;
 use crate::args::{Choosing, Contents, Silicon};
-use crate::{overwrite, probe};
+use crate::{model, overwrite, probe};
 
 /// Where `register_test!` leaves each test's name, ended by a NUL.
 const NAMES_SECTION: &str = ".firstlight.tests";
 
 pub fn write(path: &Path, contents: &Contents, silicon: &Silicon) -> Result<()> {
     let image = Image::choose(contents.image.as_deref(), silicon.first_silicon)?;
-    let mut image = with_options(image, &contents.choosing)?;
+    let mut image = with_options(image, contents)?;
     if let Some(tree) = &silicon.dtb {
         image.carry(&probe::read_tree(tree)?)?;
     }
@@ -27,10 +27,15 @@ pub fn write(path: &Path, contents: &Contents, silicon: &Silicon) -> Result<()> 
     if let Some((path, address)) = silicon.elf.as_deref().zip(silicon.load_addr) {
         outputs.push((path, image.elf_at(address)?));
     }
-    let mut others = Vec::from_iter(contents.image.iter().chain(&silicon.dtb).map(Path::new));
+    let beside = path.with_extension("bundle");
+    outputs.extend(contents.bundle()?.map(|bundle| (beside.as_path(), bundle)));
+    let mut others = Vec::from_iter(contents.paths().chain(silicon.dtb.as_deref()));
     overwrite::refuse(path, others.iter().copied())?;
     others.push(path);
-    silicon.elf.iter().try_for_each(|elf| overwrite::refuse_ahead(elf, &others))?;
+    for (path, _) in &outputs[1..] {
+        overwrite::refuse_ahead(path, &others)?;
+        others.push(path);
+    }
     for (path, bytes) in outputs {
         fs::write(path, &bytes).with_context(|| format!("cannot write {}", path.display()))?;
         eprintln!("firstlight: wrote {}, {} bytes", path.display(), bytes.len());
@@ -40,18 +45,22 @@ pub fn write(path: &Path, contents: &Contents, silicon: &Silicon) -> Result<()> 
 }
 
 /// The image to put on a board.
-pub fn prepare(Contents { image, choosing }: &Contents) -> Result<Image> {
-    let image = with_options(Image::load(image.as_deref())?, choosing)?;
+pub fn prepare(contents: &Contents) -> Result<Image> {
+    let image = with_options(Image::load(contents.image.as_deref())?, contents)?;
     image.review()?;
     Ok(image)
 }
 
 /// Chosen options replace any that the image had.
-fn with_options(mut image: Image, choosing: &Choosing) -> Result<Image> {
+fn with_options(mut image: Image, Contents { model, choosing, .. }: &Contents) -> Result<Image> {
     if let Some(elf) = &image.elf {
-        check_globs(elf, choosing)?;
+        check_globs(elf, choosing, model.is_some())?;
     }
-    let words: Vec<_> = choosing.settings().map(|setting| setting.to_string()).collect();
+    // Only its name chooses the model's test, and that alone would leave out the rest.
+    let chosen = choosing.only.is_empty().then_some("*").into_iter().chain([model::TEST]);
+    let for_model = chosen.filter(|_| model.is_some()).map(Setting::Only);
+    let words: Vec<_> =
+        choosing.settings().chain(for_model).map(|setting| setting.to_string()).collect();
     if !words.is_empty() {
         image.set_options(&words.join(" "))?;
     }
@@ -59,10 +68,12 @@ fn with_options(mut image: Image, choosing: &Choosing) -> Result<Image> {
 }
 
 /// Finds now what the firmware would refuse on the board.
-fn check_globs(elf: &[u8], choosing: &Choosing) -> Result<()> {
+fn check_globs(elf: &[u8], choosing: &Choosing, has_model: bool) -> Result<()> {
     let elf = object::File::parse(elf)?;
     let Some(section) = elf.section_by_name(NAMES_SECTION) else { return Ok(()) };
     let names = String::from_utf8_lossy(section.data()?);
+    let runs_models = names.split('\0').any(|name| name == model::TEST);
+    ensure!(runs_models || !has_model, "this image has no model stage, so it cannot run --model");
     let Choosing { only, skip, force, .. } = choosing;
     for (flag, globs) in [("only", only), ("skip", skip), ("force", force)] {
         for glob in globs {

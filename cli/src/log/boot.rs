@@ -7,6 +7,8 @@ use firstlight_protocol::log::{Line, Status, Totals, Verdict};
 use firstlight_protocol::{Number, glob};
 use serde::Serialize;
 
+use super::Layer;
+
 const MAX_TESTS: usize = 100_000;
 const MAX_METRICS: usize = 10_000;
 const MAX_EVENTS: usize = 256;
@@ -43,6 +45,9 @@ pub struct Test {
     /// Its `# trace` lines, in words once they are decoded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<String>,
+    /// Its `# layer` lines.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub layers: Vec<Layer>,
 }
 
 impl Test {
@@ -239,6 +244,11 @@ impl Boot {
             }
             Line::BailOut(why) => {
                 self.problem.get_or_insert(format!("the firmware gave up: {why}"));
+            }
+            Line::Comment(text) if let Some((test, layer)) = Layer::parse(text) => {
+                let test = self.test(test)?;
+                require(test.layers.len() < MAX_METRICS, "a test has more than 10,000 layers")?;
+                test.layers.push(layer);
             }
             Line::Comment(text) => {
                 let test = self.running.as_mut().filter(|test| test.events.len() < MAX_EVENTS);

@@ -3,6 +3,7 @@
 mod coverage;
 mod extensions;
 mod job;
+mod layers;
 pub mod markup;
 mod roofline;
 mod stages;
@@ -44,6 +45,9 @@ impl fmt::Display for Page<'_> {
         section(f, "roofline", "Roofline", |f| roofline::write(f, &jobs))?;
         if !jobs.is_empty() {
             section(f, "stalls", "Stalls of the matrix engine", |f| stalls::write(f, &jobs))?;
+        }
+        if tests.iter().any(|test| !test.layers.is_empty()) {
+            section(f, "layers", "Layers", |f| layers::write(f, &tests))?;
         }
         section(f, "coverage", "Operator coverage", |f| coverage::write(f, &tests))?;
         extensions::write(f, &tests)?;

@@ -3,6 +3,7 @@
 mod error;
 mod extensions;
 mod flight;
+mod held;
 mod hybrid;
 mod job;
 mod queue;
@@ -17,6 +18,7 @@ use firstlight_hsi::registers::extensions::{self as listing, Extensions};
 use firstlight_hsi::registers::npu::{self as hsi, Command, Geometry, Version};
 use firstlight_hsi::{NPU_ID, VERSION_MAJOR};
 pub use flight::{Completion, Terms};
+pub use held::Held;
 #[doc(hidden)]
 pub use hybrid::FIRSTLIGHT_CPU_HALVES;
 pub use hybrid::{CpuHalf, Handover, Shared};

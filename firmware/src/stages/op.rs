@@ -15,7 +15,7 @@ use crate::prelude::*;
 use crate::time::Duration;
 use crate::{CRC, Stop};
 
-const NEEDS: &[&str] =
+pub(super) const NEEDS: &[&str] =
     &["npu.bursts", "npu.faults", "npu.padding", "matmul.npu_extremes", "matmul.npu_requant"];
 const TIME: Duration = Duration::from_secs(20);
 const SOAK_RUNS: u32 = 10_000;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::disk;
 use super::loader::Loader;
-use crate::flash::{CRC_32, IMAGE_NAME};
+use crate::flash::{BUNDLE_NAME, CRC_32, IMAGE_NAME};
 
 const FOLDER: &str = "firstlight.undo";
 const RECORD: &str = "record.json";
@@ -124,7 +124,7 @@ fn refuse_orphans(partition: &Path, folder: &Path) -> Result<()> {
 
 /// Whether a flash writes such a file.
 fn is_flashed(path: &Path) -> bool {
-    path.ends_with(IMAGE_NAME) || Loader::of(path).is_some()
+    path.ends_with(IMAGE_NAME) || path.ends_with(BUNDLE_NAME) || Loader::of(path).is_some()
 }
 
 fn parse(bytes: &[u8]) -> Result<Record> {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::text::{self, Line};
-use crate::flash::IMAGE_NAME;
+use crate::flash::{BUNDLE_NAME, IMAGE_NAME};
 
 const LABEL: &str = "firstlight";
 /// The keywords that choose a device tree.
@@ -11,11 +11,12 @@ const TREE: [&str; 6] =
     ["fdt", "fdtdir", "fdtoverlays", "devicetree", "devicetreedir", "devicetree-overlay"];
 
 /// Adds an entry, as the default, with the device tree of the entry that was the default.
-pub fn configure(old: &[u8]) -> Result<Vec<u8>> {
+pub fn configure(old: &[u8], with_bundle: bool) -> Result<Vec<u8>> {
     let lines = text::lines(old)?;
     // A relative path starts at this file's folder, wherever that is on its partition.
     let ours = format!("default {LABEL}\nlabel {LABEL}\n  kernel {IMAGE_NAME}");
     let mut block = Vec::from_iter(ours.lines().map(Vec::from));
+    block.extend(with_bundle.then(|| format!("  initrd {BUNDLE_NAME}").into()));
     for (key, value) in default_entry(&lines).iter().map(Line::setting) {
         if TREE.contains(&&*key) {
             block.push([b"  ", key.as_bytes(), b" ", value].concat());

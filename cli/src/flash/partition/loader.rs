@@ -30,11 +30,11 @@ impl Loader {
     }
 
     /// What its file has to be for it to boot the image beside that file.
-    pub fn configure(self, old: &[u8]) -> Result<Vec<u8>> {
+    pub fn configure(self, old: &[u8], with_bundle: bool) -> Result<Vec<u8>> {
         match self {
-            Self::RaspberryPi => raspberry_pi::configure(old),
-            Self::Extlinux => extlinux::configure(old),
-            Self::Script => script::compile(),
+            Self::RaspberryPi => raspberry_pi::configure(old, with_bundle),
+            Self::Extlinux => extlinux::configure(old, with_bundle),
+            Self::Script => script::compile(with_bundle),
         }
     }
 

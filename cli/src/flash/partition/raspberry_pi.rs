@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::text;
-use crate::flash::IMAGE_NAME;
+use crate::flash::{BUNDLE_NAME, IMAGE_NAME};
 
 const SETTINGS: [(&str, &str); 5] = [
     ("arm_64bit", "1"),
@@ -44,13 +44,16 @@ fn is_ours(key: &str) -> bool {
     IN_THE_WAY.contains(&key) || SETTINGS.iter().any(|(ours, _)| key == *ours)
 }
 
-pub fn configure(old: &[u8]) -> Result<Vec<u8>> {
+pub fn configure(old: &[u8], with_bundle: bool) -> Result<Vec<u8>> {
     let lines = text::lines(old)?;
     let prefixed = lines.iter().any(|line| PREFIXING.contains(&&*line.setting().0));
-    let kernel = format!("kernel={}{IMAGE_NAME}", if prefixed { "/" } else { "" });
+    let root = if prefixed { "/" } else { "" };
+    let kernel = format!("kernel={root}{IMAGE_NAME}");
     // [all] ends whatever filter, such as [pi4], the file ends in.
     let mut block = vec!["[all]".into(), kernel.into()];
     block.extend(SETTINGS.map(|(key, value)| format!("{key}={value}").into()));
+    // Clear of the image's stacks and heaps, which `followkernel` might not count.
+    block.extend(with_bundle.then(|| format!("initramfs {root}{BUNDLE_NAME} 0x8000000").into()));
     // An empty device_tree would leave the image without one.
     let in_the_way =
         |key: &str, value: &[u8]| is_ours(key) || key == "device_tree" && value.is_empty();

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::flash::{CRC_32, IMAGE_NAME};
+use crate::flash::{BUNDLE_NAME, CRC_32, IMAGE_NAME};
 
 const MAGIC: u32 = 0x2705_1956;
 const HEADER_BYTES: usize = 64;
@@ -18,12 +18,16 @@ if test -n "${fdtfile}" && test -n "${fdt_addr_r}"; then
     if test -e ${fl_from} ${fl_dir}${fdtfile} && load ${fl_from} ${fdt_addr_r} ${fl_dir}${fdtfile}; then fl_tree=${fdt_addr_r}; fi
   done
 fi
-load ${fl_from} ${kernel_addr_r} ${prefix}IMAGE && booti ${kernel_addr_r} - ${fl_tree}
+load ${fl_from} ${kernel_addr_r} ${prefix}IMAGE && BOOT ${fl_tree}
 "#;
+const ALONE: &str = "booti ${kernel_addr_r} -";
+const WITH_BUNDLE: &str = "load ${fl_from} ${ramdisk_addr_r} ${prefix}BUNDLE && \
+                           booti ${kernel_addr_r} ${ramdisk_addr_r}:${filesize}";
 
 /// The script that boots the image.
-pub fn compile() -> Result<Vec<u8>> {
-    let text = SCRIPT.replace("IMAGE", IMAGE_NAME);
+pub fn compile(with_bundle: bool) -> Result<Vec<u8>> {
+    let text = SCRIPT.replace("BOOT", if with_bundle { WITH_BUNDLE } else { ALONE });
+    let text = text.replace("IMAGE", IMAGE_NAME).replace("BUNDLE", BUNDLE_NAME);
     // The data is a list of its parts' lengths, ended by 0, and then the one part.
     let data = [&u32::try_from(text.len())?.to_be_bytes(), &[0; 4], text.as_bytes()].concat();
     // Magic, the header's CRC, time, size, load address, entry point, the data's CRC.

@@ -4,7 +4,7 @@ use super::loader::Loader;
 
 /// The lines that the loader acts on.
 fn active(loader: Loader, old: &str) -> Vec<String> {
-    let new = String::from_utf8(loader.configure(old.as_bytes()).unwrap()).unwrap();
+    let new = String::from_utf8(loader.configure(old.as_bytes(), false).unwrap()).unwrap();
     new.lines().map(|line| line.trim().to_string()).filter(|line| !line.starts_with('#')).collect()
 }
 
@@ -55,8 +55,8 @@ proptest! {
         old in "((label|default|menu|fdt|kernel|include|\\[pi4\\]|#|é)?[ =\t]{0,2}(a|b|default)?\r?\n){0,12}[a-z=]{0,6}"
     ) {
         for loader in [Loader::RaspberryPi, Loader::Extlinux] {
-            let new = loader.configure(old.as_bytes()).unwrap();
-            prop_assert_eq!(&loader.configure(&new).unwrap(), &new);
+            let new = loader.configure(old.as_bytes(), false).unwrap();
+            prop_assert_eq!(&loader.configure(&new, false).unwrap(), &new);
             prop_assert!(String::from_utf8(new).unwrap().replace("#firstlight# ", "").starts_with(&old));
         }
     }

@@ -4,7 +4,7 @@ use firstlight_hsi::{DDR_BYTES_IN_TEN_CYCLES, PEAK_MACS};
 use firstlight_protocol::stage_of;
 
 use super::markup::{count, text, word};
-use crate::log::{Outcome, Test};
+use crate::log::{Layer, Outcome, Test};
 
 /// A MAC is a multiplication and an addition.
 pub const OPS_PER_MAC: u32 = 2;
@@ -31,6 +31,15 @@ impl<'a> Job<'a> {
             cycles: count(test, "npu_cycles").filter(|&cycles| cycles > 0)?,
             macs: count(test, "macs")?,
             bytes: count(test, "ddr_bytes")?,
+        })
+    }
+
+    /// The layers of its model that have MACs and DDR traffic, each with its intensity.
+    pub fn layers(&self) -> impl Iterator<Item = (&'a Layer, Self, f64)> {
+        self.test.layers.iter().filter(|layer| layer.npu_cycles > 0).filter_map(|layer| {
+            let (cycles, macs, bytes) = (layer.npu_cycles, layer.macs, layer.ddr_bytes);
+            let job = Self { test: self.test, cycles, macs, bytes };
+            job.intensity().map(|intensity| (layer, job, intensity))
         })
     }
 

@@ -6,6 +6,7 @@ use firstlight_hsi::PEAK_MACS;
 
 use super::job::{BANDWIDTH, Job, OPS_PER_MAC, PEAK, RIDGE};
 use super::markup::{bar, grouped, note, percent, table, text, word};
+use crate::log::Layer;
 
 const WIDTH: f64 = 900.0;
 const LEFT: f64 = 80.0;
@@ -65,8 +66,9 @@ pub fn write(f: &mut Formatter<'_>, jobs: &[Job<'_>]) -> fmt::Result {
     note(
         f,
         "NPU cycles are modelled, not measured on silicon. They include all DMA to and from DDR. \
-         A MAC is two operations. MACs are those that the array did, so a depthwise convolution's \
-         include the zeros that its weights are spread among.",
+         A MAC is two operations. An operator's MACs are those that the array did, so a depthwise \
+         convolution's include the zeros that its weights are spread among. A model's are its own, \
+         and its layers are the small numbered points.",
     )?;
     let points = Vec::from_iter(jobs.iter().filter_map(|job| Some((job, job.intensity()?))));
     if !points.is_empty() {
@@ -91,9 +93,11 @@ pub fn write(f: &mut Formatter<'_>, jobs: &[Job<'_>]) -> fmt::Result {
 
 /// Each point is a job and its intensity.
 fn write_chart(f: &mut Formatter<'_>, points: &[(&Job<'_>, f64)]) -> fmt::Result {
-    let intensities = points.iter().map(|&(_, intensity)| intensity);
+    let layers = Vec::from_iter(points.iter().flat_map(|(job, _)| job.layers()));
+    let all = points.iter().copied().chain(layers.iter().map(|(_, job, at)| (job, *at)));
+    let intensities = all.clone().map(|(_, intensity)| intensity);
     let x = Axis::over(intensities.chain([10.0, 10.0 * RIDGE]), [LEFT, RIGHT]);
-    let rates = points.iter().map(|(job, _)| job.ops_per_cycle());
+    let rates = all.map(|(job, _)| job.ops_per_cycle());
     let y = Axis::over(rates.chain([x.start() * BANDWIDTH, PEAK]), [BOTTOM, TOP]);
 
     // From the top down, each label goes below its point and below the label before it.
@@ -123,7 +127,33 @@ fn write_chart(f: &mut Formatter<'_>, points: &[(&Job<'_>, f64)]) -> fmt::Result
     )?;
     write_axes(f, &x, &y)?;
     write_roof(f, &x, &y)?;
+    write_layers(f, &layers, [&x, &y])?;
     writeln!(f, "{marks}</svg></div>")
+}
+
+/// A layer has its number beside it, unless that would cover another's.
+fn write_layers(
+    f: &mut Formatter<'_>,
+    layers: &[(&Layer, Job<'_>, f64)],
+    [x, y]: [&Axis; 2],
+) -> fmt::Result {
+    let mut numbered = Vec::<(f64, f64)>::new();
+    for (Layer { number, operator, .. }, job, intensity) in layers {
+        let (rate, test, operator) = (job.ops_per_cycle(), text(&job.test.name), text(operator));
+        let (cx, cy) = (x.place(*intensity), y.place(rate));
+        writeln!(
+            f,
+            r#"<circle class="layer" cx="{cx:.1}" cy="{cy:.1}" r="3"><title>{test}, layer {number} ({operator}): {intensity:.1} operations a byte, {rate:.0} a cycle</title></circle>"#
+        )?;
+        if numbered.iter().all(|(x, y)| (cx - x).hypot(cy - y) > LINE) {
+            numbered.push((cx, cy));
+            writeln!(
+                f,
+                r#"<text class="layer" x="{cx:.1}" y="{cy:.1}" dy="14" text-anchor="middle">{number}</text>"#
+            )?;
+        }
+    }
+    Ok(())
 }
 
 fn write_axes(f: &mut Formatter<'_>, x: &Axis, y: &Axis) -> fmt::Result {

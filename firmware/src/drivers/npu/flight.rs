@@ -1,6 +1,7 @@
 //! One job at the registers, from its submission to its result.
 
 use alloc::string::ToString;
+use core::borrow::Borrow;
 
 use aarch64_cpu::asm::barrier::{SY, dsb};
 use firstlight_hsi::REGIONS;
@@ -68,14 +69,14 @@ impl Flight {
 
 impl Npu {
     /// Makes the buffers regions 0, 1 and so on.
-    pub(super) fn bind(&mut self, loans: &[Loan<'_>]) -> Result<(), JobError> {
+    pub(super) fn bind<'b>(&mut self, loans: &[impl Borrow<Loan<'b>>]) -> Result<(), JobError> {
         let regions = &self.registers.REGION;
         if loans.len() > REGIONS {
             return Err(JobError::Regions(loans.len()));
         }
         // An unused region gets no bytes, so that the program cannot reach an earlier job's buffer.
         regions[loans.len()..].iter().for_each(|region| region.SIZE.set(0));
-        for (region, loan) in regions.iter().zip(loans) {
+        for (region, loan) in regions.iter().zip(loans.iter().map(Borrow::borrow)) {
             region.BASE.set(loan.address_for(&self.node)?.0);
             region.SIZE.set(loan.bytes().try_into().map_err(|_| JobError::Region(loan.bytes()))?);
             region.FLAGS.write(RegionFlags::WRITABLE.val(loan.is_writable().into()));

@@ -25,6 +25,7 @@ fn exec(t: &Context<'_>) -> Outcome {
             Section::Program(bytes) => program = bytes.as_chunks().0,
             Section::Input(bytes) => buffers.push((t.buffer_of(bytes)?, false)),
             Section::Output(size) => buffers.push((t.buffer(size as usize)?, true)),
+            Section::Model(_) => return Err("the bundle has a model, not a program".into()),
         }
     }
     ensure!(

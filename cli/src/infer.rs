@@ -1,0 +1,81 @@
+//! `firstlight infer`: compiles a model, and runs it on the NPU through the firmware and the bundle.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use firstlight_protocol::options::Setting;
+
+use crate::args::{Judging, Machine, seconds, setting, test_glob};
+use crate::bundled::Errand;
+use crate::log::Layer;
+use crate::model::{self, Files, TEST};
+use crate::report::Report;
+use crate::tensor::Wanted;
+use crate::terminal::{as_comments, print_line};
+
+#[derive(Args)]
+#[command(mut_arg("input", |input| input.required(true)))]
+pub struct Infer {
+    /// The model: a full-integer INT8 .tflite file
+    model: PathBuf,
+    #[command(flatten)]
+    files: Files,
+    /// The .npy file to write. A model with several outputs takes one for each, in its order
+    #[arg(short, long, value_name = "FILE")]
+    output: Vec<PathBuf>,
+    /// Run these tests although something that they need failed
+    #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = test_glob)]
+    force: Vec<String>,
+    /// Give up after this many seconds [default: after 30 without output]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// Multiply every deadline of the firmware by this
+    #[arg(long, value_name = "FACTOR", value_parser = setting("stretch"))]
+    stretch: Option<Setting<'static>>,
+    #[command(flatten)]
+    machine: Machine,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+pub fn infer(arguments: &Infer) -> Result<u8> {
+    let Infer { model, files, output, force, timeout, stretch, machine, judging } = arguments;
+    let prepared = model::prepare(model, files, !output.is_empty())?;
+    let count = prepared.outputs.len();
+    ensure!(
+        output.is_empty() || output.len() == count,
+        "the model has {count} outputs, and --output is given {} times",
+        output.len()
+    );
+    let with_path = |(path, wanted): (&PathBuf, Wanted)| Wanted { path: path.clone(), ..wanted };
+    let wanted = Vec::from_iter(output.iter().zip(prepared.outputs).map(with_path));
+    let errand = Errand {
+        test: TEST,
+        bundle: &prepared.bundle,
+        sources: files.paths().chain([model.as_path()]).collect(),
+        results: (0..).map(|number| format!("output{number}")).zip(&wanted).collect(),
+        settings: force.iter().map(|glob| Setting::Force(glob)).chain(*stretch).collect(),
+    };
+    errand
+        .run(machine, judging, *timeout, |report| table(report).and_then(|()| as_comments(report)))
+}
+
+/// Prints the layers as comments, with each column as wide as it has to be.
+fn table(report: &Report) -> Result<()> {
+    let layers = report.tests.iter().filter(|test| test.name == TEST).flat_map(|test| &test.layers);
+    let mut rows = vec![Layer::HEADINGS.map(String::from)];
+    rows.extend(layers.map(Layer::cells));
+    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
+    let widths = Vec::from_iter((0..Layer::HEADINGS.len()).map(width));
+    for row in rows.iter().filter(|_| rows.len() > 1) {
+        let cells =
+            row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| match column {
+                1 | 2 => format!("{cell:width$}"),
+                _ => format!("{cell:>width$}"),
+            });
+        print_line(format_args!("# {}", Vec::from_iter(cells).join("  ").trim_end()))?;
+    }
+    Ok(())
+}

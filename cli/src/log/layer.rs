@@ -1,0 +1,95 @@
+//! What one layer of a model took, as the reports give it.
+
+use firstlight_hsi::PEAK_MACS;
+use firstlight_protocol::layer;
+use serde::Serialize;
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Layer {
+    pub number: usize,
+    pub operator: String,
+    pub name: String,
+    engine: String,
+    pub npu_cycles: u64,
+    cpu_cycles: u64,
+    pub macs: u64,
+    /// In percent of the array's peak.
+    utilisation: f64,
+    pub ddr_bytes: u64,
+    dma_stall: u64,
+    bank_stall: u64,
+    sync_stall: u64,
+    instructions: u64,
+    /// The loads and stores among them, in percent.
+    dma_share: f64,
+}
+
+impl Layer {
+    pub const HEADINGS: [&str; 10] = [
+        "Layer",
+        "Operator",
+        "Engine",
+        "Cycles",
+        "Utilisation",
+        "DDR bytes",
+        "DMA stall",
+        "Bank stall",
+        "Sync stall",
+        "DMA share",
+    ];
+
+    /// The test and the layer of a `layer` comment.
+    pub fn parse(comment: &str) -> Option<(&str, Self)> {
+        let line = layer::Layer::parse(comment)?;
+        let [npu_cycles, cpu_cycles, macs, ddr_bytes, stalls @ .., instructions, transfers] =
+            line.counts;
+        let [dma_stall, bank_stall, sync_stall] = stalls;
+        let percent = |part: f64, whole: u64| match whole {
+            0 => 0.0,
+            _ => (1e4 * part / whole as f64).round() / 100.0,
+        };
+        let layer = Self {
+            number: line.number,
+            operator: format!("{:.100}", line.operator),
+            name: format!("{:.100}", line.name),
+            engine: format!("{:.100}", line.engine),
+            npu_cycles,
+            cpu_cycles,
+            macs,
+            utilisation: percent(macs as f64 / f64::from(PEAK_MACS), npu_cycles),
+            ddr_bytes,
+            dma_stall,
+            bank_stall,
+            sync_stall,
+            instructions,
+            dma_share: percent(transfers as f64, instructions),
+        };
+        Some((line.test, layer))
+    }
+
+    /// Its row under the [`HEADINGS`](Self::HEADINGS). The cycles are those of its engine.
+    pub fn cells(&self) -> [String; 10] {
+        let cycles = match &*self.engine {
+            "npu" => self.npu_cycles.to_string(),
+            "cpu" => self.cpu_cycles.to_string(),
+            "npu+cpu" => format!("{}+{}", self.npu_cycles, self.cpu_cycles),
+            _ => String::new(),
+        };
+        let mut cells = [
+            self.number.to_string(),
+            self.operator.clone(),
+            self.engine.clone(),
+            cycles,
+            format!("{:.1} %", self.utilisation),
+            self.ddr_bytes.to_string(),
+            self.dma_stall.to_string(),
+            self.bank_stall.to_string(),
+            self.sync_stall.to_string(),
+            format!("{:.1} %", self.dma_share),
+        ];
+        if self.instructions == 0 {
+            cells[4..].fill(String::new());
+        }
+        cells
+    }
+}

@@ -1,0 +1,167 @@
+//! What a model's results are held to: exact outputs, the float model's, and labels.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use firstlight_compiler::graph::Graph;
+use firstlight_compiler::trial::Form;
+use firstlight_protocol::layer::Name;
+use npyz::TypeChar;
+use zip::ZipArchive;
+
+use super::data::{LIMIT, Series, one_each};
+use crate::tensor::Array;
+
+impl Series {
+    fn check_shape(self, array: &Array, form: &Form) -> Result<()> {
+        ensure!(
+            Self::of(array, form).is_some_and(|series| series.runs == self.runs),
+            "its shape is {:?}, and the model gives {:?} for these inputs",
+            array.shape,
+            self.wanted(form)?.shape
+        );
+        Ok(())
+    }
+
+    fn exact(self, array: Array, form: &Form) -> Result<Vec<u8>> {
+        let (given, wanted) = (array.dtype(), form.element.to_string());
+        let advice =
+            if given.starts_with("float") { "; a float model's go to --reference" } else { "" };
+        ensure!(given == wanted, "its type is {given}, and the model gives {wanted}{advice}");
+        self.check_shape(&array, form)?;
+        Ok(array.bytes)
+    }
+
+    /// What the outputs of layers have to be, by the layers' numbers.
+    pub fn expected(
+        self,
+        graph: &Graph<'_>,
+        paths: &[PathBuf],
+    ) -> Result<BTreeMap<usize, Vec<u8>>> {
+        if let [path] = paths
+            && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("npz"))
+        {
+            return self
+                .layers(graph, path)
+                .with_context(|| format!("cannot use {}", path.display()));
+        }
+        let each = one_each(graph, &graph.outputs, paths, "--expect")?.zip(&graph.outputs);
+        each.map(|((path, tensor), &output)| {
+            let layer = graph.layers.iter().position(|layer| layer.1 == Some(output));
+            let layer =
+                layer.context("an output is the model's input, so there is nothing to expect")?;
+            Ok((layer, Array::open(path, LIMIT, |array| self.exact(array, &tensor.form))?))
+        })
+        .collect()
+    }
+
+    /// An array is called `layerN`, or as the layer's output is.
+    fn layers(self, graph: &Graph<'_>, path: &Path) -> Result<BTreeMap<usize, Vec<u8>>> {
+        let file = BufReader::new(File::open(path)?);
+        let mut archive = ZipArchive::new(file).context("it is no .npz file")?;
+        let (mut layers, mut total) = (BTreeMap::new(), 0);
+        for index in 0..archive.len() {
+            let entry = archive.by_index(index)?;
+            let key =
+                String::from_utf8_lossy(entry.name_raw()).trim_end_matches(".npy").to_string();
+            let named = |layer: &(_, Option<usize>)| {
+                layer.1.is_some_and(|it| graph.tensors[it].name == key)
+            };
+            let number = key.strip_prefix("layer").and_then(|digits| digits.parse().ok());
+            let number = number.or_else(|| graph.layers.iter().position(named));
+            let Some(number) = number.filter(|&number| number < graph.layers.len()) else {
+                bail!(
+                    "'{}' is no layer of this model, which has {}: name an array layer0, layer1 and \
+                     so on, or as the layer's output is named",
+                    Name(&key),
+                    graph.layers.len()
+                );
+            };
+            // A shape, for one, is known before the model runs.
+            let Some(output) = graph.layers[number].1 else { continue };
+            let form = &graph.tensors[output].form;
+            total += self.runs as u64 * u64::from(form.bytes());
+            ensure!(
+                total <= LIMIT,
+                "it has more than {} MiB: give fewer inputs at a time",
+                LIMIT >> 20
+            );
+            let bytes = Array::read(entry, LIMIT).and_then(|array| self.exact(array, form));
+            layers.insert(number, bytes.with_context(|| Name(&key).to_string())?);
+        }
+        ensure!(!layers.is_empty(), "it has no layer's output");
+        Ok(layers)
+    }
+
+    /// The float model's outputs, as `f32`.
+    pub fn reference(self, graph: &Graph<'_>, paths: &[PathBuf]) -> Result<Vec<Vec<u8>>> {
+        let floats = |array: Array, form: &Form| {
+            self.check_shape(&array, form)?;
+            #[expect(
+                clippy::cast_possible_truncation,
+                reason = "float32 is what models compute in"
+            )]
+            let values: Vec<f32> = match &*array.dtype() {
+                "float32" => {
+                    array.bytes.as_chunks().0.iter().map(|it| f32::from_le_bytes(*it)).collect()
+                }
+                "float64" => array
+                    .bytes
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|it| f64::from_le_bytes(*it) as f32)
+                    .collect(),
+                other => bail!(
+                    "its type is {other}, not float32 or float64; exact outputs go to --expect"
+                ),
+            };
+            ensure!(values.iter().all(|value| value.is_finite()), "it has a NaN or an infinity");
+            Ok(values.into_iter().flat_map(f32::to_le_bytes).collect())
+        };
+        let each = one_each(graph, &graph.outputs, paths, "--reference")?;
+        each.map(|(path, tensor)| Array::open(path, LIMIT, |array| floats(array, &tensor.form)))
+            .collect()
+    }
+
+    /// The class of each row of the first output, as `u32`.
+    pub fn labels(self, graph: &Graph<'_>, path: &Path) -> Result<Vec<u8>> {
+        let form = &graph.tensors[graph.outputs[0]].form;
+        let scores = form.shape.last().copied().unwrap_or(1);
+        let (rows, classes) = (self.runs as u64 * u64::from(form.count() / scores), scores.max(2));
+        Array::open(path, LIMIT, |array| {
+            ensure!(
+                array.shape.iter().product::<u64>() == rows,
+                "its shape is {:?}, and these inputs need {rows} class numbers; argmax gives them \
+                 from one-hot labels",
+                array.shape
+            );
+            let kind = array.kind.type_char();
+            ensure!(
+                kind != TypeChar::Float,
+                "its type is {}: convert it with astype(int)",
+                array.dtype()
+            );
+            let mut labels = Vec::new();
+            for (index, bytes) in
+                array.bytes.chunks(array.kind.size_field().try_into()?).enumerate()
+            {
+                let negative = kind == TypeChar::Int && bytes[bytes.len() - 1] >= 0x80;
+                let label =
+                    bytes.iter().rfold(-i128::from(negative), |sum, &it| sum << 8 | i128::from(it));
+                let class = u32::try_from(label).ok().filter(|&class| class < classes);
+                let class = class.with_context(|| {
+                    format!(
+                        "label {index} is {label}, and the model's classes are 0 to {}",
+                        classes - 1
+                    )
+                })?;
+                labels.extend(class.to_le_bytes());
+            }
+            Ok(labels)
+        })
+    }
+}

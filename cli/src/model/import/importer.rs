@@ -1,0 +1,194 @@
+//! The graph as it grows, and the checked ways in which an operator reaches its tensors and options.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use firstlight_compiler::graph::{Graph, MAX_TENSOR_BYTES, Node, Op, Tensor};
+use firstlight_compiler::trial::{Element, Form};
+use flatbuffers::{Follow, Vector, Verifiable};
+
+use super::MAX_RANK;
+use super::arithmetic::to_int8;
+use crate::model::schema::{self, Operator};
+
+const HOW_TO_QUANTISE: &str =
+    "convert it with a representative data set and TFLITE_BUILTINS_INT8, for full-integer INT8";
+
+/// The graph so far, and the operator that is being added to it.
+pub struct Importer<'a> {
+    pub graph: Graph<'a>,
+    /// The file's tensors, which are the graph's first.
+    pub sources: Vec<schema::Tensor<'a>>,
+    /// Whether each is there yet.
+    pub ready: Vec<bool>,
+    /// Those that were computed from shapes.
+    pub integers: HashMap<usize, Vec<i64>>,
+    pub operator: Operator<'a>,
+}
+
+/// A shape with no length of 0 that the compiler can take.
+pub fn checked(shape: impl IntoIterator<Item = i64>, element: Element) -> Result<Vec<u32>> {
+    let shape = Vec::from_iter(shape.into_iter().take(MAX_RANK + 1));
+    ensure!(shape.len() <= MAX_RANK, "a tensor has more than {MAX_RANK} axes");
+    ensure!(shape.iter().all(|&length| length > 0), "a tensor has the empty shape {shape:?}");
+    let bytes = shape.iter().fold(i64::from(element.bytes()), |all, &it| all.saturating_mul(it));
+    ensure!(
+        bytes <= MAX_TENSOR_BYTES.into(),
+        "it is too large: a tensor has more than {} MiB",
+        MAX_TENSOR_BYTES >> 20
+    );
+    shape.into_iter().map(|length| Ok(length.try_into()?)).collect()
+}
+
+/// Whatever is wrong with a tensor is found when it is used.
+pub fn form(source: &schema::Tensor<'_>) -> Form {
+    let element = match source.kind {
+        "int8" => Element::Int8,
+        "uint8" => Element::Uint8,
+        "float32" => Element::Float32,
+        _ => Element::Int32,
+    };
+    let shape = checked(source.shape.iter().map(i64::from), element).unwrap_or(vec![0]);
+    let zero = source.zeros.iter().next().map_or(Ok(0), i32::try_from).unwrap_or(i32::MAX);
+    match (element.bytes(), source.scales.len()) {
+        (1, 1) => Form { element, shape, scale: source.scales.get(0), zero },
+        _ => Form { element, shape, scale: 1.0, zero: 0 },
+    }
+}
+
+impl<'a> Importer<'a> {
+    pub fn form(&self, tensor: usize) -> &Form {
+        &self.graph.tensors[tensor].form
+    }
+
+    pub fn index(&self, list: Vector<'a, i32>, place: usize) -> Result<usize> {
+        let index = list.iter().nth(place).and_then(|index| usize::try_from(index).ok());
+        index
+            .filter(|&index| index < self.sources.len())
+            .context("it is damaged: a tensor is missing")
+    }
+
+    pub fn has_operand(&self, place: usize) -> bool {
+        self.operator.inputs.iter().nth(place).is_some_and(|index| index >= 0)
+    }
+
+    /// One of the operator's inputs, of any type.
+    pub fn operand(&self, place: usize) -> Result<usize> {
+        let tensor = self.index(self.operator.inputs, place)?;
+        ensure!(self.ready[tensor], "it is damaged: a tensor is read before it is written");
+        ensure!(!self.sources[tensor].is_sparse, "sparse tensors are not supported");
+        Ok(tensor)
+    }
+
+    /// Checks that the file's account of a tensor that the compiler takes is whole.
+    pub fn check(&self, tensor: usize, kinds: &[&str]) -> Result<usize> {
+        let (source, Tensor { form, constant, .. }) =
+            (&self.sources[tensor], &self.graph.tensors[tensor]);
+        match source.kind {
+            kind if kinds.contains(&kind) => {}
+            "float32" | "float16" => bail!("it computes in float: {HOW_TO_QUANTISE}"),
+            other => bail!("it computes in {other}: {HOW_TO_QUANTISE}"),
+        }
+        if form.shape == [0] {
+            checked(source.shape.iter().map(i64::from), form.element)?;
+        }
+        let whole = constant.is_none_or(|bytes| bytes.len() == form.bytes() as usize);
+        ensure!(whole, "it is damaged: a constant is not as large as its shape");
+        Ok(tensor)
+    }
+
+    /// The same, with its one scale and zero point.
+    pub fn check_quantised(&self, tensor: usize, kinds: &[&str]) -> Result<usize> {
+        let Form { element, scale, zero, .. } = *self.form(self.check(tensor, kinds)?);
+        let range = if element == Element::Uint8 { 0..256 } else { -128..128 };
+        let has_one = self.sources[tensor].scales.len() == 1 && scale.is_normal() && scale > 0.0;
+        ensure!(
+            element == Element::Float32 || has_one && range.contains(&zero),
+            "a tensor lacks a single scale and zero point"
+        );
+        Ok(tensor)
+    }
+
+    pub fn input(&self, place: usize) -> Result<usize> {
+        self.check_quantised(self.operand(place)?, &["int8"])
+    }
+
+    /// The operator's output, which gets this shape.
+    pub fn output_of(&mut self, kinds: &[&str], shape: &[impl Into<i64> + Copy]) -> Result<usize> {
+        let tensor = self.index(self.operator.outputs, 0)?;
+        ensure!(!self.ready[tensor], "it is damaged: a tensor is written twice, or in place");
+        let form = &mut self.graph.tensors[tensor].form;
+        form.shape = checked(shape.iter().map(|&length| length.into()), form.element)?;
+        self.check_quantised(tensor, kinds)
+    }
+
+    pub fn output(&mut self, shape: &[impl Into<i64> + Copy]) -> Result<usize> {
+        self.output_of(&["int8"], shape)
+    }
+
+    /// The values of an input that is known before the model runs.
+    pub fn integers(&self, place: usize) -> Result<Vec<i64>> {
+        let tensor = self.operand(place)?;
+        match (self.integers.get(&tensor), &self.sources[tensor]) {
+            (Some(values), _) => Ok(values.clone()),
+            (_, schema::Tensor { kind: "int32", data: data @ [_, ..], .. }) => {
+                Ok(data.as_chunks().0.iter().map(|it| i32::from_le_bytes(*it).into()).collect())
+            }
+            (_, schema::Tensor { kind: "int64", data: data @ [_, ..], .. }) => {
+                Ok(data.as_chunks().0.iter().map(|it| i64::from_le_bytes(*it)).collect())
+            }
+            (_, source) if source.shape.iter().any(|length| length == 0) => Ok(Vec::new()),
+            _ => bail!("its input {place} has to be constant integers"),
+        }
+    }
+
+    /// A field of the operator's options.
+    pub fn option<T: Follow<'a, Inner = T> + Verifiable + 'a>(
+        &self,
+        field: u16,
+        default: T,
+    ) -> Result<T> {
+        let value = self.operator.options.map(|table| table.field::<T>(field)).transpose();
+        Ok(value
+            .ok()
+            .context("it is damaged: the options cannot be read")?
+            .flatten()
+            .unwrap_or(default))
+    }
+
+    /// The lowest and the highest value of `output` after the activation with this code.
+    pub fn limits(&self, activation: u8, output: usize) -> Result<[i8; 2]> {
+        let (&Form { scale, zero, .. }, unlimited) = (self.form(output), f32::INFINITY);
+        let limits = [[-unlimited, unlimited], [0.0, unlimited], [-1.0, 1.0], [0.0, 6.0]];
+        let limits = limits.get(usize::from(activation));
+        let limits =
+            limits.context("only RELU, RELU6 and RELU_N1_TO_1 can be fused activations")?;
+        Ok(limits.map(|real| to_int8((real / scale).round() + zero as f32)))
+    }
+
+    /// A tensor that only the compiler knows of.
+    pub fn temporary(&mut self, form: Form) -> usize {
+        self.graph.tensors.push(Tensor { name: "", form, constant: None });
+        self.graph.tensors.len() - 1
+    }
+
+    pub fn push(&mut self, op: Op<'a>, inputs: &[usize], output: usize) -> Result<()> {
+        let layer = self.graph.layers.len() - 1;
+        self.graph.layers[layer].1 = Some(output);
+        self.graph.nodes.push(Node { layer, op, inputs: inputs.to_vec(), output });
+        Ok(())
+    }
+
+    /// Checks one of the model's inputs or outputs.
+    pub fn check_end(&self, tensor: usize) -> Result<usize> {
+        let (kinds, source) = (["int8", "uint8", "float32"], &self.sources[tensor]);
+        ensure!(
+            kinds.contains(&source.kind),
+            "an input or output is {}, not int8, uint8 or float32",
+            source.kind
+        );
+        let is_constant = self.graph.tensors[tensor].constant.is_some();
+        ensure!(self.ready[tensor] && !is_constant, "an output does not come from the inputs");
+        self.check_quantised(tensor, &kinds)
+    }
+}

@@ -1,0 +1,70 @@
+use firstlight_compiler::trial::Work;
+use proptest::prelude::*;
+
+use super::{import, rounding};
+
+const DIGITS: &[u8] = include_bytes!("../../../firmware/models/digits.tflite");
+
+#[test]
+fn a_file_that_is_cut_anywhere_is_refused() {
+    // The last bytes only pad an operator's code.
+    for length in (0..DIGITS.len() - 8).step_by(7) {
+        let error = import::graph(&DIGITS[..length]).unwrap_err().to_string();
+        assert!(error.contains("cut short") || error.contains("no .tflite"), "{length}: {error}");
+    }
+}
+
+#[test]
+fn keeping_every_layer_adds_jobs_and_changes_no_other_jobs_length() {
+    let graph = import::graph(DIGITS).unwrap();
+    let [plain, staged] = [0, graph.layers.len()].map(|kept| {
+        let steps = graph.compile(&Vec::from_iter(0..kept)).unwrap().plan.steps.into_iter();
+        Vec::from_iter(steps.filter_map(|step| match step.work {
+            Work::Job(job) => Some((step.counted, step.layer, job.len())),
+            Work::Cpu(..) => None,
+        }))
+    });
+    assert!(staged.len() > plain.len());
+    assert_eq!(Vec::from_iter(staged.into_iter().filter(|job| job.0)), plain);
+}
+
+#[test]
+fn ties_on_both_sides_of_zero_get_a_multiplier_that_takes_them_away_from_it() {
+    let multiplier = rounding::equivalent(0.5, -300..=300, -128..=127).unwrap();
+    assert_eq!([-3, -1, 1, 3].map(|sum| multiplier.once(sum)), [-2, -1, 1, 2]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        cases: 1500,
+        ..Default::default()
+    })]
+
+    #[test]
+    fn a_damaged_model_compiles_or_is_refused(
+        edits in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![0..4_u8, any::<u8>()]), 1..6)
+    ) {
+        let mut bytes = DIGITS.to_vec();
+        for (at, byte) in edits {
+            *at.get_mut(&mut bytes) = byte;
+        }
+        match import::graph(&bytes) {
+            Ok(graph) => prop_assert!(graph.compile(&[]).map_or(true, |it| it.plan.arena > 0)),
+            Err(error) => prop_assert!(!error.to_string().is_empty()),
+        }
+    }
+
+    #[test]
+    fn an_equivalent_multiplier_gives_every_sums_result(above in 1..40_u8, below in 1..400_u16) {
+        let factor = f64::from(above) / f64::from(below);
+        if let Some(multiplier) = rounding::equivalent(factor, -2000..=2000, -100..=155) {
+            for sum in -2000..=2000_i32 {
+                let results = [multiplier.once(sum.into()) as f64, (f64::from(sum) * factor).round()];
+                let [ours, wanted] = results.map(|result| result.clamp(-100.0, 155.0));
+                prop_assert_eq!(ours, wanted, "{}", sum);
+            }
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! Many jobs on the same buffers, which are lent once for them all.
+
+use firstlight_hsi::instruction::Encoded;
+
+use super::{JobError, Npu, Terms};
+use crate::dma::Loan;
+use crate::hal::JobCounts;
+
+/// The NPU with its regions set. The loans outlive it.
+pub struct Held<'a>(&'a mut Npu);
+
+impl Npu {
+    /// Makes the buffers regions 0, 1 and so on, for any number of jobs.
+    pub fn hold<'a>(&'a mut self, regions: &[&'a Loan<'a>]) -> Result<Held<'a>, JobError> {
+        self.bind(regions)?;
+        Ok(Held(self))
+    }
+}
+
+impl Held<'_> {
+    /// Runs one job to its end.
+    pub fn run(&mut self, job: &[Encoded], terms: Terms) -> Result<JobCounts, JobError> {
+        let flight = self.0.launch(job, terms)?;
+        self.0.land(flight)
+    }
+}

@@ -1,0 +1,124 @@
+//! Whole networks: the built-in one, and the one in the loader's bundle.
+
+mod accuracy;
+mod comparison;
+mod figures;
+mod runner;
+
+use alloc::format;
+use alloc::vec::Vec;
+
+use firstlight_compiler::trial::Trial;
+use firstlight_protocol::bundle::{self, Section};
+
+use self::comparison::Comparison;
+use self::figures::Figures;
+use self::runner::Runner;
+use crate::dma::Buffer;
+use crate::drivers::npu::NPU;
+use crate::prelude::*;
+use crate::time::Duration;
+use crate::{Stop, trace};
+
+/// To check and copy a bundle, or for the work of one layer.
+const TIME: Duration = Duration::from_secs(60);
+/// How many times a long series of inputs says how far it is.
+const PROGRESS_LINES: usize = 20;
+const INFER: &str = "model.infer";
+const ACCURACY: &str = "model.accuracy";
+
+register_test!(
+    Test::new("model.layers", layers)
+        .about("Every layer of a small network gives LiteRT's bytes")
+        .on(&[NPU])
+        .needs(super::op::NEEDS)
+        .limit(TIME)
+);
+
+fn layers(t: &Context<'_>) -> Outcome {
+    run(t, &open(include_bytes!("../../models/layers.bundle"))?, false).map(drop)
+}
+
+register_test!(
+    Test::new(ACCURACY, accuracy)
+        .about("It reads 200 digits exactly as LiteRT does, and as well as the float network")
+        .on(&[NPU])
+        .needs(&["model.layers"])
+        .limit(TIME)
+);
+
+fn accuracy(t: &Context<'_>) -> Outcome {
+    let trial = open(include_bytes!("../../models/accuracy.bundle"))?;
+    let (figures, outputs) = run(t, &trial, false)?;
+    figures.report(t, ACCURACY, &trial);
+    accuracy::judge(t, &trial, &outputs);
+    Ok(())
+}
+
+// It needs little, so that it reaches the model, and names the layer, when arithmetic is wrong.
+register_test!(
+    Test::new(INFER, infer)
+        .about("Runs the model of the bundle")
+        .on(&[NPU])
+        .needs(&["npu.dma"])
+        .only_by_name()
+        .limit(TIME)
+);
+
+fn infer(t: &Context<'_>) -> Outcome {
+    let Some(initrd) = t.initrd()? else { skip!("the loader passed no bundle as the initrd") };
+    let trial = open(initrd)?;
+    let (figures, outputs) = run(t, &trial, true)?;
+    figures.report(t, INFER, &trial);
+    accuracy::judge(t, &trial, &outputs);
+    for (number, output) in outputs.iter().enumerate().filter(|_| trial.logs_outputs) {
+        t.data(&format!("output{number}"), output);
+    }
+    Ok(())
+}
+
+fn open(bundle: &[u8]) -> Result<Trial<'_>, Stop> {
+    match bundle::read(bundle)?.next() {
+        Some(Section::Model(bytes)) => Ok(Trial::decode(bytes)
+            .map_err(|why| format!("the bundle's model is not for this firmware: {why}"))?),
+        _ => Err("the bundle has no model".into()),
+    }
+}
+
+/// Runs every input, and compares what the trial expects. Returns the first run's figures, and each
+/// output of all the runs.
+fn run<'t>(
+    t: &'t Context<'_>,
+    trial: &Trial<'_>,
+    show_progress: bool,
+) -> Result<(Figures, Vec<Buffer<'t, u8>>), Stop> {
+    let (Trial { plan, runs, .. }, constants) = (trial, t.buffer_of(trial.constants)?);
+    let mut runner = Runner::new(t, trial, constants.lend_input())?;
+    let outputs = plan.outputs.iter().map(|slot| t.buffer(runs * slot.range().len()));
+    let mut outputs = outputs.collect::<Result<Vec<_>, _>>()?;
+    let (mut figures, mut comparison) = (Figures::new(plan), Comparison::default());
+    for run in 0..*runs {
+        let arena = runner.run(run, (run == 0).then_some(&mut figures))?;
+        comparison.check(trial, run, arena);
+        for (all, slot) in outputs.iter_mut().zip(&plan.outputs) {
+            let bytes = &arena[slot.range()];
+            all[run * bytes.len()..][..bytes.len()].copy_from_slice(bytes);
+        }
+        if show_progress && *runs > 1 && (run + 1) % runs.div_ceil(PROGRESS_LINES) == 0 {
+            t.progress(format_args!("{} of {runs} inputs", run + 1));
+        }
+    }
+    if !t.options().events {
+        // Every job has ended well, so its events would only bury a wrong result.
+        trace::begin();
+    }
+    t.metric("inputs", *runs, "");
+    for (number, output) in outputs.iter().enumerate() {
+        // A model may give these very bytes, so this alone is no failure.
+        if let Err(misuse) = output.check_output() {
+            t.info(format_args!("output {number}: {misuse}"));
+        }
+    }
+    comparison.report(t, trial);
+    Ok((figures, outputs))
+}

@@ -1,0 +1,53 @@
+//! The outputs against the float model's, and against the labels.
+
+use alloc::format;
+use alloc::string::String;
+
+use firstlight_compiler::trial::{Agreement, Element, Trial, top};
+use firstlight_protocol::Number;
+
+use super::TIME;
+use crate::dma::Buffer;
+use crate::prelude::*;
+
+const DECIMALS: u32 = 12;
+
+pub fn judge(t: &Context<'_>, trial: &Trial<'_>, outputs: &[Buffer<'_, u8>]) {
+    t.allow(TIME);
+    let Trial { plan, reference, labels, runs, .. } = trial;
+    let ours = |output: usize, index| plan.outputs[output].form.real(&outputs[output], index);
+    let float = |output: usize, index| Element::Float32.get(reference[output], index);
+    for output in 0..reference.len() {
+        let mut agreement = Agreement::default();
+        for index in 0..runs * plan.outputs[output].form.count() as usize {
+            agreement.add(ours(output, index), float(output, index));
+        }
+        let prefix = if output == 0 { String::new() } else { format!("output{output}.") };
+        for (name, value) in agreement.figures() {
+            match Number::rounded(value, DECIMALS) {
+                Some(value) => t.metric(&format!("{prefix}{name}"), value, ""),
+                None => t.info(format_args!("{prefix}{name} is {value}")),
+            }
+        }
+    }
+
+    let labels = labels.as_chunks().0;
+    let classes = plan.outputs[0].form.shape.last().map_or(1, |&length| length as usize);
+    let top1 = |name: &str, score: &dyn Fn(usize, usize) -> f64| {
+        let chosen = (0..).map(|row| top(classes, |class| score(0, row * classes + class)));
+        let pairs = labels.iter().map(|label| u32::from_le_bytes(*label) as usize).zip(chosen);
+        let right = pairs.filter(|(label, chosen)| label == chosen).count();
+        let percent = Number::ratio(100 * right as u64, labels.len() as u64, 2)?;
+        t.metric(name, percent, "%");
+        Some((right, percent))
+    };
+    if let Some((right, percent)) = top1("top1", &ours)
+        && !reference.is_empty()
+        && let Some((float_right, float_percent)) = top1("reference_top1", &float)
+        && 100 * float_right.saturating_sub(right) > labels.len()
+    {
+        t.error(format_args!(
+            "top-1 is {percent} %, more than 1 point below the float reference's {float_percent} %"
+        ));
+    }
+}

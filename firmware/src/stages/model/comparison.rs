@@ -1,0 +1,83 @@
+//! Holds layers' outputs to what is expected, and finds the earliest layer that differs.
+
+use firstlight_compiler::trial::{Element, Trial};
+use firstlight_protocol::layer::Name;
+
+use crate::prelude::*;
+
+struct Difference {
+    /// Its layer's place among those that are compared.
+    stage: usize,
+    run: usize,
+    /// Of the first element that differs.
+    index: usize,
+    /// What is there, and what should be.
+    values: [f64; 2],
+    /// How many differ in that layer, in all the runs, and by how much at most.
+    count: usize,
+    largest: f64,
+}
+
+/// A fault may show in an earlier layer only with a later input, so all the runs are looked at.
+#[derive(Default)]
+pub struct Comparison(Option<Difference>);
+
+impl Comparison {
+    pub fn check(&mut self, trial: &Trial<'_>, run: usize, arena: &[u8]) {
+        for (stage, &(layer, all)) in trial.expected.iter().enumerate() {
+            let slot = trial.plan.layers[layer].kept.as_ref().expect("a compared layer is kept");
+            let (got, element) = (&arena[slot.range()], slot.form.element);
+            let wanted = &all[run * got.len()..][..got.len()];
+            if self.0.as_ref().is_some_and(|first| first.stage < stage) {
+                return;
+            } else if got == wanted {
+                continue;
+            }
+            for index in 0..slot.form.count() as usize {
+                let values = [got, wanted].map(|bytes| element.get(bytes, index));
+                if values[0] != values[1] {
+                    self.0.take_if(|first| first.stage > stage);
+                    let new = Difference { stage, run, index, values, count: 0, largest: 0.0 };
+                    let first = self.0.get_or_insert(new);
+                    first.count += 1;
+                    first.largest = first.largest.max((values[0] - values[1]).abs());
+                }
+            }
+        }
+    }
+
+    pub fn report(&self, t: &Context<'_>, trial: &Trial<'_>) {
+        let (layers, compared) = (&trial.plan.layers, trial.expected.len());
+        let Some(Difference { stage, run, index, values, count, largest }) = self.0 else {
+            if compared > 0 {
+                t.metric("exact_layers", compared, "");
+            }
+            return;
+        };
+        let number = trial.expected[stage].0;
+        let (layer, before) = (&layers[number], stage.checked_sub(1));
+        let form = &layer.kept.as_ref().expect("a compared layer is kept").form;
+        // Nine digits tell any two f32 apart.
+        let digits = if form.element == Element::Float32 { 9 } else { 0 };
+        t.error(format_args!(
+            "layer {number} ({} '{}') is the first that differs: input {run} has {:.digits$} at {:?}, \
+             expected {:.digits$}; {count} of its {} values differ, by up to {largest:.digits$}",
+            layer.operator,
+            Name(&layer.name),
+            values[0],
+            form.position(index),
+            values[1],
+            trial.runs * form.count() as usize,
+        ));
+        t.metric("first_wrong_layer", number, "");
+        let unseen = before.map_or(0, |stage| trial.expected[stage].0 + 1)..number;
+        if trial.plan.steps.iter().any(|step| unseen.contains(&step.layer)) {
+            t.info(format_args!(
+                "layers {} to {} were not compared, so the fault may be there; scripts/expect.py \
+                 gives every layer",
+                unseen.start,
+                number - 1
+            ));
+        }
+    }
+}

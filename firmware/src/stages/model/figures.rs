@@ -1,0 +1,108 @@
+//! What each layer of one run took, by the device's counters.
+
+use alloc::string::{String, ToString};
+use alloc::vec;
+use alloc::vec::Vec;
+
+use firstlight_compiler::trial::{Plan, Step, Trial, Work};
+use firstlight_hsi::instruction::{Encoded, Engine, OPCODES};
+use firstlight_hsi::{DDR_BYTES_IN_TEN_CYCLES, PEAK_MACS};
+use firstlight_protocol::Number;
+use firstlight_protocol::layer::Layer;
+use firstlight_protocol::log::Line;
+
+use crate::console;
+use crate::hal::JobCounts;
+use crate::prelude::*;
+
+#[derive(Clone, Default)]
+struct Taken {
+    npu: JobCounts,
+    instructions: u64,
+    transfers: u64,
+    cpu_cycles: u64,
+    on_cpu: bool,
+}
+
+pub struct Figures(Vec<Taken>);
+
+fn is_transfer(instruction: &Encoded) -> bool {
+    let opcode = OPCODES.iter().find(|opcode| opcode.code == instruction[0]);
+    opcode.is_some_and(|opcode| matches!(opcode.engine, Engine::Load | Engine::Store))
+}
+
+impl Figures {
+    pub fn new(plan: &Plan) -> Self {
+        let mut layers = vec![Taken::default(); plan.layers.len()];
+        for step in &plan.steps {
+            layers[step.layer].on_cpu |= matches!(step.work, Work::Cpu(..));
+        }
+        Self(layers)
+    }
+
+    pub fn add_job(&mut self, step: &Step, job: &[Encoded], counts: JobCounts) {
+        if step.counted {
+            let taken = &mut self.0[step.layer];
+            taken.npu = taken.npu.then(counts);
+            taken.instructions += job.len() as u64;
+            taken.transfers += job.iter().filter(|it| is_transfer(it)).count() as u64;
+        }
+    }
+
+    pub fn add_cpu(&mut self, step: &Step, cycles: u64) {
+        self.0[step.layer].cpu_cycles += cycles;
+    }
+
+    pub fn report(&self, t: &Context<'_>, test: &str, trial: &Trial<'_>) {
+        let layers = &trial.plan.layers;
+        for (number, (layer, taken)) in layers.iter().zip(&self.0).enumerate() {
+            let Taken { npu, instructions, transfers, cpu_cycles, on_cpu } = *taken;
+            let engine = match (instructions > 0, on_cpu) {
+                (true, true) => "npu+cpu",
+                (true, false) => "npu",
+                (false, true) => "cpu",
+                (false, false) => "fused",
+            };
+            let JobCounts { cycles, ddr_bytes, stalls: [dma, bank, sync], .. } = npu;
+            let counts = [
+                cycles,
+                cpu_cycles,
+                layer.macs,
+                ddr_bytes,
+                dma,
+                bank,
+                sync,
+                instructions,
+                transfers,
+            ];
+            let (operator, name) = (&*layer.operator, &*layer.name);
+            let line = Layer { test, number, operator, engine, counts, name };
+            console::write(Line::Comment(format_args!("{line}")));
+        }
+
+        let jobs = self.0.iter().filter(|taken| taken.instructions > 0);
+        let all = jobs.fold(JobCounts::default(), |sum, taken| sum.then(taken.npu));
+        t.job_metrics(JobCounts { macs: layers.iter().map(|layer| layer.macs).sum(), ..all });
+        t.metric("array_macs", all.macs, "");
+        for (name, cycles) in ["dma_stall", "bank_stall", "sync_stall"].into_iter().zip(all.stalls)
+        {
+            t.metric(name, cycles, "");
+        }
+        let least = layers.iter().map(|layer| {
+            (layer.macs / u64::from(PEAK_MACS)).max(10 * layer.bytes / DDR_BYTES_IN_TEN_CYCLES)
+        });
+        t.metric("roofline_cycles", least.sum::<u64>(), "");
+        let layout: u64 = layers.iter().map(|layer| layer.layout_cycles).sum();
+        Number::ratio(100 * layout, all.cycles, 2).inspect(|&share| t.metric("layout", share, "%"));
+
+        let mut on_cpu = Vec::<String>::new();
+        for (layer, _) in layers.iter().zip(&self.0).filter(|(_, taken)| taken.on_cpu) {
+            if !on_cpu.contains(&layer.operator) {
+                on_cpu.push(layer.operator.to_string());
+            }
+        }
+        if !on_cpu.is_empty() {
+            t.info(format_args!("the CPU did what the NPU cannot, in {}", on_cpu.join(", ")));
+        }
+    }
+}

@@ -1,0 +1,70 @@
+"""Writes .tflite files operator by operator, with options that a converter would seldom choose."""
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from expect import Array
+
+Scale = Array | float | None
+
+
+class Writer:
+    """A model with one subgraph. Tensors go by their numbers."""
+
+    def __init__(self) -> None:
+        self.graph = schema.SubGraphT()
+        self.graph.tensors, self.graph.operators, self.graph.inputs = [], [], []
+        self.model = schema.ModelT()
+        self.model.version, self.model.subgraphs = 3, [self.graph]
+        self.model.operatorCodes, self.model.buffers = [], [schema.BufferT()]
+
+    def tensor(self, dtype: str, shape: tuple[int, ...], scale: Scale = None, zero: int = 0) -> int:
+        tensor = schema.TensorT()
+        tensor.name, tensor.shape = f"t{len(self.graph.tensors)}", list(shape)
+        tensor.type = getattr(schema.TensorType, dtype.upper())
+        if scale is not None:
+            tensor.quantization = schema.QuantizationParametersT()
+            tensor.quantization.scale = np.atleast_1d(scale).astype("float32")
+            tensor.quantization.zeroPoint = [zero] * np.size(scale)
+        self.graph.tensors.append(tensor)
+        return len(self.graph.tensors) - 1
+
+    def constant(self, values: Array, scale: Scale = None, zero: int = 0, axis: int = 0) -> int:
+        """`axis` is the one that several scales run along."""
+        number = self.tensor(values.dtype.name, values.shape, scale, zero)
+        buffer = schema.BufferT()
+        buffer.data = np.frombuffer(values.tobytes(), "uint8")
+        self.graph.tensors[number].buffer = len(self.model.buffers)
+        self.model.buffers.append(buffer)
+        if scale is not None:
+            self.graph.tensors[number].quantization.quantizedDimension = axis
+        return number
+
+    def operator(
+        self, name: str, inputs: list[int], output: int, options: str = "", **fields: object
+    ) -> int:
+        """`options` names the table, such as Conv2D, that has the `fields`. Returns `output`."""
+        code = schema.OperatorCodeT()
+        code.builtinCode = getattr(schema.BuiltinOperator, name)
+        code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+        operator = schema.OperatorT()
+        operator.opcodeIndex = len(self.model.operatorCodes)
+        operator.inputs, operator.outputs = inputs, [output]
+        if options:
+            operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{options}Options")
+            operator.builtinOptions = getattr(schema, f"{options}OptionsT")()
+            for field, value in fields.items():
+                assert hasattr(operator.builtinOptions, field), field
+                setattr(operator.builtinOptions, field, value)
+        self.model.operatorCodes.append(code)
+        self.graph.operators.append(operator)
+        return output
+
+    def finish(self) -> bytes:
+        """The file. Its outputs are the tensors that no operator reads."""
+        read = {tensor for operator in self.graph.operators for tensor in operator.inputs}
+        written = [operator.outputs[0] for operator in self.graph.operators]
+        self.graph.outputs = [tensor for tensor in written if tensor not in read]
+        builder = flatbuffers.Builder()
+        builder.Finish(self.model.Pack(builder), file_identifier=b"TFL3")
+        return bytes(builder.Output())
