@@ -226,6 +226,7 @@ fn what_cannot_be_used_is_explained_before_any_boot() {
         (format!("{few} --labels minus.npy"), "label 1 is -1, and the model's classes are 0 to 9"),
         (format!("{few} --output m.tflite"), "would be overwritten"),
         (format!("{few} --html m.tflite"), "would be overwritten"),
+        (format!("{few} --el 3"), "no loader to pass the bundle"),
         (format!("{few} -o a.npy -o b.npy"), "--output is given 2 times"),
     ] {
         let ran = infer(folder.path(), &digits(&arguments)).exits(2);

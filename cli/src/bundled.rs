@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use firstlight_protocol::CRC;
 use firstlight_protocol::bundle::{self, Section};
 use firstlight_protocol::data::{Data, LINE_BYTES, Piece};
@@ -78,6 +78,10 @@ impl Errand<'_> {
         show: impl FnOnce(&Report) -> Result<()>,
     ) -> Result<u8> {
         let Self { test, bundle, sources, results, mut settings } = self;
+        ensure!(
+            machine.el != Some(3),
+            "with --el 3 there is no loader to pass the bundle: use 1 or 2"
+        );
         let (image, initrd) =
             (Image::load(machine.image.as_deref())?, tempfile::NamedTempFile::new()?);
         std::fs::write(&initrd, bundle)?;
