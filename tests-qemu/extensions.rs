@@ -164,9 +164,9 @@ fn a_privileged_one_needs_a_privileged_job() {
     folder.exec(&body, "--privileged").exits(0);
     let ran = folder.judged("run --only ext.* --extension plus.so").exits(0);
     let listed = "plus 2.1.7, opcode 0x80, UUID 01020300-0000-0000-0000-000000000000, privileged";
-    assert_eq!(ran.message("ext.discover"), listed);
+    assert_eq!(ran.message("ext.instructions"), listed);
     assert_eq!(
-        ["good", "bad"].map(|kind| ran.metric("ext.vectors", &format!("ext.plus.{kind}"))),
+        ["good", "bad"].map(|kind| ran.metric("ext.instructions", &format!("ext.plus.{kind}"))),
         [Some(2), Some(2)]
     );
 }
@@ -200,14 +200,14 @@ fn a_hybrid_waits_for_its_cpu_half_in_the_user_s_image() {
         let ran = folder.exec(&format!("{PLUS} add={add} mode=0 wait=1 signal=2"), &image).exits(1);
         assert_has(ran.message("op.exec"), says);
     }
-    let alone = folder.judged("run --only ext.vectors --extension plus.so").exits(0);
-    assert_has(alone.message("ext.vectors"), "only the NPU's half is tested");
+    let alone = folder.judged("run --only ext.instructions --extension plus.so").exits(0);
+    assert_has(alone.message("ext.instructions"), "only the NPU's half is tested");
     let ran = folder
-        .judged(&format!("run --only ext.vectors,ext.hybrid --extension plus.so {image}"))
+        .judged(&format!("run --only ext.instructions,ext.hybrid --extension plus.so {image}"))
         .exits(1);
-    assert_eq!(ran.with("fail"), ["ext.vectors"]);
+    assert_eq!(ran.with("fail"), ["ext.instructions"]);
     assert_has(
-        ran.message("ext.vectors"),
+        ran.message("ext.instructions"),
         "plus, vector 'adds': byte 0 of buffer 1 is 0x64, expected 0x63",
     );
     assert_eq!(ran.metric("ext.hybrid", "runs"), Some(3));
@@ -225,9 +225,9 @@ fn a_vector_that_does_not_hold_fails_the_ext_stage() {
         "other, vector 'lax': expected fault 22 (EINVAL",
         "other, vector 'strict': expected success, got fault 75",
     ] {
-        assert_has(ran.message("ext.vectors"), says);
+        assert_has(ran.message("ext.instructions"), says);
     }
-    assert_eq!(ran.metric("ext.vectors", "ext.plus.good"), Some(2));
+    assert_eq!(ran.metric("ext.instructions", "ext.plus.good"), Some(2));
 }
 
 #[test]
@@ -279,8 +279,8 @@ fn firstlight_toml_gives_search_paths_an_order_and_quotas() {
         format!("{listed}major = 2\n[quotas]\ncontext = 200\nsram = 64\ncycles = 1000"),
     );
     let ran = folder.judged("run --only ext.* --require ext.*").exits(0);
-    assert_has(ran.message("ext.discover"), &format!("{longest} 2.1.7, opcode 0x80"));
-    assert_has(ran.message("ext.discover"), "plus 2.1.7, opcode 0x81");
+    assert_has(ran.message("ext.instructions"), &format!("{longest} 2.1.7, opcode 0x80"));
+    assert_has(ran.message("ext.instructions"), "plus 2.1.7, opcode 0x81");
 
     for (more, says) in [
         ("major = 3", "plus.so: expected the major version 3, found 2.1.7"),

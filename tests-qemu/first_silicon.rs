@@ -85,6 +85,7 @@ fn it_finds_faults_and_gives_their_place_in_the_source() {
 
 #[test]
 fn it_runs_from_other_levels_and_on_other_cores_and_gics() {
+    run("--first-silicon --smp 16 --only power.*,cpu.*").exits(0);
     for arguments in ["--el 1 --smp 2", "--el 2 --cpu cortex-a53", "--machine virt,gic-version=2"] {
         run(&format!("--first-silicon {arguments} --require ddr.*,cpu.interrupt")).exits(0);
     }
@@ -144,6 +145,9 @@ fn what_would_leave_it_silent_is_refused_when_it_is_made() {
         ("chosen { firstlight,early-writes = <0 2 1>; };", "", "a multiple of 4"),
         ("chosen { bootargs = \"firstlight.fast=1\"; };", "", "firstlight.fast is no option"),
         (&ballast, "", "of 256 KiB"),
+        ("pl011@9000000 { compatible = \"pl011\"; };", "", "pl011, which has no driver"),
+        ("pl011@9000000 { reg = <0x80 0x9000000 0 0x1000>; };", "", "only the first 512 GiB"),
+        ("", "--stop-after 5000", "no room for --sample or --stop-after"),
         ("", "--shell", "no room for the shell"),
         ("", "--only npu.*", "matches no test"),
         ("", "--elf /dev/null --load-addr 0x800", "a multiple of 4 KiB"),

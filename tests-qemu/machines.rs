@@ -24,7 +24,7 @@ fn the_default_run_passes_every_stage_in_order_and_skips_nothing() {
     stages.dedup();
     assert_eq!(
         stages[..9],
-        ["power", "clock", "cpu", "pmu", "ddr", "npu", "matmul", "op", "model"]
+        ["power", "clock", "cpu", "pmu", "ddr", "npu", "matmul", "op", "model", "ext"]
     );
     assert_counts_exactly(&ran, "PMICNTR_EL0");
     assert_eq!(ran.metric("pmu.agree", "pmicntr"), Some(24_691));
@@ -92,7 +92,10 @@ fn a_stock_qemu_runs_what_it_has_and_skips_the_rest_with_reasons() {
             "--qemu {STOCK_QEMU} --el {level} --require cpu.*,ddr.cells,pmu.count,matmul.cpu_*"
         ))
         .exits(0);
-        assert_eq!(ran.json["skipped_stages"], serde_json::json!(["power", "npu", "op", "model"]));
+        assert_eq!(
+            ran.json["skipped_stages"],
+            serde_json::json!(["power", "npu", "op", "model", "ext"])
+        );
         assert_has(ran.message("pmu.detect"), "instructions counted by INST_RETIRED");
         assert_has(ran.message("npu.identity"), "the device tree has no firstlight,npu");
         assert_has(ran.message("ddr.train"), "no DDR controller");

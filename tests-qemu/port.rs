@@ -121,9 +121,15 @@ fn its_first_silicon_build_sets_up_its_uart(port: &Copy) {
 
 fn a_bug_in_its_multiplier_fails_our_test(port: &Copy) {
     // Wrong for one pair of operands in 65,536.
-    port.edit("rtl/mac.v", "a * b", "a * b + 16'(a == -128 && b == -128)");
+    port.edit("rtl/mac.v", "a * b", "a == -128 && b == -128 ? 16'sd16385 : a * b");
     port.make("model");
     let ran = port.run("acme.elf", "").exits(1);
     assert_eq!(ran.with("fail"), ["matmul.engine"]);
-    assert_has(ran.message("matmul.engine"), "of 3975 results wrong");
+    assert_has(ran.message("matmul.engine"), "10 of 3975 results wrong");
+
+    port.edit("rtl/mac.v", "a == -128 && b == -128 ? 16'sd16385 : a * b", "a * b");
+    port.edit("rtl/mac.v", "sum + 32'(product)", "32'(signed'(28'(sum + 32'(product))))");
+    port.make("model");
+    let ran = port.run("acme.elf", "").exits(1);
+    assert_has(ran.message("matmul.engine"), "with sums of 16384 extreme products");
 }

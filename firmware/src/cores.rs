@@ -87,7 +87,9 @@ pub(crate) fn discover(board: Board<'_>, entry_level: u8) {
         released: AtomicBool::new(false),
         lost: Once::new(),
     });
-    CORES.call_once(|| others.collect());
+    // First silicon starts none of them, and its heap has room to name only a few.
+    let most = if cfg!(feature = "first-silicon") { 3 } else { usize::MAX };
+    CORES.call_once(|| others.take(most).collect());
 }
 
 /// The cores besides the one that runs the tests.

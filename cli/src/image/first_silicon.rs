@@ -8,6 +8,9 @@ use firstlight_uarts::{Choice, NoRate, Rate, Unusable};
 
 use super::{Image, SIZE_FIELD};
 
+/// The addresses that a first-silicon image can reach end here.
+const MAPPED: u64 = 512 << 30;
+
 /// Where the tree starts in the image, and where it has to end by.
 #[derive(Clone, Copy)]
 struct Room {
@@ -80,6 +83,19 @@ impl Image {
             bail!("{why}");
         }
         ensure!(!options.shell, "a first-silicon build has no room for the shell");
+        ensure!(
+            options.sample.is_none() && options.stop_after.is_none(),
+            "a first-silicon build has no room for --sample or --stop-after"
+        );
+        let address = match options.console {
+            Some(text) => Choice::from_option(text).ok().map(|uart| uart.address),
+            None => board.console().ok().and_then(|node| node.reg(0)).map(|reg| reg.start),
+        };
+        if let Some(address) = address.filter(|&address| address >= MAPPED) {
+            bail!(
+                "the image could not print: its UART is at {address:#x}, and it maps only the first 512 GiB"
+            );
+        }
         let mut notes = vec![match (options.console, Choice::from_tree(&board)) {
             (Some(uart), _) => format!("{uart} is left as it is: {}", NoRate::Option),
             (_, Ok(uart)) => match Rate::from_tree(&board).and_then(|rate| uart.rehearse(rate)) {
@@ -89,8 +105,10 @@ impl Image {
                 }
                 Err(why) => bail!("{uart} cannot be set up: {why}"),
             },
-            // An image of the user's own may have the driver.
-            (_, Err(Unusable::Driver(node, compatible))) if self.mentions(compatible) => {
+            // An image of the user's own may have the driver. A string without a vendor is too common.
+            (_, Err(Unusable::Driver(node, compatible)))
+                if compatible.contains(',') && self.mentions(compatible) =>
+            {
                 format!("{node} is left to the image's own driver, so its rate was not checked")
             }
             (_, Err(why)) => bail!("the image could not print: {why}"),

@@ -217,7 +217,8 @@ impl Launch {
             (Kind::UBoot, 3) => bail!("U-Boot enters an image at EL1 or EL2, not at EL3"),
             (Kind::UBoot, _) => {
                 // It takes the image from QEMU and starts it with `booti`. Its countdown is slow here.
-                self.keys = "\nboot\n";
+                // Setting its UART up may lose the first keys, and one more stops the countdown.
+                self.keys = "\n\n\n\nboot\n";
                 self.add(&["-bios", machines::u_boot()?]);
                 return Ok(());
             }

@@ -28,7 +28,13 @@ pub fn launch(machine: &Machine, image: &Image, bootargs: &str) -> Result<Launch
         (Some(tree), ..) => image.carry(&tree)?,
         (None, Some(_), _) => {}
         (None, None, Kind::Board(board)) => image.carry(&probe::read_tree(&board.dtb()?)?)?,
-        (None, None, _) => image.carry(&tree_of(Launch::by_loader(&machine, &image, "")?)?)?,
+        (None, None, _) => {
+            let tree = tree_of(Launch::by_loader(&machine, &image, "")?);
+            let with = super::models::names(&machine)
+                .map(|names| format!(" with {names}"))
+                .unwrap_or_default();
+            image.carry(&tree.with_context(|| format!("QEMU gave no device tree{with}"))?)?
+        }
     }
     let options = format!("{} {bootargs}", image.options()?);
     image.set_options(options.trim())?;
@@ -47,6 +53,7 @@ fn tree_of(Launch { line, ours, .. }: Launch) -> Result<Vec<u8>> {
     let ran = qemu.args(&line[1..]).args(["-machine", &dump]).stdin(Stdio::null()).output();
     let ran = ran.with_context(|| format!("cannot run {}", line[0]))?;
     let said = String::from_utf8_lossy(&ran.stderr);
-    ensure!(ran.status.success(), "QEMU gave no device tree ({}): {}", ran.status, said.trim());
+    let has_tree = file.path().metadata()?.len() != 0;
+    ensure!(ran.status.success() && has_tree, "it ended with {}: {}", ran.status, said.trim());
     probe::read_tree(file.path())
 }

@@ -60,6 +60,15 @@ pub(super) fn check(path: &Path) -> Result<()> {
     read().with_context(|| format!("cannot use the model {}", path.display()))
 }
 
+/// The user's libraries in words, if there are any.
+pub fn names(machine: &Machine) -> Option<String> {
+    let models = machine.soc.iter().filter_map(Model::library).map(|path| ("model", path));
+    let libraries = models.chain(machine.extensions.paths().map(|path| ("extension", path)));
+    libraries
+        .map(|(kind, path)| format!("the {kind} {}", path.display()))
+        .reduce(|all, next| format!("{all} and {next}"))
+}
+
 /// Why the log ended early, if QEMU's end is for one of the user's libraries to answer for. One
 /// that crashes or fails on its way out takes a pass away.
 pub fn blame(
@@ -68,14 +77,7 @@ pub fn blame(
     end: &End,
     reader: &mut Reader,
 ) -> Result<Option<String>> {
-    let models = machine.soc.iter().filter_map(Model::library).map(|path| ("model", path));
-    let libraries = models.chain(machine.extensions.paths().map(|path| ("extension", path)));
-    let names =
-        Vec::from_iter(libraries.map(|(kind, path)| format!("the {kind} {}", path.display())));
-    if !qemu.has_libraries {
-        return Ok(None);
-    }
-    let models = names.join(" and ");
+    let Some(models) = names(machine).filter(|_| qemu.has_libraries) else { return Ok(None) };
     let is_gone = match end {
         End::Early(_) => qemu.has_ended(),
         End::Closed => true,

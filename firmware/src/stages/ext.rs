@@ -34,26 +34,32 @@ pub(super) fn log_counts(t: &Context<'_>, extension: &Extension, (runs, cycles):
 }
 
 register_test!(
-    Test::new("ext.discover", discover)
-        .about("Lists the NPU's extensions, and checks who may use each opcode")
+    Test::new("ext.instructions", instructions)
+        .about("Lists the NPU's extensions, checks who may use each opcode, and runs their vectors")
         .on(&[NPU])
         .needs(&["npu.faults"])
 );
 
-fn discover(t: &Context<'_>) -> Outcome {
+fn instructions(t: &Context<'_>) -> Outcome {
     let mut npu = t.engine_as::<Npu>()?;
     let extensions = npu.extensions()?;
     t.metric("extensions", extensions.len(), "");
-    for extension in &extensions {
-        t.info(extension);
+    extensions.iter().for_each(|extension| t.info(extension));
+    opcodes(&mut npu, &extensions)?;
+    vectors(t, &mut npu, &extensions)
+}
+
+/// Checks that the NPU refuses each use of an opcode that is not its extension's to make.
+fn opcodes(npu: &mut Npu, extensions: &[Extension]) -> Outcome {
+    for extension in extensions {
         let (call, name) = (extension.call([(0, 0); _], [0; _]), &extension.name);
-        let code = fault_of(&mut npu, Call { tag: !call.tag, ..call }, true)?;
+        let code = fault_of(npu, Call { tag: !call.tag, ..call }, true)?;
         ensure!(
             code == FaultCode::Opcode as u32,
             "{name} with another UUID's tag ended with code {code}"
         );
         if extension.privileged {
-            let code = fault_of(&mut npu, call, false)?;
+            let code = fault_of(npu, call, false)?;
             ensure!(
                 code == FaultCode::Privileged as u32,
                 "{name} is privileged, and in an ordinary job it ended with code {code}"
@@ -68,26 +74,14 @@ fn discover(t: &Context<'_>) -> Outcome {
             parameters: [0; _],
             events: Default::default(),
         };
-        let code = fault_of(&mut npu, call, true)?;
+        let code = fault_of(npu, call, true)?;
         ensure!(code == FaultCode::Opcode as u32, "the first free opcode ended with code {code}");
     }
     Ok(())
 }
 
-register_test!(
-    Test::new("ext.vectors", vectors)
-        .about("Runs each extension's self-test vectors, good and bad")
-        .on(&[NPU])
-        .needs(&["ext.discover"])
-);
-
-fn vectors(t: &Context<'_>) -> Outcome {
-    let mut npu = t.engine_as::<Npu>()?;
-    let extensions = npu.extensions()?;
-    if extensions.is_empty() {
-        skip!("the NPU has no extensions");
-    }
-    for extension in &extensions {
+fn vectors(t: &Context<'_>, npu: &mut Npu, extensions: &[Extension]) -> Outcome {
+    for extension in extensions {
         t.allow(TERMS.limit);
         let (name, bytes) = (&extension.name, npu.vectors_of(extension)?);
         let (mut rest, mut tally) = (&bytes[..], Tally::default());
@@ -95,7 +89,7 @@ fn vectors(t: &Context<'_>) -> Outcome {
             t.allow(2 * TERMS.limit);
             let vector = Vector::read(&mut rest)
                 .ok_or_else(|| format!("the vectors of {name} are damaged"))?;
-            if let Err(Stop::Fail(why)) = try_vector(&mut npu, extension, &vector, &mut tally) {
+            if let Err(Stop::Fail(why)) = try_vector(npu, extension, &vector, &mut tally) {
                 t.error(format_args!("{name}, vector '{}': {why}", vector.name));
             }
         }

@@ -15,6 +15,7 @@ use firstlight_logic::gemm::{compare, operands, scalar};
 use tock_registers::interfaces::Readable;
 
 use super::program;
+use crate::Stop;
 use crate::drivers::npu::{NPU, Npu};
 use crate::hal::{MatmulEngine, Shape};
 use crate::prelude::*;
@@ -142,7 +143,9 @@ register_test!(
 
 register_test!(
     Test::new("matmul.engine", engine)
-        .about("A product of awkward shape, through any accelerator's driver")
+        .about(
+            "A product of awkward shape, and one with long sums, through any accelerator's driver"
+        )
         .on(&[Part::MatmulEngine, Part::Dram])
         .needs(&["npu.power_on", "ddr.addr_bus", "matmul.npu_extremes"])
 );
@@ -156,5 +159,28 @@ fn engine(t: &Context<'_>) -> Outcome {
         t.timed(|| engine.multiply(case.shape, a.lend_input(), b.lend_input(), c.lend_output()))?,
     );
     c.check_output()?;
-    case.check(&a, &b, &c, engine.tile())
+    case.check(&a, &b, &c, engine.tile())?;
+    match deep(t, &mut *engine) {
+        Err(Stop::Skip(why)) => t.info(format_args!("long sums are not tested: {why}")),
+        result => result?,
+    }
+    Ok(())
+}
+
+/// Sums that need 30 bits, from every pairing of -128 and 127.
+fn deep(t: &Context<'_>, engine: &mut dyn MatmulEngine) -> Outcome {
+    const K: u16 = 1 << 14;
+    const ENDS: [i8; 2] = [-128, 127];
+    let shape = Shape { m: 2, n: 2, k: K.into() };
+    let (a, b) = (ENDS.map(|end| vec![end; shape.k]).concat(), ENDS.repeat(shape.k));
+    let (a, b, mut c) = (t.buffer_of(&a)?, t.buffer_of(&b)?, t.buffer(4)?);
+    engine.multiply(shape, a.lend_input(), b.lend_input(), c.lend_output())?;
+    c.check_output()?;
+    let expected = ENDS.map(|a| ENDS.map(|b| i32::from(K) * i32::from(a) * i32::from(b)));
+    compare(&c, expected.as_flattened(), shape.n, None).map_err(|why| {
+        alloc::format!(
+            "with sums of {K} extreme products, so the accumulators may be too narrow: {why}"
+        )
+        .into()
+    })
 }
