@@ -1,6 +1,5 @@
 //! Boots with a bundle for one test, and writes that test's results to files.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
@@ -17,7 +16,7 @@ use crate::image::Image;
 use crate::log::{Outcome, Seen};
 use crate::qemu::Launch;
 use crate::report::Report;
-use crate::session::Session;
+use crate::supervisor::Supervisor;
 use crate::tensor::Wanted;
 use crate::terminal::show;
 
@@ -92,19 +91,19 @@ impl Errand<'_> {
         let judging =
             Judging { require: [&judging.require[..], &[test.into()]].concat(), ..judging.clone() };
         let paths = Vec::from_iter(results.iter().map(|(_, wanted)| wanted.path.as_path()));
-        let mut session = Session::begin(machine, &launch, &image, &judging, &sources, &paths)?;
+        let mut supervisor =
+            Supervisor::begin(machine, &launch, &image, &judging, &sources, &paths)?;
         if results.iter().any(|(_, wanted)| wanted.bytes >= 1 << 20) {
             eprintln!(
                 "firstlight: outputs come over the serial line, which takes seconds for each MiB"
             );
         }
 
-        let logged = RefCell::new(Results::new());
-        let mut boot =
-            session.follow(timeout, |seen| watch(test, &mut logged.borrow_mut(), seen))?;
+        let mut logged = Results::new();
+        let mut boot = supervisor.follow(timeout, |seen| watch(test, &mut logged, seen))?;
         let passed = boot.tests.iter().any(|it| it.name == test && it.status == Outcome::Pass);
         for (name, wanted) in results {
-            let written = match logged.borrow().get(&name) {
+            let written = match logged.get(&name) {
                 Some((bytes, true)) => wanted.write(bytes),
                 _ if passed => {
                     Err(anyhow!("the log's data for {} is damaged", wanted.path.display()))
@@ -115,6 +114,6 @@ impl Errand<'_> {
                 boot.problem = Some(format!("{error:#}"));
             }
         }
-        session.conclude(boot, show)
+        supervisor.conclude(boot, show)
     }
 }

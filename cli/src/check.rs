@@ -25,7 +25,7 @@ pub fn watching(
     path: &Path,
     image_path: Option<&Path>,
     judging: &Judging,
-    watch: impl Fn(Seen<'_>) -> Result<()>,
+    mut watch: impl FnMut(Seen<'_>) -> Result<()>,
     verdict: impl FnOnce(&Report) -> Result<()>,
 ) -> Result<u8> {
     let image = Image::load(image_path)?;

@@ -66,7 +66,7 @@ pub fn follow(
     limits: &Limits,
     reader: &mut Reader,
     judge: &mut Judge<'_>,
-    watch: impl Fn(Seen<'_>) -> Result<()>,
+    mut watch: impl FnMut(Seen<'_>) -> Result<()>,
 ) -> Result<End> {
     // Only the log's own lines count, or noise and other software would keep us here for ever.
     let mut last_line = Instant::now();

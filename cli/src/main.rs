@@ -26,7 +26,7 @@ mod programs;
 mod qemu;
 mod report;
 mod run;
-mod session;
+mod supervisor;
 mod symbols;
 mod tensor;
 mod terminal;

@@ -4,7 +4,6 @@ mod calls;
 mod flame;
 mod samples;
 
-use std::cell::RefCell;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -66,8 +65,8 @@ pub fn profile(Profile { log, top, folded, flame, run: mut arguments }: Profile)
         others.push(path);
     }
 
-    let samples = RefCell::new(Samples::default());
-    let watch = |seen: Seen<'_>| samples.borrow_mut().take(seen);
+    let mut samples = Samples::default();
+    let watch = |seen: Seen<'_>| samples.take(seen);
     let verdict = |report: &Report| {
         eprintln!("{report}");
         Ok(())
@@ -79,7 +78,7 @@ pub fn profile(Profile { log, top, folded, flame, run: mut arguments }: Profile)
     if arguments.dry_run {
         return Ok(status);
     }
-    let (boot, damaged) = samples.into_inner().finish();
+    let (boot, damaged) = samples.finish();
     for test in &damaged {
         eprintln!("firstlight: the samples of {test} are damaged or cut short, and are left out");
     }

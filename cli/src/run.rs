@@ -2,21 +2,19 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::time::Duration;
 
 use anyhow::{Result, bail};
 use firstlight_protocol::log::Line;
 use firstlight_protocol::options::Setting;
 
-use crate::args::{Machine, Run};
+use crate::args::Run;
 use crate::cache;
 use crate::image::Image;
-use crate::judge::Judge;
-use crate::live::{self, End, Limits, SILENCE};
-use crate::log::{Reader, Seen};
-use crate::qemu::{self, Launch, Process};
+
+use crate::log::Seen;
+use crate::qemu::Launch;
 use crate::report::Report;
-use crate::session::Session;
+use crate::supervisor::Supervisor;
 use crate::terminal::{as_comments, print_line, show};
 
 pub fn run(arguments: &Run) -> Result<u8> {
@@ -26,7 +24,7 @@ pub fn run(arguments: &Run) -> Result<u8> {
 /// A run that shows each line to `watch`, and the report to `verdict`.
 pub fn watching(
     arguments: &Run,
-    watch: impl Fn(Seen<'_>) -> Result<()>,
+    watch: impl FnMut(Seen<'_>) -> Result<()>,
     verdict: impl FnOnce(&Report) -> Result<()>,
 ) -> Result<u8> {
     let Run { machine, choosing, judging, .. } = arguments;
@@ -45,7 +43,7 @@ pub fn watching(
         return Ok(0);
     }
 
-    let mut session = Session::begin(machine, &launch, &image, judging, &[], &[])?;
+    let mut supervisor = Supervisor::begin(machine, &launch, &image, judging, &[], &[])?;
     if let Some(port) = machine.gdb {
         explain_gdb(&image, &launch, port)?;
     }
@@ -54,42 +52,11 @@ pub fn watching(
         let error = Command::new(&launch.line[0]).args(&launch.line[1..]).exec();
         bail!("cannot run {}: {error}", launch.line[0]);
     }
-    let boot = session.follow(arguments.timeout, watch)?;
+    let boot = supervisor.follow(arguments.timeout, watch)?;
     if arguments.list && boot.problem.is_none() {
         return Ok(0);
     }
-    session.conclude(boot, verdict)
-}
-
-/// Reads the serial line to the end of the run. If that ends early, returns why.
-pub fn follow(
-    mut qemu: Process,
-    machine: &Machine,
-    timeout: Option<Duration>,
-    watch: impl Fn(Seen<'_>) -> Result<()>,
-    reader: &mut Reader,
-    judge: &mut Judge<'_>,
-) -> Result<String> {
-    let silence = if machine.gdb.is_some() { Duration::MAX } else { SILENCE };
-    let limits = Limits::new(timeout, silence, silence);
-    let end = live::follow(|patience| qemu.next(patience), &limits, reader, judge, watch)?;
-    if let Some(cause) = qemu::blame(machine, &mut qemu, &end, reader)? {
-        return Ok(cause);
-    }
-    match end {
-        End::Over => Ok(String::new()),
-        End::Early(cause) => Ok(cause),
-        End::Closed => match qemu.last_words()? {
-            (status, said) if reader.boots() == 0 && status.code().is_some() => {
-                bail!("QEMU did not start the image ({status}): {said}")
-            }
-            (status, _) if status.success() => Ok("the machine was reset or switched off".into()),
-            (status, said) => {
-                eprintln!("{said}");
-                Ok(format!("QEMU ended with {status}"))
-            }
-        },
-    }
+    supervisor.conclude(boot, verdict)
 }
 
 fn list(seen: Seen<'_>) -> Result<()> {

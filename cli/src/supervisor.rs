@@ -8,13 +8,14 @@ use anyhow::{Result, bail};
 use crate::args::{Judging, Machine};
 use crate::image::Image;
 use crate::judge::Judge;
+use crate::live::{self, End, Limits, SILENCE};
 use crate::log::{Boot, Reader, Seen};
+use crate::overwrite;
 use crate::qemu::{self, Launch, Process};
 use crate::report::Report;
 use crate::timeline::{self, Timeline};
-use crate::{overwrite, run};
 
-pub struct Session<'a> {
+pub struct Supervisor<'a> {
     machine: &'a Machine,
     launch: &'a Launch,
     judge: Judge<'a>,
@@ -22,7 +23,7 @@ pub struct Session<'a> {
     _timeline: Option<Timeline<'a>>,
 }
 
-impl<'a> Session<'a> {
+impl<'a> Supervisor<'a> {
     /// Creates its files, and builds QEMU if need be. No file may be one that the command reads, as
     /// the `sources` are, or one of the `results` that it writes later.
     pub fn begin(
@@ -58,10 +59,10 @@ impl<'a> Session<'a> {
     pub fn follow(
         &mut self,
         timeout: Option<Duration>,
-        watch: impl Fn(Seen<'_>) -> Result<()>,
+        watch: impl FnMut(Seen<'_>) -> Result<()>,
     ) -> Result<Boot> {
         let (qemu, mut reader) = (Process::start(self.launch)?, Reader::default());
-        let cause = run::follow(qemu, self.machine, timeout, watch, &mut reader, &mut self.judge)?;
+        let cause = read_to_end(qemu, self.machine, timeout, watch, &mut reader, &mut self.judge)?;
         self.boots = reader.boots();
         Ok(reader.finish(&cause))
     }
@@ -73,5 +74,36 @@ impl<'a> Session<'a> {
             bail!("{refusal}; --list shows the tests");
         }
         self.judge.conclude(boot, self.boots, show)
+    }
+}
+
+/// Reads the serial line to the end of the run. If that ends early, returns why.
+fn read_to_end(
+    mut qemu: Process,
+    machine: &Machine,
+    timeout: Option<Duration>,
+    watch: impl FnMut(Seen<'_>) -> Result<()>,
+    reader: &mut Reader,
+    judge: &mut Judge<'_>,
+) -> Result<String> {
+    let silence = if machine.gdb.is_some() { Duration::MAX } else { SILENCE };
+    let limits = Limits::new(timeout, silence, silence);
+    let end = live::follow(|patience| qemu.next(patience), &limits, reader, judge, watch)?;
+    if let Some(cause) = qemu::blame(machine, &mut qemu, &end, reader)? {
+        return Ok(cause);
+    }
+    match end {
+        End::Over => Ok(String::new()),
+        End::Early(cause) => Ok(cause),
+        End::Closed => match qemu.last_words()? {
+            (status, said) if reader.boots() == 0 && status.code().is_some() => {
+                bail!("QEMU did not start the image ({status}): {said}")
+            }
+            (status, _) if status.success() => Ok("the machine was reset or switched off".into()),
+            (status, said) => {
+                eprintln!("{said}");
+                Ok(format!("QEMU ended with {status}"))
+            }
+        },
     }
 }
