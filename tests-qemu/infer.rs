@@ -188,6 +188,10 @@ fn an_input_may_come_with_or_without_its_batch_axis() {
 fn what_cannot_be_used_is_explained_before_any_boot() {
     let folder = TempDir::new().unwrap();
     let model = fs::read(ROOT.join("firmware/models/digits.tflite")).unwrap();
+    // The CRC that the directory has for the last array.
+    let mut flipped = fs::read(ROOT.join("firmware/models/digits.staged.npz")).unwrap();
+    let entry = flipped.windows(4).rposition(|bytes| bytes == b"PK\x01\x02").unwrap();
+    flipped[entry + 16] ^= 1;
     for (name, bytes) in [
         ("cut.tflite", model[..4000].to_vec()),
         ("m.tflite", model.clone()),
@@ -197,6 +201,9 @@ fn what_cannot_be_used_is_explained_before_any_boot() {
         ("minus.npy", npy("<i2", "False", "(4,)", &[0, 0, 0xff, 0xff, 0, 0, 0, 0])),
         ("many.npy", npy("|i1", "False", "(9999999, 8, 8, 1)", &[])),
         ("text.npz", b"text".into()),
+        ("vast.npy", npy("|i1", "False", "(0, 4294967296, 4294967296, 4294967296)", &[])),
+        ("deep.npy", npy("|i1", "False", &"[".repeat(30), &[])),
+        ("flipped.npz", flipped),
     ] {
         fs::write(folder.path().join(name), bytes).unwrap();
     }
@@ -221,6 +228,9 @@ fn what_cannot_be_used_is_explained_before_any_boot() {
         (format!("{few} --expect @.expected.npy"), "the model gives [4, 10] for these inputs"),
         (format!("{few} --expect nan.npy"), "go to --reference"),
         (format!("{few} --expect text.npz"), "it is no .npz file"),
+        (format!("{few} --expect flipped.npz"), "it is damaged"),
+        (format!("{few} --labels vast.npy"), "far too large"),
+        (format!("{few} --labels deep.npy"), "it holds records"),
         (format!("{few} --reference nan.npy"), "it has a NaN"),
         (format!("{few} --labels @.labels.npy"), "need 4 class numbers"),
         (format!("{few} --labels minus.npy"), "label 1 is -1, and the model's classes are 0 to 9"),

@@ -46,6 +46,12 @@ fn exact(name: &str) -> Option<Ran> {
     let ran = infer(folder, &format!("{name}.tflite {inputs} --expect {name}.npz")).exits(0);
     let layers = ran.test(TEST)["layers"].as_array().unwrap();
     assert_eq!(ran.metric(TEST, "exact_layers"), Some(layers.len() as u64));
+    let moves =
+        layers.iter().filter(|it| it["operator"] == "PAD" || it["operator"] == "CONCATENATION");
+    let moving: f64 = moves.map(|layer| layer["npu_cycles"].as_f64().unwrap()).sum();
+    let [layout, cycles] = ["layout", "npu_cycles"]
+        .map(|name| ran.test(TEST)["metrics"][name].as_f64().unwrap_or(0.0));
+    assert!((layout + 0.01) * cycles >= 100.0 * moving, "{name}: {layout} % of {cycles}");
 
     let expected =
         String::from_iter(files("output").iter().map(|file| format!(" --expect {file}")));

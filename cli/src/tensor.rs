@@ -15,8 +15,30 @@ use npyz::{
 /// The most that one tensor may have.
 pub const MAX_BYTES: u64 = 16 << 20;
 
+/// NumPy itself refuses a header of over 10,000 bytes.
+const MAX_HEADER: u64 = 10_240;
+
 fn elements(shape: &[u64]) -> u64 {
     shape.iter().fold(1, |count, &length| count.saturating_mul(length))
+}
+
+/// Refuses what would make the parser overflow, or take for ever: it backtracks at each bracket.
+fn check_header(start: &[u8]) -> Result<()> {
+    let Some(after_magic) = start.strip_prefix(b"\x93NUMPY") else { return Ok(()) };
+    // Two bytes of version, then the header's length in two bytes, or from version 2 on in four.
+    let (length, text) = match after_magic {
+        [1, _, a, b, text @ ..] => (u16::from_le_bytes([*a, *b]).into(), text),
+        [_, _, a, b, c, d, text @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]), text),
+        _ => return Ok(()),
+    };
+    let text = String::from_utf8_lossy(
+        text.get(..length as usize).context("its header is cut short, or too long")?,
+    );
+    ensure!(text.matches(['(', '[', '{']).count() <= 6, "it holds records, not numbers");
+    let numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
+    let lengths = Vec::from_iter(numbers.map(|digits| digits.parse().unwrap_or(u64::MAX).max(1)));
+    ensure!(elements(&lengths) < 1 << 60, "its shape is far too large");
+    Ok(())
 }
 
 /// What a `.npy` file holds.
@@ -30,6 +52,10 @@ pub struct Array {
 impl Array {
     /// Reads one of at most `limit` bytes.
     pub fn read(mut file: impl Read, limit: u64) -> Result<Self> {
+        let mut start = Vec::new();
+        file.by_ref().take(MAX_HEADER).read_to_end(&mut start)?;
+        check_header(&start)?;
+        let mut file = start.as_slice().chain(file);
         let header = NpyHeader::from_reader(&mut file).context("it is no .npy file")?;
         let (shape, DType::Plain(kind)) = (header.shape().to_vec(), header.dtype()) else {
             bail!("it holds records, not numbers")

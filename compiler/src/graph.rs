@@ -102,6 +102,12 @@ pub enum Op<'a> {
     Cpu(Kernel),
 }
 
+impl Op<'_> {
+    fn only_rearranges(&self) -> bool {
+        matches!(self, Self::Pad(..) | Self::Concatenate(_) | Self::Broadcast | Self::Channels(_))
+    }
+}
+
 /// A step of a layer.
 #[derive(Clone, Debug)]
 pub struct Node<'a> {
@@ -191,15 +197,16 @@ impl Graph<'_> {
             let refusal = |error| Refusal::Layer(layer, error);
             let (program, layout_cycles) =
                 emitter.task(task, packed[index].as_ref(), next).map_err(refusal)?;
+            let rearranges = node.op.only_rearranges();
             if let Op::Cpu(kernel) = &node.op {
                 let output = memory.slot(self, node.output);
                 let work = Work::Cpu(kernel.clone(), slots(&node.inputs), output);
-                plan.steps.push(Step { layer, counted, work });
+                plan.steps.push(Step { layer, counted, rearranges, work });
             } else if counted && !matches!(node.op, Op::Reshape) {
                 if !node.inputs.is_empty() {
                     self.tally(node, &mut plan.layers[layer]);
                 }
-                plan.layers[layer].layout_cycles += layout_cycles;
+                plan.layers[layer].layout_cycles += if rearranges { 0 } else { layout_cycles };
             }
             let copy = emitter.keep(node.output).map_err(refusal)?;
             for (program, counted) in [(program, counted), (copy, false)] {
@@ -207,7 +214,7 @@ impl Graph<'_> {
                     let first = code.len() / INSTRUCTION_BYTES;
                     code.extend(job.as_flattened());
                     let work = Work::Job(first..first + job.len());
-                    plan.steps.push(Step { layer, counted, work });
+                    plan.steps.push(Step { layer, counted, rearranges, work });
                 }
             }
             if code.len() + emitter.constants.len() > MAX_PLAN_BYTES {

@@ -125,6 +125,8 @@ pub struct Step {
     pub layer: usize,
     /// False if it only brings the layer's output to DDR, for comparison.
     pub counted: bool,
+    /// Whether it only pads or rearranges tensors.
+    pub rearranges: bool,
     /// The work.
     pub work: Work,
 }
@@ -140,7 +142,7 @@ pub struct Layer {
     pub macs: u64,
     /// The bytes of its weights, inputs and output, if it runs on the NPU.
     pub bytes: u64,
-    /// The cycles for which the vector engine only pads or rearranges tensors.
+    /// The cycles for which the vector engine pads or rearranges tensors, in steps that also compute.
     pub layout_cycles: u64,
     /// Where its output is at the end of a run, if it was asked for.
     pub kept: Option<Slot>,

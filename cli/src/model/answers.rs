@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -64,14 +64,24 @@ impl Series {
         let mut archive = ZipArchive::new(file).context("it is no .npz file")?;
         let (mut layers, mut total) = (BTreeMap::new(), 0);
         for index in 0..archive.len() {
-            let entry = archive.by_index(index)?;
+            let mut entry = archive.by_index(index)?;
             let key =
                 String::from_utf8_lossy(entry.name_raw()).trim_end_matches(".npy").to_string();
-            let named = |layer: &(_, Option<usize>)| {
-                layer.1.is_some_and(|it| graph.tensors[it].name == key)
+            let named = |spell: fn(&str) -> String| {
+                let has_it = |layer: &(_, Option<usize>)| {
+                    layer.1.is_some_and(|it| spell(graph.tensors[it].name) == key)
+                };
+                graph
+                    .layers
+                    .iter()
+                    .position(has_it)
+                    .filter(|_| graph.layers.iter().filter(|layer| has_it(layer)).count() == 1)
             };
             let number = key.strip_prefix("layer").and_then(|digits| digits.parse().ok());
-            let number = number.or_else(|| graph.layers.iter().position(named));
+            // In full, or as the report shows it.
+            let number = number
+                .or_else(|| named(str::to_string))
+                .or_else(|| named(|name| Name(name).to_string()));
             let Some(number) = number.filter(|&number| number < graph.layers.len()) else {
                 bail!(
                     "'{}' is no layer of this model, which has {}: name an array layer0, layer1 and \
@@ -89,10 +99,25 @@ impl Series {
                 "it has more than {} MiB: give fewer inputs at a time",
                 LIMIT >> 20
             );
-            let bytes = Array::read(entry, LIMIT).and_then(|array| self.exact(array, form));
+            let bytes = Array::read(&mut entry, LIMIT).and_then(|array| {
+                // Its CRC is checked by the read that finds its end.
+                ensure!(
+                    entry.read(&mut [0]).context("it is damaged")? == 0,
+                    "it has bytes after its array"
+                );
+                self.exact(array, form)
+            });
             layers.insert(number, bytes.with_context(|| Name(&key).to_string())?);
         }
         ensure!(!layers.is_empty(), "it has no layer's output");
+        let is_compared =
+            |output: &usize| layers.keys().any(|&layer| graph.layers[layer].1 == Some(*output));
+        if !graph.outputs.iter().all(is_compared) {
+            eprintln!(
+                "firstlight: {} lacks an output of the model, so that is not compared",
+                path.display()
+            );
+        }
         Ok(layers)
     }
 

@@ -104,9 +104,10 @@ fn input(array: Array, form: &Form) -> Result<(Series, Vec<u8>)> {
         ));
     }
     let series = series.filter(|_| faults.is_empty()).with_context(|| faults.join("; "))?;
-    let is_nan = |word: &[u8; 4]| f32::from_le_bytes(*word).is_nan();
-    let has_nan = *element == Element::Float32 && array.bytes.as_chunks().0.iter().any(is_nan);
-    ensure!(!has_nan, "it has a NaN, which no integer stands for");
+    let is_endless = |word: &[u8; 4]| !f32::from_le_bytes(*word).is_finite();
+    let has_endless =
+        *element == Element::Float32 && array.bytes.as_chunks().0.iter().any(is_endless);
+    ensure!(!has_endless, "it has a NaN or an infinity, which no integer stands for");
     Ok((series, array.bytes))
 }
 

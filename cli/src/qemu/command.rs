@@ -41,8 +41,8 @@ pub struct Launch {
     pub ours: bool,
     /// Whether it loads a model or an extension of the user's.
     pub has_libraries: bool,
-    /// What to type on the serial line.
-    pub keys: &'static str,
+    /// A prompt on the serial line, and what to type when it comes. Keys typed ahead may be lost.
+    pub keys: Option<(&'static str, &'static str)>,
     /// Where the image will be, if that is known.
     pub load_address: Option<u64>,
 }
@@ -111,7 +111,7 @@ impl Launch {
         let has_models = models.iter().any(|model| model.library().is_some());
         let line = vec![text(&qemu)?.into()];
         let has_libraries = has_models || (has_soc && machine.extensions.paths().next().is_some());
-        let mut launch = Self { line, ours, has_libraries, keys: "", load_address: None };
+        let mut launch = Self { line, ours, has_libraries, keys: None, load_address: None };
         let kernel = cache::file("image", &image.flat)?;
         let mut dtb = machine.dtb.clone();
         match kind {
@@ -217,8 +217,7 @@ impl Launch {
             (Kind::UBoot, 3) => bail!("U-Boot enters an image at EL1 or EL2, not at EL3"),
             (Kind::UBoot, _) => {
                 // It takes the image from QEMU and starts it with `booti`. Its countdown is slow here.
-                // Setting its UART up may lose the first keys, and one more stops the countdown.
-                self.keys = "\n\n\n\nboot\n";
+                self.keys = Some(("stop autoboot:", "\nboot\n"));
                 self.add(&["-bios", machines::u_boot()?]);
                 return Ok(());
             }

@@ -50,18 +50,25 @@ impl Process {
         let mut child =
             command.process_group(0).spawn().with_context(|| format!("cannot run {}", line[0]))?;
 
-        let (mut keyboard, mut serial): (Box<dyn Write>, Box<dyn Read + Send>) = match socket {
+        let (mut keyboard, mut serial): (Box<dyn Write + Send>, Box<dyn Read + Send>) = match socket
+        {
             Some(socket) => (Box::new(socket.try_clone()?), Box::new(socket)),
             None => (
                 Box::new(child.stdin.take().context("QEMU has no input")?),
                 Box::new(child.stdout.take().context("QEMU has no output")?),
             ),
         };
-        // If it has gone already, the events will say so.
-        let _ = keyboard.write_all(keys.as_bytes());
+        let mut keys = *keys;
         thread::spawn(move || {
-            let mut buffer = [0; 4096];
+            let (mut buffer, mut before_prompt) = ([0; 4096], String::new());
             while let Ok(length @ 1..) = serial.read(&mut buffer) {
+                if let Some((prompt, answer)) = keys {
+                    before_prompt += &String::from_utf8_lossy(&buffer[..length]);
+                    if before_prompt.contains(prompt) {
+                        // If it has gone already, the events will say so.
+                        (_, keys) = (keyboard.write_all(answer.as_bytes()), None);
+                    }
+                }
                 sender.send(Event::Serial(buffer[..length].to_vec()))?;
             }
             sender.send(Event::Closed)

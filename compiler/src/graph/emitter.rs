@@ -93,9 +93,7 @@ impl<'a> Emitter<'a> {
             (Op::Pool(pool), _) => self.pool(pool, inputs[0], output)?,
             (Op::Add(add), _) => self.add(add, [inputs[0], inputs[1]], output)?,
             (Op::Lookup(table), _) => self.lookup(table, inputs[0], output)?,
-            (Op::Pad(..) | Op::Concatenate(_) | Op::Broadcast | Op::Channels(_), _)
-                if !inputs.is_empty() =>
-            {
+            (op, _) if op.only_rearranges() && !inputs.is_empty() => {
                 self.rearrange(node, &inputs, output)?
             }
             _ => return Ok((self.finish()?, self.layout_cycles)),

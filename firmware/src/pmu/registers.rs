@@ -49,11 +49,13 @@ macro_rules! system_registers {
 }
 
 system_registers! {
-    ID_AA64DFR0_EL1: DebugFeatures0::Register = "id_aa64dfr0_el1";
-    ID_AA64DFR1_EL1: DebugFeatures1::Register = "id_aa64dfr1_el1";
+    // Read-only ones go by their encodings, since an unoptimised build assembles a write to each.
+    ID_AA64DFR0_EL1: DebugFeatures0::Register = "s3_0_c0_c5_0";
+    ID_AA64DFR1_EL1: DebugFeatures1::Register = "s3_0_c0_c5_1";
     PMCR_EL0: Control::Register = "pmcr_el0";
-    PMCEID0_EL0: () = "pmceid0_el0";
-    PMCEID1_EL0: () = "pmceid1_el0";
+
+    PMCEID0_EL0: () = "s3_3_c9_c12_6";
+    PMCEID1_EL0: () = "s3_3_c9_c12_7";
     PMCNTENSET_EL0: () = "pmcntenset_el0";
     PMCNTENCLR_EL0: () = "pmcntenclr_el0";
     PMINTENSET_EL1: () = "pmintenset_el1";

@@ -1,5 +1,7 @@
 //! Operators with windows or weights: convolutions, FULLY_CONNECTED and pooling.
 
+use std::ops::RangeInclusive;
+
 use anyhow::{Context, Result, bail, ensure};
 use firstlight_compiler::graph::{Filter, Op, Rescale};
 use firstlight_compiler::trial::{Element, Form, Kernel, Multiplier};
@@ -20,6 +22,19 @@ struct Channel {
 }
 
 impl Channel {
+    /// The sums that some input reaches.
+    fn sums(&self) -> RangeInclusive<i64> {
+        let Self { bias, weights: [up, down], .. } = *self;
+        bias - 128 * up + 127 * down..=bias + 127 * up - 128 * down
+    }
+
+    /// Whether LiteRT's 32 bits can wrap, in a sum or as it scales one up.
+    fn can_wrap(&self) -> bool {
+        let (multiplier, (low, high)) = (Multiplier::of(self.factor), self.sums().into_inner());
+        let fits = |sum: i64| i32::try_from(i128::from(sum) << multiplier.exponent.max(0)).is_ok();
+        multiplier.mantissa != 0 && !(fits(low) && fits(high))
+    }
+
     fn bias(&self) -> Result<i32> {
         match self.bias.try_into() {
             // Converters give a dead channel a tiny scale, and its bias the limit.
@@ -98,7 +113,14 @@ impl<'a> Importer<'a> {
                 / f64::from(output.scale),
             weights,
         };
-        Ok(biases.into_iter().zip(sums).enumerate().map(channel).collect())
+        let channels = Vec::from_iter(biases.into_iter().zip(sums).enumerate().map(channel));
+        if channels.iter().any(Channel::can_wrap) {
+            let layer = self.graph.layers.len() - 1;
+            eprintln!(
+                "firstlight: layer {layer} can overflow 32 bits. LiteRT would then wrap, and differ from the NPU"
+            );
+        }
+        Ok(channels)
     }
 }
 
@@ -155,14 +177,10 @@ pub fn fully_connected(it: &mut Importer<'_>) -> Result<()> {
     let channels = it.channels(&filter, [input, tensor, output])?;
     let biases = channels.iter().map(Channel::bias).collect::<Result<Vec<_>>>()?;
     let (limits, zero) = (it.limits(it.option(0, 0)?, output)?, it.form(output).zero);
-    let multipliers = channels.iter().map(|&Channel { bias, factor, weights: [up, down] }| {
-        let sums = bias - 128 * up + 127 * down..=bias + 127 * up - 128 * down;
-        rounding::equivalent(
-            factor,
-            sums,
-            i32::from(limits[0]) - zero..=i32::from(limits[1]) - zero,
-        )
-    });
+    let results = || i32::from(limits[0]) - zero..=i32::from(limits[1]) - zero;
+    let multipliers = channels
+        .iter()
+        .map(|channel| rounding::equivalent(channel.factor, channel.sums(), results()));
     if let Some(multipliers) = multipliers.collect::<Option<Vec<_>>>() {
         let channels = biases.into_iter().zip(multipliers).collect();
         let rescale = Some(Rescale { channels, single: true, limits });

@@ -20,6 +20,7 @@ struct Taken {
     npu: JobCounts,
     instructions: u64,
     transfers: u64,
+    rearranging: u64,
     cpu_cycles: u64,
     on_cpu: bool,
 }
@@ -44,6 +45,7 @@ impl Figures {
         if step.counted {
             let taken = &mut self.0[step.layer];
             taken.npu = taken.npu.then(counts);
+            taken.rearranging += if step.rearranges { counts.cycles } else { 0 };
             taken.instructions += job.len() as u64;
             taken.transfers += job.iter().filter(|it| is_transfer(it)).count() as u64;
         }
@@ -56,7 +58,7 @@ impl Figures {
     pub fn report(&self, t: &Context<'_>, test: &str, trial: &Trial<'_>) {
         let layers = &trial.plan.layers;
         for (number, (layer, taken)) in layers.iter().zip(&self.0).enumerate() {
-            let Taken { npu, instructions, transfers, cpu_cycles, on_cpu } = *taken;
+            let Taken { npu, instructions, transfers, cpu_cycles, on_cpu, .. } = *taken;
             let engine = match (instructions > 0, on_cpu) {
                 (true, true) => "npu+cpu",
                 (true, false) => "npu",
@@ -92,7 +94,11 @@ impl Figures {
             (layer.macs / u64::from(PEAK_MACS)).max(10 * layer.bytes / DDR_BYTES_IN_TEN_CYCLES)
         });
         t.metric("roofline_cycles", least.sum::<u64>(), "");
-        let layout: u64 = layers.iter().map(|layer| layer.layout_cycles).sum();
+        let layout: u64 = layers
+            .iter()
+            .zip(&self.0)
+            .map(|(layer, taken)| layer.layout_cycles + taken.rearranging)
+            .sum();
         Number::ratio(100 * layout, all.cycles, 2).inspect(|&share| t.metric("layout", share, "%"));
 
         let mut on_cpu = Vec::<String>::new();
