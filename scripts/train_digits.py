@@ -44,14 +44,17 @@ def main() -> None:
     quantised = quantise(tf.lite.TFLiteConverter.from_keras_model(model), images[HELD_OUT:])
     inputs = to_int8(quantised, images[:HELD_OUT])
     (FOLDER / "digits.tflite").write_bytes(quantised)
+    layers, outputs = expect.run(quantised, [inputs])
     for name, array in {
         "input": inputs,
-        "expected": expect.run(quantised, [inputs])[1][0][:, 0],
+        "expected": outputs[0][:, 0],
         "reference": model.predict(images[:HELD_OUT], verbose=0),
         "labels": labels[:HELD_OUT].astype("uint8"),
         "staged": inputs[:STAGED],
     }.items():
         np.save(FOLDER / f"digits.{name}.npy", array)
+    # The scores before the softmax too, since that hides small errors.
+    expect.save(FOLDER / "digits.scores.npz", dict(list(layers.items())[-2:]))
     expect.save(FOLDER / "digits.staged.npz", expect.run(quantised, [inputs[:STAGED]])[0])
 
 

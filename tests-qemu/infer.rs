@@ -24,7 +24,7 @@ pub fn staged() -> String {
 
 fn judged_on_labels() -> String {
     digits(
-        "@.tflite --input @.input.npy --expect @.expected.npy --reference @.reference.npy --labels @.labels.npy",
+        "@.tflite --input @.input.npy --expect @.scores.npz --reference @.reference.npy --labels @.labels.npy",
     )
 }
 
@@ -65,8 +65,8 @@ fn the_model_stage_is_exact_and_accurate_and_each_test_can_fail() {
     assert_eq!(ran.test("model.accuracy")["metrics"]["top1"], 97.5);
     let ran = run("--only model.* --force model.* --fault npu.mac_stuck").exits(1);
     assert_has(ran.message("model.layers"), "layer 0 (CONV_2D");
-    assert_has(ran.message("model.accuracy"), "layer 9 (SOFTMAX");
-    assert_has(ran.message("model.accuracy"), "layers 0 to 8 were not compared");
+    assert_has(ran.message("model.accuracy"), "layer 8 (FULLY_CONNECTED");
+    assert_has(ran.message("model.accuracy"), "layers 0 to 7 were not compared");
 }
 
 #[test]
