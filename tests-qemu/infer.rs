@@ -228,7 +228,7 @@ fn what_cannot_be_used_is_explained_before_any_boot() {
         (format!("{few} --expect @.expected.npy"), "the model gives [4, 10] for these inputs"),
         (format!("{few} --expect nan.npy"), "go to --reference"),
         (format!("{few} --expect text.npz"), "it is no .npz file"),
-        (format!("{few} --expect flipped.npz"), "it is damaged"),
+        (format!("{few} --expect flipped.npz"), "layer9: Invalid checksum"),
         (format!("{few} --labels vast.npy"), "far too large"),
         (format!("{few} --labels deep.npy"), "it holds records"),
         (format!("{few} --reference nan.npy"), "it has a NaN"),

@@ -101,10 +101,7 @@ impl Series {
             );
             let bytes = Array::read(&mut entry, LIMIT).and_then(|array| {
                 // Its CRC is checked by the read that finds its end.
-                ensure!(
-                    entry.read(&mut [0]).context("it is damaged")? == 0,
-                    "it has bytes after its array"
-                );
+                ensure!(entry.read(&mut [0])? == 0, "it has bytes after its array");
                 self.exact(array, form)
             });
             layers.insert(number, bytes.with_context(|| Name(&key).to_string())?);
