@@ -23,7 +23,7 @@ fn the_default_run_passes_every_stage_in_order_and_skips_nothing() {
         ran.with("pass").iter().map(|name| name.split('.').next().unwrap()).collect();
     stages.dedup();
     assert_eq!(
-        stages[..9],
+        stages,
         ["power", "clock", "cpu", "pmu", "ddr", "npu", "matmul", "op", "model", "ext"]
     );
     assert_counts_exactly(&ran, "PMICNTR_EL0");

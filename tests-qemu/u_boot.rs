@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
 use tempfile::{NamedTempFile, TempDir};
@@ -42,12 +44,22 @@ impl Board {
         let mut qemu = qemu.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (mut rx, mut tx) = (qemu.stdin.take().unwrap(), qemu.stdout.take().unwrap());
         let [mut from_host, mut to_host] = [(); 2].map(|()| cable.try_clone().unwrap());
-        thread::spawn(move || io::copy(&mut tx, &mut to_host));
+        // What comes before the board has set its UART up is lost, as on a real one. QEMU would queue
+        // it, and may then take no more.
+        let awake = Arc::new(AtomicBool::new(false));
+        let has_spoken = awake.clone();
+        thread::spawn(move || {
+            io::copy(&mut (&mut tx).take(16), &mut to_host)?;
+            has_spoken.store(true, Relaxed);
+            io::copy(&mut tx, &mut to_host)
+        });
         thread::spawn(move || {
             let mut buffer = [0; 4096];
             while let Ok(length @ 1..) = from_host.read(&mut buffer) {
                 garble(&mut buffer[..length]);
-                rx.write_all(&buffer[..length])?;
+                if awake.load(Relaxed) {
+                    rx.write_all(&buffer[..length])?;
+                }
             }
             io::Result::Ok(())
         });
