@@ -13,7 +13,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const FIRST_SILICON: &str = "first-silicon";
 
 const BARE_METAL: &str = "aarch64-unknown-none";
-const INPUTS: &str = ".cargo Cargo.toml Cargo.lock linker.ld boot compiler emulator extension firmware hsi logic platform protocol scripts uarts";
+const INPUTS: &str = ".cargo Cargo.toml Cargo.lock linker.ld boot compiler emulator extension firmware gemm hsi memtest platform protocol scripts uarts";
 const RECIPE: [&str; 5] = [
     "emulator/qemu",
     "scripts/build-qemu",

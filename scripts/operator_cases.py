@@ -1,6 +1,6 @@
 """Whole operators, as Rust source, with the CRC-32 of what NumPy makes of their seeded operands.
 
-The operands are those of `firstlight_logic::operator_case`.
+The operands are those of `firstlight_compiler::cases`.
 """
 
 import zlib
@@ -11,7 +11,7 @@ from instruction_cases import Array, away_from_zero, scale
 
 
 def sequence(seed: int, count: int) -> Array:
-    """The top bytes of the linear congruential sequence of `firstlight_logic::gemm::operands`."""
+    """The top bytes of the linear congruential sequence of `firstlight_gemm::operands`."""
     powers = np.cumprod(np.full(count, 1_664_525, np.uint32), dtype=np.uint32)
     sums = np.cumsum(powers, dtype=np.uint32) - powers + np.uint32(1)
     states = powers * np.uint32(seed) + sums * np.uint32(1_013_904_223)
@@ -128,7 +128,7 @@ def layout(seed: int, places: int, channels: int, to_blocks: bool) -> str:
 PRELUDE = """//! Written by scripts/vectors.py. The results are NumPy's.
 
 use firstlight_compiler::*;
-use firstlight_logic::operator_case::Case;
+use firstlight_compiler::cases::Case;
 
 const fn axis(size: u32, taps: u32, stride: u32, dilation: u32, padding: [u32; 2]) -> Axis {
     Axis { size, taps, stride, dilation, padding }
@@ -153,7 +153,7 @@ def for_firmware() -> str:
         "SMALL": product(10, 20, 24, 40, 2),
         "SMALL_SUMS": product(11, 20, 24, 40, 0),
     }
-    return PRELUDE.replace("firstlight_logic::", "crate::") + "".join(
+    return PRELUDE.replace("firstlight_compiler::", "crate::") + "".join(
         f"\npub const {name}: Case = {text};\n" for name, text in cases.items()
     )
 

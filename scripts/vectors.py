@@ -23,7 +23,7 @@ INT32 = np.iinfo(np.int32)
 
 
 def operands(seed: int, m: int, n: int, k: int) -> tuple[Matrix, Matrix]:
-    """A and B from the sequence that `firstlight_logic::gemm::operands` also makes."""
+    """A and B from the sequence that `firstlight_gemm::operands` also makes."""
     values = operator_cases.sequence(seed, m * k + k * n)
     return values[: m * k].reshape(m, k), values[m * k :].reshape(k, n)
 
@@ -104,7 +104,7 @@ def main() -> None:
         (ROOT / "firmware/src/stages/matmul/requant/vectors.rs", requant_cases.text()),
         (ROOT / "emulator/tests/soc/cases.txt", instruction_cases.text()),
         (ROOT / "emulator/tests/soc/compiled/cases.rs", operator_cases.for_host()),
-        (ROOT / "logic/src/operator_case/cases.rs", operator_cases.for_firmware()),
+        (ROOT / "compiler/src/cases/op_stage.rs", operator_cases.for_firmware()),
     ):
         if not check:
             path.write_text(fresh)

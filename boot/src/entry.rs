@@ -4,7 +4,7 @@
 
 use core::arch::naked_asm;
 
-use firstlight_protocol::carried;
+use firstlight_protocol::embedded_tree;
 use firstlight_protocol::options::built_in;
 
 use crate::{
@@ -41,7 +41,7 @@ unsafe extern "C" fn _start(device_tree: usize) -> ! {
         ".quad {slot_magic}",
         ".space {slot_bytes}",
 
-        // The slot that says where a device tree can be carried.
+        // The slot that says where a device tree can be embedded.
         ".org {tree_slot}",
         ".quad {tree_magic}",
         ".quad __image_end - 9b",
@@ -121,8 +121,8 @@ unsafe extern "C" fn _start(device_tree: usize) -> ! {
         slot = const built_in::OFFSET,
         slot_magic = const u64::from_le_bytes(built_in::MAGIC),
         slot_bytes = const built_in::BYTES,
-        tree_slot = const carried::OFFSET,
-        tree_magic = const if FIRST_SILICON { u64::from_le_bytes(carried::MAGIC) } else { 0 },
+        tree_slot = const embedded_tree::OFFSET,
+        tree_magic = const if FIRST_SILICON { u64::from_le_bytes(embedded_tree::MAGIC) } else { 0 },
         has_loader = const !FIRST_SILICON as u8,
         move_tree = sym tree::move_if_overlapping,
         to_el1 = sym levels::to_el1,

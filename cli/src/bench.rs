@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use firstlight_compiler::OUTPUT;
+use firstlight_compiler::cases::op_stage::GEMM_QKV;
 use firstlight_emulator::Simd;
-use firstlight_logic::operator_case::cases::GEMM_QKV;
 use firstlight_protocol::CRC;
 use firstlight_protocol::log::Verdict;
 

@@ -7,8 +7,8 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use firstlight_logic::shell::{Command, Editor, PROMPT};
 use firstlight_protocol::log::Verdict;
+use firstlight_protocol::shell::{Command, Editor, PROMPT};
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Termios};
 
 use crate::live::Event;

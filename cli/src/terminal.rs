@@ -130,13 +130,10 @@ pub fn as_comments(report: &Report) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
         #[test]
         fn any_text_becomes_short_lines_without_controls(piece in "(?s).{0,40}", times in 1..200_usize) {
             for line in brief(piece.repeat(times)).split('\n') {

@@ -6,6 +6,7 @@
 
 extern crate alloc;
 
+pub mod cases;
 mod convolution;
 mod elementwise;
 pub mod graph;

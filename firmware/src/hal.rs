@@ -13,9 +13,9 @@ use core::ops::{Range, RangeInclusive};
 pub use driver::FIRSTLIGHT_DRIVERS;
 pub use driver::{BadNode, Constructor, Driver, Powered, Role};
 pub(crate) use driver::{map_registers, roles_of};
-pub use firstlight_logic::gemm::Shape;
-pub use firstlight_logic::memtest::Pins;
-pub use firstlight_logic::training::Tuning;
+pub use firstlight_gemm::Shape;
+pub use firstlight_memtest::Pins;
+pub use firstlight_protocol::options::Tuning;
 
 pub use firstlight_platform::{Device, Interrupt};
 

@@ -16,7 +16,7 @@ pub mod tiles;
 pub mod trials;
 
 use aarch64_cpu::registers::{ID_AA64ISAR0_EL1, ID_AA64ISAR1_EL1, ID_AA64PFR0_EL1, Readable};
-pub use firstlight_logic::gemm::{Operands, Product, Shape};
+pub use firstlight_gemm::{Operands, Product, Shape};
 
 use crate::hal::Unsupported;
 

@@ -67,10 +67,10 @@ pub mod time;
 mod trace;
 mod watchdog;
 
-pub use firstlight_logic::options::Options;
 pub use firstlight_platform::Board;
 use firstlight_protocol::CRC;
 pub use firstlight_protocol::Number;
+pub use firstlight_protocol::options::Options;
 pub use harness::{Context, Outcome, Part, Stop, Test};
 
 /// What a test's file needs.

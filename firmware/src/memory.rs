@@ -7,8 +7,8 @@ use core::marker::PhantomData;
 use core::ops::Range;
 use core::ptr::with_exposed_provenance_mut as pointer;
 
-pub use firstlight_logic::memtest::Memory;
-use firstlight_logic::memtest::{Pins, WORD};
+pub use firstlight_memtest::Memory;
+use firstlight_memtest::{Pins, WORD};
 
 use firstlight_boot::mmu::{self, Kind};
 use firstlight_platform::Claim;

@@ -33,7 +33,7 @@ pub use counter::{Counter, Levels};
 pub use emulation::{MEANINGLESS_CPI, is_emulated};
 pub use event::Event;
 use firstlight_boot::recovery::{Abort, abort, catch};
-pub use firstlight_logic::summary::Summary;
+pub use firstlight_protocol::Summary;
 pub use measure::Counts;
 use registers::*;
 pub use repeat::Runs;

@@ -7,11 +7,11 @@ use alloc::{format, vec};
 use core::fmt::Display;
 
 use firstlight_boot::recovery::catch;
-use firstlight_logic::options::Options;
-use firstlight_logic::schedule::Plan;
-use firstlight_logic::shell::{Command, Editor, HELP, PROMPT};
 use firstlight_protocol::glob;
 use firstlight_protocol::log::{Totals, Verdict};
+use firstlight_protocol::options::Options;
+use firstlight_protocol::plan::Plan;
+use firstlight_protocol::shell::{Command, Editor, HELP, PROMPT};
 
 use crate::console::{self, print};
 use crate::hal::Result;

@@ -88,12 +88,6 @@ fn any_source_line() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    })]
-
     #[test]
     fn printing_an_instruction_gives_assembly_for_the_same_bytes(source in any_source_line()) {
         let encoded = one(&source);

@@ -100,12 +100,7 @@ fn a_buffer_has_to_lie_in_one_piece_within_dma_ranges() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        cases: 3000,
-        ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(3000))]
 
     #[test]
     fn a_damaged_tree_is_refused_or_read_without_a_panic(

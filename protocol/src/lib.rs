@@ -1,19 +1,26 @@
 //! What the firmware and the host exchange: the serial log one way, the boot options the other.
 
-#![no_std]
+#![cfg_attr(not(test), no_std)]
 #![forbid(unsafe_code)]
 
+extern crate alloc;
+
 pub mod bundle;
-pub mod carried;
 pub mod data;
+pub mod embedded_tree;
 pub mod glob;
 pub mod layer;
 pub mod log;
 mod number;
 pub mod options;
+pub mod plan;
 pub mod profile;
+pub mod shell;
+mod summary;
+pub mod syndrome;
 
 pub use number::{Number, Size};
+pub use summary::Summary;
 
 /// The CRC-32 of zlib.
 pub static CRC: crc::Crc<u32> = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);

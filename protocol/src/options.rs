@@ -1,6 +1,10 @@
 //! Boot options: the words of `/chosen/bootargs` that have the form `firstlight.KEY=VALUE`.
 
+mod gathered;
+
 use core::fmt;
+
+pub use gathered::{Options, Tuning};
 
 use crate::{glob, profile};
 

@@ -4,6 +4,10 @@
 //! samples, its depth, and that many offsets into the image. These are the PC, the link register, and
 //! the return addresses of the frame records, innermost first.
 
+mod stacks;
+
+pub use stacks::Stacks;
+
 /// The result's name in the log.
 pub const NAME: &str = "profile";
 /// The most offsets in a stack.

@@ -37,12 +37,6 @@ fn periods_and_counts_have_limits() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    })]
-
     #[test]
     fn samples_are_read_as_they_were_written(
         period: u32, lost: u32, stacks in vec((any::<u32>(), vec(any::<u32>(), 2..=MAX_DEPTH)), 0..5)

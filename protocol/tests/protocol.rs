@@ -159,12 +159,7 @@ fn slow_match(glob: &[u8], name: &[u8]) -> bool {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        cases: 2000,
-        ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(2000))]
 
     #[test]
     fn a_layers_line_keeps_its_counts_whatever_its_name(counts: [u64; 9], name in "(?s).{0,120}") {

@@ -147,12 +147,7 @@ fn the_likely_consoles_are_ranked_and_their_options_name_them() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        cases: 64,
-        ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(64))]
 
     #[test]
     fn no_tty_leads_to_a_uart_that_is_disabled_or_in_use(

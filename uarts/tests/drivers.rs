@@ -193,12 +193,6 @@ fn the_option_takes_what_earlycon_does() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    })]
-
     #[test]
     fn a_divisor_is_within_3_percent_or_refused(clock in 1_u32.., baud in prop_oneof![1_u32.., 50_u32..4_000_000]) {
         let exact = f64::from(clock) / 16.0 / f64::from(baud);

@@ -1,5 +1,4 @@
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::*;
@@ -71,8 +70,6 @@ fn what_is_no_baseline_or_no_threshold_is_refused_with_the_cause() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Default::default() })]
-
     #[test]
     fn a_damaged_report_is_read_or_refused(at in 0..64_usize, byte: u8) {
         let mut bytes = report("cycles", 1.0);

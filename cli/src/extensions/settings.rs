@@ -68,13 +68,10 @@ impl Settings {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
-
         #[test]
         fn a_quota_is_read_as_written_however_the_file_is_saved(cycles: i64, shift in 0..64, mark in "\u{feff}?", end in "\r|\n|\r\n") {
             let cycles = cycles >> shift;

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
-use firstlight_logic::options::Options;
 use firstlight_platform::Board;
-use firstlight_protocol::carried;
+use firstlight_protocol::embedded_tree;
+use firstlight_protocol::options::Options;
 use firstlight_uarts::{Choice, NoRate, Rate, Unusable};
 
 use super::{Image, SIZE_FIELD};
@@ -22,7 +22,8 @@ struct Room {
 
 impl Image {
     fn room(&self) -> Option<Room> {
-        let &[carried::MAGIC, start, limit, ..] = self.flat.get(carried::OFFSET..)?.as_chunks().0
+        let &[embedded_tree::MAGIC, start, limit, ..] =
+            self.flat.get(embedded_tree::OFFSET..)?.as_chunks().0
         else {
             return None;
         };
@@ -44,7 +45,7 @@ impl Image {
             "only a first-silicon image carries a device tree; the others get theirs from the loader",
         )?;
         ensure!(
-            (carried::OFFSET..=self.flat.len()).contains(&start),
+            (embedded_tree::OFFSET..=self.flat.len()).contains(&start),
             "the image is cut short or damaged"
         );
         let (tree, room) =

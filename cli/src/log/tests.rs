@@ -183,12 +183,7 @@ fn a_flood_of_findings_is_cut_short_and_crowds_no_error_out() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        cases: 2000,
-        ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(2000))]
 
     #[test]
     fn damage_never_turns_a_failure_into_a_pass(

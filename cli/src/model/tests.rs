@@ -42,12 +42,7 @@ fn ties_on_both_sides_of_zero_get_a_multiplier_that_takes_them_away_from_it() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        cases: 1500,
-        ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(1500))]
 
     #[test]
     fn a_damaged_model_compiles_or_is_refused(

@@ -48,12 +48,7 @@ fn whatever_follows_an_array_is_more_of_them_or_is_refused() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        cases: 1000,
-        ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(1000))]
 
     #[test]
     fn a_damaged_file_is_refused_or_has_as_many_bytes_as_its_shapes_say(

@@ -136,13 +136,3 @@ impl Bench {
         self.machine.now = end;
     }
 }
-
-pub fn seeded(cases: u32) -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config {
-        rng_seed,
-        failure_persistence: None,
-        cases,
-        ..Default::default()
-    }
-}

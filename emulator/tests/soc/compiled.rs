@@ -3,11 +3,11 @@
 #[rustfmt::skip]
 mod cases;
 
+use firstlight_compiler::cases::Case;
 use firstlight_compiler::{Axis, Convolution, Error, Kind, Operator, Output};
 use firstlight_emulator::map::NPU_ID;
+use firstlight_gemm::{self as gemm, Shape};
 use firstlight_hsi::registers::npu::Npu;
-use firstlight_logic::gemm::{self, Shape};
-use firstlight_logic::operator_case::Case;
 use proptest::prelude::*;
 
 use crate::bench::{Bench, RAM};
@@ -99,7 +99,7 @@ fn a_widely_dilated_convolution_keeps_its_tiles_large() {
 }
 
 proptest! {
-    #![proptest_config(crate::bench::seeded(40))]
+    #![proptest_config(ProptestConfig::with_cases(40))]
 
     #[test]
     fn a_product_of_any_shape_is_the_scalar_one(m in 1..700_u32, n in 1..300_u32, k in 1..2200_u32, seed: u32) {

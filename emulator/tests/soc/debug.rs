@@ -75,7 +75,7 @@ fn any_step() -> impl Strategy<Value = (usize, u64, u64, [prop::sample::Index; 2
 }
 
 proptest! {
-    #![proptest_config(crate::bench::seeded(400))]
+    #![proptest_config(ProptestConfig::with_cases(400))]
 
     #[test]
     fn hazards_are_those_that_a_search_of_all_pairs_finds(steps in prop::collection::vec(any_step(), 2..8)) {

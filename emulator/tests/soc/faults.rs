@@ -56,7 +56,7 @@ fn a_drawn_fault_is_one_that_a_spec_can_give() {
 }
 
 proptest! {
-    #![proptest_config(crate::bench::seeded(500))]
+    #![proptest_config(ProptestConfig::with_cases(500))]
 
     #[test]
     fn a_spec_is_refused_or_reaches_the_model_unchanged(

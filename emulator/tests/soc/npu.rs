@@ -125,7 +125,7 @@ fn a_fault_latches_its_code_index_and_address() {
 }
 
 proptest! {
-    #![proptest_config(crate::bench::seeded(1500))]
+    #![proptest_config(ProptestConfig::with_cases(1500))]
 
     #[test]
     fn a_damaged_program_ends_or_faults(

@@ -4,7 +4,7 @@ use core::fmt::{self, Display};
 
 use firstlight_boot::layout;
 use firstlight_boot::recovery::{Abort, Exception, catch};
-use firstlight_logic::syndrome::Syndrome;
+use firstlight_protocol::syndrome::Syndrome;
 
 use crate::cpu_address;
 use crate::pmu::tripwire;

@@ -5,10 +5,10 @@ use core::cell::{Cell, RefMut};
 use core::fmt::Display;
 
 use firstlight_boot::mmu::{self, Kind};
-use firstlight_logic::options::Options;
 use firstlight_platform::{Board, Device};
 use firstlight_protocol::data::Data;
 use firstlight_protocol::log::Line;
+use firstlight_protocol::options::Options;
 use firstlight_protocol::{Number, is_name};
 
 use super::Outcome;

@@ -2,10 +2,10 @@
 
 use core::fmt::Arguments;
 
-use firstlight_logic::options::Options;
-use firstlight_logic::schedule::Plan;
 use firstlight_platform::{Device, bytes_in};
 use firstlight_protocol::log::Line;
+use firstlight_protocol::options::Options;
+use firstlight_protocol::plan::Plan;
 use firstlight_uarts::Choice;
 
 use super::{Devices, FIRSTLIGHT_TESTS, Part, Test};

@@ -1,8 +1,8 @@
 //! On first silicon: sets up the UART and prints on it, before the MMU is on.
 
 use firstlight_boot::{Handover, layout};
-use firstlight_logic::options::Options;
 use firstlight_platform::Board;
+use firstlight_protocol::options::Options;
 use firstlight_uarts::{Choice, NoRate, Rate};
 
 use crate::console::{self, note};

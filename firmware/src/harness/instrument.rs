@@ -2,7 +2,7 @@
 
 use core::fmt::Display;
 
-use firstlight_logic::options::Options;
+use firstlight_protocol::options::Options;
 use firstlight_protocol::stage_of;
 
 use crate::Outcome;

@@ -7,10 +7,10 @@ use core::fmt::{Arguments, Display};
 
 use firstlight_boot::recovery::{Abort, catch};
 use firstlight_boot::{Handover, heap, layout};
-use firstlight_logic::options::Options;
-use firstlight_logic::schedule::{Entry, Plan};
 use firstlight_platform::Board;
 use firstlight_protocol::log::{FORMAT, Header, Line, Status, Totals, Verdict};
+use firstlight_protocol::options::Options;
+use firstlight_protocol::plan::{Entry, Plan};
 
 use super::dram::Lease;
 use super::instrument::Instrument;

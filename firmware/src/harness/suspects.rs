@@ -4,9 +4,9 @@ use core::fmt::Arguments;
 use core::ops::Range;
 
 use firstlight_boot::recovery::Exception;
-use firstlight_logic::memtest::{self, Errors};
-use firstlight_logic::syndrome::Syndrome;
+use firstlight_memtest::{self as memtest, Errors};
 use firstlight_platform::Device;
+use firstlight_protocol::syndrome::Syndrome;
 
 use super::Devices;
 use crate::hal::{DomainState, Result};

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use alloc::{format, vec};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use firstlight_logic::gemm::compare;
+use firstlight_gemm::compare;
 
 use super::trials::POISON;
 use super::{Kernel, Product, Shape};

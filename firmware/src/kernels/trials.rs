@@ -7,7 +7,7 @@ use alloc::vec;
 
 use firstlight_boot::layout::PAGE;
 use firstlight_boot::mmu::fence::{self, Fenced};
-use firstlight_logic::gemm::{compare, operands};
+use firstlight_gemm::{compare, operands};
 
 use super::blocking::{SLAB_BYTES, SLAB_TERMS};
 use super::{Kernel, Operands, Product, Shape};

@@ -8,7 +8,7 @@ use core::ptr::with_exposed_provenance;
 
 use aarch64_cpu::asm::barrier::{SY, dsb};
 use firstlight_boot::cache;
-use firstlight_logic::memtest::{Element, Errors, Reading, WORD, background};
+use firstlight_memtest::{Element, Errors, Reading, WORD, background};
 
 use crate::{cpu_address, cpu_range};
 

@@ -3,7 +3,7 @@
 use core::arch::asm;
 
 use firstlight_boot::recovery::{Abort, Exception, abort, catch};
-use firstlight_logic::syndrome::Syndrome;
+use firstlight_protocol::syndrome::Syndrome;
 
 /// EL0, with every interrupt masked.
 const SPSR: u64 = 0x3c0;

@@ -1,9 +1,9 @@
 //! Samples of the boot core's calls, taken on overflow and counted by stack.
 
 use firstlight_boot::{Interrupted, layout};
-use firstlight_logic::stacks::Stacks;
 use firstlight_protocol::data::{Data, LINE_BYTES, Piece};
 use firstlight_protocol::log::Line;
+use firstlight_protocol::profile::Stacks;
 use firstlight_protocol::profile::{self, Header, MAX_DEPTH, OUTSIDE, Source};
 
 use super::overflow::{self, Job};

@@ -12,7 +12,7 @@ use aarch64_cpu::registers::{
 };
 use firstlight_boot::layout;
 use firstlight_boot::recovery::{Abort, abort, catch};
-use firstlight_logic::syndrome::Syndrome;
+use firstlight_protocol::syndrome::Syndrome;
 
 use tock_registers::LocalRegisterCopy;
 

@@ -7,7 +7,7 @@ mod retention;
 mod sweep;
 mod training;
 
-use firstlight_logic::memtest;
+use firstlight_memtest as memtest;
 use firstlight_protocol::Size;
 
 use self::mirrors::restoring;

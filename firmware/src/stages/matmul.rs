@@ -8,10 +8,10 @@ mod vectors;
 use alloc::vec;
 use alloc::vec::Vec;
 
+use firstlight_gemm::arithmetic;
+use firstlight_gemm::{compare, operands, scalar};
 use firstlight_hsi::instruction::Encoded;
 use firstlight_hsi::registers::npu::Status;
-use firstlight_logic::arithmetic;
-use firstlight_logic::gemm::{compare, operands, scalar};
 use tock_registers::interfaces::Readable;
 
 use super::program;

@@ -14,7 +14,7 @@ use firstlight_hsi::assembler::assemble;
 use firstlight_hsi::instruction::Encoded;
 use firstlight_hsi::registers::npu::{Breakpoint, Geometry, Interrupts, RegionFlags, Version};
 use firstlight_hsi::{ICCM_BYTES, SRAM_BANKS, SRAM_BYTES, TILE, TILES_PER_CYCLE};
-use firstlight_logic::memtest::{self, Errors};
+use firstlight_memtest::{self as memtest, Errors};
 use tock_registers::interfaces::{Readable, Writeable};
 
 use crate::drivers::npu::{NPU, Npu};

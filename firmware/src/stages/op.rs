@@ -4,8 +4,8 @@ mod concurrent;
 mod exec;
 
 use firstlight_compiler::Program;
+use firstlight_compiler::cases::{Case, op_stage as cases};
 use firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES;
-use firstlight_logic::operator_case::{Case, cases};
 use firstlight_protocol::Number;
 
 use crate::dma::{Buffer, Loan};

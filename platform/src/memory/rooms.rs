@@ -132,12 +132,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
-
         #[test]
         fn it_finds_what_trying_each_range_does(
             ranges in prop::collection::vec((0_u64..9000, 1_u64..40), 0..200),

@@ -1,8 +1,8 @@
 //! Checks that the image will be able to print, with the tree that the loader will pass to it.
 
 use anyhow::{Context, Result, anyhow, bail};
-use firstlight_logic::options::Options;
 use firstlight_platform::Board;
+use firstlight_protocol::options::Options;
 use firstlight_protocol::options::Setting;
 use firstlight_uarts::{Choice, Unusable, likely_consoles};
 

@@ -33,12 +33,6 @@ fn nothing_in_config_txt_is_left_in_the_images_way() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    })]
-
     #[test]
     fn taking_a_flash_out_gives_back_every_byte_however_the_file_was_saved(
         text in TEXT, line_end in "\n|\r\n|\r", encoding in 0..4, with_bundle: bool

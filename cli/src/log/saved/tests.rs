@@ -207,12 +207,7 @@ fn an_endless_line_is_refused() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(2),
-        failure_persistence: None,
-        cases: 500,
-        ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(500))]
 
     #[test]
     fn neither_a_wrapper_nor_damage_turns_a_failure_into_a_pass(

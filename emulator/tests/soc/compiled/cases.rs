@@ -1,7 +1,7 @@
 //! Written by scripts/vectors.py. The results are NumPy's.
 
 use firstlight_compiler::*;
-use firstlight_logic::operator_case::Case;
+use firstlight_compiler::cases::Case;
 
 const fn axis(size: u32, taps: u32, stride: u32, dilation: u32, padding: [u32; 2]) -> Axis {
     Axis { size, taps, stride, dilation, padding }

@@ -2,7 +2,7 @@
 
 use alloc::format;
 
-use firstlight_logic::memtest::MARCH_C_MINUS;
+use firstlight_memtest::MARCH_C_MINUS;
 use firstlight_platform::bytes_in;
 
 use super::sweep::{Access, Sweeper};

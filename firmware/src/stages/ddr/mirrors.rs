@@ -6,7 +6,7 @@
 use core::ptr::with_exposed_provenance;
 
 use firstlight_boot::{cache, layout};
-use firstlight_logic::memtest::{self, Memory};
+use firstlight_memtest::{self as memtest, Memory};
 
 use super::sweep::TIME_FOR_A_PIECE;
 use crate::memory::Dram;

@@ -3,7 +3,7 @@
 
 use alloc::format;
 
-use firstlight_logic::memtest::{Element, MOVING_INVERSIONS};
+use firstlight_memtest::{Element, MOVING_INVERSIONS};
 
 use super::sweep::{Access, Sweeper, pause, pause_time};
 use crate::prelude::*;

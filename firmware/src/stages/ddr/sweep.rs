@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use firstlight_boot::mmu::Kind;
 use firstlight_boot::without_interrupts;
-use firstlight_logic::memtest::{self, Element, Errors, Pieces};
+use firstlight_memtest::{self as memtest, Element, Errors, Pieces};
 use spin::mutex::SpinMutex;
 
 use crate::memory::{Dram, Window, run_in_bursts};

@@ -8,8 +8,8 @@ use alloc::{format, vec};
 use core::cell::RefMut;
 use core::ops::Range;
 
-use firstlight_logic::memtest::Memory;
-use firstlight_logic::training::{self, PATTERNS, centre, plot};
+use firstlight_memtest::Memory;
+use firstlight_memtest::training::{self, PATTERNS, centre, plot};
 
 use crate::hal::{DdrController, Result, Tuning};
 use crate::memory::Dram;

@@ -5,7 +5,7 @@ use alloc::string::{String, ToString};
 use alloc::vec;
 use alloc::vec::Vec;
 
-use firstlight_logic::gemm::{compare, scalar};
+use firstlight_gemm::{compare, scalar};
 
 use super::{LargeCase, vectors};
 use crate::Stop;

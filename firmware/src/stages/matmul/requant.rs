@@ -5,7 +5,7 @@ mod vectors;
 
 use alloc::format;
 
-use firstlight_logic::arithmetic;
+use firstlight_gemm::arithmetic;
 use vectors::{CHANNELS, LOWERED, ONCE, SUMS, TWICE};
 
 use crate::drivers::npu::{NPU, Npu};

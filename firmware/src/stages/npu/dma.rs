@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES;
 use firstlight_hsi::instruction::Engine;
-use firstlight_logic::transfer::{Damage, compare, differs_only_by};
+use firstlight_memtest::transfer::{Damage, compare, differs_only_by};
 use tock_registers::interfaces::Readable;
 
 use super::assembled;

@@ -2,7 +2,7 @@
 
 use core::arch::asm;
 
-use firstlight_logic::syndrome::Syndrome;
+use firstlight_protocol::syndrome::Syndrome;
 use tock_registers::interfaces::Writeable;
 
 use super::{counters, counting_pmu, least, pmu};

@@ -1,7 +1,7 @@
 //! Works out what the Pi's firmware will do with `config.txt` and the files that it includes.
 
 use anyhow::{Context, Result, bail, ensure};
-use firstlight_logic::options::Options;
+use firstlight_protocol::options::Options;
 use firstlight_uarts::{Choice, PI_5_HEADER};
 
 use super::{ALL, configure, is_config, is_in_the_way, is_overridden};

@@ -2,14 +2,14 @@
 
 #[rustfmt::skip]
 #[expect(missing_docs, reason = "each is named after its test of the op stage")]
-pub mod cases;
+pub mod op_stage;
 
 use alloc::vec::Vec;
 
-use firstlight_compiler::{Convolution, Kind, Operator, depthwise_weights};
+use crate::{Convolution, Kind, Operator, depthwise_weights};
 use firstlight_hsi::{CHANNEL_BYTES, TILE};
 
-use crate::gemm::operands;
+use firstlight_gemm::operands;
 
 /// One case, as `scripts/operator_cases.py` writes it.
 #[derive(Clone, Copy, Debug)]

@@ -4,9 +4,18 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::ops::Range;
 
-use firstlight_protocol::options::{BadOption, Setting};
+use super::{BadOption, Setting};
 
-use crate::training::Tuning;
+/// What the options ask of a DDR controller. `None` is the driver's own choice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tuning {
+    /// The termination, in ohms.
+    pub termination: Option<u32>,
+    /// The drive impedance, in ohms.
+    pub drive: Option<u32>,
+    /// How long the DRAM is held in reset, in microseconds.
+    pub reset_delay: Option<u32>,
+}
 
 /// What all the options come to. Lists add up; otherwise the last one counts.
 #[derive(Clone, Debug, Default)]

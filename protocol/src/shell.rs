@@ -2,7 +2,7 @@
 
 use alloc::string::String;
 
-use firstlight_protocol::options::number;
+use crate::options::number;
 
 /// What each command is typed after.
 pub const PROMPT: &str = "firstlight> ";
@@ -171,12 +171,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
-
         #[test]
         fn an_access_that_parses_is_aligned_and_in_range(line in "(read|write)(8|16|64|7)?( (0x)?[0-9f]{1,17}){0,3}") {
             if let Ok(Command::Read { address, bytes, .. } | Command::Write { address, bytes, .. }) = Command::parse(&line) {

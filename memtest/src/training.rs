@@ -17,17 +17,6 @@ pub const PATTERNS: [u64; 6] = [
     0x0f0f_0f0f_0f0f_0f0f,
 ];
 
-/// What the options ask of a DDR controller. `None` is the driver's own choice.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tuning {
-    /// The termination, in ohms.
-    pub termination: Option<u32>,
-    /// The drive impedance, in ohms.
-    pub drive: Option<u32>,
-    /// How long the DRAM is held in reset, in microseconds.
-    pub reset_delay: Option<u32>,
-}
-
 fn union(wrong_bits: &[u8]) -> u8 {
     wrong_bits.iter().fold(0, |all, bits| all | bits)
 }

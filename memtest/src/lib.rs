@@ -1,5 +1,10 @@
 //! Memory tests that say which line or cell is at fault.
 
+#![cfg_attr(not(test), no_std)]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
 mod address_bus;
 mod byte_mask;
 mod cells;
@@ -12,6 +17,8 @@ mod mirror;
 mod pieces;
 mod restoring;
 mod size;
+pub mod training;
+pub mod transfer;
 
 use core::fmt;
 

@@ -1,5 +1,11 @@
 //! The scalar INT8 matrix product, and the comparison of a product with the expected one.
 
+#![cfg_attr(not(test), no_std)]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+pub mod arithmetic;
 mod product;
 
 use core::fmt;

@@ -1,4 +1,4 @@
-//! Where a first-silicon image carries its device tree.
+//! Where a first-silicon image has its device tree embedded.
 //!
 //! A slot after the built-in options holds [`MAGIC`] and two little-endian 64-bit offsets from the
 //! image's start: that of the tree, and the limit for the tree's end. Other images lack the magic.

@@ -4,7 +4,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::fmt;
 
-use firstlight_protocol::{STAGES, glob, is_name, stage_of};
+use crate::{STAGES, glob, is_name, stage_of};
 
 use crate::options::Options;
 

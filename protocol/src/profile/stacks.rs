@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use firstlight_protocol::profile::MAX_DEPTH;
+use crate::profile::MAX_DEPTH;
 
 /// How many places a stack is looked for in.
 const PROBES: usize = 64;

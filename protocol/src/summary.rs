@@ -1,6 +1,6 @@
 //! What repeated measurements come to.
 
-use firstlight_protocol::Number;
+use crate::Number;
 
 /// The least, the middle and the greatest of some counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
