@@ -1,5 +1,7 @@
 //! The `op` stage: its figures, and that each of its checks can fail.
 
+use firstlight_protocol::operator::OperatorKind;
+
 use crate::support::{Ran, assert_has, run};
 
 fn failed(ran: &Ran) -> Vec<&str> {
@@ -16,6 +18,20 @@ fn each_operator_takes_the_cycles_that_the_manual_says() {
         let cycles = cells[3].replace(',', "").parse().unwrap();
         assert_eq!(ran.metric(cells[1], "npu_cycles"), Some(cycles), "{row}");
     }
+}
+
+#[test]
+fn the_log_names_every_kind_of_operator_with_the_test_that_ran_it() {
+    let log = run("--only op.*").exits(0).log;
+    let infos = log.lines().filter_map(|line| line.strip_prefix("# info ")?.split_once(' '));
+    let named = Vec::from_iter(
+        infos.filter_map(|(test, text)| Some((test, OperatorKind::from_info(text)?))),
+    );
+    for kind in OperatorKind::ALL {
+        assert!(named.iter().any(|(_, logged)| *logged == kind), "{kind:?} in {named:?}");
+    }
+    let of_pool = named.iter().filter(|(test, _)| *test == "op.pool").map(|(_, kind)| *kind);
+    assert_eq!(Vec::from_iter(of_pool), [OperatorKind::MaxPool, OperatorKind::AveragePool]);
 }
 
 #[test]

@@ -12,6 +12,7 @@ pub mod glob;
 pub mod layer;
 pub mod log;
 mod number;
+pub mod operator;
 pub mod options;
 pub mod plan;
 pub mod profile;

@@ -3,10 +3,11 @@
 mod concurrent;
 mod exec;
 
-use firstlight_compiler::Program;
 use firstlight_compiler::cases::{Case, op_stage as cases};
+use firstlight_compiler::{Convolution, Kind, Operator, Output, Program};
 use firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES;
 use firstlight_protocol::Number;
+use firstlight_protocol::operator::OperatorKind;
 
 use crate::dma::{Buffer, Loan};
 use crate::drivers::npu::{NPU, Npu};
@@ -31,6 +32,29 @@ enum Floor {
     Budget(u64),
 }
 
+/// What the log calls an operator.
+fn kind_of(operator: &Operator) -> OperatorKind {
+    match *operator {
+        Operator::Convolution(Convolution { kind: Kind::Depthwise(_), .. }) => {
+            OperatorKind::Depthwise
+        }
+        Operator::Convolution(Convolution { y, x, .. }) if y.taps * x.taps > 1 => {
+            OperatorKind::Convolution
+        }
+        Operator::Convolution(Convolution { output, .. }) => match output {
+            Output::Sums => OperatorKind::GemmInt32,
+            Output::Int8 { zero, min, .. } if min == zero => OperatorKind::GemmRelu,
+            Output::Int8 { .. } => OperatorKind::GemmInt8,
+        },
+        Operator::Pool(pool) if pool.average => OperatorKind::AveragePool,
+        Operator::Pool(_) => OperatorKind::MaxPool,
+        Operator::Add(_) => OperatorKind::Add,
+        Operator::Lookup(_) => OperatorKind::Lookup,
+        Operator::Layout(layout) if layout.to_blocks => OperatorKind::ToBlocks,
+        Operator::Layout(_) => OperatorKind::FromBlocks,
+    }
+}
+
 /// A case with its program, and its operands in DRAM.
 struct Prepared<'t> {
     crc: u32,
@@ -40,6 +64,7 @@ struct Prepared<'t> {
 
 impl<'t> Prepared<'t> {
     fn new(t: &'t Context<'_>, case: &Case) -> Result<Self, Stop> {
+        t.info(format_args!("{}", kind_of(&case.operator).info()));
         let [input, second, output, channels] =
             case.operator.sizes()?.map(|size| t.buffer(size as usize));
         let (mut input, mut second, mut channels) = (input?, second?, channels?);
