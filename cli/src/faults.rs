@@ -1,26 +1,15 @@
 //! `firstlight faults`: the catalogue, and the proof that the suite finds what is in it.
 
-mod blind;
-mod list;
-mod matrix;
-mod naming;
-mod page;
-mod trial;
-
 use std::num::NonZero;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{Args, value_parser};
-use fastrand::Rng;
-use firstlight_emulator::faults::CATALOGUE;
-use firstlight_protocol::glob;
+use firstlight_host::faults::{self, Campaign, Selection, list};
+use firstlight_host::output;
 
-use self::matrix::Matrix;
-use self::trial::Trial;
-use crate::args::test_glob;
+use crate::flags::test_glob;
 use crate::terminal::{print_line, tell};
-use crate::{output, qemu};
 
 /// The most boots that one flag may ask for.
 const MAX_BOOTS: i64 = 100_000;
@@ -82,39 +71,17 @@ pub fn faults(arguments: &Faults) -> Result<u8> {
 }
 
 fn run(arguments: &Run) -> Result<u8> {
-    let planned = arguments.blind.is_none().then(|| draw(arguments)).transpose()?;
-    qemu::setup()?;
-    let trials =
-        planned.map_or_else(|| blind::draw(arguments.blind.unwrap_or(0), arguments.seed), Ok)?;
-    let jobs =
-        arguments.jobs.map_or_else(std::thread::available_parallelism, |jobs| Ok(jobs.into()))?;
-    let matrix = Matrix::new(trial::run_all(&trials, jobs)?);
-    output::report(arguments.json.as_deref(), || Ok(serde_json::to_string_pretty(&matrix)? + "\n"));
-    output::report(arguments.html.as_deref(), || Ok(page::Page(&matrix).to_string()));
+    let &Run { ref only, draws, healthy, blind, seed, jobs, .. } = arguments;
+    let matrix = faults::run(&Campaign {
+        selection: blind.map_or(Selection::Catalogue { only, draws, healthy }, Selection::Blind),
+        seed,
+        jobs: jobs.map_or_else(std::thread::available_parallelism, |jobs| Ok(jobs.into()))?,
+        json: arguments.json.as_deref(),
+        html: arguments.html.as_deref(),
+    })?;
     match print_line(&matrix) {
         Err(error) if !matrix.passed => tell!("firstlight: {error:#}"),
         printed => printed?,
     }
     Ok((!matrix.passed).into())
-}
-
-/// Faults from the catalogue, then healthy chips. A kind's faults do not depend on `--only`.
-fn draw(Run { only, draws, healthy, seed, .. }: &Run) -> Result<Vec<Trial>> {
-    let kinds = || CATALOGUE.iter().filter(|kind| !kind.is_blind());
-    for glob in only {
-        let matches = kinds().any(|kind| glob::matches(glob, kind.name));
-        ensure!(matches, "--only '{glob}' matches no kind; `firstlight faults` lists them");
-    }
-    let (mut random, mut trials) = (Rng::with_seed(*seed), Vec::new());
-    for kind in kinds() {
-        let mut random = random.fork();
-        if only.is_empty() || only.iter().any(|glob| glob::matches(glob, kind.name)) {
-            trials.extend(
-                (0..*draws).map(|_| Trial::of(kind.draw(&mut random), random.u16(..).into())),
-            );
-        }
-    }
-    trials.extend((0..*healthy).map(|chip| Trial::healthy(seed.wrapping_add(chip.into()))));
-    ensure!(!trials.is_empty(), "there is nothing to boot: --draws and --healthy are both 0");
-    Ok(trials)
 }

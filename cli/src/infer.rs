@@ -3,17 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
+use firstlight_host::log::Layer;
+use firstlight_host::model::{self, TEST};
+use firstlight_host::report::Report;
 use firstlight_protocol::options::Setting;
 
-use crate::args::{Judging, Machine, seconds, setting, test_glob};
-use crate::bundled::Errand;
-use crate::log::Layer;
-use crate::model::{self, Files, TEST, Target};
-use crate::report::Report;
-use crate::tensor::Wanted;
-use crate::terminal::{as_comments, print_line};
+use crate::flags::{Machine, ModelFiles, Reporting, seconds, setting, test_glob};
+use crate::terminal::{as_comments, conclude, print_line, show_test};
 
 #[derive(Args)]
 #[command(mut_arg("input", |input| input.required(true)))]
@@ -21,7 +19,7 @@ pub struct Infer {
     /// The model: a full-integer INT8 .tflite file
     model: PathBuf,
     #[command(flatten)]
-    files: Files,
+    files: ModelFiles,
     /// The .npy file to write. A model with several outputs takes one for each, in its order
     #[arg(short, long, value_name = "FILE")]
     output: Vec<PathBuf>,
@@ -37,29 +35,16 @@ pub struct Infer {
     #[command(flatten)]
     machine: Machine,
     #[command(flatten)]
-    judging: Judging,
+    reporting: Reporting,
 }
 
 pub fn infer(arguments: &Infer) -> Result<u8> {
-    let Infer { model, files, output, force, timeout, stretch, machine, judging } = arguments;
-    let prepared =
-        model::prepare(model, files, Target::Emulator { logs_outputs: !output.is_empty() })?;
-    let count = prepared.outputs.len();
-    ensure!(
-        output.is_empty() || output.len() == count,
-        "the model has {count} outputs, and --output is given {} times",
-        output.len()
-    );
-    let with_path = |(path, wanted): (&PathBuf, Wanted)| Wanted { path: path.clone(), ..wanted };
-    let wanted = Vec::from_iter(output.iter().zip(prepared.outputs).map(with_path));
-    let errand = Errand {
-        test: TEST,
-        bundle: &prepared.bundle,
-        results: (0..).map(|number| format!("output{number}")).zip(&wanted).collect(),
-        settings: force.iter().map(|glob| Setting::Force(glob)).chain(*stretch).collect(),
-    };
-    errand
-        .run(machine, judging, *timeout, |report| table(report).and_then(|()| as_comments(report)))
+    let Infer { model, files, output, force, timeout, stretch, machine, reporting } = arguments;
+    let workload = model::workload(model, &files.get(), output)?;
+    let options = force.iter().map(|glob| Setting::Force(glob)).chain(*stretch);
+    let run = machine.run(false, options, *timeout, reporting)?;
+    let report = run.with_workload(workload).start()?.follow(|seen| show_test(TEST, seen))?;
+    conclude(&report, |report| table(report).and_then(|()| as_comments(report)))
 }
 
 /// Prints the layers as comments, with each column as wide as it has to be.

@@ -3,56 +3,34 @@
 // The macros that print would panic on a closed stream, and pass control characters on.
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
-mod args;
-mod baseline;
 mod bench;
-mod bundled;
-mod cache;
-mod check;
-mod child;
-mod events;
+mod board;
+mod commands;
 mod exec;
-mod extensions;
 mod faults;
-mod flash;
-mod image;
+mod files;
+mod flags;
 mod infer;
-mod input;
-mod judge;
-mod live;
-mod log;
-mod model;
-mod monitor;
-mod output;
-mod port;
-mod probe;
 mod profile;
-mod programs;
-mod qemu;
-mod report;
 mod run;
-mod scratch;
 mod shell;
-mod supervisor;
-mod symbols;
-mod tensor;
 mod terminal;
-mod timeline;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use args::{Arguments, Subcommand};
-use clap::{ArgMatches, CommandFactory, FromArgMatches};
-
-/// The exit status for wrong usage, bad input or missing set-up.
-const USAGE: u8 = 2;
+use clap::{CommandFactory, FromArgMatches};
+use commands::Arguments;
+use firstlight_host::{notice, output};
+use terminal::USAGE;
 
 fn main() -> ExitCode {
+    notice::set_sink(terminal::print_notice);
     let words = Vec::from_iter(std::env::args_os());
     let status = match Arguments::command().try_get_matches_from(&words) {
-        Ok(matches) => output::claim(&args::files(&matches)).and_then(|()| dispatch(&matches)),
+        Ok(matches) => output::claim(&files::files(&matches))
+            .and_then(|()| Arguments::from_arg_matches(&matches)?.subcommand.dispatch()),
         Err(error) => explain_usage(&error, &words),
     };
     let status = status.unwrap_or_else(|error| {
@@ -70,35 +48,8 @@ fn explain_usage(error: &clap::Error, words: &[OsString]) -> Result<u8> {
         let _ = error.print();
         return Ok(0);
     }
-    let (reports, others) = args::reports_among(words);
+    let (reports, others) = files::reports_among(words);
     output::withdraw(&reports, &others);
     terminal::print_failure(error.render());
     Ok(USAGE)
-}
-
-fn dispatch(matches: &ArgMatches) -> Result<u8> {
-    match Arguments::from_arg_matches(matches)?.subcommand {
-        Subcommand::Setup => {
-            qemu::setup().and_then(|path| terminal::print_line(path.display())).map(|()| 0)
-        }
-        Subcommand::Run(arguments) => run::run(&arguments),
-        Subcommand::Asm { source, output, extensions } => {
-            programs::asm(&source, &output, &extensions).map(|()| 0)
-        }
-        Subcommand::Disasm { program, extensions } => {
-            programs::disasm(&program, &extensions).map(|()| 0)
-        }
-        Subcommand::Exec(arguments) => exec::exec(&arguments),
-        Subcommand::Faults(arguments) => faults::faults(&arguments),
-        Subcommand::Infer(arguments) => infer::infer(&arguments),
-        Subcommand::Probe { trees } => probe::probe(&trees),
-        Subcommand::Bench { part, runs } => bench::bench(part, runs),
-        Subcommand::Profile(arguments) => profile::profile(*arguments),
-        Subcommand::Check { log, image, judging } => check::check(&log, image.as_deref(), &judging),
-        Subcommand::Monitor(arguments) => monitor::monitor(&arguments),
-        Subcommand::Image { output, contents, silicon } => {
-            image::write(&output, &contents, &silicon).map(|()| 0)
-        }
-        Subcommand::Flash(arguments) => flash::flash(&arguments),
-    }
 }

@@ -1,24 +1,18 @@
 //! `firstlight profile`: where the tests' instructions go, from a run under QEMU or from a saved log.
 
-mod calls;
-mod flame;
-mod samples;
-
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use firstlight_host::image::Image;
+use firstlight_host::log::Seen;
+use firstlight_host::profile::{Calls, Samples, flame_graph};
+use firstlight_host::{check, output};
 use firstlight_protocol::log::Verdict;
 use firstlight_protocol::options::Setting;
 
-use self::calls::Calls;
-use self::samples::Samples;
-use crate::args::Run;
-use crate::image::Image;
-use crate::log::Seen;
-use crate::report::Report;
-use crate::terminal::{print_line, tell};
-use crate::{check, output, run};
+use crate::run::Run;
+use crate::terminal::{USAGE, conclude, print_line, tell};
 
 const PERIOD: u32 = 10_000;
 /// What only a run under QEMU has a use for.
@@ -54,21 +48,19 @@ pub fn profile(Profile { log, top, folded, flame, run: mut arguments }: Profile)
         "--list, --shell and --stop-after are for `run`"
     );
     choosing.sample.get_or_insert(Setting::Sample(PERIOD));
-    let Run { machine, judging, .. } = &arguments;
+    let Run { machine, reporting, .. } = &arguments;
 
     let mut samples = Samples::default();
     let watch = |seen: Seen<'_>| samples.take(seen);
-    let verdict = |report: &Report| {
+    let report = match &log {
+        Some(log) => check::check(log, machine.image.as_deref(), &reporting.get(), watch)?,
+        None if arguments.dry_run => return arguments.print_command_line(),
+        None => arguments.get()?.start()?.follow(watch)?,
+    };
+    let status = conclude(&report, |report| {
         tell!("{report}");
         Ok(())
-    };
-    let status = match &log {
-        Some(log) => check::watching(log, machine.image.as_deref(), judging, watch, verdict)?,
-        None => run::watching(&arguments, watch, verdict)?,
-    };
-    if arguments.dry_run {
-        return Ok(status);
-    }
+    })?;
     let (boot, damaged) = samples.finish();
     for test in &damaged {
         tell!("firstlight: the samples of {test} are damaged or cut short, and are left out");
@@ -82,14 +74,14 @@ pub fn profile(Profile { log, top, folded, flame, run: mut arguments }: Profile)
         other => other?,
     };
     let calls = Calls::new(&boot, &Image::load(machine.image.as_deref())?)?;
-    let files = [(folded, calls.folded()), (flame, flame::draw(&calls))];
+    let files = [(folded, calls.folded()), (flame, flame_graph(&calls))];
     let written = files
         .iter()
         .filter_map(|(path, text)| Some(output::product(path.as_deref()?, text.as_bytes())));
     for error in written.chain([print_line(calls.table(top))]).filter_map(Result::err) {
         tell!("firstlight: {error:#}");
         if status == 0 {
-            status = crate::USAGE;
+            status = USAGE;
         }
     }
     Ok(status)

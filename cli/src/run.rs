@@ -1,70 +1,64 @@
 //! `firstlight run`: boots the image under QEMU, shows the log as it comes, and gives the verdict.
 
+use std::time::Duration;
+
 use anyhow::Result;
-use firstlight_protocol::glob;
-use firstlight_protocol::log::{Line, Verdict};
+use clap::Args;
+use firstlight_host::log::Seen;
+use firstlight_host::run;
+use firstlight_protocol::log::Line;
 use firstlight_protocol::options::Setting;
 
-use crate::args::Run;
-use crate::cache;
-use crate::image::Image;
-use crate::log::{Outcome, Seen, Test};
-use crate::qemu::Launch;
-use crate::report::Report;
-use crate::supervisor::Supervisor;
-use crate::terminal::{as_comments, print_line, relay, show};
+use crate::flags::{Choosing, Machine, Reporting, seconds};
+use crate::shell;
+use crate::terminal::{as_comments, conclude, print_line, show};
+
+#[derive(Args)]
+#[command(mut_arg("shell", |shell| shell.conflicts_with_all(["list", "timeout", "Reporting"])))]
+pub struct Run {
+    /// Give up after this many seconds [default: after 30 without output]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// List the chosen tests, and run none
+    #[arg(long, conflicts_with_all = ["require", "json", "junit", "html", "baseline"])]
+    pub list: bool,
+    /// Print the QEMU command line, and do not run it
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Boot the built-in build for 256 KiB of SRAM, at EL3 and with x0 = 0
+    #[arg(long, conflicts_with_all = ["image", "shell"])]
+    pub first_silicon: bool,
+    #[command(flatten)]
+    pub machine: Machine,
+    #[command(flatten)]
+    pub choosing: Choosing,
+    #[command(flatten)]
+    pub reporting: Reporting,
+}
+
+impl Run {
+    pub fn get(&self) -> Result<run::Run<'_>> {
+        let options = self.choosing.settings().chain(self.list.then_some(Setting::List(true)));
+        self.machine.run(self.first_silicon, options, self.timeout, &self.reporting)
+    }
+
+    pub fn print_command_line(&self) -> Result<u8> {
+        let line = self.get()?.command_line()?;
+        print_line(shlex::try_join(line.iter().map(String::as_str))?).map(|()| 0)
+    }
+}
 
 pub fn run(arguments: &Run) -> Result<u8> {
-    watching(arguments, if arguments.list { list } else { show }, as_comments)
-}
-
-/// A run that shows each line to `watch`, and the report to `verdict`.
-pub fn watching(
-    arguments: &Run,
-    watch: impl FnMut(Seen<'_>) -> Result<()>,
-    verdict: impl FnOnce(&Report) -> Result<()>,
-) -> Result<u8> {
-    let Run { machine, choosing, judging, .. } = arguments;
-    let image = Image::choose(machine.image.as_deref(), arguments.first_silicon)?;
-    image.check_globs(choosing.settings())?;
-    // When a debugger stops the core, virtual time jumps to the running test's limit.
-    let ours = [
-        Some(Setting::Semihosting(true)),
-        machine.gdb.map(|_| Setting::Limits(false)),
-        arguments.list.then_some(Setting::List(true)),
-    ];
-    let bootargs: Vec<_> =
-        choosing.settings().chain(ours.into_iter().flatten()).map(|s| s.to_string()).collect();
-    let make = if arguments.dry_run { Launch::dry_run } else { Launch::new };
-    let launch = make(machine, &image, &bootargs.join(" "))?;
     if arguments.dry_run {
-        print_line(shlex::try_join(launch.line.iter().map(String::as_str))?)?;
-        return Ok(0);
+        return arguments.print_command_line();
     }
-
-    let mut supervisor = Supervisor::begin(machine, &launch, &image, judging)?;
-    if let Some(port) = machine.gdb {
-        explain_gdb(&image, &launch, port)?;
+    let run = arguments.get()?;
+    let mut session = run.start()?;
+    if arguments.choosing.shell {
+        return shell::attend(session.qemu());
     }
-    if choosing.shell {
-        return supervisor.shell();
-    }
-    let mut boot = supervisor.follow(arguments.timeout, watch)?;
-    if arguments.list && boot.problem.is_none() {
-        return Ok(0);
-    }
-    // An image of the first release states no options, and does not check this itself.
-    if boot.options.is_none() && boot.verdict() == Verdict::Pass {
-        boot.incomplete = globs_not_run(&choosing.only, &boot.tests);
-    }
-    supervisor.conclude(boot, verdict)
-}
-
-/// The words for each of the `globs` that ran none of its tests.
-fn globs_not_run(globs: &[String], tests: &[Test]) -> Vec<String> {
-    let ran = || tests.iter().filter(|test| test.status != Outcome::Skip);
-    let idle = globs.iter().filter(|it| !ran().any(|test| glob::matches(it, &test.name)));
-    idle.map(|glob| format!("'{glob}' was asked for, and none of its tests ran")).collect()
+    let report = session.follow(if arguments.list { list } else { show })?;
+    if arguments.list && report.log_is_whole { Ok(0) } else { conclude(&report, as_comments) }
 }
 
 fn list(seen: Seen<'_>) -> Result<()> {
@@ -74,16 +68,4 @@ fn list(seen: Seen<'_>) -> Result<()> {
         }
         _ => Ok(()),
     }
-}
-
-fn explain_gdb(image: &Image, launch: &Launch, port: u16) -> Result<()> {
-    let mut gdb = vec!["gdb-multiarch".to_string()];
-    if let (Some(elf), Some(address)) = (&image.elf, launch.load_address) {
-        let symbols = cache::file("elf", elf)?;
-        gdb.extend(["-ex".into(), format!("symbol-file -o {:#x} {}", address, symbols.display())]);
-    }
-    gdb.extend(["-ex".into(), format!("target remote 127.0.0.1:{port}")]);
-    let gdb = shlex::try_join(gdb.iter().map(String::as_str))?;
-    relay(format_args!("firstlight: waiting for GDB:\n  {gdb}\n"));
-    Ok(())
 }

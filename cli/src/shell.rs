@@ -7,12 +7,12 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use firstlight_host::live::Event;
+use firstlight_host::qemu::Process;
 use firstlight_protocol::log::Verdict;
 use firstlight_protocol::shell::{Command, Editor, PROMPT};
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Termios};
 
-use crate::live::Event;
-use crate::qemu::Process;
 use crate::terminal::{self, tell};
 
 /// What is typed when the input runs out. It ends a line, then a `loop`, then the shell.
@@ -20,7 +20,7 @@ const LEAVE: &[u8] = b"\r\rexit\r";
 
 /// Returns the shell's own exit status after `exit`. Any other end has no verdict, though QEMU's
 /// status is 0 after a reset too.
-pub fn attend(mut qemu: Process) -> Result<u8> {
+pub fn attend(qemu: &mut Process) -> Result<u8> {
     let _keys = SingleKeys::begin()?;
     let (mut screen, mut last_line) = (Editor::default(), String::new());
     let (mut keyboard, mut typist) = (Some(qemu.keyboard()?), None);
@@ -51,7 +51,7 @@ pub fn attend(mut qemu: Process) -> Result<u8> {
                     Some(1..) if typist.is_none() && !said.is_empty() => {
                         bail!("QEMU did not start the image ({status}): {said}")
                     }
-                    Some(2) if typist.is_none() => return Ok(crate::USAGE),
+                    Some(2) if typist.is_none() => return Ok(terminal::USAGE),
                     _ if exited && without_exit.try_recv().is_ok() => {
                         break "the input ended".into();
                     }

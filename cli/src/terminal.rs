@@ -5,11 +5,14 @@ use std::io::{ErrorKind, Write};
 use std::sync::LazyLock;
 
 use anstyle::{AnsiColor, Style};
-use anyhow::{Context, Result};
-use firstlight_protocol::log::{Line, Status};
+use anyhow::{Context, Result, bail};
+use firstlight_host::log::Seen;
+use firstlight_host::notice::Notice;
+use firstlight_host::report::Report;
+use firstlight_protocol::log::{Line, Status, Verdict};
 
-use crate::log::Seen;
-use crate::report::Report;
+/// The exit status for wrong usage, bad input or missing set-up.
+pub const USAGE: u8 = 2;
 
 /// How many characters a message keeps of one word, and of one line.
 const MAX_WORD: usize = 240;
@@ -81,8 +84,16 @@ pub fn print_failure(error: impl Display) {
     print_error(clipped(&lines.join("\n"), 2 * MAX_LINE));
 }
 
+/// Prints one of the library's messages to standard error.
+pub fn print_notice(notice: Notice<'_>) {
+    match notice {
+        Notice::Message(text) => print_error(text),
+        Notice::Verbatim(text) => relay(text),
+    }
+}
+
 /// Passes all of a text on to standard error.
-pub fn relay(text: impl Display) {
+fn relay(text: impl Display) {
     let _ = std::io::stderr().write_all(printable(text).as_bytes());
 }
 
@@ -120,6 +131,32 @@ pub fn show(seen: Seen<'_>) -> Result<()> {
     };
     // The run goes on to its reports. Printing the verdict meets the same error, and tells of it.
     print_styled(text, style).or(Ok(()))
+}
+
+/// Prints a line of a live log if it gives the progress or the figures of the test `name`, or if it
+/// says that any test has gone wrong.
+pub fn show_test(name: &str, seen: Seen<'_>) -> Result<()> {
+    let Seen::Ours(_, line) = &seen else { return Ok(()) };
+    match *line {
+        Line::Comment(text) if text.split(' ').take(2).eq(["progress", name]) => show(seen),
+        Line::Metric { test, .. } | Line::Info(test, _) if test == name => show(seen),
+        Line::Error(..) | Line::Result { status: Status::Fail, .. } => show(seen),
+        _ => Ok(()),
+    }
+}
+
+/// Has `print` give the verdict, and returns the exit status.
+pub fn conclude(report: &Report, print: impl FnOnce(&Report) -> Result<()>) -> Result<u8> {
+    match print(report) {
+        Err(error) if report.verdict != Verdict::Pass => tell!("firstlight: {error:#}"),
+        printed => printed?,
+    }
+    match (&report.unmatched, report.verdict) {
+        (Some(unmatched), Verdict::Fail) => tell!("firstlight: {unmatched}"),
+        (Some(unmatched), _) => bail!("{unmatched}"),
+        (None, _) => {}
+    }
+    Ok(report.verdict.exit_status())
 }
 
 /// Prints the verdict after a live log: as comments, so that the whole output is still TAP.

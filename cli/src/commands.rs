@@ -1,0 +1,125 @@
+//! The subcommands, and the function that each one calls.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+use firstlight_host::{check, programs, qemu};
+
+use crate::flags::{Extensions, Reporting};
+use crate::terminal::{brief, conclude, print_line};
+use crate::{bench, board, exec, faults, infer, profile, run};
+
+/// Bring-up tests for AArch64 chips and their NPUs.
+#[derive(Parser)]
+#[command(name = "firstlight", bin_name = "firstlight", version)]
+#[command(
+    after_help = "Exit status: 0 passed, 1 a test failed, 2 wrong usage, bad input or missing set-up, 3 no verdict."
+)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub subcommand: Subcommand,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Subcommand {
+    /// Build QEMU if it is not in the cache, and print its path
+    Setup,
+    /// Boot the firmware under QEMU, and give the verdict
+    Run(Box<run::Run>),
+    /// List the faults that can be injected, or show that the suite finds each
+    Faults(faults::Faults),
+    /// Assemble an NPU program
+    Asm {
+        /// Its assembly
+        source: PathBuf,
+        /// Where to write its instructions, as they lie in ICCM
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+        #[command(flatten)]
+        extensions: Extensions,
+    },
+    /// Print an assembled NPU program as assembly
+    Disasm {
+        /// Its instructions, as they lie in ICCM
+        program: PathBuf,
+        #[command(flatten)]
+        extensions: Extensions,
+    },
+    /// Run an NPU program under QEMU, with .npy files as its inputs and outputs
+    Exec(Box<exec::Exec>),
+    /// Run an INT8 .tflite model on the NPU under QEMU, bit for bit
+    Infer(Box<infer::Infer>),
+    /// Say what the firmware would use on a board, or what it lacks
+    Probe {
+        /// The board's compiled device tree
+        #[arg(value_name = "DTB", required = true)]
+        trees: Vec<PathBuf>,
+    },
+    /// Show where the tests' instructions go, under QEMU or from a saved log
+    Profile(Box<profile::Profile>),
+    /// Measure how fast this host emulates the NPU, and count the CPU kernels' instructions
+    Bench {
+        /// Only this part [default: both]
+        part: Option<bench::Part>,
+        /// For the emulator: report the best of this many runs
+        #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+        runs: u32,
+    },
+    /// Give the verdict of a saved log
+    Check {
+        /// The log, or - for standard input
+        #[arg(id = "saved", value_name = "LOG")]
+        log: PathBuf,
+        /// The image that the log has to be from, flat or ELF. An ELF file also gives a fault's line
+        #[arg(long, value_name = "FILE")]
+        image: Option<PathBuf>,
+        #[command(flatten)]
+        reporting: Reporting,
+    },
+    /// Give the verdict of a board, live from its serial port
+    Monitor(Box<board::Monitor>),
+    /// Write the image to a file, with the chosen options built in
+    Image {
+        /// Where to write it
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+        #[command(flatten)]
+        contents: Box<board::Contents>,
+        #[command(flatten)]
+        silicon: Box<board::Silicon>,
+    },
+    /// Put the image on a board: on its boot partition, or through U-Boot's serial console
+    Flash(Box<board::Flash>),
+}
+
+impl Subcommand {
+    /// Returns the exit status.
+    pub fn dispatch(self) -> Result<u8> {
+        match self {
+            Self::Setup => print_line(qemu::setup()?.display()).map(|()| 0),
+            Self::Run(arguments) => run::run(&arguments),
+            Self::Faults(arguments) => faults::faults(&arguments),
+            Self::Asm { source, output, extensions } => {
+                programs::asm(&source, &output, extensions.get()).map(|()| 0)
+            }
+            Self::Disasm { program, extensions } => {
+                programs::disasm(&program, extensions.get(), print_line).map(|()| 0)
+            }
+            Self::Exec(arguments) => exec::exec(&arguments),
+            Self::Infer(arguments) => infer::infer(&arguments),
+            Self::Probe { trees } => board::probe(&trees),
+            Self::Profile(arguments) => profile::profile(*arguments),
+            Self::Bench { part, runs } => bench::bench(part, runs),
+            Self::Check { log, image, reporting } => {
+                let report = check::check(&log, image.as_deref(), &reporting.get(), |_| Ok(()))?;
+                conclude(&report, |report| print_line(brief(report)))
+            }
+            Self::Monitor(arguments) => board::monitor(&arguments),
+            Self::Image { output, contents, silicon } => {
+                board::image(&output, &contents, &silicon).map(|()| 0)
+            }
+            Self::Flash(arguments) => board::flash(&arguments),
+        }
+    }
+}

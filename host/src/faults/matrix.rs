@@ -1,0 +1,150 @@
+//! The detection matrix, and what it adds up to.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::Serialize;
+
+use super::trial::{Finding, Row};
+
+/// The version of the JSON.
+const FORMAT: u32 = 1;
+/// The percentage of faults whose part has to be named.
+const NAMED: usize = 95;
+/// The tests that some fault should fail first.
+const PROVEN: [&str; 5] = ["power.", "clock.", "ddr.", "npu.", "matmul.npu_"];
+
+/// What the suite found in each boot of a campaign.
+#[derive(Serialize)]
+pub struct Matrix {
+    format: u32,
+    /// Whether the targets are met. Blind mode has only one: that every boot has a verdict.
+    pub passed: bool,
+    pub(super) rates: Vec<Rate>,
+    /// The tests of the SoC that no fault failed first.
+    pub(super) never_first: Vec<String>,
+    pub(super) rows: Vec<Row>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Rate {
+    name: &'static str,
+    count: usize,
+    of: usize,
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, count, of } = *self;
+        write!(f, "{name}: {count} of {of} ({:.1} %)", 100.0 * count as f64 / of as f64)
+    }
+}
+
+impl Row {
+    /// The fault, and for a blind one what it hit.
+    pub(super) fn title(&self) -> String {
+        match (&self.fault, &self.target, self.exercised) {
+            (Some(fault), Some(target), Some(false)) => {
+                format!("{fault} ({target}, never exercised)")
+            }
+            (Some(fault), Some(target), _) => format!("{fault} ({target})"),
+            (Some(fault), ..) => fault.clone(),
+            (None, ..) => format!("none ({})", self.arguments),
+        }
+    }
+}
+
+impl Matrix {
+    pub(super) fn new(rows: Vec<Row>) -> Self {
+        use Finding::*;
+        let rate = |name, among: fn(&Row) -> bool, findings: &[Finding]| {
+            let rows = rows.iter().filter(|row| among(row));
+            Rate {
+                name,
+                of: rows.clone().count(),
+                count: rows.filter(|row| findings.contains(&row.finding)).count(),
+            }
+        };
+        let catalogued = |row: &Row| row.fault.is_some() && row.target.is_none();
+        fn is_register(row: &Row) -> bool {
+            row.fault.as_ref().is_some_and(|fault| fault.starts_with("blind.register"))
+        }
+        let rates = [
+            rate("detected", catalogued, &[Named, Detected]),
+            rate("right part named", catalogued, &[Named]),
+            rate("false alarms", |row| row.fault.is_none(), &[FalseAlarm]),
+            rate("without a verdict", |_| true, &[NoVerdict]),
+            rate("blind faults detected", |row| row.target.is_some(), &[Detected]),
+            rate(
+                "corrupted transfers",
+                |row| row.target.is_some() && !is_register(row),
+                &[Detected],
+            ),
+            rate("stuck bits", is_register, &[Detected]),
+            rate(
+                "stuck bits that a run exercises",
+                |row| is_register(row) && row.exercised == Some(true),
+                &[Detected],
+            ),
+        ];
+        let [detected, named, alarms, undecided, ..] = &rates;
+        let passed = detected.count == detected.of
+            && 100 * named.count >= NAMED * named.of
+            && alarms.count + undecided.count == 0;
+        let planned = rows.iter().filter(|row| catalogued(row)).flat_map(|row| &row.plan);
+        let mut never_first = BTreeSet::from_iter(
+            planned.filter(|test| PROVEN.iter().any(|stage| test.starts_with(stage))),
+        );
+        never_first.retain(|&test| {
+            rows.iter().all(|row| !catalogued(row) || row.test.as_ref() != Some(test))
+        });
+        Self {
+            format: FORMAT,
+            passed,
+            rates: rates.into_iter().filter(|rate| rate.of != 0).collect(),
+            never_first: never_first.into_iter().cloned().collect(),
+            rows,
+        }
+    }
+
+    /// The rows that say something: a healthy chip that passes is only counted.
+    pub(super) fn shown(&self) -> impl Iterator<Item = &Row> + Clone {
+        self.rows.iter().filter(|row| row.finding != Finding::Clean)
+    }
+
+    pub(super) fn summary(&self) -> impl Iterator<Item = String> {
+        let never_first = (!self.never_first.is_empty())
+            .then(|| format!("never the first to fail here: {}", self.never_first.join(", ")));
+        never_first.into_iter().chain(self.rates.iter().map(Rate::to_string))
+    }
+
+    pub(super) fn verdict(&self) -> &'static str {
+        if self.passed { "PASS" } else { "FAIL" }
+    }
+}
+
+impl fmt::Display for Matrix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let wide = self.shown().map(|row| row.title().len()).max().unwrap_or(0);
+        let cells = |row: &Row| {
+            [
+                row.title(),
+                row.finding.word().into(),
+                row.test.clone().unwrap_or_default(),
+                row.diagnosis.clone(),
+            ]
+        };
+        let headings = (wide != 0)
+            .then(|| ["fault", "result", "first failing test", "diagnosis"].map(String::from));
+        for [fault, result, test, diagnosis] in headings.into_iter().chain(self.shown().map(cells))
+        {
+            writeln!(
+                f,
+                "{}",
+                format!("{fault:<wide$}  {result:<11}  {test:<20}  {diagnosis}").trim_end()
+            )?;
+        }
+        self.summary().try_for_each(|line| writeln!(f, "{line}"))?;
+        f.write_str(self.verdict())
+    }
+}

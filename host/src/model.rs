@@ -1,0 +1,117 @@
+//! From a `.tflite` file and NumPy's files to a bundle.
+
+mod answers;
+mod data;
+mod import;
+mod reference_run;
+mod rounding;
+#[cfg(test)]
+mod tests;
+mod trial;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use firstlight_protocol::layer::Name;
+use firstlight_tflite::{Model, SERVING_DEFAULT};
+
+use self::trial::Materials;
+use crate::bundle::{Output, Workload};
+use crate::input;
+use crate::notice::tell;
+use crate::tensor::{self, Wanted};
+
+/// The test that runs a bundle's model.
+pub const TEST: &str = "model.infer";
+/// A larger file is not even searched for other reasons to refuse it.
+const MAX_FILE_BYTES: u64 = 512 << 20;
+
+/// The tensors that go with a model.
+pub struct Files<'a> {
+    /// A `.npy` file for each input, with one tensor or many along its first axis.
+    pub input: &'a [PathBuf],
+    /// A `.npy` file for each output, or one `.npz` file of layers, with what has to come out.
+    /// Without any, a reference run on this computer says that.
+    pub expect: &'a [PathBuf],
+    /// A `.npy` file for each output, with what the float model gives.
+    pub reference: &'a [PathBuf],
+    /// A `.npy` file with each input's class.
+    pub labels: Option<&'a Path>,
+}
+
+struct Prepared {
+    bundle: Vec<u8>,
+    /// Each output's file, but for its path.
+    outputs: Vec<Wanted>,
+}
+
+/// Where a bundle is going.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Target {
+    /// To QEMU, which logs the outputs only if they are wanted.
+    Emulator { logs_outputs: bool },
+    /// To a board, perhaps over a serial line.
+    Board,
+}
+
+/// Says which signature runs, if there is a choice and no `serving_default` to settle it.
+fn tell_signature(model: &Model<'_>) {
+    let count = model.signatures.len();
+    if count > 1 && model.signature != Some(SERVING_DEFAULT) {
+        let name = model.signature.map_or(String::new(), |it| format!(", '{}',", Name(it)));
+        tell!(
+            "firstlight: none of the {count} signatures is {SERVING_DEFAULT}, so the first subgraph{name} runs"
+        );
+    }
+}
+
+/// The bundle that runs the model at `path` on a board.
+pub fn bundle(path: &Path, files: &Files<'_>) -> Result<Vec<u8>> {
+    Ok(prepare(path, files, Target::Board)?.bundle)
+}
+
+/// The workload that runs the model at `path` under QEMU. There is a path for each of its outputs in
+/// `output`, or for none.
+pub fn workload(path: &Path, files: &Files<'_>, output: &[PathBuf]) -> Result<Workload> {
+    let target = Target::Emulator { logs_outputs: !output.is_empty() };
+    let Prepared { bundle, outputs } = prepare(path, files, target)?;
+    ensure!(
+        output.is_empty() || output.len() == outputs.len(),
+        "the model has {} outputs, and --output is given {} times",
+        outputs.len(),
+        output.len()
+    );
+    let outputs = output.iter().zip(outputs).enumerate().map(|(number, (path, file))| Output {
+        name: format!("output{number}"),
+        file: Wanted { path: path.clone(), ..file },
+    });
+    Ok(Workload { test: TEST, bundle, outputs: outputs.collect() })
+}
+
+fn prepare(path: &Path, files: &Files<'_>, target: Target) -> Result<Prepared> {
+    let refused = || format!("cannot run {}", path.display());
+    let bytes = input::read(path, MAX_FILE_BYTES).with_context(refused)?;
+    let model = Model::parse(&bytes).with_context(refused)?;
+    tell_signature(&model);
+    let graph = import::graph(&model).with_context(refused)?;
+    let (series, inputs) = data::inputs(&graph, files.input)?;
+    let outputs = graph.outputs.iter().map(|&output| series.wanted(&graph.tensors[output].form));
+    let outputs = outputs.collect::<Result<Vec<_>>>()?;
+    ensure!(
+        outputs.iter().map(|wanted| u64::from(wanted.bytes)).sum::<u64>() <= tensor::MAX_BYTES,
+        data::too_many_outputs()
+    );
+    let labels = files.labels.map(|path| series.labels(&graph, path));
+    let materials = Materials {
+        model: &model,
+        graph: &graph,
+        runs: series.runs,
+        inputs,
+        expected: series.expected(&graph, files.expect)?,
+        layers_are_chosen: answers::archive(files.expect).is_some(),
+        float_outputs: series.reference(&graph, files.reference)?,
+        labels: labels.transpose()?.unwrap_or_default(),
+        target,
+    };
+    Ok(Prepared { bundle: materials.bundle().with_context(refused)?, outputs })
+}

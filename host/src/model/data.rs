@@ -1,0 +1,135 @@
+//! A model's inputs in `.npy` files, and how a file holds the tensors of many runs.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use firstlight_compiler::graph::{Graph, Tensor};
+use firstlight_compiler::trial::{Element, Form};
+use firstlight_protocol::layer::Name;
+
+use crate::bundle::MAX_BYTES;
+use crate::tensor::{self, Array, Wanted};
+
+pub const LIMIT: u64 = MAX_BYTES as u64;
+
+/// How many runs the inputs make, and how a file has them.
+#[derive(Clone, Copy)]
+pub struct Series {
+    pub runs: usize,
+    /// The model's batch, if the runs share its axis. Otherwise they have an axis of their own.
+    batch: Option<u32>,
+}
+
+fn lengths(form: &Form) -> Vec<u64> {
+    form.shape.iter().map(|&length| length.into()).collect()
+}
+
+pub fn too_many_outputs() -> String {
+    format!(
+        "the outputs have more than {} MiB: give fewer inputs at a time",
+        tensor::MAX_BYTES >> 20
+    )
+}
+
+impl Series {
+    /// What a file is as values of a tensor, if each of its arrays has the shape for that.
+    pub fn of(array: &Array, form: &Form) -> Option<Self> {
+        let mut each = array.shapes.iter().map(|shape| Self::of_shape(shape, form));
+        let first = each.next()??;
+        each.try_fold(first, |all, next| Some(Self { runs: all.runs + next?.runs, ..all }))
+    }
+
+    fn of_shape(shape: &[u64], form: &Form) -> Option<Self> {
+        let (wanted, own) = (lengths(form), Some(form.shape.first().copied().unwrap_or(1)));
+        let (runs, batch) = match (shape, &wanted[..]) {
+            (given, wanted) if given == wanted => (1, own),
+            ([count, rest @ ..], [batch, inner @ ..]) if rest == inner && count % batch == 0 => {
+                (count / batch, own)
+            }
+            ([runs, rest @ ..], wanted) if rest == wanted => (*runs, None),
+            (given, [1, inner @ ..]) if given == inner => (1, own),
+            // One score for each input needs no axis of its own.
+            ([runs], _) if form.count() == 1 => (*runs, own),
+            _ => return None,
+        };
+        Some(Self { runs: runs.try_into().ok()?, batch })
+    }
+
+    /// The file for an output.
+    pub fn wanted(self, form: &Form) -> Result<Wanted> {
+        let (mut shape, runs) = (lengths(form), self.runs as u64);
+        match self.batch {
+            Some(_) if runs == 1 => {}
+            Some(batch) if form.shape.first() == Some(&batch) => shape[0] *= runs,
+            _ => shape.insert(0, runs),
+        }
+        let bytes = u32::try_from(runs * u64::from(form.bytes())).with_context(too_many_outputs)?;
+        Ok(Wanted { path: PathBuf::new(), element: form.element, shape, bytes })
+    }
+}
+
+/// Pairs the files of a flag with the model's inputs or outputs, unless there are none.
+pub fn one_each<'a>(
+    graph: &'a Graph<'a>,
+    tensors: &'a [usize],
+    paths: &'a [PathBuf],
+    flag: &str,
+) -> Result<impl Iterator<Item = (&'a PathBuf, &'a Tensor<'a>)> + use<'a>> {
+    let tensors = tensors.iter().map(|&tensor| &graph.tensors[tensor]);
+    let describe = |Tensor { name, form, .. }: &Tensor<'_>| {
+        format!("'{}' ({} {:?})", Name(name), form.element, form.shape)
+    };
+    ensure!(
+        paths.is_empty() || paths.len() == tensors.len(),
+        "give {flag} once for each of these, in this order: {}",
+        Vec::from_iter(tensors.map(describe)).join(", ")
+    );
+    Ok(paths.iter().zip(tensors))
+}
+
+fn input(array: Array, form: &Form) -> Result<(Series, Vec<u8>)> {
+    let (Form { element, shape, scale, zero }, given) = (form, array.dtype());
+    let mut faults = Vec::new();
+    if given != element.to_string() {
+        let range = if *element == Element::Uint8 { "0, 255" } else { "-128, 127" };
+        let how = match element {
+            Element::Int8 | Element::Uint8 => {
+                format!("quantise real values with (x / {scale} + {zero}).round().clip({range}).")
+            }
+            _ => "convert it with ".into(),
+        };
+        faults.push(format!(
+            "its type is {given}, and the model takes {element}: {how}astype('{element}')"
+        ));
+    }
+    let series = Series::of(&array, form).filter(|series| series.runs > 0);
+    if series.is_none() {
+        faults.push(format!(
+            "{}, and the model takes {shape:?}, or many of those along the first axis",
+            array.describe_shape()
+        ));
+    }
+    let series = series.filter(|_| faults.is_empty()).with_context(|| faults.join("; "))?;
+    let is_endless = |word: &[u8; 4]| !f32::from_le_bytes(*word).is_finite();
+    let has_endless =
+        *element == Element::Float32 && array.bytes.as_chunks().0.iter().any(is_endless);
+    ensure!(!has_endless, "it has a NaN or an infinity, which no integer stands for");
+    Ok((series, array.bytes))
+}
+
+pub fn inputs(graph: &Graph<'_>, paths: &[PathBuf]) -> Result<(Series, Vec<Vec<u8>>)> {
+    let (mut first, mut all) = (None, Vec::new());
+    for (path, tensor) in one_each(graph, &graph.inputs, paths, "--input")? {
+        all.push(Array::open(path, LIMIT, |array| {
+            let (series, bytes) = input(array, &tensor.form)?;
+            let runs = first.get_or_insert(series).runs;
+            ensure!(
+                series.runs == runs,
+                "it has {} inputs, and the first file has {runs}",
+                series.runs
+            );
+            Ok(bytes)
+        })?);
+    }
+    Ok((first.context("a model needs --input")?, all))
+}

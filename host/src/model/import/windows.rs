@@ -1,0 +1,250 @@
+//! Operators with windows or weights: convolutions, FULLY_CONNECTED and pooling.
+
+use std::ops::RangeInclusive;
+
+use anyhow::{Context, Result, bail, ensure};
+use firstlight_compiler::graph::{Filter, Op, Rescale};
+use firstlight_compiler::trial::{Element, Form, Kernel, Multiplier};
+use firstlight_compiler::{Axis, Pool};
+
+use super::{Importer, Mismatch};
+use crate::model::rounding;
+use crate::notice::tell;
+
+const MAX_TAPS: u32 = 255;
+
+/// What one output channel's sums are made of.
+struct Channel {
+    /// With the input's zero point folded in.
+    bias: i64,
+    factor: f64,
+    /// The sum of its positive weights, and of its negative ones.
+    weights: [i64; 2],
+}
+
+impl Channel {
+    /// The sums that some input reaches.
+    fn sums(&self) -> RangeInclusive<i64> {
+        let Self { bias, weights: [up, down], .. } = *self;
+        bias - 128 * up + 127 * down..=bias + 127 * up - 128 * down
+    }
+
+    /// Whether LiteRT's 32 bits can wrap, in a sum or as it scales one up.
+    fn can_wrap(&self) -> bool {
+        let (multiplier, (low, high)) = (Multiplier::of(self.factor), self.sums().into_inner());
+        let fits = |sum: i64| i32::try_from(i128::from(sum) << multiplier.exponent.max(0)).is_ok();
+        multiplier.mantissa != 0 && !(fits(low) && fits(high))
+    }
+
+    fn bias(&self) -> Result<i32> {
+        match self.bias.try_into() {
+            // Converters give a dead channel a tiny scale, and its bias the limit.
+            Err(_) if Multiplier::of(self.factor).mantissa == 0 => Ok(0),
+            bias => bias.ok().context("a bias is so large that its sums overflow 32 bits"),
+        }
+    }
+}
+
+impl<'a> Importer<'a> {
+    /// The batch, lines, places and channels of a tensor.
+    fn image(&self, tensor: usize) -> Result<[u32; 4]> {
+        let shape = &self.form(tensor).shape;
+        shape[..]
+            .try_into()
+            .ok()
+            .with_context(|| format!("a tensor of {shape:?} does not have 4 axes"))
+    }
+
+    /// Down and across, by the options' padding and strides.
+    fn axes(&self, sizes: [u32; 2], taps: [u32; 2], dilations: [u32; 2]) -> Result<[Axis; 2]> {
+        let is_same = match self.option::<u8>(0, 0)? {
+            0 => true,
+            1 => false,
+            _ => bail!("the padding is neither SAME nor VALID"),
+        };
+        let axis = |which: usize, stride| {
+            let (size, taps, dilation) = (sizes[which], taps[which], dilations[which]);
+            let steps = [taps, stride, dilation];
+            ensure!(
+                steps.iter().all(|it| (1..=0xffff).contains(it)),
+                "a window, stride or dilation is 0, or huge"
+            );
+            let reach =
+                u64::from((size - 1) / stride * stride) + u64::from((taps - 1) * dilation) + 1;
+            let all = if is_same { reach.saturating_sub(size.into()).try_into()? } else { 0_u32 };
+            let axis = Axis { size, taps, stride, dilation, padding: [all / 2, all.div_ceil(2)] };
+            axis.outputs()?;
+            Ok(axis)
+        };
+        Ok([axis(0, self.option(2, 0)?)?, axis(1, self.option(1, 0)?)?])
+    }
+
+    /// Weights that have their output channels along this axis.
+    fn weights(&self, axis: i32) -> Result<(usize, &'a [u8])> {
+        let tensor = self.check(self.operand(1)?, &["int8"])?;
+        let source = &self.sources[tensor];
+        ensure!(source.zeros.iter().all(|zero| zero == 0), "weights have a zero point");
+        ensure!(
+            source.scales.len() <= 1 || source.quantised_axis == axis,
+            "weights have the quantized_dimension {}, and their output channels are along axis {axis}",
+            source.quantised_axis
+        );
+        Ok((tensor, self.graph.tensors[tensor].constant.context("weights have to be constant")?))
+    }
+
+    /// Checks the option `quantized_bias_type`, which has this number. It is the type of the sums too.
+    fn check_bias_type(&self, field: u16) -> Result<()> {
+        match self.operator.tensor_type(field)? {
+            // The first is what a file that leaves it out has.
+            "float32" | "int32" => Ok(()),
+            other => bail!("the quantized_bias_type is {other}, and has to be int32"),
+        }
+    }
+
+    fn biases(&self, count: usize) -> Result<Vec<i64>> {
+        if !self.has_operand(2) {
+            return Ok(vec![0; count]);
+        }
+        let source = &self.sources[self.check(self.operand(2)?, &["int32"])?];
+        ensure!(source.zeros.iter().all(|zero| zero == 0), "biases have a zero point");
+        let biases = self.integers(2)?;
+        ensure!(biases.len() == count, "the biases do not match the weights");
+        Ok(biases)
+    }
+
+    /// Biases are added as they are. Where FULLY_CONNECTED has one scale for its weights, LiteRT
+    /// refuses biases whose scale says otherwise.
+    fn check_bias_scale(&self, [input, weights, output]: [usize; 3]) -> Result<()> {
+        if self.has_operand(2) && self.sources[weights].scales.len() == 1 {
+            let scales = self.sources[self.operand(2)?].scales;
+            let given = if scales.len() == 1 { f64::from(scales.get(0)) } else { 0.0 };
+            let [input, weights, output] =
+                [input, weights, output].map(|tensor| f64::from(self.form(tensor).scale));
+            ensure!(
+                (input * weights - given).abs() / output <= 0.02,
+                "the biases' scale is not the input's times the weights'"
+            );
+        }
+        Ok(())
+    }
+
+    fn channels(
+        &self,
+        filter: &Filter<'_>,
+        [input, weights, output]: [usize; 3],
+    ) -> Result<Vec<Channel>> {
+        let (count, scales) =
+            ((filter.groups * filter.outputs) as usize, self.sources[weights].scales);
+        let valid = [1, count].contains(&scales.len())
+            && scales.iter().all(|it| it.is_finite() && it >= 0.0);
+        ensure!(valid, "weights have neither one scale, nor one for each output channel");
+        let biases = self.biases(count)?;
+        let mut sums = vec![[0, 0]; count];
+        let run = filter.strides[0] as usize;
+        for (index, weights) in filter.weights.chunks(run).enumerate() {
+            let values = weights.iter().map(|weight| i64::from(weight.cast_signed()));
+            let (all, positive) = values.fold((0, 0), |sum, it| (sum.0 + it, sum.1 + it.max(0)));
+            sums[index % count][0] += positive;
+            sums[index % count][1] += all - positive;
+        }
+        let (input, output) = (self.form(input), self.form(output));
+        let channel = |(index, (bias, weights)): (usize, (i64, [i64; 2]))| Channel {
+            bias: bias - i64::from(input.zero) * (weights[0] + weights[1]),
+            factor: f64::from(input.scale) * f64::from(scales.get(index % scales.len()))
+                / f64::from(output.scale),
+            weights,
+        };
+        let channels = Vec::from_iter(biases.into_iter().zip(sums).enumerate().map(channel));
+        if channels.iter().any(Channel::can_wrap) {
+            let layer = self.graph.layers.len() - 1;
+            tell!(
+                "firstlight: layer {layer} can overflow 32 bits. LiteRT would then wrap, and differ from the NPU"
+            );
+        }
+        Ok(channels)
+    }
+}
+
+pub fn convolution(it: &mut Importer<'_>, is_depthwise: bool) -> Result<()> {
+    let (input, (tensor, weights)) = (it.input(0)?, it.weights(if is_depthwise { 3 } else { 0 })?);
+    if !is_depthwise {
+        it.check_bias_type(6)?;
+    }
+    let ([batch, lines, places, depth], [first, down, across, last]) =
+        (it.image(input)?, it.image(tensor)?);
+    let (count, inputs, strides) = match is_depthwise {
+        true => (last, first, [1, last]),
+        false => (first, last, [down * across * last, last]),
+    };
+    let groups = depth / inputs;
+    ensure!(
+        depth % inputs == 0 && count % groups == 0 && (!is_depthwise || first == 1),
+        Mismatch("the weights do not match the input's channels".into())
+    );
+    ensure!(down.max(across) <= MAX_TAPS, "a window has more than {MAX_TAPS} taps a side");
+    // A depthwise convolution has one more option, its multiplier. LiteRT takes that from the shapes.
+    let activation = 3 + u16::from(is_depthwise);
+    let dilations = [it.option(activation + 2, 1)?, it.option(activation + 1, 1)?];
+    let [y, x] = it.axes([lines, places], [down, across], dilations)?;
+    let output = it.output(&[batch, y.outputs()?, x.outputs()?, count])?;
+    let outputs = count / groups;
+    let mut filter =
+        Filter { batch, y, x, groups, inputs, outputs, weights, strides, rescale: None };
+    let channels = it.channels(&filter, [input, tensor, output])?;
+    let channels =
+        channels.iter().map(|channel| Ok((channel.bias()?, Multiplier::of(channel.factor))));
+    filter.rescale = Some(Rescale {
+        channels: channels.collect::<Result<_>>()?,
+        single: false,
+        limits: it.limits(it.option(activation, 0)?, output)?,
+    });
+    it.push(Op::Filter(filter), &[input], output)
+}
+
+pub fn fully_connected(it: &mut Importer<'_>) -> Result<()> {
+    let (input, (tensor, weights)) = (it.input(0)?, it.weights(0)?);
+    ensure!(it.option::<u8>(1, 0)? == 0, "shuffled weights are not supported");
+    ensure!(it.operator.bytes(5)?.is_empty(), "weights with a quant_spec are not supported");
+    it.check_bias_type(4)?;
+    let (form, keeps_axes) = (it.form(input), it.option::<u8>(2, 0)? != 0);
+    let (outputs, inputs, shape) = match (&it.form(tensor).shape[..], form.shape.split_last()) {
+        (&[outputs, inputs], Some((&last, rest))) if keeps_axes && last == inputs => {
+            (outputs, inputs, [rest, &[outputs]].concat())
+        }
+        (&[outputs, inputs], _) if !keeps_axes && form.count() % inputs == 0 => {
+            (outputs, inputs, vec![form.count() / inputs, outputs])
+        }
+        _ => bail!(Mismatch("the weights do not match the input's shape".into())),
+    };
+    let (y, x, output) = (Axis::plain(1), Axis::plain(form.count() / inputs), it.output(&shape)?);
+    let strides = [inputs, 0];
+    let filter =
+        Filter { batch: 1, y, x, groups: 1, inputs, outputs, weights, strides, rescale: None };
+    let channels = it.channels(&filter, [input, tensor, output])?;
+    it.check_bias_scale([input, tensor, output])?;
+    let biases = channels.iter().map(Channel::bias).collect::<Result<Vec<_>>>()?;
+    let (limits, zero) = (it.limits(it.option(0, 0)?, output)?, it.form(output).zero);
+    let results = || i32::from(limits[0]) - zero..=i32::from(limits[1]) - zero;
+    let multipliers = channels
+        .iter()
+        .map(|channel| rounding::equivalent(channel.factor, channel.sums(), results()));
+    if let Some(multipliers) = multipliers.collect::<Option<Vec<_>>>() {
+        let channels = biases.into_iter().zip(multipliers).collect();
+        let rescale = Some(Rescale { channels, single: true, limits });
+        return it.push(Op::Filter(Filter { rescale, ..filter }), &[input], output);
+    }
+    let shape = super::checked(shape.into_iter().map(i64::from), Element::Int32)?;
+    let sums = it.temporary(Form { element: Element::Int32, shape, scale: 1.0, zero: 0 });
+    it.push(Op::Filter(filter), &[input], sums)?;
+    let columns = biases.into_iter().zip(channels.iter().map(|channel| channel.factor)).collect();
+    it.push(Op::Cpu(Kernel::Round(columns, limits)), &[sums], output)
+}
+
+pub fn pool(it: &mut Importer<'_>, average: bool) -> Result<()> {
+    let input = it.input(0)?;
+    let [batch, lines, places, channels] = it.image(input)?;
+    let [y, x] = it.axes([lines, places], [it.option(4, 0)?, it.option(3, 0)?], [1, 1])?;
+    let output = it.output(&[batch, y.outputs()?, x.outputs()?, channels])?;
+    let limits = it.limits(it.option(5, 0)?, output)?;
+    it.push(Op::Pool(Pool { y, x, channels, average, limits }), &[input], output)
+}

@@ -1,0 +1,9 @@
+//! Where the tests' instructions go, from the call stacks that the firmware samples.
+
+mod calls;
+mod flame;
+mod samples;
+
+pub use calls::Calls;
+pub use flame::draw as flame_graph;
+pub use samples::Samples;

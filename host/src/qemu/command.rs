@@ -1,0 +1,258 @@
+//! QEMU's command line.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use firstlight_emulator::Config;
+
+use super::Machine;
+use super::machines::{self, Kind, Purpose};
+use super::{Model, first_silicon, models};
+use crate::image::Image;
+use crate::{cache, child, probe};
+
+const EMULATOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/emulator.so"));
+const BRIDGE: &str = "firstlight-bridge";
+
+/// Where `virt` puts an Image.
+const LOAD_ADDRESS: u64 = 0x4020_0000;
+
+/// With `-kernel` alone QEMU never enters at EL3, so this stands in for a boot ROM. The device tree
+/// is at the start of RAM, and the image at [`LOAD_ADDRESS`].
+const BOOT_ROM: [u32; 8] = [
+    0xd538_00a1, //    mrs  x1, mpidr_el1
+    0xf240_5c3f, //    tst  x1, #0xffffff
+    0x5400_0081, //    b.ne 0f
+    0xd2a8_0000, //    mov  x0, #0x40000000
+    0xd2a8_0404, //    mov  x4, #0x40200000
+    0xd61f_0080, //    br   x4
+    0xd503_207f, // 0: wfi
+    0x17ff_ffff, //    b    0b
+];
+/// On first silicon the ROM passes no device tree: this takes the place of the `mov` to x0.
+const NO_TREE: (usize, u32) = (3, 0xd280_0000);
+
+/// How to boot an image.
+pub struct Launch {
+    /// The program and its arguments. The files that they name are in the cache.
+    pub line: Vec<String>,
+    /// Whether the program is our QEMU, which may have to be built first.
+    pub ours: bool,
+    /// Whether it loads a model or an extension of the user's.
+    pub has_libraries: bool,
+    /// A prompt on the serial line, and what to type when it comes. Keys typed ahead may be lost.
+    pub keys: Option<(&'static str, &'static str)>,
+    /// Where the image will be, if that is known.
+    pub load_address: Option<u64>,
+}
+
+pub(super) fn text(path: &Path) -> Result<&str> {
+    path.to_str().with_context(|| format!("the path {} is not UTF-8", path.display()))
+}
+
+/// A value inside one of QEMU's comma-separated options.
+pub(super) fn escaped(value: &str) -> String {
+    value.replace(',', ",,")
+}
+
+fn has_bridge(qemu: &Path) -> Result<bool> {
+    let mut command = Command::new(qemu);
+    command.args(["-device", "help"]);
+    let devices =
+        child::output(command).with_context(|| format!("cannot run {}", qemu.display()))?;
+    let devices = String::from_utf8_lossy(&devices.stdout);
+    ensure!(devices.contains("name \""), "{} is not QEMU: it lists no devices", qemu.display());
+    Ok(devices.contains(BRIDGE))
+}
+
+impl Launch {
+    /// Installs or fetches what the machine needs. Our QEMU is left to [`super::setup`].
+    pub fn new(machine: &Machine, image: &Image, bootargs: &str) -> Result<Self> {
+        Self::made_for(Purpose::Run, machine, image, bootargs)
+    }
+
+    /// The same line, although files that it names may be missing.
+    pub fn dry_run(machine: &Machine, image: &Image, bootargs: &str) -> Result<Self> {
+        Self::made_for(Purpose::DryRun, machine, image, bootargs)
+    }
+
+    fn made_for(
+        purpose: Purpose,
+        machine: &Machine,
+        image: &Image,
+        bootargs: &str,
+    ) -> Result<Self> {
+        match image.is_first_silicon() {
+            true => first_silicon::launch(purpose, machine, image, bootargs),
+            false => Self::by_loader(purpose, machine, image, bootargs),
+        }
+    }
+
+    /// With the image as it is, and with `bootargs` in the device tree that the loader has.
+    pub(super) fn by_loader(
+        purpose: Purpose,
+        machine: &Machine,
+        image: &Image,
+        bootargs: &str,
+    ) -> Result<Self> {
+        let (name, properties) = machine.name_and_properties();
+        let kind = Kind::named(name)?;
+        let other =
+            machine.qemu.clone().map_or_else(|| kind.stock_qemu(purpose), |qemu| Ok(Some(qemu)))?;
+        let bridged = machine.qemu.as_deref().map_or(Ok(other.is_none()), has_bridge)?;
+        let takes_models = bridged && machine.dtb.is_none() && !matches!(kind, Kind::Board(_));
+        ensure!(
+            takes_models || machine.soc.is_empty(),
+            "--soc needs virt, with a QEMU that has the bridge, and without --dtb"
+        );
+        let models = if machine.soc.is_empty() { &[Model::BuiltIn][..] } else { &machine.soc };
+        models.iter().filter_map(Model::library).try_for_each(models::check)?;
+        let for_ours = machine.seed != 0
+            || machine.jitter != 0
+            || !machine.faults.is_empty()
+            || machine.trace.is_some();
+        ensure!(
+            models.contains(&Model::BuiltIn) || !for_ours,
+            "--seed, --jitter, --fault and --trace are for the emulated SoC, which --soc has \
+             replaced: add --soc builtin, or give a model its options as --soc LIB,OPTIONS"
+        );
+        let has_soc = takes_models && models.contains(&Model::BuiltIn);
+        for (flag, given) in [
+            ("--fault", !machine.faults.is_empty()),
+            ("--trace", machine.trace.is_some()),
+            ("--extension", !machine.extensions.libraries.is_empty()),
+        ] {
+            ensure!(
+                has_soc || !given,
+                "{flag} needs the emulated SoC, which only virt has, with a QEMU that has the bridge, and without --dtb"
+            );
+        }
+
+        let extensions = if has_soc { machine.extensions.load()? } else { &[] };
+        let (ours, qemu) = (other.is_none(), other.map_or_else(super::ours, Ok)?);
+        let has_models = models.iter().any(|model| model.library().is_some());
+        let line = vec![text(&qemu)?.into()];
+        let has_libraries = has_models || !extensions.is_empty();
+        let mut launch = Self { line, ours, has_libraries, keys: None, load_address: None };
+        let kernel = cache::file("image", &image.flat)?;
+        let mut dtb = machine.dtb.clone();
+        dtb.as_deref().map(probe::read_tree).transpose()?;
+        match kind {
+            Kind::Board(board) => {
+                let own = machine.cpu.is_none() && machine.el.is_none() && machine.smp.is_none();
+                ensure!(
+                    own,
+                    "{name} has its own cores and entry level: --cpu, --el and --smp are for virt"
+                );
+                launch.add(&["-machine", name]);
+                launch.add(board.arguments);
+                dtb = Some(dtb.map_or_else(|| board.dtb(purpose), Ok)?);
+            }
+            Kind::Virt | Kind::UBoot => {
+                launch.virt(purpose, machine, kind, bridged, image, text(&kernel)?)?
+            }
+        }
+        if !properties.is_empty() {
+            launch.add(&["-machine", properties]);
+        }
+        // An instruction takes a nanosecond, and sleep takes no real time, so every run is the same.
+        launch.add(&[
+            "-icount",
+            "shift=0,sleep=off",
+            "-nodefaults",
+            "-no-user-config",
+            "-no-reboot",
+        ]);
+        launch.add(&["-nic", "none", "-display", "none", "-serial", "stdio", "-semihosting"]);
+        launch.add(&["-kernel", text(&kernel)?, "-append", bootargs]);
+        if let Some(dtb) = dtb {
+            launch.add(&["-dtb", text(&dtb)?]);
+        }
+        if has_soc {
+            let library = escaped(text(&cache::file("emulator", EMULATOR)?)?);
+            let options = escaped(
+                &Config {
+                    seed: machine.seed,
+                    jitter: machine.jitter,
+                    // Another model's DMA reaches our DRAM as the CPU sees it, so a cache would undo it.
+                    coherent: machine.coherent || has_models,
+                    faults: machine.faults.clone(),
+                    extensions: extensions.iter().map(|it| it.path.clone()).collect(),
+                    // A link such as /dev/fd/3 would mean something else to QEMU.
+                    trace: machine.trace.clone().map(|path| path.canonicalize().unwrap_or(path)),
+                }
+                .to_string(),
+            );
+            launch.add(&["-device", &format!("{BRIDGE},library={library},options={options}")]);
+        }
+        // A later model's nodes come earlier in the tree, so the user's come before ours.
+        for model in models {
+            if let Model::Library { path, options } = model {
+                let (library, options) = (escaped(text(path)?), escaped(options));
+                launch.add(&["-device", &format!("{BRIDGE},library={library},options={options}")]);
+            }
+        }
+        if let Some(port) = machine.gdb {
+            launch.add(&["-S", "-gdb", &format!("tcp:127.0.0.1:{port}")]);
+        }
+        Ok(launch)
+    }
+
+    fn add(&mut self, words: &[&str]) {
+        self.line.extend(words.iter().map(|word| word.to_string()));
+    }
+
+    fn virt(
+        &mut self,
+        purpose: Purpose,
+        machine: &Machine,
+        kind: Kind,
+        bridged: bool,
+        image: &Image,
+        kernel: &str,
+    ) -> Result<()> {
+        let level = machine.el.unwrap_or(2);
+        let levels = match level {
+            1 => "",
+            2 => ",virtualization=on",
+            _ if bridged => ",virtualization=on,secure=on",
+            // A stock QEMU counts no events in the Secure state on a core that has EL2.
+            _ => ",secure=on",
+        };
+        self.add(&[
+            "-machine",
+            &format!("virt,gic-version=3,dtb-randomness=off{levels}"),
+            "-m",
+            "128M",
+        ]);
+        self.add(&[
+            "-cpu",
+            machine.cpu.as_deref().unwrap_or("max"),
+            "-smp",
+            &machine.smp.unwrap_or(1).to_string(),
+        ]);
+        match (kind, level) {
+            (Kind::UBoot, 3) => bail!("U-Boot enters an image at EL1 or EL2, not at EL3"),
+            (Kind::UBoot, _) => {
+                // It takes the image from QEMU and starts it with `booti`. Its countdown is slow here.
+                self.keys = Some(("stop autoboot:", "\nboot\n"));
+                self.add(&["-bios", machines::u_boot(purpose)?]);
+                return Ok(());
+            }
+            (_, 3) => {
+                let mut rom = BOOT_ROM;
+                if image.is_first_silicon() {
+                    rom[NO_TREE.0] = NO_TREE.1;
+                }
+                let rom = cache::file("rom", rom.map(u32::to_le_bytes).as_flattened())?;
+                let loader =
+                    format!("loader,force-raw=on,addr={LOAD_ADDRESS:#x},file={}", escaped(kernel));
+                self.add(&["-bios", text(&rom)?, "-device", &loader]);
+            }
+            _ => {}
+        }
+        self.load_address = Some(LOAD_ADDRESS);
+        Ok(())
+    }
+}

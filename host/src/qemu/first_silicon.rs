@@ -1,0 +1,94 @@
+//! Booting a first-silicon image, which takes nothing from a loader: its options and its device tree
+//! have to be inside it.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use super::Launch;
+use super::Machine;
+use super::command::{escaped, text};
+use super::machines::{self, Kind, Purpose};
+use crate::image::Image;
+use crate::notice::tell;
+use crate::{child, probe, scratch};
+
+/// The tree is that of `--dtb`, or else the one that the image carries, or else the machine's own.
+pub fn launch(
+    purpose: Purpose,
+    machine: &Machine,
+    image: &Image,
+    bootargs: &str,
+) -> Result<Launch> {
+    let (mut machine, mut image) = (machine.clone(), image.clone());
+    let given = machine.dtb.as_deref().map(probe::read_tree).transpose()?;
+    let kind = Kind::named(machine.name_and_properties().0)?;
+    if !matches!(kind, Kind::Board(_)) {
+        // QEMU does not get the tree, so it keeps its models.
+        machine.dtb = None;
+    }
+    if matches!(kind, Kind::Virt) {
+        machine.el.get_or_insert(3);
+    }
+    match (given, image.tree(), kind) {
+        (Some(tree), ..) => image.carry(&tree)?,
+        (None, Some(_), _) => {}
+        (None, None, _) => match own_tree(purpose, kind, &machine, &image)? {
+            Some(tree) => image.carry(&tree)?,
+            None => tell!(
+                "firstlight: the image in this line lacks the machine's device tree, which a dry run \
+                 does not fetch or build: run once without --dry-run, or give --dtb"
+            ),
+        },
+    }
+    let options = format!("{} {bootargs}", image.options()?);
+    image.set_options(options.trim())?;
+    if image.tree().is_some() {
+        image.review()?;
+    }
+    Launch::by_loader(purpose, &machine, &image, "")
+}
+
+/// The machine's own tree. A dry run goes without, if that would take a download or a build.
+fn own_tree(
+    purpose: Purpose,
+    kind: Kind,
+    machine: &Machine,
+    image: &Image,
+) -> Result<Option<Vec<u8>>> {
+    let is_dry = purpose == Purpose::DryRun;
+    if let Kind::Board(board) = kind {
+        if is_dry && board.check_dtb().is_err() {
+            return Ok(None);
+        }
+        return probe::read_tree(&board.dtb(purpose)?).map(Some);
+    }
+    let Launch { line, ours, .. } = Launch::by_loader(purpose, machine, image, "")?;
+    let lacks_u_boot =
+        matches!(kind, Kind::UBoot) && !Path::new(machines::u_boot(purpose)?).exists();
+    if is_dry && (lacks_u_boot || ours && !super::is_set_up()) {
+        return Ok(None);
+    }
+    if ours {
+        super::setup()?;
+    }
+    let with = super::models::names(machine).map(|names| format!(" with {names}"));
+    let context = || format!("QEMU gave no device tree{}", with.unwrap_or_default());
+    tree_of(&line).map(Some).with_context(context)
+}
+
+/// The tree that QEMU makes for this machine and its models.
+fn tree_of(line: &[String]) -> Result<Vec<u8>> {
+    // QEMU renames the file into its place, so it needs a folder.
+    let folder = scratch::Folder::new()?;
+    let file = folder.path().join("tree");
+    let dump = format!("dumpdtb={}", escaped(text(&file)?));
+    let mut qemu = Command::new(&line[0]);
+    qemu.args(&line[1..]).args(["-machine", &dump]);
+    let ran = child::output(qemu).with_context(|| format!("cannot run {}", line[0]))?;
+    let said = String::from_utf8_lossy(&ran.stderr);
+    let has_tree = file.metadata().is_ok_and(|file| file.len() != 0);
+    ensure!(ran.status.success() && has_tree, "it ended with {}: {}", ran.status, said.trim());
+    probe::read_tree(&file)
+}

@@ -1,0 +1,48 @@
+//! The settings of the machine that QEMU emulates.
+
+use std::path::PathBuf;
+
+use firstlight_emulator::faults::Fault;
+
+use super::Model;
+use crate::extensions::Extensions;
+
+/// A machine for QEMU to emulate. The default is `virt` with a healthy emulated SoC.
+#[derive(Clone, Default)]
+pub struct Machine {
+    /// Its name, then any of QEMU's properties for it, after commas. The default is `virt`.
+    pub name: Option<String>,
+    /// A device tree in place of its own.
+    pub dtb: Option<PathBuf>,
+    /// QEMU's CPU model, with any of its properties.
+    pub cpu: Option<String>,
+    /// The exception level at which the image is entered.
+    pub el: Option<u8>,
+    /// How many cores it has.
+    pub smp: Option<u8>,
+    /// Decides the emulated SoC's ramp times, voltages and DDR windows.
+    pub seed: u64,
+    /// The most cycles that are added at random to the latency of an NPU transfer.
+    pub jitter: u32,
+    /// The faults to inject into the emulated SoC.
+    pub faults: Vec<Fault>,
+    /// Whether the NPU's DMA sees the CPU's caches.
+    pub coherent: bool,
+    /// Where to write the NPU's timeline and the SoC's bus transactions.
+    pub trace: Option<PathBuf>,
+    /// Hardware models in place of the emulated SoC.
+    pub soc: Vec<Model>,
+    /// A QEMU in place of ours.
+    pub qemu: Option<PathBuf>,
+    /// A port of localhost at which to wait for GDB.
+    pub gdb: Option<u16>,
+    /// The NPU's custom instructions.
+    pub extensions: Extensions,
+}
+
+impl Machine {
+    pub(super) fn name_and_properties(&self) -> (&str, &str) {
+        let text = self.name.as_deref().unwrap_or("virt");
+        text.split_once(',').unwrap_or((text, ""))
+    }
+}

@@ -1,0 +1,128 @@
+//! The machines that `run --machine` knows, and the files that they need from elsewhere.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::checksums::Checksums;
+use super::recipe;
+use crate::cache;
+use crate::notice::tell;
+
+const STOCK_QEMU: &str = "qemu-system-aarch64";
+const U_BOOT: &str = "/usr/lib/u-boot/qemu_arm64/u-boot.bin";
+
+/// What a command line is made for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Run,
+    /// Only to be printed: nothing may be installed, downloaded or built for it.
+    DryRun,
+}
+
+/// One of QEMU's models of a real board.
+pub struct Board {
+    pub name: &'static str,
+    /// Its device tree among Debian's.
+    dtb: &'static str,
+    /// What QEMU has to be told besides.
+    pub arguments: &'static [&'static str],
+    /// Our QEMU is built without it.
+    stock: bool,
+}
+
+/// Their consoles are the second UART, except on the ZCU102.
+const BOARDS: [Board; 4] = [
+    Board {
+        name: "raspi3b",
+        dtb: "broadcom/bcm2837-rpi-3-b.dtb",
+        arguments: &["-serial", "null"],
+        stock: false,
+    },
+    Board {
+        name: "raspi4b",
+        dtb: "broadcom/bcm2711-rpi-4-b.dtb",
+        arguments: &["-serial", "null"],
+        stock: false,
+    },
+    Board {
+        name: "imx8mp-evk",
+        dtb: "freescale/imx8mp-evk.dtb",
+        arguments: &["-smp", "4", "-m", "1G", "-serial", "null"],
+        stock: false,
+    },
+    Board {
+        name: "xlnx-zcu102",
+        dtb: "xilinx/zynqmp-zcu102-rev1.0.dtb",
+        arguments: &["-machine", "virtualization=on", "-smp", "4", "-m", "1G"],
+        stock: true,
+    },
+];
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Virt,
+    /// `virt`, with Debian's U-Boot as the loader.
+    UBoot,
+    Board(&'static Board),
+}
+
+impl Kind {
+    pub fn named(name: &str) -> Result<Self> {
+        let boards = BOARDS.iter().map(|board| (board.name, Self::Board(board)));
+        let all: Vec<_> =
+            [("virt", Self::Virt), ("u-boot", Self::UBoot)].into_iter().chain(boards).collect();
+        all.iter().find(|machine| machine.0 == name).map(|machine| machine.1).with_context(|| {
+            let names: Vec<_> = all.iter().map(|machine| machine.0).collect();
+            format!("there is no machine '{name}'; the machines are {}", names.join(", "))
+        })
+    }
+
+    /// The system's QEMU, for a machine that ours lacks.
+    pub fn stock_qemu(self, purpose: Purpose) -> Result<Option<PathBuf>> {
+        let Self::Board(Board { stock: true, .. }) = self else { return Ok(None) };
+        if purpose == Purpose::Run {
+            recipe::need_package("qemu-system-arm")?;
+        }
+        Ok(Some(STOCK_QEMU.into()))
+    }
+}
+
+impl Board {
+    /// Its device tree. For a run, it is fetched if it is missing or damaged.
+    pub fn dtb(&self, purpose: Purpose) -> Result<PathBuf> {
+        let folder = trees()?;
+        if purpose == Purpose::Run
+            && let Err(damage) = self.check_dtb()
+        {
+            if folder.exists() {
+                tell!("firstlight: {damage:#}; fetching the device trees again");
+            }
+            let advice = || format!("there is no {}: name a copy of it with --dtb", self.dtb);
+            let fetched = recipe::run(&["scripts/fetch-dtbs".as_ref(), folder.as_ref()]);
+            fetched.and_then(|()| self.check_dtb()).with_context(advice)?;
+        }
+        Ok(folder.join(self.dtb))
+    }
+
+    /// Whether its device tree is in the cache, as it was fetched.
+    pub fn check_dtb(&self) -> Result<()> {
+        let folder = trees()?;
+        let list = Checksums::read(&folder, &folder.with_added_extension("sha256"), self.dtb)?;
+        list.verify(|name| name == self.dtb).map(drop)
+    }
+}
+
+fn trees() -> Result<PathBuf> {
+    Ok(cache::folder()?.join("dtbs-debian-12"))
+}
+
+/// Debian's U-Boot for `virt`. For a run, it is installed if need be.
+pub fn u_boot(purpose: Purpose) -> Result<&'static str> {
+    if purpose == Purpose::Run && !Path::new(U_BOOT).exists() {
+        recipe::need_package("u-boot-qemu")?;
+        std::fs::metadata(U_BOOT)
+            .with_context(|| format!("cannot find {U_BOOT}, of the package u-boot-qemu"))?;
+    }
+    Ok(U_BOOT)
+}

@@ -1,0 +1,135 @@
+//! A running QEMU, which does not outlive this process, however that ends.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Command, ExitStatus};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use super::Launch;
+use crate::child::{self, Lifeline};
+use crate::live::Event;
+use crate::notice::{self, Notice};
+use crate::scratch;
+
+/// How long the last of a library's messages may take, if some daemon keeps their pipe open.
+const LAST_MESSAGES: Duration = Duration::from_secs(2);
+/// The most that is read of QEMU's messages at once.
+const MESSAGE_BYTES: u64 = 4096;
+
+pub struct Process {
+    child: Child,
+    lifeline: Option<Lifeline>,
+    events: Receiver<Event>,
+    keyboard: File,
+    stderr: File,
+    /// It disconnects when all that the libraries printed has been passed on.
+    relayed: Option<Receiver<()>>,
+    pub(super) has_libraries: bool,
+}
+
+/// Passes what comes through a pipe on to the user.
+fn relay(pipe: io::PipeReader) -> Receiver<()> {
+    let (running, relayed) = mpsc::channel();
+    thread::spawn(move || {
+        let (mut pipe, mut line, _running) = (BufReader::new(pipe), Vec::new(), running);
+        while let Ok(1..) = pipe.by_ref().take(MESSAGE_BYTES).read_until(b'\n', &mut line) {
+            notice::send(Notice::Verbatim(format_args!("{}", String::from_utf8_lossy(&line))));
+            line.clear();
+        }
+    });
+    relayed
+}
+
+impl Process {
+    /// Starts it. With `catch_interrupt`, Ctrl-C is an [`Event`] from here on.
+    pub(crate) fn start(launch: &Launch, catch_interrupt: bool) -> Result<Self> {
+        let Launch { line, keys, has_libraries, .. } = launch;
+        let (sender, events) = mpsc::sync_channel(16);
+        if catch_interrupt {
+            let on_signal = sender.clone();
+            ctrlc::set_handler(move || drop(on_signal.send(Event::Interrupted)))?;
+        }
+
+        let (stderr, mut command) = (scratch::file()?, Command::new(&line[0]));
+        let (keyboard, serial, relayed): (OwnedFd, OwnedFd, _) = if *has_libraries {
+            // What a library prints goes to our standard error. In the log, it would break up lines.
+            let ((ours, theirs), (messages, printed)) = (UnixStream::pair()?, io::pipe()?);
+            let words =
+                line[1..].iter().map(|word| if word == "stdio" { "chardev:log" } else { word });
+            command.args(["-chardev", "socket,id=log,fd=0"]).args(words);
+            command.stdin(OwnedFd::from(theirs)).stdout(printed.try_clone()?).stderr(printed);
+            (ours.try_clone()?.into(), ours.into(), Some(relay(messages)))
+        } else {
+            let ((stdin, keyboard), (serial, stdout)) = (io::pipe()?, io::pipe()?);
+            command.args(&line[1..]).stdin(stdin).stdout(stdout).stderr(stderr.try_clone()?);
+            (keyboard.into(), serial.into(), None)
+        };
+        let (child, lifeline) =
+            child::spawn(command).with_context(|| format!("cannot run {}", line[0]))?;
+
+        let (keyboard, mut serial) = (File::from(keyboard), File::from(serial));
+        let mut typist = keyboard.try_clone()?;
+        let mut keys = *keys;
+        thread::spawn(move || {
+            let (mut buffer, mut before_prompt) = ([0; 4096], String::new());
+            while let Ok(length @ 1..) = serial.read(&mut buffer) {
+                if let Some((prompt, answer)) = keys {
+                    before_prompt += &String::from_utf8_lossy(&buffer[..length]);
+                    if before_prompt.contains(prompt) {
+                        // If it has gone already, the events will say so.
+                        (_, keys) = (typist.write_all(answer.as_bytes()), None);
+                    }
+                }
+                sender.send(Event::Serial(buffer[..length].to_vec()))?;
+            }
+            sender.send(Event::Closed)
+        });
+        let (lifeline, has_libraries) = (Some(lifeline), *has_libraries);
+        Ok(Self { child, lifeline, events, keyboard, stderr, relayed, has_libraries })
+    }
+
+    /// What is written to this arrives on the machine's serial line.
+    pub fn keyboard(&self) -> io::Result<File> {
+        self.keyboard.try_clone()
+    }
+
+    pub fn next(&self, patience: Duration) -> Event {
+        if patience.is_zero() {
+            return Event::Timeout;
+        }
+        self.events.recv_timeout(patience).unwrap_or(Event::Timeout)
+    }
+
+    /// Whether it has ended. A process that a model started may still hold the serial line open.
+    pub fn has_ended(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(Some(_)))
+    }
+
+    /// Waits for a QEMU that has closed its serial line. Returns how it ended, and what it said.
+    pub fn last_words(&mut self) -> io::Result<(ExitStatus, String)> {
+        let (status, mut said) = (self.child.wait()?, Vec::new());
+        self.stderr.rewind()?;
+        (&self.stderr).take(MESSAGE_BYTES).read_to_end(&mut said)?;
+        Ok((status, String::from_utf8_lossy(&said).trim().to_string()))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // The group includes a QEMU behind a wrapper script. An error means that all have gone.
+        if let Ok(None) = self.child.try_wait() {
+            let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+            let _ = self.child.wait();
+        }
+        // This ends what a library has started, even if QEMU went first.
+        self.lifeline = None;
+        let _ = self.relayed.as_ref().map(|relayed| relayed.recv_timeout(LAST_MESSAGES));
+    }
+}

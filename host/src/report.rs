@@ -1,0 +1,143 @@
+//! The verdict on a boot, as JSON, as JUnit XML, as a web page and in words.
+
+mod criteria;
+pub mod html;
+mod junit;
+mod words;
+
+use std::collections::HashMap;
+
+pub use criteria::Criteria;
+use firstlight_protocol::log::Verdict;
+use firstlight_protocol::{STAGES, stage_of};
+pub use html::markup;
+use serde::Serialize;
+
+use crate::baseline::Comparison;
+use crate::log::{Boot, Coverage, Firmware, OtherErrors, Outcome, Test};
+
+/// The version of the JSON.
+pub const FORMAT: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Report {
+    format: u32,
+    #[serde(serialize_with = "lower_case")]
+    pub verdict: Verdict,
+    /// Why there is no verdict.
+    pub reason: Option<String>,
+    /// Where in the source the addresses in `reason` are.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    locations: Vec<String>,
+    /// What was asked for and not done. With a failure, it is no longer the `reason`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    incomplete: Vec<String>,
+    firmware: Option<Firmware>,
+    options: Option<Vec<String>>,
+    #[serde(serialize_with = "if_stated")]
+    coverage: Coverage,
+    untested: Vec<String>,
+    /// Which boot this is about, and how many the log has.
+    boot: usize,
+    boots: usize,
+    #[serde(flatten)]
+    other_errors: OtherErrors,
+    /// The stages in which every test was skipped.
+    skipped_stages: Vec<String>,
+    /// The test that the log ends in.
+    pub running: Option<Test>,
+    pub tests: Vec<Test>,
+    /// What has changed since `--baseline`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    baseline: Option<Comparison>,
+    /// A `--require` glob that matches no test of a whole run, or a baseline that does not suit it.
+    #[serde(skip)]
+    pub unmatched: Option<String>,
+    /// Whether the log runs undamaged from its first line to its last.
+    #[serde(skip)]
+    pub log_is_whole: bool,
+}
+
+fn lower_case<S: serde::Serializer>(verdict: &Verdict, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&verdict.word().to_lowercase())
+}
+
+fn if_stated<S: serde::Serializer>(coverage: &Coverage, serializer: S) -> Result<S::Ok, S::Error> {
+    coverage.is_stated().then_some(coverage).serialize(serializer)
+}
+
+impl Report {
+    pub fn new(boot: Boot, boots: usize, criteria: &Criteria) -> Self {
+        let (verdict, baseline) = (criteria.verdict(&boot), criteria.compare(&boot));
+        let log_is_whole = boot.problem.is_none();
+        let void = baseline.as_ref().and_then(|comparison| comparison.void.clone());
+        let unmatched =
+            criteria.unmatched(&boot).or(void.filter(|_| boot.verdict() != Verdict::Incomplete));
+        let incomplete = Vec::from_iter(boot.wrong_build.into_iter().chain(boot.incomplete));
+        // A run that is wanting in itself has no verdict, whatever else it was to be held to.
+        let own_reason = boot.problem.or((!incomplete.is_empty()).then(|| incomplete.join("; ")));
+        let unmatched = unmatched.filter(|_| own_reason.is_none() || verdict == Verdict::Fail);
+        let reason = own_reason.or(unmatched.clone()).unwrap_or("no test ran".into());
+
+        let mut tests = boot.tests;
+        let skipped_stages = tests
+            .chunk_by(|a, b| stage_of(&a.name) == stage_of(&b.name))
+            .filter(|stage| stage.iter().all(|test| test.status == Outcome::Skip))
+            .map(|stage| stage_of(&stage[0].name).to_string())
+            .collect();
+        let mut running = boot.running;
+        let erring = running.iter_mut().filter(|test| !test.errors.is_empty());
+        let mut failures = tests.iter_mut().filter(|it| it.status == Outcome::Fail).chain(erring);
+        let first = failures.next().map(|test| test.name.clone());
+        failures.for_each(|test| test.consequence_of.clone_from(&first));
+        criteria.fail_required(&mut tests);
+        baseline.iter().for_each(|comparison| fail_regressions(&mut tests, comparison));
+        Self {
+            format: FORMAT,
+            verdict,
+            reason: (verdict == Verdict::Incomplete).then_some(reason),
+            locations: boot.locations,
+            incomplete,
+            firmware: boot.firmware,
+            options: boot.options,
+            coverage: boot.coverage,
+            untested: boot.untested,
+            boot: boot.number,
+            boots,
+            other_errors: boot.other_errors,
+            skipped_stages,
+            running,
+            tests,
+            baseline,
+            unmatched,
+            log_is_whole,
+        }
+    }
+
+    /// The tests that failed, and the one that the log ends in if it has logged an error.
+    fn failures(&self) -> impl Iterator<Item = &Test> {
+        self.tests.iter().chain(&self.running).filter(|test| test.has_failed())
+    }
+
+    /// What was asked for and not done, unless the verdict's reason says it already.
+    fn not_done(&self) -> impl Iterator<Item = &String> {
+        let is_reason = |why: &&String| self.reason.as_ref().is_some_and(|it| it.contains(*why));
+        self.incomplete.iter().filter(move |why| !is_reason(why))
+    }
+}
+
+/// Fails the tests that are worse than in the baseline. One that has vanished joins its stage.
+fn fail_regressions(tests: &mut Vec<Test>, comparison: &Comparison) {
+    let mut places: HashMap<_, _> = tests.iter().map(|test| test.name.clone()).zip(0..).collect();
+    let logged = tests.len();
+    for (name, why) in &comparison.regressions {
+        let place = *places.entry(name.clone()).or_insert_with(|| {
+            tests.push(Test::named(name));
+            tests.len() - 1
+        });
+        tests[place].fail(why);
+    }
+    if tests.len() > logged {
+        tests.sort_by_key(|test| STAGES.iter().position(|stage| *stage == stage_of(&test.name)));
+    }
+}

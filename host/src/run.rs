@@ -1,0 +1,206 @@
+//! One boot under QEMU, from its settings to its report. Everything that boots QEMU goes through
+//! [`Run::start`] and [`Session::follow`].
+
+mod outputs;
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use firstlight_protocol::glob;
+use firstlight_protocol::log::Verdict;
+use firstlight_protocol::options::Setting;
+
+use self::outputs::Outputs;
+use crate::bundle::Workload;
+use crate::cache;
+use crate::image::Image;
+use crate::live::{self, End, Limits, SILENCE};
+use crate::log::{Outcome, Reader, Seen, Test};
+use crate::notice::{self, Notice, tell};
+use crate::qemu::{self, Launch, Machine, Process};
+use crate::report::Report;
+use crate::reporter::{Reporter, Reporting};
+use crate::scratch::Scratch;
+use crate::timeline::Timeline;
+
+/// The settings of a boot under QEMU.
+pub struct Run<'a> {
+    /// The machine to boot.
+    pub machine: Machine,
+    /// The firmware.
+    pub image: Image,
+    /// The firmware's boot options, which choose and tune the tests.
+    pub options: Vec<Setting<'a>>,
+    /// The limit for the whole boot. Without one, only silence ends it early.
+    pub timeout: Option<Duration>,
+    /// What the log is held to, and which files are written about it.
+    pub reporting: Reporting,
+    /// Whether Ctrl-C ends the boot with a report. Only one run of a process may ask for that.
+    pub catch_interrupt: bool,
+    workload: Option<Workload>,
+}
+
+/// A boot that has begun. QEMU ends when this is dropped.
+pub struct Session<'a> {
+    run: &'a Run<'a>,
+    reporter: Reporter<'a>,
+    // The fields are dropped in order, and QEMU has to go before the files that it uses.
+    qemu: Process,
+    _timeline: Option<Timeline<'a>>,
+    _initrd: Option<Scratch>,
+}
+
+impl<'a> Run<'a> {
+    /// A run of the image's default tests, which writes no files.
+    pub fn new(machine: Machine, image: Image) -> Self {
+        Self {
+            machine,
+            image,
+            options: Vec::new(),
+            timeout: None,
+            reporting: Reporting::default(),
+            catch_interrupt: false,
+            workload: None,
+        }
+    }
+
+    /// Passes a bundle to the firmware, and runs only the test that reads it, which may not be skipped.
+    pub fn with_workload(mut self, workload: Workload) -> Self {
+        self.reporting.require.push(workload.test.into());
+        Self { workload: Some(workload), ..self }
+    }
+
+    /// The kernel command line.
+    fn bootargs(&self) -> Result<String> {
+        self.image.check_globs(&self.options)?;
+        let ours = [
+            self.workload.as_ref().map(|workload| Setting::Only(workload.test)),
+            Some(Setting::Semihosting(true)),
+            // When a debugger stops the core, virtual time jumps to the running test's limit.
+            self.machine.gdb.map(|_| Setting::Limits(false)),
+        ];
+        let options = self.options.iter().chain(ours.iter().flatten());
+        Ok(Vec::from_iter(options.map(Setting::to_string)).join(" "))
+    }
+
+    /// QEMU's command line. Nothing is built or fetched, so files that it names may be missing.
+    pub fn command_line(&self) -> Result<Vec<String>> {
+        Ok(Launch::dry_run(&self.machine, &self.image, &self.bootargs()?)?.line)
+    }
+
+    /// Builds QEMU if need be, and starts it.
+    pub fn start(&self) -> Result<Session<'_>> {
+        let Self { machine, image, workload, .. } = self;
+        ensure!(
+            workload.is_none() || machine.el != Some(3),
+            "with --el 3 there is no loader to pass the bundle: use 1 or 2"
+        );
+        let mut launch = Launch::new(machine, image, &self.bootargs()?)?;
+        let initrd = workload.as_ref().map(|it| Scratch::holding(&it.bundle)).transpose()?;
+        if let Some(initrd) = &initrd {
+            launch.line.extend(["-initrd".into(), initrd.path().display().to_string()]);
+        }
+        let reporter = Reporter::new(&self.reporting, image)?;
+        if launch.ours {
+            qemu::setup()?;
+        }
+        let _timeline = machine.trace.as_deref().map(Timeline::begin).transpose()?;
+        if let Some(port) = machine.gdb {
+            explain_gdb(image, &launch, port)?;
+        }
+        let qemu = Process::start(&launch, self.catch_interrupt)?;
+        Ok(Session { run: self, reporter, qemu, _timeline, _initrd: initrd })
+    }
+}
+
+impl Session<'_> {
+    /// QEMU itself, for a caller that talks to the firmware's shell in place of following a log.
+    pub fn qemu(&mut self) -> &mut Process {
+        &mut self.qemu
+    }
+
+    /// Shows each line of the log to `watch` until the run is over. Then writes the workload's
+    /// outputs and the reports.
+    pub fn follow(mut self, mut watch: impl FnMut(Seen<'_>) -> Result<()>) -> Result<Report> {
+        let (run, mut reader) = (self.run, Reader::default());
+        let mut outputs = run.workload.as_ref().map(Outputs::new);
+        let cause = self.read_to_end(&mut reader, |seen| {
+            outputs.iter_mut().for_each(|outputs| outputs.take(&seen));
+            watch(seen)
+        })?;
+        drop(self.qemu);
+        let (boots, mut boot) = (reader.boots(), reader.finish(&cause));
+        outputs.inspect(|outputs| outputs.write(&mut boot));
+        // An image of the first release states no options, and does not check this itself.
+        if boot.options.is_none() && boot.verdict() == Verdict::Pass {
+            boot.incomplete = globs_not_run(&run.options, &boot.tests);
+        }
+        let refusal = boot.refusal.clone();
+        let report = self.reporter.finish(boot, boots);
+        match refusal {
+            Some(refusal) => bail!("{refusal}; --list shows the tests"),
+            None => Ok(report),
+        }
+    }
+
+    /// Reads the serial line to the end of the run. If that ends early, returns why.
+    fn read_to_end(
+        &mut self,
+        reader: &mut Reader,
+        watch: impl FnMut(Seen<'_>) -> Result<()>,
+    ) -> Result<String> {
+        let Self { run: Run { machine, timeout, .. }, qemu, reporter, .. } = self;
+        let silence = if machine.gdb.is_some() { Duration::MAX } else { SILENCE };
+        let limits = Limits::new(*timeout, silence, silence);
+        let end = live::follow(
+            |patience| qemu.next(patience),
+            &limits,
+            reader,
+            reporter.log.as_mut(),
+            watch,
+        )?;
+        if let Some(cause) = qemu::blame(machine, qemu, &end, reader)? {
+            return Ok(cause);
+        }
+        match end {
+            End::Over => Ok(String::new()),
+            End::Early(cause) => Ok(cause),
+            End::Closed => match qemu.last_words()? {
+                (status, said) if reader.boots() == 0 && status.code().is_some() => {
+                    bail!("QEMU did not start the image ({status}): {said}")
+                }
+                (status, _) if status.success() => {
+                    Ok("the machine was reset or switched off".into())
+                }
+                (status, said) => {
+                    tell!("{said}");
+                    Ok(format!("QEMU ended with {status}"))
+                }
+            },
+        }
+    }
+}
+
+/// A sentence for each `only` option that ran none of its tests.
+fn globs_not_run(options: &[Setting<'_>], tests: &[Test]) -> Vec<String> {
+    let ran = || tests.iter().filter(|test| test.status != Outcome::Skip);
+    let not_run = |option: &Setting<'_>| match option {
+        Setting::Only(glob) if !ran().any(|test| glob::matches(glob, &test.name)) => {
+            Some(format!("'{glob}' was asked for, and none of its tests ran"))
+        }
+        _ => None,
+    };
+    options.iter().filter_map(not_run).collect()
+}
+
+fn explain_gdb(image: &Image, launch: &Launch, port: u16) -> Result<()> {
+    let mut gdb = vec!["gdb-multiarch".to_string()];
+    if let (Some(elf), Some(address)) = (&image.elf, launch.load_address) {
+        let symbols = cache::file("elf", elf)?;
+        gdb.extend(["-ex".into(), format!("symbol-file -o {:#x} {}", address, symbols.display())]);
+    }
+    gdb.extend(["-ex".into(), format!("target remote 127.0.0.1:{port}")]);
+    let gdb = shlex::try_join(gdb.iter().map(String::as_str))?;
+    notice::send(Notice::Verbatim(format_args!("firstlight: waiting for GDB:\n  {gdb}\n")));
+    Ok(())
+}

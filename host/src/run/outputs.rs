@@ -1,0 +1,74 @@
+//! A workload's output tensors, which arrive in the log's `# data` lines.
+
+use std::collections::HashMap;
+
+use anyhow::anyhow;
+use firstlight_protocol::CRC;
+use firstlight_protocol::data::{Data, LINE_BYTES, Piece};
+use firstlight_protocol::log::{Line, Verdict};
+
+use crate::bundle::{Output, Workload};
+use crate::log::{Boot, Outcome, Seen};
+use crate::notice::tell;
+
+pub struct Outputs<'a> {
+    workload: &'a Workload,
+    /// By their names in the log.
+    received: HashMap<String, Received>,
+}
+
+#[derive(Default)]
+struct Received {
+    bytes: Vec<u8>,
+    /// Whether the last line has come, with the length and CRC of these bytes.
+    is_whole: bool,
+}
+
+impl<'a> Outputs<'a> {
+    pub fn new(workload: &'a Workload) -> Self {
+        if workload.outputs.iter().any(|output| output.file.bytes >= 1 << 20) {
+            tell!(
+                "firstlight: outputs come over the serial line, which takes seconds for each MiB"
+            );
+        }
+        Self { workload, received: HashMap::new() }
+    }
+
+    pub fn take(&mut self, seen: &Seen<'_>) {
+        if let Seen::Ours(_, Line::Comment(text)) = seen
+            && let Some(Data { test, name, piece }) = Data::parse(text, &mut [0; LINE_BYTES])
+            && test == self.workload.test
+        {
+            let Received { bytes, is_whole } = self.received.entry(name.into()).or_default();
+            match piece {
+                Piece::Bytes(more) => bytes.extend(more),
+                Piece::End(length, crc) => {
+                    *is_whole = (length, crc) == (bytes.len(), CRC.checksum(bytes))
+                }
+            }
+        }
+    }
+
+    /// Writes each output that arrived whole, even if the test then failed. An output that is damaged
+    /// or cannot be written takes a pass away from the boot.
+    pub fn write(&self, boot: &mut Boot) {
+        let Workload { test, outputs, .. } = self.workload;
+        let passed = boot.tests.iter().any(|it| it.name == *test && it.status == Outcome::Pass);
+        for Output { name, file } in outputs {
+            let written = match self.received.get(name) {
+                Some(Received { bytes, is_whole: true }) => file.write(bytes),
+                _ if passed => {
+                    Err(anyhow!("the log's data for {} is damaged", file.path.display()))
+                }
+                _ => Ok(()),
+            };
+            match written {
+                Err(error) if boot.verdict() == Verdict::Pass => {
+                    boot.problem = Some(format!("{error:#}"))
+                }
+                Err(error) => tell!("firstlight: {error:#}"),
+                Ok(()) => {}
+            }
+        }
+    }
+}
