@@ -6,6 +6,7 @@
 extern crate alloc;
 
 pub mod bundle;
+pub mod cause;
 pub mod data;
 pub mod embedded_tree;
 pub mod glob;
