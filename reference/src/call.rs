@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use core::cell::Cell;
 use core::ops::RangeInclusive;
 
+use firstlight_tflite::schema::activation;
 use firstlight_tflite::{Operator, Tensor};
 
 use crate::fixed_point::Multiplier;
@@ -66,10 +67,10 @@ impl Quantisation {
     /// The values that the activation with this code lets through.
     pub fn activation(self, code: u8) -> Result<RangeInclusive<i32>> {
         let (low, high) = match code {
-            0 => (f32::NEG_INFINITY, f32::INFINITY),
-            1 => (0.0, f32::INFINITY),
-            2 => (-1.0, 1.0),
-            3 => (0.0, 6.0),
+            activation::NONE => (f32::NEG_INFINITY, f32::INFINITY),
+            activation::RELU => (0.0, f32::INFINITY),
+            activation::RELU_N1_TO_1 => (-1.0, 1.0),
+            activation::RELU6 => (0.0, 6.0),
             _ => return Err(Reason::Unsupported),
         };
         Ok(self.nearest(low)..=self.nearest(high))

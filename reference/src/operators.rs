@@ -1,5 +1,4 @@
-//! The operators, by their names. A number that is passed to one is that of an option in LiteRT's
-//! schema, or an activation's code.
+//! The operators, by their names.
 
 mod elementwise;
 mod filters;
@@ -7,6 +6,8 @@ mod moves;
 mod reductions;
 mod shapes;
 mod window;
+
+use firstlight_tflite::schema::activation;
 
 use crate::call::{Call, Value};
 use crate::{Reason, Result};
@@ -33,9 +34,9 @@ pub fn run(call: &Call<'_>) -> Output {
         "PAD" | "PADV2" => moves::pad(call),
         "QUANTIZE" => elementwise::quantise(call),
         "REDUCE_PROD" => shapes::product(call),
-        "RELU" => elementwise::rectify(call, 1),
-        "RELU6" => elementwise::rectify(call, 3),
-        "RELU_N1_TO_1" => elementwise::rectify(call, 2),
+        "RELU" => elementwise::rectify(call, activation::RELU),
+        "RELU6" => elementwise::rectify(call, activation::RELU6),
+        "RELU_N1_TO_1" => elementwise::rectify(call, activation::RELU_N1_TO_1),
         "RESHAPE" => moves::reshape(call),
         "SHAPE" => shapes::shape(call),
         "SOFTMAX" => reductions::softmax(call),

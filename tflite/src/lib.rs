@@ -8,6 +8,7 @@ extern crate alloc;
 mod flat;
 mod names;
 mod operator;
+pub mod schema;
 mod signature;
 mod tensor;
 
@@ -18,6 +19,7 @@ pub use flatbuffers::Vector;
 
 use self::flat::{Table, Tables};
 pub use self::operator::{Operator, Scalar};
+use self::schema::{model, subgraph};
 pub use self::signature::SERVING_DEFAULT;
 pub use self::tensor::Tensor;
 
@@ -84,20 +86,22 @@ impl<'a> Model<'a> {
             return Err(Error::Magic);
         }
         let root = Table::root(bytes)?;
-        match root.number(0)? {
+        match root.number(model::VERSION)? {
             VERSION => {}
             other => return Err(Error::Version(other)),
         }
-        let signatures = signature::all(root.vector(7)?)?;
+        let signatures = signature::all(root.vector(model::SIGNATURE_DEFS)?)?;
         let chosen = signature::choose(&signatures);
-        let graph = entry(root.vector(2)?, chosen.map_or(0, |it| it.subgraph), "subgraph")?;
-        let (tensors, operators): (Tables<'a>, Tables<'a>) = (graph.vector(0)?, graph.vector(3)?);
+        let graph =
+            entry(root.vector(model::SUBGRAPHS)?, chosen.map_or(0, |it| it.subgraph), "subgraph")?;
+        let (tensors, operators): (Tables<'a>, Tables<'a>) =
+            (graph.vector(subgraph::TENSORS)?, graph.vector(subgraph::OPERATORS)?);
         if tensors.len() > MAX_TENSORS || operators.len() > MAX_OPERATORS {
             return Err(Error::Size);
         }
-        let (inputs, outputs) = (graph.vector(1)?, graph.vector(2)?);
+        let (inputs, outputs) = (graph.vector(subgraph::INPUTS)?, graph.vector(subgraph::OUTPUTS)?);
         chosen.map_or(Ok(()), |it| it.check(inputs, outputs))?;
-        let (codes, buffers) = (root.vector(1)?, root.vector(4)?);
+        let (codes, buffers) = (root.vector(model::OPERATOR_CODES)?, root.vector(model::BUFFERS)?);
         let tensors = tensors.iter().map(|table| Tensor::parse(table, buffers, bytes));
         let operators = operators.iter().map(|table| Operator::parse(table, codes));
         Ok(Self {

@@ -7,6 +7,7 @@ use firstlight_protocol::layer::Name;
 use flatbuffers::{Follow, Verifiable};
 
 use crate::flat::{Table, Tables};
+use crate::schema::{OptionsTable, operator, operator_code};
 use crate::{Result, Vector, entry, names};
 
 /// A type that an option may have.
@@ -16,34 +17,6 @@ impl Scalar for u8 {}
 impl Scalar for i32 {}
 impl Scalar for u32 {}
 impl Scalar for f32 {}
-
-/// The number in the union `BuiltinOptions` of an operator's own table, and how many fields that
-/// has in LiteRT 2.4.1.
-fn options_of(operator: &str) -> Option<(u8, u16)> {
-    Some(match operator {
-        "ADD" => (11, 2),
-        "AVERAGE_POOL_2D" | "MAX_POOL_2D" => (5, 6),
-        "CONCATENATION" => (10, 2),
-        "CONV_2D" => (1, 7),
-        "DEPTHWISE_CONV_2D" => (2, 7),
-        "DEQUANTIZE" => (38, 0),
-        "EXPAND_DIMS" => (52, 0),
-        "FULLY_CONNECTED" => (8, 6),
-        "GATHER" => (23, 2),
-        "MEAN" | "REDUCE_PROD" => (27, 1),
-        "MUL" => (21, 1),
-        "PACK" => (59, 2),
-        "PAD" => (22, 0),
-        "PADV2" => (43, 0),
-        "QUANTIZE" => (89, 0),
-        "RESHAPE" => (17, 1),
-        "SHAPE" => (55, 1),
-        "SOFTMAX" => (9, 1),
-        "SQUEEZE" => (30, 1),
-        "STRIDED_SLICE" => (32, 6),
-        _ => return None,
-    })
-}
 
 /// What a file says of an operator.
 #[derive(Clone, Default)]
@@ -61,26 +34,32 @@ pub struct Operator<'a> {
 
 impl<'a> Operator<'a> {
     pub(crate) fn parse(table: Table<'a>, codes: Tables<'a>) -> Result<Self> {
-        let entry = entry(codes, table.number(0)?, "operator code")?;
+        let entry = entry(codes, table.number(operator::OPCODE_INDEX)?, "operator code")?;
         // Old files have only the first field, of one byte.
-        let code = u32::from(entry.number::<u8>(0)?).max(entry.number(3)?);
+        let code = u32::from(entry.number::<u8>(operator_code::DEPRECATED_BUILTIN_CODE)?)
+            .max(entry.number(operator_code::BUILTIN_CODE)?);
         let name = match names::operator(code) {
-            Some("CUSTOM") => format!("the custom operator '{}'", Name(entry.text(1)?)),
+            Some("CUSTOM") => {
+                format!("the custom operator '{}'", Name(entry.text(operator_code::CUSTOM_CODE)?))
+            }
             Some(name) => name.into(),
             None => format!("operator {code}"),
         };
         // To LiteRT, another operator's table is the same as none.
-        let (options, unknown_option) = match (options_of(&name), table.table(4)?) {
-            (Some((own, fields)), Some(options)) if table.number::<u8>(3)? == own => {
-                (Some(options), options.first_field_from(fields))
-            }
-            _ => (None, None),
-        };
-        let (inputs, outputs) = (table.vector(1)?, table.vector(2)?);
+        let (options, unknown_option) =
+            match (OptionsTable::of(&name), table.table(operator::BUILTIN_OPTIONS)?) {
+                (Some(own), Some(options))
+                    if table.number::<u8>(operator::BUILTIN_OPTIONS_TYPE)? == own.tag =>
+                {
+                    (Some(options), options.first_field_from(own.fields))
+                }
+                _ => (None, None),
+            };
+        let (inputs, outputs) = (table.vector(operator::INPUTS)?, table.vector(operator::OUTPUTS)?);
         Ok(Self { name, inputs, outputs, unknown_option, options })
     }
 
-    /// The option with this number in the schema's table.
+    /// The option with this number in the schema's table, as [`crate::schema`] names it.
     pub fn option<T: Scalar>(&self, field: u16, default: T) -> Result<T> {
         Ok(self.options.map(|it| it.field::<T>(field)).transpose()?.flatten().unwrap_or(default))
     }

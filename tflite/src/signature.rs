@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use crate::flat::{Table, Tables};
+use crate::schema::{signature_def, tensor_map};
 use crate::{Error, MAX_OPERANDS, Result, Vector};
 
 /// What converters call a model's main signature.
@@ -15,7 +16,13 @@ pub struct Signature<'a> {
 }
 
 pub fn all(tables: Tables<'_>) -> Result<Vec<Signature<'_>>> {
-    let parse = |table| Ok(Signature { table, name: table.text(2)?, subgraph: table.number(4)? });
+    let parse = |table| {
+        Ok(Signature {
+            table,
+            name: table.text(signature_def::SIGNATURE_KEY)?,
+            subgraph: table.number(signature_def::SUBGRAPH_INDEX)?,
+        })
+    };
     tables.iter().map(parse).collect()
 }
 
@@ -28,10 +35,12 @@ pub fn choose<'s, 'a>(all: &'s [Signature<'a>]) -> Option<&'s Signature<'a>> {
 impl Signature<'_> {
     /// Checks that it names no tensors but these, which are its subgraph's inputs and outputs.
     pub fn check(&self, inputs: Vector<'_, i32>, outputs: Vector<'_, i32>) -> Result<()> {
-        for (field, ends, what) in [(0, inputs, "input"), (1, outputs, "output")] {
+        for (field, ends, what) in
+            [(signature_def::INPUTS, inputs, "input"), (signature_def::OUTPUTS, outputs, "output")]
+        {
             let named: Tables<'_> = self.table.vector(field)?;
             for entry in named {
-                let tensor: u32 = entry.number(1)?;
+                let tensor: u32 = entry.number(tensor_map::TENSOR_INDEX)?;
                 if !ends.iter().take(MAX_OPERANDS).any(|end| end == tensor.cast_signed()) {
                     return Err(Error::Signature(tensor, what));
                 }

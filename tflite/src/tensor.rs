@@ -1,10 +1,8 @@
 //! A tensor, with its quantisation and its buffer.
 
 use crate::flat::{Table, Tables};
+use crate::schema::{buffer, quantization, tensor};
 use crate::{Error, Result, Vector, entry, names};
-
-/// The fields of the schema's `QuantizationParameters`, of which `details` counts as two.
-const QUANTISATION_FIELDS: u16 = 7;
 
 /// What a file says of a tensor.
 #[derive(Clone, Copy)]
@@ -32,9 +30,10 @@ fn buffer<'a>(buffers: Tables<'a>, index: u32, file: &'a [u8]) -> Result<&'a [u8
         return Ok(&[]);
     }
     let buffer = entry(buffers, index, "buffer")?;
-    let inside = buffer.vector::<u8>(0)?.bytes();
+    let inside = buffer.vector::<u8>(buffer::DATA)?.bytes();
     // A buffer may lie behind the FlatBuffer.
-    match [buffer.number::<u64>(1)?, buffer.number(2)?].map(usize::try_from) {
+    match [buffer.number::<u64>(buffer::OFFSET)?, buffer.number(buffer::SIZE)?].map(usize::try_from)
+    {
         [Ok(offset @ 2..), Ok(size)] if inside.is_empty() => {
             file.get(offset..).and_then(|rest| rest.get(..size)).ok_or(Error::Bounds)
         }
@@ -44,24 +43,33 @@ fn buffer<'a>(buffers: Tables<'a>, index: u32, file: &'a [u8]) -> Result<&'a [u8
 
 impl<'a> Tensor<'a> {
     pub(crate) fn parse(table: Table<'a>, buffers: Tables<'a>, file: &'a [u8]) -> Result<Self> {
-        let quantisation = table.table(4)?;
-        let details = quantisation.map_or(Ok(0), |it| it.number::<u8>(4))?;
-        let newer = quantisation.and_then(|it| it.first_field_from(QUANTISATION_FIELDS));
+        let quantisation = table.table(tensor::QUANTIZATION)?;
+        let details =
+            quantisation.map_or(Ok(0), |it| it.number::<u8>(quantization::DETAILS_TYPE))?;
+        let newer =
+            quantisation.and_then(|it| it.first_field_from(quantization::QUANTIZED_DIMENSION + 1));
         let unusual = [
-            (table.number::<u8>(5)? != 0, "variable tensors"),
-            (table.table(6)?.is_some(), "sparse tensors"),
-            (table.number::<u32>(10)? != 0, "tensors in external buffers"),
+            (table.number::<u8>(tensor::IS_VARIABLE)? != 0, "variable tensors"),
+            (table.table(tensor::SPARSITY)?.is_some(), "sparse tensors"),
+            (table.number::<u32>(tensor::EXTERNAL_BUFFER)? != 0, "tensors in external buffers"),
             (details != 0, "tensors with custom, blockwise or multi-axis quantisation"),
             (newer.is_some(), "tensors with quantisation parameters of a newer schema"),
         ];
         Ok(Self {
-            name: table.text(3)?,
-            kind: names::tensor_type(table.number(1)?),
-            shape: table.vector(0)?,
-            data: buffer(buffers, table.number(2)?, file)?,
-            scales: quantisation.map(|it| it.vector(2)).transpose()?.unwrap_or_default(),
-            zeros: quantisation.map(|it| it.vector(3)).transpose()?.unwrap_or_default(),
-            quantised_axis: quantisation.map_or(Ok(0), |it| it.number(6))?,
+            name: table.text(tensor::NAME)?,
+            kind: names::tensor_type(table.number(tensor::TYPE)?),
+            shape: table.vector(tensor::SHAPE)?,
+            data: buffer(buffers, table.number(tensor::BUFFER)?, file)?,
+            scales: quantisation
+                .map(|it| it.vector(quantization::SCALE))
+                .transpose()?
+                .unwrap_or_default(),
+            zeros: quantisation
+                .map(|it| it.vector(quantization::ZERO_POINT))
+                .transpose()?
+                .unwrap_or_default(),
+            quantised_axis: quantisation
+                .map_or(Ok(0), |it| it.number(quantization::QUANTIZED_DIMENSION))?,
             unusual: unusual.into_iter().find_map(|(is_so, what)| is_so.then_some(what)),
         })
     }

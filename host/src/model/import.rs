@@ -13,6 +13,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use firstlight_compiler::graph::{Graph, MAX_PLAN_BYTES, Tensor};
+use firstlight_tflite::schema::activation;
 use firstlight_tflite::{self as tflite, MAX_OPERANDS, Model, Operator, Vector};
 
 use self::importer::{Importer, checked, form};
@@ -41,9 +42,9 @@ const SUPPORTED: [(&str, usize, Translation); 22] = [
     ("PAD", 3, shapes::pad),
     ("PADV2", 3, shapes::pad),
     ("QUANTIZE", 1, arithmetic::quantise),
-    ("RELU", 1, |it| arithmetic::rectify(it, 1)),
-    ("RELU6", 1, |it| arithmetic::rectify(it, 3)),
-    ("RELU_N1_TO_1", 1, |it| arithmetic::rectify(it, 2)),
+    ("RELU", 1, |it| arithmetic::rectify(it, activation::RELU)),
+    ("RELU6", 1, |it| arithmetic::rectify(it, activation::RELU6)),
+    ("RELU_N1_TO_1", 1, |it| arithmetic::rectify(it, activation::RELU_N1_TO_1)),
     ("RESHAPE", 2, shapes::reshape),
     ("SOFTMAX", 1, arithmetic::softmax),
     ("SQUEEZE", 1, shapes::squeeze),

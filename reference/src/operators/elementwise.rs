@@ -5,20 +5,23 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 
+use firstlight_tflite::schema::{add, mul};
+
 use super::Output;
 use crate::call::{Call, Quantisation, Value, clamped};
 use crate::fixed_point::Multiplier;
 use crate::{Reason, require, shape};
 
 /// Broadcasts two inputs. `combine` takes their elements less the zero points, and scales its result.
-fn binary(call: &Call<'_>, combine: impl Fn(i64, i64) -> i32) -> Output {
+/// `activation` is that option's number.
+fn binary(call: &Call<'_>, activation: u16, combine: impl Fn(i64, i64) -> i32) -> Output {
     let ((a, from_a), (b, from_b), to) = (call.int8(0)?, call.int8(1)?, call.int8_output()?);
     let rank = a.shape.len().max(b.shape.len());
     let [shape_a, shape_b] = [a, b].map(|it| [&vec![1; rank - it.shape.len()], it.shape].concat());
     let lengths = shape_a.iter().zip(&shape_b);
     require(lengths.clone().all(|(&a, &b)| a == b || a == 1 || b == 1), Reason::Shape)?;
     let shape = shape::checked(lengths.map(|(&a, &b)| if a == 1 { b } else { a }))?;
-    let limits = to.activation(call.code(0)?)?;
+    let limits = to.activation(call.code(activation)?)?;
     let [in_a, in_b] = [shape_a, shape_b].map(|own| shape::offsets(&shape, shape::strides(&own)));
     let bytes = Vec::from_iter(in_a.zip(in_b).map(|(at_a, at_b)| {
         let (a, b) = (from_a.centred(a.bytes[at_a]), from_b.centred(b.bytes[at_b]));
@@ -35,7 +38,7 @@ pub fn add(call: &Call<'_>) -> Output {
     let common = 2.0 * a.max(b);
     let [for_a, for_b, for_sum] =
         [a / common, b / common, common / libm::ldexp(sum, HEADROOM)].map(Multiplier::new);
-    binary(call, |a, b| {
+    binary(call, add::FUSED_ACTIVATION_FUNCTION, |a, b| {
         let (a, b) = (call.scale(a << HEADROOM, for_a), call.scale(b << HEADROOM, for_b));
         call.scale(i64::from(a) + i64::from(b), for_sum)
     })
@@ -44,7 +47,7 @@ pub fn add(call: &Call<'_>) -> Output {
 pub fn mul(call: &Call<'_>) -> Output {
     let factor = call.int8(0)?.1.scale * call.int8(1)?.1.scale / call.int8_output()?.scale;
     let multiplier = Multiplier::new(factor.into());
-    binary(call, |a, b| call.scale(a * b, multiplier))
+    binary(call, mul::FUSED_ACTIVATION_FUNCTION, |a, b| call.scale(a * b, multiplier))
 }
 
 /// Takes 8-bit elements to another scale and zero point.

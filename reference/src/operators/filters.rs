@@ -4,6 +4,8 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 
+use firstlight_tflite::schema::{conv_2d, depthwise_conv_2d, fully_connected};
+
 use super::Output;
 use super::window::{Slide, step, windows};
 use crate::call::{Call, Value};
@@ -75,10 +77,11 @@ pub fn convolution(call: &Call<'_>) -> Output {
     let [channels, taps_y, taps_x, group_depth] = call.input(1)?.lengths()?;
     let groups = depth / group_depth;
     require(depth % group_depth == 0 && channels % groups == 0, Reason::Shape)?;
-    let dilations = [step(call, 5, 1)?, step(call, 4, 1)?];
+    let dilations =
+        [step(call, conv_2d::DILATION_H_FACTOR, 1)?, step(call, conv_2d::DILATION_W_FACTOR, 1)?];
     let slides = Slide::both(call, [height, width], [taps_y, taps_x], dilations)?;
     let shape = shape::checked([batch, slides[0].stops, slides[1].stops, channels])?;
-    let filter = Filter::new(call, 0, 3)?;
+    let filter = Filter::new(call, 0, conv_2d::FUSED_ACTIVATION_FUNCTION)?;
 
     let terms = taps_y * taps_x * group_depth;
     // For each group, the inputs under the window, in the order of a channel's weights.
@@ -103,10 +106,13 @@ pub fn depthwise_convolution(call: &Call<'_>) -> Output {
     let [batch, height, width, depth] = call.input(0)?.lengths()?;
     let [one, taps_y, taps_x, channels] = call.input(1)?.lengths()?;
     require(one == 1 && channels % depth == 0, Reason::Shape)?;
-    let dilations = [step(call, 6, 1)?, step(call, 5, 1)?];
+    let dilations = [
+        step(call, depthwise_conv_2d::DILATION_H_FACTOR, 1)?,
+        step(call, depthwise_conv_2d::DILATION_W_FACTOR, 1)?,
+    ];
     let slides = Slide::both(call, [height, width], [taps_y, taps_x], dilations)?;
     let shape = shape::checked([batch, slides[0].stops, slides[1].stops, channels])?;
-    let filter = Filter::new(call, 3, 4)?;
+    let filter = Filter::new(call, 3, depthwise_conv_2d::FUSED_ACTIVATION_FUNCTION)?;
 
     // The input channel of each output channel. LiteRT goes by the shapes, not `depth_multiplier`.
     let sources = Vec::from_iter((0..channels).map(|channel| channel / (channels / depth)));
@@ -127,15 +133,20 @@ pub fn depthwise_convolution(call: &Call<'_>) -> Output {
 
 pub fn fully_connected(call: &Call<'_>) -> Output {
     let (input, [channels, depth]) = (call.input(0)?, call.input(1)?.lengths()?);
-    // Shuffled weights, and `quant_spec`.
-    require(call.code(1)? == 0 && call.operator.bytes(5)?.is_empty(), Reason::Unsupported)?;
-    let (count, keeps_axes) = (shape::count(input.shape), call.code(2)? != 0);
+    require(
+        call.code(fully_connected::WEIGHTS_FORMAT)? == 0
+            && call.operator.bytes(fully_connected::QUANT_SPEC)?.is_empty(),
+        Reason::Unsupported,
+    )?;
+    let (count, keeps_axes) =
+        (shape::count(input.shape), call.code(fully_connected::KEEP_NUM_DIMS)? != 0);
     let shape = match input.shape.split_last() {
         _ if !keeps_axes && count % depth == 0 => shape::checked([count / depth, channels])?,
         Some((&last, rest)) if last == depth => shape::checked([rest, &[channels]].concat())?,
         _ => return Err(Reason::Shape),
     };
-    let (filter, mut bytes) = (Filter::new(call, 0, 0)?, Vec::new());
+    let (filter, mut bytes) =
+        (Filter::new(call, 0, fully_connected::FUSED_ACTIVATION_FUNCTION)?, Vec::new());
     for row in filter.inputs.chunks(depth) {
         for (channel, weights) in filter.weights.chunks(depth).enumerate() {
             let sum = call.wrapped(dot(row, weights) + filter.biases[channel]);

@@ -3,6 +3,8 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
+use firstlight_tflite::schema::{activation, concatenation, reshape, squeeze};
+
 use super::Output;
 use crate::call::{Call, Value};
 use crate::{Reason, Result, require, shape};
@@ -19,7 +21,7 @@ pub fn reshape(call: &Call<'_>) -> Output {
     let mut lengths = match call.input(1) {
         Ok(list) if list.tensor.kind == "int32" && list.shape.len() == 1 => list.integers()?,
         _ => {
-            let option = call.operator.list(0)?.iter().take(shape::MAX_RANK + 1);
+            let option = call.operator.list(reshape::NEW_SHAPE)?.iter().take(shape::MAX_RANK + 1);
             // Old converters wrote a scalar's shape as [0].
             Some(Vec::from_iter(option.map(i64::from))).filter(|it| it != &[0]).unwrap_or_default()
         }
@@ -33,7 +35,7 @@ pub fn reshape(call: &Call<'_>) -> Output {
 }
 
 pub fn squeeze(call: &Call<'_>) -> Output {
-    let (shape, listed) = (call.input(0)?.shape, call.operator.list(0)?);
+    let (shape, listed) = (call.input(0)?.shape, call.operator.list(squeeze::SQUEEZE_DIMS)?);
     let mut goes = Vec::from_iter(shape.iter().map(|&length| listed.is_empty() && length == 1));
     for axis in listed {
         goes[shape::place(axis.into(), shape.len())?] = true;
@@ -70,11 +72,14 @@ pub fn pad(call: &Call<'_>) -> Output {
 }
 
 pub fn concatenation(call: &Call<'_>) -> Output {
-    require(call.code(1)? == 0, Reason::Unsupported)?;
+    require(
+        call.code(concatenation::FUSED_ACTIVATION_FUNCTION)? == activation::NONE,
+        Reason::Unsupported,
+    )?;
     let parts =
         (0..call.inputs.len()).map(|place| call.input(place)).collect::<Result<Vec<_>>>()?;
     let first = call.input(0)?.shape;
-    let axis = shape::place(call.integer(0)?, first.len())?;
+    let axis = shape::place(call.integer(concatenation::AXIS)?, first.len())?;
     let (outer, inner) = (&first[..axis], &first[axis + 1..]);
     for part in &parts {
         require(part.tensor.kind == call.output.kind, Reason::Type)?;

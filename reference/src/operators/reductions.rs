@@ -3,6 +3,8 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
+use firstlight_tflite::schema::{pool_2d, reducer, softmax};
+
 use super::Output;
 use super::window::{Slide, step, windows};
 use crate::call::{Call, Value, clamped};
@@ -13,9 +15,9 @@ use crate::{Reason, require, shape};
 pub fn pool(call: &Call<'_>, is_average: bool) -> Output {
     let (input, _) = call.int8(0)?;
     let [batch, height, width, depth] = input.lengths()?;
-    let taps = [step(call, 4, 0)?, step(call, 3, 0)?];
+    let taps = [step(call, pool_2d::FILTER_HEIGHT, 0)?, step(call, pool_2d::FILTER_WIDTH, 0)?];
     let slides = Slide::both(call, [height, width], taps, [1, 1])?;
-    let limits = call.int8_output()?.activation(call.code(5)?)?;
+    let limits = call.int8_output()?.activation(call.code(pool_2d::FUSED_ACTIVATION_FUNCTION)?)?;
     let mut bytes = Vec::new();
     for window in windows(batch, slides) {
         let pixels = Vec::from_iter(window.map(|(_, pixel)| &input.bytes[pixel * depth..]));
@@ -56,7 +58,7 @@ pub fn mean(call: &Call<'_>) -> Output {
         exponent: whole.exponent - bits,
     };
     let element = |sum| call.element(call.scale(sum, multiplier), to.zero, &to.range());
-    let keeps_axes = call.code(0)? != 0;
+    let keeps_axes = call.code(reducer::KEEP_DIMS)? != 0;
     let shape = (0..rank).filter(|&axis| keeps_axes || !is_reduced[axis]).map(|axis| kept[axis]);
     Ok(Value::new(Vec::from_iter(shape), sums.into_iter().map(element)))
 }
@@ -66,7 +68,7 @@ pub fn softmax(call: &Call<'_>) -> Output {
     let ((input, from), to) = (call.int8(0)?, call.int8_output()?);
     require(to.zero == -128 && (to.scale * 256.0 - 1.0).abs() <= 0.001, Reason::Type)?;
     // It takes a difference of two elements to Q5.
-    let beta = f64::from(call.operator.option(0, 0_f32)?);
+    let beta = f64::from(call.operator.option(softmax::BETA, 0_f32)?);
     let factor = libm::ldexp(beta * f64::from(from.scale), 26);
     require(factor > 1.0, Reason::Unsupported)?;
     let multiplier = Multiplier::new(factor.min(i32::MAX.into()));

@@ -3,6 +3,8 @@
 
 use alloc::vec::Vec;
 
+use firstlight_tflite::schema::{self, gather, pack, reducer, strided_slice};
+
 use super::Output;
 use crate::call::{Call, Value};
 use crate::{Reason, Result, require, shape};
@@ -27,21 +29,24 @@ fn operand(call: &Call<'_>, place: usize, ranks: &[usize]) -> Result<Vec<i64>> {
 }
 
 pub fn shape(call: &Call<'_>) -> Output {
-    require(call.operator.tensor_type(0)? == call.output.kind, Reason::Type)?;
+    require(call.operator.tensor_type(schema::shape::OUT_TYPE)? == call.output.kind, Reason::Type)?;
     let lengths = call.input(0)?.shape.iter().map(|&length| i64::try_from(length).ok());
     integers(call, &lengths.collect::<Option<Vec<_>>>().ok_or(Reason::Shape)?, true)
 }
 
 pub fn pack(call: &Call<'_>) -> Output {
-    require(call.integer(0)?.try_into() == Ok(call.inputs.len()), Reason::Missing)?;
-    shape::place(call.integer(1)?, 1)?;
+    require(
+        call.integer(pack::VALUES_COUNT)?.try_into() == Ok(call.inputs.len()),
+        Reason::Missing,
+    )?;
+    shape::place(call.integer(pack::AXIS)?, 1)?;
     let values = (0..call.inputs.len()).map(|place| operand(call, place, &[0]));
     integers(call, &values.collect::<Result<Vec<_>>>()?.concat(), true)
 }
 
 pub fn gather(call: &Call<'_>) -> Output {
-    shape::place(call.integer(0)?, 1)?;
-    require(call.integer(1)? == 0, Reason::Unsupported)?;
+    shape::place(call.integer(gather::AXIS)?, 1)?;
+    require(call.integer(gather::BATCH_DIMS)? == 0, Reason::Unsupported)?;
     let (values, indices) = (operand(call, 0, &[1])?, operand(call, 1, &[0, 1])?);
     let picked = indices.into_iter().map(|at| values.get(usize::try_from(at).ok()?).copied());
     let picked: Vec<i64> = picked.collect::<Option<_>>().ok_or(Reason::Shape)?;
@@ -54,7 +59,11 @@ pub fn product(call: &Call<'_>) -> Output {
     if axes.is_empty() {
         return integers(call, &values, true);
     }
-    integers(call, &[values.into_iter().fold(1, i64::wrapping_mul)], call.code(0)? != 0)
+    integers(
+        call,
+        &[values.into_iter().fold(1, i64::wrapping_mul)],
+        call.code(reducer::KEEP_DIMS)? != 0,
+    )
 }
 
 /// STRIDED_SLICE with a stride of 1.
@@ -65,14 +74,20 @@ pub fn slice(call: &Call<'_>) -> Output {
         return Err(Reason::Unsupported);
     };
     let mask = |field| call.integer(field).map(|mask| mask & 1 == 1);
-    let (from_start, to_end, shrinks) = (mask(0)?, mask(1)?, mask(4)?);
-    // An ellipsis, and a new axis.
-    require(!mask(2)? && !mask(3)?, Reason::Unsupported)?;
+    let (from_start, to_end, shrinks) = (
+        mask(strided_slice::BEGIN_MASK)?,
+        mask(strided_slice::END_MASK)?,
+        mask(strided_slice::SHRINK_AXIS_MASK)?,
+    );
+    require(
+        !mask(strided_slice::ELLIPSIS_MASK)? && !mask(strided_slice::NEW_AXIS_MASK)?,
+        Reason::Unsupported,
+    )?;
     let bound = |index: i64| {
         shape::place(index, values.len()).unwrap_or(if index < 0 { 0 } else { values.len() })
     };
     let rest = &values[if from_start { 0 } else { bound(*begin) }..];
-    let count = match (shrinks, call.code(5)? != 0, to_end) {
+    let count = match (shrinks, call.code(strided_slice::OFFSET)? != 0, to_end) {
         (true, ..) => 1,
         // With `offset`, the end is counted from the beginning.
         (false, true, false) => usize::try_from(*end).map_err(|_| Reason::Unsupported)?,

@@ -1,5 +1,7 @@
 //! How a window slides over an image.
 
+use firstlight_tflite::schema::{padding, window};
+
 use crate::call::Call;
 use crate::{Reason, Result, require};
 
@@ -23,8 +25,7 @@ pub fn step(call: &Call<'_>, field: u16, default: i32) -> Result<usize> {
 }
 
 impl Slide {
-    /// Down and across. The options of every operator with a window start with its padding, its
-    /// stride across and its stride down.
+    /// Down and across.
     pub fn both(
         call: &Call<'_>,
         lengths: [usize; 2],
@@ -34,16 +35,19 @@ impl Slide {
         let slide = |axis: usize, stride: usize| {
             let (length, taps, dilation) = (lengths[axis], taps[axis], dilations[axis]);
             let span = (taps - 1) * dilation + 1;
-            let stops = match call.code(0)? {
-                0 => length.div_ceil(stride),
-                1 => (length + 1).saturating_sub(span).div_ceil(stride),
+            let stops = match call.code(window::PADDING)? {
+                padding::SAME => length.div_ceil(stride),
+                padding::VALID => (length + 1).saturating_sub(span).div_ceil(stride),
                 _ => return Err(Reason::Unsupported),
             };
             require(stops > 0, Reason::Shape)?;
             let before = ((stops - 1) * stride + span).saturating_sub(length) / 2;
             Ok(Self { stops, length, taps, stride, dilation, before })
         };
-        Ok([slide(0, step(call, 2, 0)?)?, slide(1, step(call, 1, 0)?)?])
+        Ok([
+            slide(0, step(call, window::STRIDE_H, 0)?)?,
+            slide(1, step(call, window::STRIDE_W, 0)?)?,
+        ])
     }
 
     /// The taps of one stop that lie inside the image, each with its place there.

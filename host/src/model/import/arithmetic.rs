@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use firstlight_compiler::graph::Op;
 use firstlight_compiler::trial::{Element, Form, Kernel, Multiplier};
 use firstlight_compiler::{Add, Scale};
+use firstlight_tflite::schema::{activation, add, mul, reducer, softmax};
 
 use super::{Importer, Mismatch, shapes};
 
@@ -70,7 +71,11 @@ pub fn add(it: &mut Importer<'_>) -> Result<()> {
         scale(&b, f64::from(b.scale) / twice)?,
         scale(&sum, twice / (f64::from(1 << 20) * f64::from(sum.scale)))?,
     ];
-    let add = Add { count: sum.count(), scales, limits: it.limits(it.option(0, 0)?, output)? };
+    let add = Add {
+        count: sum.count(),
+        scales,
+        limits: it.limits(it.option(add::FUSED_ACTIVATION_FUNCTION, activation::NONE)?, output)?,
+    };
     let mut inputs = [first, second];
     for (input, form) in inputs.iter_mut().zip([a, b]).filter(|(_, form)| form.count() < add.count)
     {
@@ -83,7 +88,10 @@ pub fn add(it: &mut Importer<'_>) -> Result<()> {
 pub fn mul(it: &mut Importer<'_>) -> Result<()> {
     let [first, second, output] = it.binary()?;
     let factor = it.form(first).scale * it.form(second).scale / it.form(output).scale;
-    let kernel = Kernel::Mul(Multiplier::of(factor.into()), it.limits(it.option(0, 0)?, output)?);
+    let kernel = Kernel::Mul(
+        Multiplier::of(factor.into()),
+        it.limits(it.option(mul::FUSED_ACTIVATION_FUNCTION, activation::NONE)?, output)?,
+    );
     it.push(Op::Cpu(kernel), &[first, second], output)
 }
 
@@ -96,7 +104,7 @@ pub fn mean(it: &mut Importer<'_>) -> Result<()> {
         axes |= 1 << shapes::axis(axis, shape.len())?;
     }
     let is_summed = |axis: &usize| axes >> axis & 1 == 1;
-    let keeps_axes = it.option::<u8>(0, 0)? != 0;
+    let keeps_axes = it.option::<u8>(reducer::KEEP_DIMS, 0)? != 0;
     let length = |axis| if is_summed(&axis) { keeps_axes.then_some(1) } else { Some(shape[axis]) };
     let output = it.output(&Vec::from_iter((0..shape.len()).filter_map(length)))?;
 
@@ -128,8 +136,9 @@ pub fn softmax(it: &mut Importer<'_>) -> Result<()> {
     let Form { scale, zero, .. } = *it.form(output);
     let is_usual = zero == -128 && (256.0 * scale - 1.0).abs() <= 0.001;
     ensure!(is_usual, "a softmax has to give the scale 1/256 and the zero point -128");
-    let factor =
-        f64::from(it.option(0, 0_f32)?) * f64::from(it.form(input).scale) * f64::from(1 << 26);
+    let factor = f64::from(it.option(softmax::BETA, 0_f32)?)
+        * f64::from(it.form(input).scale)
+        * f64::from(1 << 26);
     ensure!(factor > 1.0, "a softmax's beta is too small for its input's scale");
     // The exponent may be 31, which is one more than `of` gives.
     let half = Multiplier::of(factor.min(i32::MAX.into()) / 2.0);

@@ -2,6 +2,9 @@
 //! is worked out here, before the model runs. Its tensors are single integers, or lists of them.
 
 use anyhow::{Context, Result, bail, ensure};
+use firstlight_tflite::schema::{
+    activation, concatenation, gather, pack, reducer, shape, strided_slice,
+};
 
 use super::shapes::axis;
 use super::{Importer, MAX_OPERANDS, Translation};
@@ -61,22 +64,26 @@ impl Importer<'_> {
 }
 
 fn shape(it: &mut Importer<'_>) -> Result<()> {
-    let (wanted, output) = (it.operator.tensor_type(0)?, it.index(it.operator.outputs, 0)?);
+    let (wanted, output) =
+        (it.operator.tensor_type(shape::OUT_TYPE)?, it.index(it.operator.outputs, 0)?);
     ensure!(wanted == it.sources[output].kind, "its out_type, {wanted}, is not its output's type");
     let lengths = it.form(it.operand(0)?).shape.iter().map(|&length| length.into());
     it.give(lengths.collect(), true)
 }
 
 fn pack(it: &mut Importer<'_>) -> Result<()> {
-    let counted = it.option(0, 0_u32)? as usize == it.operator.inputs.len();
+    let counted = it.option(pack::VALUES_COUNT, 0_u32)? as usize == it.operator.inputs.len();
     ensure!(counted, "its values_count is not the number of its inputs");
-    it.check_axis(1)?;
+    it.check_axis(pack::AXIS)?;
     it.give(it.all_known(0)?, true)
 }
 
 fn concatenation(it: &mut Importer<'_>) -> Result<()> {
-    it.check_axis(0)?;
-    ensure!(it.option::<u8>(1, 0)? == 0, "it cannot have a fused activation");
+    it.check_axis(concatenation::AXIS)?;
+    ensure!(
+        it.option::<u8>(concatenation::FUSED_ACTIVATION_FUNCTION, 0)? == activation::NONE,
+        "it cannot have a fused activation"
+    );
     it.give(it.all_known(1)?, true)
 }
 
@@ -91,8 +98,8 @@ fn reshape(it: &mut Importer<'_>) -> Result<()> {
 }
 
 fn gather(it: &mut Importer<'_>) -> Result<()> {
-    it.check_axis(0)?;
-    ensure!(it.option(1, 0_i32)? == 0, "batch_dims cannot be set");
+    it.check_axis(gather::AXIS)?;
+    ensure!(it.option(gather::BATCH_DIMS, 0_i32)? == 0, "batch_dims cannot be set");
     let (values, indices) = (it.known(0, &[1])?, it.known(1, &[0, 1])?);
     let pick = |at| usize::try_from(at).ok().and_then(|at| values.get(at).copied());
     let picked = indices.into_iter().map(pick).collect::<Option<_>>();
@@ -106,7 +113,7 @@ fn product(it: &mut Importer<'_>) -> Result<()> {
     if axes.is_empty() {
         return it.give(values, true);
     }
-    let keeps_axis = it.option::<u8>(0, 0)? != 0;
+    let keeps_axis = it.option::<u8>(reducer::KEEP_DIMS, 0)? != 0;
     it.give(vec![values.into_iter().fold(1, i64::saturating_mul)], keeps_axis)
 }
 
@@ -116,15 +123,22 @@ fn slice(it: &mut Importer<'_>) -> Result<()> {
     let [&[begin], &[end], &[1]] = bounds.each_ref().map(Vec::as_slice) else {
         bail!("it has to slice one axis, with a stride of 1")
     };
-    for (field, name) in [(2, "ellipsis_mask"), (3, "new_axis_mask")] {
+    for (field, name) in [
+        (strided_slice::ELLIPSIS_MASK, "ellipsis_mask"),
+        (strided_slice::NEW_AXIS_MASK, "new_axis_mask"),
+    ] {
         ensure!(it.option(field, 0_u32)? == 0, "{name} cannot be set");
     }
     let is_set = |mask| it.option(mask, 0_u32).map(|mask| mask & 1 == 1);
-    let (from_start, to_end, shrinks) = (is_set(0)?, is_set(1)?, is_set(4)?);
+    let (from_start, to_end, shrinks) = (
+        is_set(strided_slice::BEGIN_MASK)?,
+        is_set(strided_slice::END_MASK)?,
+        is_set(strided_slice::SHRINK_AXIS_MASK)?,
+    );
     let length = i64::try_from(values.len())?;
     let place = |at: i64| if at < 0 { at + length } else { at }.clamp(0, length);
     let begin = if from_start { 0 } else { place(begin) };
-    let end = match (shrinks, it.option::<u8>(5, 0)? != 0) {
+    let end = match (shrinks, it.option::<u8>(strided_slice::OFFSET, 0)? != 0) {
         (true, _) => begin + 1,
         // With `offset`, the end is the slice's length.
         (false, true) if to_end || end < 0 => bail!("offset needs an end that is a length"),

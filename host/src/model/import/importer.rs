@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 use firstlight_compiler::graph::{Graph, MAX_TENSOR_BYTES, Node, Op, Tensor};
 use firstlight_compiler::trial::{Element, Form};
+use firstlight_tflite::schema::activation;
 use firstlight_tflite::{self as tflite, Operator, Scalar, Vector};
 
 use super::MAX_RANK;
@@ -170,10 +171,13 @@ impl<'a> Importer<'a> {
     /// The lowest and the highest value of `output` after the activation with this code.
     pub fn limits(&self, activation: u8, output: usize) -> Result<[i8; 2]> {
         let (&Form { scale, zero, .. }, unlimited) = (self.form(output), f32::INFINITY);
-        let limits = [[-unlimited, unlimited], [0.0, unlimited], [-1.0, 1.0], [0.0, 6.0]];
-        let limits = limits.get(usize::from(activation));
-        let limits =
-            limits.context("only RELU, RELU6 and RELU_N1_TO_1 can be fused activations")?;
+        let limits = match activation {
+            activation::NONE => [-unlimited, unlimited],
+            activation::RELU => [0.0, unlimited],
+            activation::RELU_N1_TO_1 => [-1.0, 1.0],
+            activation::RELU6 => [0.0, 6.0],
+            _ => bail!("only RELU, RELU6 and RELU_N1_TO_1 can be fused activations"),
+        };
         Ok(limits.map(|real| to_int8((real / scale).round() + zero as f32)))
     }
 

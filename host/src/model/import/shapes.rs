@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use firstlight_compiler::graph::Op;
+use firstlight_tflite::schema::{activation, concatenation, reshape, squeeze};
 
 use super::{Importer, Mismatch};
 
@@ -43,9 +44,9 @@ impl Importer<'_> {
         Ok(())
     }
 
-    /// The list that is the first of the operator's options.
-    fn listed(&self) -> Result<Vec<i64>> {
-        let list = self.operator.list(0)?;
+    /// The option with this number, which is a list.
+    fn listed(&self, field: u16) -> Result<Vec<i64>> {
+        let list = self.operator.list(field)?;
         ensure!(list.len() <= MAX_LISTED, "an option lists more than {MAX_LISTED} axes");
         Ok(list.iter().map(i64::from).collect())
     }
@@ -59,7 +60,9 @@ impl Importer<'_> {
         let mut shape = match given.is_some_and(is_list) {
             true => self.integers(1)?,
             // Old converters wrote a scalar's shape as [0].
-            false => Some(self.listed()?).filter(|shape| shape != &[0]).unwrap_or_default(),
+            false => Some(self.listed(reshape::NEW_SHAPE)?)
+                .filter(|shape| shape != &[0])
+                .unwrap_or_default(),
         };
         let known =
             shape.iter().filter(|&&length| length > 0).copied().fold(1, i64::saturating_mul);
@@ -78,8 +81,11 @@ pub fn reshape(it: &mut Importer<'_>) -> Result<()> {
 pub fn squeeze(it: &mut Importer<'_>) -> Result<()> {
     let input = it.reshaped()?;
     let shape = &it.form(input).shape;
-    let axes =
-        it.listed()?.into_iter().map(|it| axis(it, shape.len())).collect::<Result<Vec<_>>>()?;
+    let axes = it
+        .listed(squeeze::SQUEEZE_DIMS)?
+        .into_iter()
+        .map(|it| axis(it, shape.len()))
+        .collect::<Result<Vec<_>>>()?;
     let stays =
         |&axis: &usize| if axes.is_empty() { shape[axis] > 1 } else { !axes.contains(&axis) };
     let shape = Vec::from_iter((0..shape.len()).filter(stays).map(|axis| shape[axis]));
@@ -120,8 +126,11 @@ pub fn concatenation(it: &mut Importer<'_>) -> Result<()> {
     let inputs = (0..it.operator.inputs.len().max(1)).map(|place| it.input(place));
     let inputs = inputs.collect::<Result<Vec<_>>>()?;
     let first = it.form(inputs[0]).shape.clone();
-    let along = axis(it.option(0, 0_i32)?.into(), first.len())?;
-    ensure!(it.option::<u8>(1, 0)? == 0, "a concatenation cannot have a fused activation");
+    let along = axis(it.option(concatenation::AXIS, 0_i32)?.into(), first.len())?;
+    ensure!(
+        it.option::<u8>(concatenation::FUSED_ACTIVATION_FUNCTION, 0)? == activation::NONE,
+        "a concatenation cannot have a fused activation"
+    );
     let mut shape = Vec::from_iter(first.iter().map(|&length| i64::from(length)));
     for other in inputs[1..].iter().map(|&input| &it.form(input).shape) {
         let agrees = |axis| axis == along || first[axis] == other[axis];

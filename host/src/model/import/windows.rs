@@ -6,6 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use firstlight_compiler::graph::{Filter, Op, Rescale};
 use firstlight_compiler::trial::{Element, Form, Kernel, Multiplier};
 use firstlight_compiler::{Axis, Pool};
+use firstlight_tflite::schema::{
+    conv_2d, depthwise_conv_2d, fully_connected, padding, pool_2d, window,
+};
 
 use super::{Importer, Mismatch};
 use crate::model::rounding;
@@ -57,9 +60,9 @@ impl<'a> Importer<'a> {
 
     /// Down and across, by the options' padding and strides.
     fn axes(&self, sizes: [u32; 2], taps: [u32; 2], dilations: [u32; 2]) -> Result<[Axis; 2]> {
-        let is_same = match self.option::<u8>(0, 0)? {
-            0 => true,
-            1 => false,
+        let is_same = match self.option::<u8>(window::PADDING, 0)? {
+            padding::SAME => true,
+            padding::VALID => false,
             _ => bail!("the padding is neither SAME nor VALID"),
         };
         let axis = |which: usize, stride| {
@@ -76,7 +79,10 @@ impl<'a> Importer<'a> {
             axis.outputs()?;
             Ok(axis)
         };
-        Ok([axis(0, self.option(2, 0)?)?, axis(1, self.option(1, 0)?)?])
+        Ok([
+            axis(0, self.option(window::STRIDE_H, 0)?)?,
+            axis(1, self.option(window::STRIDE_W, 0)?)?,
+        ])
     }
 
     /// Weights that have their output channels along this axis.
@@ -168,7 +174,7 @@ impl<'a> Importer<'a> {
 pub fn convolution(it: &mut Importer<'_>, is_depthwise: bool) -> Result<()> {
     let (input, (tensor, weights)) = (it.input(0)?, it.weights(if is_depthwise { 3 } else { 0 })?);
     if !is_depthwise {
-        it.check_bias_type(6)?;
+        it.check_bias_type(conv_2d::QUANTIZED_BIAS_TYPE)?;
     }
     let ([batch, lines, places, depth], [first, down, across, last]) =
         (it.image(input)?, it.image(tensor)?);
@@ -182,9 +188,15 @@ pub fn convolution(it: &mut Importer<'_>, is_depthwise: bool) -> Result<()> {
         Mismatch("the weights do not match the input's channels".into())
     );
     ensure!(down.max(across) <= MAX_TAPS, "a window has more than {MAX_TAPS} taps a side");
-    // A depthwise convolution has one more option, its multiplier. LiteRT takes that from the shapes.
-    let activation = 3 + u16::from(is_depthwise);
-    let dilations = [it.option(activation + 2, 1)?, it.option(activation + 1, 1)?];
+    // LiteRT takes a depthwise convolution's multiplier from the shapes, and not from its option.
+    let (activation, dilation_h, dilation_w) = if is_depthwise {
+        use depthwise_conv_2d::*;
+        (FUSED_ACTIVATION_FUNCTION, DILATION_H_FACTOR, DILATION_W_FACTOR)
+    } else {
+        use conv_2d::*;
+        (FUSED_ACTIVATION_FUNCTION, DILATION_H_FACTOR, DILATION_W_FACTOR)
+    };
+    let dilations = [it.option(dilation_h, 1)?, it.option(dilation_w, 1)?];
     let [y, x] = it.axes([lines, places], [down, across], dilations)?;
     let output = it.output(&[batch, y.outputs()?, x.outputs()?, count])?;
     let outputs = count / groups;
@@ -203,10 +215,17 @@ pub fn convolution(it: &mut Importer<'_>, is_depthwise: bool) -> Result<()> {
 
 pub fn fully_connected(it: &mut Importer<'_>) -> Result<()> {
     let (input, (tensor, weights)) = (it.input(0)?, it.weights(0)?);
-    ensure!(it.option::<u8>(1, 0)? == 0, "shuffled weights are not supported");
-    ensure!(it.operator.bytes(5)?.is_empty(), "weights with a quant_spec are not supported");
-    it.check_bias_type(4)?;
-    let (form, keeps_axes) = (it.form(input), it.option::<u8>(2, 0)? != 0);
+    ensure!(
+        it.option::<u8>(fully_connected::WEIGHTS_FORMAT, 0)? == 0,
+        "shuffled weights are not supported"
+    );
+    ensure!(
+        it.operator.bytes(fully_connected::QUANT_SPEC)?.is_empty(),
+        "weights with a quant_spec are not supported"
+    );
+    it.check_bias_type(fully_connected::QUANTIZED_BIAS_TYPE)?;
+    let (form, keeps_axes) =
+        (it.form(input), it.option::<u8>(fully_connected::KEEP_NUM_DIMS, 0)? != 0);
     let (outputs, inputs, shape) = match (&it.form(tensor).shape[..], form.shape.split_last()) {
         (&[outputs, inputs], Some((&last, rest))) if keeps_axes && last == inputs => {
             (outputs, inputs, [rest, &[outputs]].concat())
@@ -223,7 +242,10 @@ pub fn fully_connected(it: &mut Importer<'_>) -> Result<()> {
     let channels = it.channels(&filter, [input, tensor, output])?;
     it.check_bias_scale([input, tensor, output])?;
     let biases = channels.iter().map(Channel::bias).collect::<Result<Vec<_>>>()?;
-    let (limits, zero) = (it.limits(it.option(0, 0)?, output)?, it.form(output).zero);
+    let (limits, zero) = (
+        it.limits(it.option(fully_connected::FUSED_ACTIVATION_FUNCTION, 0)?, output)?,
+        it.form(output).zero,
+    );
     let results = || i32::from(limits[0]) - zero..=i32::from(limits[1]) - zero;
     let multipliers = channels
         .iter()
@@ -243,8 +265,12 @@ pub fn fully_connected(it: &mut Importer<'_>) -> Result<()> {
 pub fn pool(it: &mut Importer<'_>, average: bool) -> Result<()> {
     let input = it.input(0)?;
     let [batch, lines, places, channels] = it.image(input)?;
-    let [y, x] = it.axes([lines, places], [it.option(4, 0)?, it.option(3, 0)?], [1, 1])?;
+    let [y, x] = it.axes(
+        [lines, places],
+        [it.option(pool_2d::FILTER_HEIGHT, 0)?, it.option(pool_2d::FILTER_WIDTH, 0)?],
+        [1, 1],
+    )?;
     let output = it.output(&[batch, y.outputs()?, x.outputs()?, channels])?;
-    let limits = it.limits(it.option(5, 0)?, output)?;
+    let limits = it.limits(it.option(pool_2d::FUSED_ACTIVATION_FUNCTION, 0)?, output)?;
     it.push(Op::Pool(Pool { y, x, channels, average, limits }), &[input], output)
 }

@@ -1,0 +1,101 @@
+//! The numbers in LiteRT 2.4.1's `schema.fbs`, under the names that they have there. Each module is one
+//! table or enumeration. Only the fields that are read are listed.
+
+macro_rules! numbers {
+    ($type:ty; $($visibility:vis $module:ident $title:literal { $($name:ident = $number:literal),* })*) => {$(
+        #[doc = concat!("The schema's `", $title, "`.")]
+        $visibility mod $module {$(
+            #[doc = concat!("The number of `", stringify!($name), "`.")]
+            pub const $name: $type = $number;
+        )*}
+    )*};
+}
+
+numbers! { u16;
+    pub(crate) model "Model" { VERSION = 0, OPERATOR_CODES = 1, SUBGRAPHS = 2, BUFFERS = 4, SIGNATURE_DEFS = 7 }
+    pub(crate) subgraph "SubGraph" { TENSORS = 0, INPUTS = 1, OUTPUTS = 2, OPERATORS = 3 }
+    pub(crate) signature_def "SignatureDef" { INPUTS = 0, OUTPUTS = 1, SIGNATURE_KEY = 2, SUBGRAPH_INDEX = 4 }
+    pub(crate) tensor_map "TensorMap" { TENSOR_INDEX = 1 }
+    pub(crate) buffer "Buffer" { DATA = 0, OFFSET = 1, SIZE = 2 }
+    pub(crate) tensor "Tensor" {
+        SHAPE = 0, TYPE = 1, BUFFER = 2, NAME = 3, QUANTIZATION = 4, IS_VARIABLE = 5, SPARSITY = 6,
+        EXTERNAL_BUFFER = 10
+    }
+    pub(crate) quantization "QuantizationParameters" {
+        SCALE = 2, ZERO_POINT = 3, DETAILS_TYPE = 4, QUANTIZED_DIMENSION = 6
+    }
+    pub(crate) operator_code "OperatorCode" { DEPRECATED_BUILTIN_CODE = 0, CUSTOM_CODE = 1, BUILTIN_CODE = 3 }
+    pub(crate) operator "Operator" {
+        OPCODE_INDEX = 0, INPUTS = 1, OUTPUTS = 2, BUILTIN_OPTIONS_TYPE = 3, BUILTIN_OPTIONS = 4
+    }
+
+    pub add "AddOptions" { FUSED_ACTIVATION_FUNCTION = 0 }
+    pub concatenation "ConcatenationOptions" { AXIS = 0, FUSED_ACTIVATION_FUNCTION = 1 }
+    // These three tables start with the same fields.
+    pub window "Conv2DOptions`, `DepthwiseConv2DOptions` and `Pool2DOptions" {
+        PADDING = 0, STRIDE_W = 1, STRIDE_H = 2
+    }
+    pub conv_2d "Conv2DOptions" {
+        FUSED_ACTIVATION_FUNCTION = 3, DILATION_W_FACTOR = 4, DILATION_H_FACTOR = 5, QUANTIZED_BIAS_TYPE = 6
+    }
+    pub depthwise_conv_2d "DepthwiseConv2DOptions" {
+        FUSED_ACTIVATION_FUNCTION = 4, DILATION_W_FACTOR = 5, DILATION_H_FACTOR = 6
+    }
+    pub pool_2d "Pool2DOptions" { FILTER_WIDTH = 3, FILTER_HEIGHT = 4, FUSED_ACTIVATION_FUNCTION = 5 }
+    pub fully_connected "FullyConnectedOptions" {
+        FUSED_ACTIVATION_FUNCTION = 0, WEIGHTS_FORMAT = 1, KEEP_NUM_DIMS = 2, QUANTIZED_BIAS_TYPE = 4,
+        QUANT_SPEC = 5
+    }
+    pub gather "GatherOptions" { AXIS = 0, BATCH_DIMS = 1 }
+    pub mul "MulOptions" { FUSED_ACTIVATION_FUNCTION = 0 }
+    pub pack "PackOptions" { VALUES_COUNT = 0, AXIS = 1 }
+    pub reducer "ReducerOptions" { KEEP_DIMS = 0 }
+    pub reshape "ReshapeOptions" { NEW_SHAPE = 0 }
+    pub shape "ShapeOptions" { OUT_TYPE = 0 }
+    pub softmax "SoftmaxOptions" { BETA = 0 }
+    pub squeeze "SqueezeOptions" { SQUEEZE_DIMS = 0 }
+    pub strided_slice "StridedSliceOptions" {
+        BEGIN_MASK = 0, END_MASK = 1, ELLIPSIS_MASK = 2, NEW_AXIS_MASK = 3, SHRINK_AXIS_MASK = 4, OFFSET = 5
+    }
+}
+
+numbers! { u8;
+    pub activation "ActivationFunctionType" { NONE = 0, RELU = 1, RELU_N1_TO_1 = 2, RELU6 = 3 }
+    pub padding "Padding" { SAME = 0, VALID = 1 }
+}
+
+/// Where an operator's options are, and how many there are.
+pub(crate) struct OptionsTable {
+    /// The table's number in the union `BuiltinOptions`.
+    pub tag: u8,
+    /// How many fields the table has.
+    pub fields: u16,
+}
+
+impl OptionsTable {
+    pub fn of(operator: &str) -> Option<Self> {
+        Some(match operator {
+            "ADD" => Self { tag: 11, fields: 2 },
+            "AVERAGE_POOL_2D" | "MAX_POOL_2D" => Self { tag: 5, fields: 6 },
+            "CONCATENATION" => Self { tag: 10, fields: 2 },
+            "CONV_2D" => Self { tag: 1, fields: 7 },
+            "DEPTHWISE_CONV_2D" => Self { tag: 2, fields: 7 },
+            "DEQUANTIZE" => Self { tag: 38, fields: 0 },
+            "EXPAND_DIMS" => Self { tag: 52, fields: 0 },
+            "FULLY_CONNECTED" => Self { tag: 8, fields: 6 },
+            "GATHER" => Self { tag: 23, fields: 2 },
+            "MEAN" | "REDUCE_PROD" => Self { tag: 27, fields: 1 },
+            "MUL" => Self { tag: 21, fields: 1 },
+            "PACK" => Self { tag: 59, fields: 2 },
+            "PAD" => Self { tag: 22, fields: 0 },
+            "PADV2" => Self { tag: 43, fields: 0 },
+            "QUANTIZE" => Self { tag: 89, fields: 0 },
+            "RESHAPE" => Self { tag: 17, fields: 1 },
+            "SHAPE" => Self { tag: 55, fields: 1 },
+            "SOFTMAX" => Self { tag: 9, fields: 1 },
+            "SQUEEZE" => Self { tag: 30, fields: 1 },
+            "STRIDED_SLICE" => Self { tag: 32, fields: 6 },
+            _ => return None,
+        })
+    }
+}
