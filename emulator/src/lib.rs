@@ -19,6 +19,7 @@ mod power;
 mod ram;
 mod simd;
 mod soc;
+pub mod testbench;
 pub mod trace;
 
 pub use cache::Maintenance;

@@ -2,11 +2,11 @@
 
 use firstlight_emulator::Maintenance::{self, Clean, CleanInvalidate, Invalidate};
 use firstlight_emulator::map::{self, DDR_ID, NPU_ID};
-use firstlight_hsi::registers::clocks::Output;
+use firstlight_emulator::testbench::{Region, Testbench, at};
 use firstlight_hsi::registers::ddr::{Ddr, LANES};
 
-use crate::bench::{Bench, POWERED, RELEASED, at, domain, output};
-use crate::npu::{encode, start_with};
+use crate::bench::running;
+use crate::npu::encode;
 
 const INPUT: u64 = map::DDR.start;
 const OUTPUT: u64 = map::DDR.start + 64;
@@ -14,12 +14,10 @@ const DATA: u64 = 0x1122_3344_5566_7788;
 const POISON: u64 = 0xa5a5;
 
 /// With DDR trained and the NPU running.
-fn bench(options: &str) -> Bench {
-    let mut bench = Bench::running(options, DDR_ID);
-    bench.step(domain(NPU_ID), POWERED);
-    bench.step(output(NPU_ID, Output::CONTROL), 1 << 8 | 1);
-    bench.step(domain(NPU_ID), RELEASED);
-    bench.step(at(map::DDR_CONTROLLER, Ddr::CONTROL), 0b11);
+fn bench(options: &str) -> Testbench {
+    let mut bench = running(options, DDR_ID);
+    bench.start_block(NPU_ID);
+    bench.write_and_settle(at(map::DDR_CONTROLLER, Ddr::CONTROL), 0b11);
     for lane in 0..LANES {
         let trained = (0..64).any(|tap| {
             bench.write(at(map::DDR_CONTROLLER, Ddr::LANE + 4 * lane), 4, tap);
@@ -27,7 +25,7 @@ fn bench(options: &str) -> Bench {
         });
         assert!(trained);
     }
-    bench.step(at(map::DDR_CONTROLLER, Ddr::CONTROL), 0b01);
+    bench.write_and_settle(at(map::DDR_CONTROLLER, Ddr::CONTROL), 0b01);
     bench
 }
 
@@ -35,7 +33,7 @@ fn bench(options: &str) -> Bench {
 /// output before the job and after it.
 fn copy(options: &str, steps: [Option<Maintenance>; 3]) -> u64 {
     let mut bench = bench(options);
-    let maintain = |bench: &mut Bench, index: usize, line| {
+    let maintain = |bench: &mut Testbench, index: usize, line| {
         steps[index].inspect(|&step| bench.soc.maintain(&mut bench.machine, step, line, 64));
     };
     bench.write(INPUT, 8, DATA);
@@ -45,7 +43,8 @@ fn copy(options: &str, steps: [Option<Maintenance>; 3]) -> u64 {
     let program = encode(
         "load region=0 sram=0 bytes=8 signal=1\nstore region=0 offset=64 sram=0 bytes=8 wait=1",
     );
-    start_with(&mut bench, &program, &[(map::DDR_FOR_DMA.start, 128, true)]);
+    bench
+        .start_job(&program, &[Region { base: map::DDR_FOR_DMA.start, size: 128, writable: true }]);
     bench.wait(1000);
     maintain(&mut bench, 2, OUTPUT);
     bench.read(OUTPUT, 8)

@@ -4,50 +4,36 @@
 mod cases;
 
 use firstlight_compiler::cases::Case;
-use firstlight_compiler::{Axis, Convolution, Error, Kind, Operator, Output};
+use firstlight_compiler::{
+    Axis, Convolution, Error, INPUT, Kind, OUTPUT, Operator, Output, SECOND,
+};
 use firstlight_emulator::map::NPU_ID;
+use firstlight_emulator::testbench::Region;
 use firstlight_gemm::{self as gemm, Shape};
-use firstlight_hsi::registers::npu::Npu;
 use proptest::prelude::*;
 
-use crate::bench::{Bench, RAM};
-use crate::npu::{DONE, register, start_with};
+use crate::bench::running;
 
 const POISON: u8 = 0xa5;
 
 /// Runs a case with jitter, and returns what is in its four regions afterwards.
 fn run(case: &Case) -> [Vec<u8>; 4] {
-    run_into(case, 2).unwrap_or_else(|fault| panic!("fault {fault:?} in {case:?}"))
+    run_into(case, OUTPUT)
 }
 
-/// The same with the output in the buffer of this region, or the code and index of a fault.
-fn run_into(case: &Case, output: usize) -> Result<[Vec<u8>; 4], (u64, u64)> {
-    let mut regions =
+/// The same, with the output written over the bytes of this region.
+fn run_into(case: &Case, output: u32) -> [Vec<u8>; 4] {
+    let mut contents =
         case.operator.sizes().unwrap().map(|size| vec![POISON.cast_signed(); size as usize]);
-    let [input, second, _, channels] = &mut regions;
+    let [input, second, _, channels] = &mut contents;
     case.fill(input, second, channels);
-    let mut bench = Bench::running(&format!("seed={} jitter=300", case.seed), NPU_ID);
-    bench.machine.ram = regions.concat().into_iter().map(i8::cast_unsigned).collect();
-    let spans: [_; 4] = std::array::from_fn(|index| {
-        let index = if index == 2 { output } else { index };
-        let start: usize = regions[..index].iter().map(Vec::len).sum();
-        start..start + regions[index].len()
-    });
-    let described = Vec::from_iter(
-        (0..)
-            .zip(&spans)
-            .map(|(index, span)| (RAM + span.start as u64, span.len() as u64, index == 2)),
-    );
+    let mut bench = running(&format!("seed={} jitter=300", case.seed), NPU_ID);
+    let mut regions = contents.map(|bytes| bench.add_region(&bytes, false));
+    regions[OUTPUT as usize] = Region { writable: true, ..regions[output as usize] };
     for job in case.operator.compile().unwrap().jobs() {
-        start_with(&mut bench, job, &described);
-        bench.wait(1_000_000_000);
-        let [status, code, index] = [Npu::STATUS, Npu::FAULT_CODE, Npu::FAULT_INDEX]
-            .map(|offset| bench.read(register(offset), 4));
-        if status != DONE {
-            return Err((code, index));
-        }
+        bench.run_job(job, &regions).unwrap_or_else(|why| panic!("{why}, in {case:?}"));
     }
-    Ok(spans.map(|span| bench.machine.ram[span].to_vec()))
+    regions.map(|region| bench.bytes_of(region).to_vec())
 }
 
 #[test]
@@ -55,8 +41,8 @@ fn an_addition_in_place_is_right() {
     let additions = cases::CASES.iter().filter(|case| matches!(case.operator, Operator::Add(..)));
     assert!(additions.clone().count() >= 3);
     for case in additions {
-        for operand in [0, 1] {
-            assert!(run_into(case, operand).unwrap()[2] == run(case)[2], "{case:?}");
+        for operand in [INPUT, SECOND] {
+            assert!(run_into(case, operand)[2] == run(case)[2], "{case:?}");
         }
     }
 }

@@ -1,21 +1,22 @@
 //! Hazards, the breakpoint and single steps.
 
 use firstlight_emulator::map::{self, NPU_ID};
+use firstlight_emulator::testbench::{RAM, Testbench, npu_register};
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::registers::npu::Npu;
 use proptest::prelude::*;
 
-use crate::bench::{Bench, RAM};
-use crate::npu::{DONE, DOT_PRODUCT, encode, register, start, start_encoded};
+use crate::bench::running;
+use crate::npu::{DONE, DOT_PRODUCT, encode, start, start_encoded};
 
 /// The two instructions and the address, if the program has a hazard.
 fn hazard(source: &str) -> Option<[u64; 3]> {
     let mut bench = start(source);
     bench.wait(100_000);
-    let code = bench.read(register(Npu::FAULT_CODE), 4);
+    let code = bench.read(npu_register(Npu::FAULT_CODE), 4);
     assert!(code == 0 || code == FaultCode::Hazard as u64, "{code} for {source}");
     let latched = [(Npu::FAULT_OTHER, 4), (Npu::FAULT_INDEX, 4), (Npu::FAULT_ADDRESS, 8)];
-    (code != 0).then(|| latched.map(|(offset, size)| bench.read(register(offset), size)))
+    (code != 0).then(|| latched.map(|(offset, size)| bench.read(npu_register(offset), size)))
 }
 
 #[test]
@@ -50,22 +51,25 @@ fn order_through_a_third_engine_and_interleaved_columns_are_no_hazard() {
 #[test]
 fn a_breakpoint_halts_the_clock_and_each_step_finishes_one_instruction() {
     const HALTED: u64 = 0b1_0001;
-    let mut bench = Bench::running("", NPU_ID);
+    let mut bench = running("", NPU_ID);
     bench.machine.ram[..4].copy_from_slice(&[2, 3, 5, 7]);
-    bench.write(register(Npu::BREAKPOINT), 4, 1 << 31 | 1);
+    bench.write(npu_register(Npu::BREAKPOINT), 4, 1 << 31 | 1);
     start_encoded(&mut bench, &encode(DOT_PRODUCT));
-    bench.step(register(Npu::IRQ_ENABLE), 0b100);
+    bench.write_and_settle(npu_register(Npu::IRQ_ENABLE), 0b100);
     assert!(bench.machine.irq);
-    let look = |bench: &mut Bench| {
-        let [status, cycles, sum] =
-            [(register(Npu::STATUS), 4), (register(Npu::CYCLES), 8), (map::SRAM.start + 8, 4)];
+    let look = |bench: &mut Testbench| {
+        let [status, cycles, sum] = [
+            (npu_register(Npu::STATUS), 4),
+            (npu_register(Npu::CYCLES), 8),
+            (map::SRAM.start + 8, 4),
+        ];
         [status, cycles, sum].map(|(address, size)| bench.read(address, size))
     };
     assert_eq!(look(&mut bench), [HALTED, 101, 0]);
-    bench.step(register(Npu::COMMAND), 0b1000);
+    bench.write_and_settle(npu_register(Npu::COMMAND), 0b1000);
     assert_eq!(look(&mut bench), [HALTED, 118, 31]);
     assert_eq!(bench.machine.ram[16], 0);
-    bench.step(register(Npu::COMMAND), 0b100);
+    bench.write_and_settle(npu_register(Npu::COMMAND), 0b100);
     assert_eq!((look(&mut bench), bench.machine.ram[16]), ([DONE, 219, 31], 31));
 }
 

@@ -1,52 +1,30 @@
 //! Jobs: their timing, their events and their faults.
 
 use firstlight_emulator::map::{self, NPU_ID};
+use firstlight_emulator::testbench::{RAM, Region, Testbench, npu_register};
 use firstlight_hsi::assembler::assemble;
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::Encoded;
-use firstlight_hsi::registers::npu::{Npu, Region};
+use firstlight_hsi::registers::npu::Npu;
 use proptest::prelude::*;
 
-use crate::bench::{Bench, RAM, at};
+use crate::bench::running;
 
 const BUSY: u64 = 1;
 pub const DONE: u64 = 2;
 
-pub fn register(offset: usize) -> u64 {
-    at(map::NPU, offset)
-}
-
 /// Starts a program. Region 0 is the machine's RAM, 1 the same but read-only, and 2 is nowhere.
-pub fn start_encoded(bench: &mut Bench, program: &[Encoded]) {
-    start_with(
-        bench,
-        program,
-        &[(RAM, 1 << 16, true), (RAM, 1 << 16, false), (0x1000, 1 << 16, true)],
-    );
-}
-
-/// Starts a program on regions, each with its base, its size and whether it is writable.
-pub fn start_with(bench: &mut Bench, program: &[Encoded], regions: &[(u64, u64, bool)]) {
-    for (address, word) in map::ICCM.step_by(8).zip(program.as_flattened().as_chunks().0) {
-        bench.write(address, 8, u64::from_le_bytes(*word));
-    }
-    for (index, &(base, size, writable)) in regions.iter().enumerate() {
-        let region = Npu::REGION + index * size_of::<Region>();
-        bench.write(register(region + Region::BASE), 8, base);
-        bench.write(register(region + Region::SIZE), 4, size);
-        bench.write(register(region + Region::FLAGS), 4, writable.into());
-    }
-    bench.write(register(Npu::IRQ_ENABLE), 4, 0b11);
-    bench.write(register(Npu::PROGRAM_LENGTH), 4, program.len() as u64);
-    bench.write(register(Npu::COMMAND), 4, 1);
+pub fn start_encoded(bench: &mut Testbench, program: &[Encoded]) {
+    let region = |base, writable| Region { base, size: 1 << 16, writable };
+    bench.start_job(program, &[region(RAM, true), region(RAM, false), region(0x1000, true)]);
 }
 
 pub fn encode(source: &str) -> Vec<Encoded> {
     assemble(source).map(Result::unwrap).collect()
 }
 
-pub fn start(source: &str) -> Bench {
-    let mut bench = Bench::running("", NPU_ID);
+pub fn start(source: &str) -> Testbench {
+    let mut bench = running("", NPU_ID);
     bench.machine.ram[..4].copy_from_slice(&[2, 3, 5, 0xf9]);
     start_encoded(&mut bench, &encode(source));
     bench
@@ -62,15 +40,15 @@ fn the_result_and_the_interrupt_come_in_the_jobs_last_cycle() {
     let mut bench = start(DOT_PRODUCT);
     bench.wait(101 + 17 + 101 - 1);
     assert_eq!((bench.machine.irq, &bench.machine.ram[16..20]), (false, &[0; 4][..]));
-    assert_eq!(bench.read(register(Npu::STATUS), 4), BUSY);
+    assert_eq!(bench.read(npu_register(Npu::STATUS), 4), BUSY);
     bench.wait(1);
     assert_eq!(
         (bench.machine.irq, &bench.machine.ram[16..20]),
         (true, &(-11_i32).to_le_bytes()[..])
     );
     bench.wait(1000);
-    assert_eq!(bench.read(register(Npu::CYCLES), 8), 219);
-    bench.write(register(Npu::IRQ_STATUS), 4, 1);
+    assert_eq!(bench.read(npu_register(Npu::CYCLES), 8), 219);
+    bench.write(npu_register(Npu::IRQ_STATUS), 4, 1);
     assert!(!bench.machine.irq);
 }
 
@@ -78,8 +56,8 @@ fn the_result_and_the_interrupt_come_in_the_jobs_last_cycle() {
 fn stop_abandons_the_job() {
     let mut bench = start(DOT_PRODUCT);
     bench.wait(200);
-    bench.step(register(Npu::COMMAND), 2);
-    assert_eq!((bench.read(register(Npu::STATUS), 4), bench.machine.irq), (0, false));
+    bench.write_and_settle(npu_register(Npu::COMMAND), 2);
+    assert_eq!((bench.read(npu_register(Npu::STATUS), 4), bench.machine.irq), (0, false));
     assert_eq!(bench.machine.ram[16..20], [0; 4]);
 }
 
@@ -111,7 +89,7 @@ fn a_fault_latches_its_code_index_and_address() {
         bench.wait(1000);
         let latched = [(Npu::FAULT_CODE, 4), (Npu::FAULT_INDEX, 4), (Npu::FAULT_ADDRESS, 8)];
         assert_eq!(
-            latched.map(|(offset, size)| bench.read(register(offset), size)),
+            latched.map(|(offset, size)| bench.read(npu_register(offset), size)),
             [code as u64, 1, address],
             "{second}"
         );
@@ -119,9 +97,9 @@ fn a_fault_latches_its_code_index_and_address() {
 
         start_encoded(&mut bench, &encode(DOT_PRODUCT));
         bench.wait(1000);
-        assert_eq!(bench.read(register(Npu::STATUS), 4), DONE);
+        assert_eq!(bench.read(npu_register(Npu::STATUS), 4), DONE);
     }
-    assert_eq!(start("").read(register(Npu::FAULT_CODE), 4), FaultCode::Program as u64);
+    assert_eq!(start("").read(npu_register(Npu::FAULT_CODE), 4), FaultCode::Program as u64);
 }
 
 proptest! {
@@ -133,13 +111,13 @@ proptest! {
         damage in prop::collection::vec((0..4 * 64_usize, any::<u8>()), 1..4),
     ) {
         let source = format!("{} wait=3\n{DOT_PRODUCT} signal=3", case.split(" | ").next().unwrap());
-        let (mut bench, mut program) = (Bench::running("", NPU_ID), encode(&source));
+        let (mut bench, mut program) = (running("", NPU_ID), encode(&source));
         for (at, byte) in damage {
             program.as_flattened_mut()[at] = byte;
         }
         start_encoded(&mut bench, &program);
         bench.wait(1_000_000_000);
-        prop_assert_eq!(bench.read(register(Npu::STATUS), 4) & BUSY, 0);
+        prop_assert_eq!(bench.read(npu_register(Npu::STATUS), 4) & BUSY, 0);
     }
 
     #[test]
@@ -153,6 +131,6 @@ proptest! {
             bench.wait(50);
         }
         bench.soc.reset(&mut bench.machine);
-        prop_assert!(!bench.machine.irq && bench.machine.deadline.is_none() && bench.machine.plain.is_empty());
+        prop_assert!(!bench.machine.irq && bench.machine.deadline.is_none() && bench.machine.untrapped.is_empty());
     }
 }

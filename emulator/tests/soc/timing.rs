@@ -1,21 +1,22 @@
 //! The timing model, against cycles worked out by hand from `docs/hsi.md`.
 
 use firstlight_emulator::map::NPU_ID;
+use firstlight_emulator::testbench::{Testbench, npu_register};
 use firstlight_hsi::registers::npu::{Engine, Npu};
 
-use crate::bench::Bench;
-use crate::npu::{DONE, encode, register, start_encoded};
+use crate::bench::running;
+use crate::npu::{DONE, encode, start_encoded};
 
-fn finish(options: &str, source: &str) -> Bench {
-    let mut bench = Bench::running(options, NPU_ID);
+fn finish(options: &str, source: &str) -> Testbench {
+    let mut bench = running(options, NPU_ID);
     start_encoded(&mut bench, &encode(source));
     bench.wait(1_000_000);
-    assert_eq!(bench.read(register(Npu::STATUS), 4), DONE, "{source}");
+    assert_eq!(bench.read(npu_register(Npu::STATUS), 4), DONE, "{source}");
     bench
 }
 
 fn cycles(source: &str) -> u64 {
-    finish("", source).read(register(Npu::CYCLES), 8)
+    finish("", source).read(npu_register(Npu::CYCLES), 8)
 }
 
 #[test]
@@ -31,13 +32,13 @@ fn the_manuals_example_takes_the_cycles_that_it_says() {
             .unwrap()
             .1,
     );
-    assert_eq!(bench.read(register(Npu::CYCLES), 8), 490);
+    assert_eq!(bench.read(npu_register(Npu::CYCLES), 8), 490);
     // For each engine: busy, and stalled for DMA, for a bank and for an event.
     let expected = [[180, 100, 0, 0], [48, 260, 0, 0], [68, 280, 0, 28], [14, 100, 0, 376]];
     for (engine, expected) in expected.into_iter().enumerate() {
         let first = Npu::ENGINE + engine * size_of::<Engine>() + Engine::BUSY_CYCLES;
         assert_eq!(
-            [0, 8, 16, 24].map(|offset| bench.read(register(first + offset), 8)),
+            [0, 8, 16, 24].map(|offset| bench.read(npu_register(first + offset), 8)),
             expected,
             "{engine}"
         );
@@ -73,8 +74,8 @@ fn two_engines_on_one_bank_take_turns() {
     let beside = |sram| format!("{long}\nload region=0 sram={sram} bytes=5120");
     assert_eq!(cycles(&beside("0x20000")), 16 + 320);
     let mut shared = finish("", &beside("0x10000"));
-    assert_eq!(shared.read(register(Npu::CYCLES), 8), 16 + 320 + 100);
-    assert_eq!(shared.read(register(Npu::ENGINE + Engine::BANK_STALL), 8), 336 - 100);
+    assert_eq!(shared.read(npu_register(Npu::CYCLES), 8), 16 + 320 + 100);
+    assert_eq!(shared.read(npu_register(Npu::ENGINE + Engine::BANK_STALL), 8), 336 - 100);
 }
 
 /// Loads and multiplies four tiles of A, in this many buffers. A load takes 200 cycles, and a product 96.
@@ -100,7 +101,7 @@ fn double_buffering_hides_what_single_buffering_pays() {
 #[test]
 fn jitter_follows_the_seed_and_stays_within_its_bound() {
     let with = |seed| {
-        finish(&format!("seed={seed} jitter=50"), &pipeline(1)).read(register(Npu::CYCLES), 8)
+        finish(&format!("seed={seed} jitter=50"), &pipeline(1)).read(npu_register(Npu::CYCLES), 8)
     };
     let all = Vec::from_iter((0..10).map(with));
     assert!(all.iter().all(|cycles| (1584..=1584 + 4 * 50).contains(cycles)));

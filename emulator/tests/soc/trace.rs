@@ -5,27 +5,28 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use firstlight_compiler::{Convolution, Operator, Output};
+use firstlight_compiler::{Convolution, OUTPUT, Operator, Output};
 use firstlight_emulator::Config;
 use firstlight_emulator::map::{self, NPU_ID};
+use firstlight_emulator::testbench::{POWERED, Testbench, domain_control, npu_register};
 use firstlight_emulator::trace::TraceFile;
 use firstlight_hsi::instruction::Instruction;
 use firstlight_hsi::registers::npu::{Engine, Npu};
 use serde_json::Value;
 
-use crate::bench::{Bench, POWERED, RAM, domain};
-use crate::npu::{DOT_PRODUCT, encode, register, start_encoded, start_with};
+use crate::bench::running;
+use crate::npu::{DOT_PRODUCT, encode, start_encoded};
 
 struct Trace {
     _folder: tempfile::TempDir,
     path: PathBuf,
 }
 
-fn traced(options: &str) -> (Bench, Trace) {
+fn traced(options: &str) -> (Testbench, Trace) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(OsStr::from_bytes(b"a b,\t%41=\xff\n.json"));
     let config = Config { trace: Some(path.clone()), ..options.parse().unwrap() };
-    (Bench::running(&config.to_string(), NPU_ID), Trace { _folder: folder, path })
+    (running(&config.to_string(), NPU_ID), Trace { _folder: folder, path })
 }
 
 fn number(event: &Value, key: &str) -> u64 {
@@ -52,7 +53,7 @@ impl Trace {
     }
 
     /// Compares a trace of one job with the counters, and returns their totals by kind.
-    fn assert_matches_counters(&self, bench: &mut Bench) -> [u64; 4] {
+    fn assert_matches_counters(&self, bench: &mut Testbench) -> [u64; 4] {
         let mut totals = [0; 4];
         for (engine, name) in ["load", "matrix", "vector", "store"].into_iter().enumerate() {
             let mut cycles = [0; 4];
@@ -66,7 +67,7 @@ impl Trace {
                 totals[kind] += length;
             }
             let first = Npu::ENGINE + engine * size_of::<Engine>() + Engine::BUSY_CYCLES;
-            assert_eq!(cycles, [0, 8, 16, 24].map(|at| bench.read(register(first + at), 8)));
+            assert_eq!(cycles, [0, 8, 16, 24].map(|at| bench.read(npu_register(first + at), 8)));
         }
         totals
     }
@@ -79,9 +80,9 @@ fn the_slices_add_up_to_the_jobs_counters() {
     let program = Operator::Convolution(Convolution::product(300, 300, 64, output)).compile();
     let program = program.unwrap();
     let job = program.jobs().next().unwrap();
-    bench.machine.ram = vec![0; 4 << 20];
-    start_with(&mut bench, job, &[0, 1, 2, 3].map(|at| (RAM + (at << 20), 1 << 20, at == 2)));
-    while bench.read(register(Npu::STATUS), 4) == 1 {
+    let regions = [0, 1, 2, 3].map(|number| bench.add_region(&vec![0; 1 << 20], number == OUTPUT));
+    bench.start_job(job, &regions);
+    while bench.read(npu_register(Npu::STATUS), 4) == 1 {
         bench.wait(7);
     }
     let [busy, dma, _, sync] = trace.assert_matches_counters(&mut bench);
@@ -100,20 +101,23 @@ fn the_slices_add_up_to_the_jobs_counters() {
     for (verb, counter) in [("read", Npu::LOADED_BYTES), ("write", Npu::STORED_BYTES)] {
         let transfers = bus.iter().filter(|[begin, _]| begin["name"] == verb);
         let bytes: u64 = transfers.map(|[begin, _]| number(begin, "bytes")).sum();
-        assert_eq!(bytes, bench.read(register(counter), 8));
+        assert_eq!(bytes, bench.read(npu_register(counter), 8));
     }
-    assert_eq!(number(&trace.slices("jobs")[0][1], "cycles"), bench.read(register(Npu::CYCLES), 8));
+    assert_eq!(
+        number(&trace.slices("jobs")[0][1], "cycles"),
+        bench.read(npu_register(Npu::CYCLES), 8)
+    );
 }
 
 #[test]
 fn a_bank_stall_is_shown_and_a_halt_leaves_a_gap() {
     let (mut bench, trace) = traced("");
-    bench.write(register(Npu::BREAKPOINT), 4, 1 << 31 | 1);
+    bench.write(npu_register(Npu::BREAKPOINT), 4, 1 << 31 | 1);
     let source =
         "lookup from=0 to=0x2000 table=0x4000 count=8192\nload region=0 sram=0x8000 bytes=64";
     start_encoded(&mut bench, &encode(source));
     bench.wait(5000);
-    bench.write(register(Npu::COMMAND), 4, 1 << 2);
+    bench.write(npu_register(Npu::COMMAND), 4, 1 << 2);
     bench.wait(5000);
     assert_eq!(trace.assert_matches_counters(&mut bench)[2], 4 + 8192 / 64 - 100);
     let [begin, end] = &trace.slices("jobs")[0];
@@ -126,10 +130,10 @@ fn a_job_that_faults_or_is_stopped_or_reset_says_so() {
     start_encoded(&mut bench, &encode("load region=1 sram=0 bytes=4 offset=0x100000"));
     start_encoded(&mut bench, &encode(DOT_PRODUCT));
     bench.wait(50);
-    bench.write(register(Npu::COMMAND), 4, 1 << 1);
+    bench.write(npu_register(Npu::COMMAND), 4, 1 << 1);
     start_encoded(&mut bench, &encode(DOT_PRODUCT));
     bench.wait(30);
-    bench.step(domain(NPU_ID), POWERED);
+    bench.write_and_settle(domain_control(NPU_ID), POWERED);
     let jobs = trace.slices("jobs");
     let results = Vec::from_iter(jobs.iter().map(|[_, end]| end["args"]["result"].clone()));
     assert_eq!(results, ["fault RegionRange at 0", "stopped", "stopped"]);
@@ -141,10 +145,10 @@ fn a_job_that_faults_or_is_stopped_or_reset_says_so() {
 fn every_access_is_counted_and_polls_and_bursts_take_two_events() {
     let (mut bench, trace) = traced("");
     let before = trace.track("CPU bus").len();
-    bench.write(register(Npu::SCRATCH), 4, 0xabc);
-    (0..100).for_each(|_| assert_eq!(bench.read(register(Npu::SCRATCH), 4), 0xabc));
+    bench.write(npu_register(Npu::SCRATCH), 4, 0xabc);
+    (0..100).for_each(|_| assert_eq!(bench.read(npu_register(Npu::SCRATCH), 4), 0xabc));
     map::ICCM.step_by(8).take(10).for_each(|address| bench.write(address, 8, 7));
-    bench.access(map::DDR_CONTROLLER.start, 4);
+    bench.try_read(map::DDR_CONTROLLER.start, 4);
     let seen = Vec::from_iter(trace.track("CPU bus").into_iter().skip(before).map(|event| {
         let [address, value, result, count] =
             ["address", "value", "result", "count"].map(|key| &event["args"][key]);
@@ -165,7 +169,7 @@ fn every_access_is_counted_and_polls_and_bursts_take_two_events() {
 fn a_write_that_is_torn_at_any_byte_is_mended() {
     let (mut bench, trace) = traced("");
     let (old, events) = (fs::read(&trace.path).unwrap(), trace.track("CPU bus").len());
-    bench.write(register(Npu::SCRATCH), 4, 1);
+    bench.write(npu_register(Npu::SCRATCH), 4, 1);
     let new = fs::read(&trace.path).unwrap();
     for torn in old.len() - 30..=new.len() {
         fs::write(&trace.path, [&new[..torn], old.get(torn..).unwrap_or(&[])].concat()).unwrap();
