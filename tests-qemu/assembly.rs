@@ -32,3 +32,22 @@ fn a_source_is_the_same_program_however_it_was_saved() {
     let cut = desk.sh("head -c 100 clean.bin > cut.bin; firstlight exec cut.bin");
     assert_has(&cut.exits(2).stderr, "not whole instructions");
 }
+
+#[test]
+fn a_broken_rule_is_located_and_the_npu_refuses_it_when_it_is_unchecked() {
+    let desk = Desk::new();
+    let source = desk.read("p.npu").replace("c_stride=12", "c_stride=8");
+    let line = 1 + source.lines().position(|line| line.starts_with("matmul")).unwrap();
+    desk.write("bad.npu", &source);
+    for command in ["asm bad.npu -o bad.bin", "exec bad.npu"] {
+        let expected =
+            format!("bad.npu:{line}:69: c_stride must be at least 4 * n, which is 12, not 8");
+        assert_has(&desk.call(command).exits(2).stderr, &expected);
+    }
+    desk.write("bad.npu", source.replace("\nmatmul", "\n.unchecked matmul"));
+    desk.call("asm bad.npu -o bad.bin").exits(0);
+    desk.write("again.npu", desk.call("disasm bad.bin").exits(0).stdout);
+    desk.call("asm again.npu -o again.bin && cmp bad.bin again.bin").exits(0);
+    let ran = desk.call("exec bad.bin --input a.npy --input a.npy --output c.npy:int32:3x3");
+    assert_has(&ran.exits(1).stdout, "fault 3 (");
+}

@@ -139,10 +139,14 @@ fn each_refusal_and_each_defect_latches_its_code() {
             "fault 22 (EINVAL",
         ),
         (
-            "plus from=0x1ffffe from_bytes=4 to=64 to_bytes=4 add=0 mode=0 wait=1".into(),
+            ".unchecked plus from=0x1ffffe from_bytes=4 to=64 to_bytes=4 add=0 mode=0 wait=1"
+                .into(),
             "past the end of SRAM",
         ),
-        ("plus from=0 from_bytes=33 to=64 to_bytes=33 add=0 mode=0 wait=1".into(), "fault 12 ("),
+        (
+            ".unchecked plus from=0 from_bytes=33 to=64 to_bytes=33 add=0 mode=0 wait=1".into(),
+            "fault 12 (",
+        ),
         (format!("{PLUS} add=0 mode=2 wait=1"), "fault 12 ("),
         (format!("{PLUS} add=1 mode=1 wait=1"), "fault 13 ("),
         (format!("{PLUS} add=0 mode=3 wait=1"), "fault 13 ("),
@@ -152,6 +156,18 @@ fn each_refusal_and_each_defect_latches_its_code() {
     }
     let crashed = folder.exec(&format!("{PLUS} add=0 mode=5 wait=1 signal=2"), "").exits(3);
     assert_has(&crashed.stdout, "QEMU crashed with the extension plus.so in it");
+}
+
+#[test]
+fn the_assembler_holds_buffers_to_sram_and_to_the_declared_size() {
+    let folder = Folder::new("");
+    folder.write("job.npu", "plus from=0 from_bytes=4 to=0x1ffffe to_bytes=4 add=0 mode=0\nplus from=0 from_bytes=33 to=64 to_bytes=33 add=0 mode=0");
+    let stderr = folder.call("asm job.npu -o job.bin --extension plus.so").exits(2).stderr;
+    assert_has(&stderr, "job.npu:1:29: the bytes at to reach 0x200001, past the end of SRAM");
+    assert_has(
+        &stderr,
+        "job.npu:2:1: the buffers have 66 bytes together, and this extension declares at most 64",
+    );
 }
 
 #[test]

@@ -5,9 +5,12 @@ use std::error::Error;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ops::Range;
 
+use crate::cast::low_word;
 use crate::faults::Defect;
-use crate::soc::low_word;
 use crate::{Access, BusError, Host, Maintenance, Soc, map};
+
+const ABI: u32 = 1;
+const NEVER: u64 = u64::MAX;
 
 type Context = *mut c_void;
 
@@ -47,7 +50,7 @@ struct Instance {
 }
 
 #[unsafe(export_name = "firstlight_model")]
-static MODEL: FlModel = FlModel { abi: 1, create, reset, read, write, deadline, cache_op };
+static MODEL: FlModel = FlModel { abi: ABI, create, reset, read, write, deadline, cache_op };
 
 /// Calls the host with its context.
 macro_rules! call {
@@ -64,7 +67,7 @@ impl Host for FlHost {
     }
 
     fn set_deadline(&mut self, time: Option<u64>) {
-        call!(self, set_deadline, time.unwrap_or(u64::MAX));
+        call!(self, set_deadline, time.unwrap_or(NEVER));
     }
 
     fn set_irq(&mut self, spi: u32, level: bool) {
@@ -98,15 +101,9 @@ fn instantiate(host: FlHost, options: &CStr) -> Result<Box<Instance>, Box<dyn Er
     ] {
         call!(host, add_window, name.as_ptr(), window.start, window.end - window.start);
     }
-    for (name, (window, bytes)) in soc.memories() {
-        call!(
-            host,
-            add_memory,
-            text(name).as_ptr(),
-            window.start,
-            window.end - window.start,
-            bytes
-        );
+    for (name, ram) in soc.memories() {
+        let Range { start, end } = ram.window;
+        call!(host, add_memory, text(name).as_ptr(), start, end - start, ram.as_mut_ptr());
     }
     let mut lines = BTreeSet::from([map::NPU_SPI]);
     for defect in soc.defects() {
@@ -177,12 +174,15 @@ extern "C" fn firstlight_wants_cache_ops(instance: &Instance) -> bool {
 }
 
 extern "C" fn cache_op(Instance { host, soc }: &mut Instance, op: u32, address: u64, size: u32) {
-    let step = match op {
+    soc.maintain(host, maintenance_of(op), address, size as usize);
+}
+
+fn maintenance_of(op: u32) -> Maintenance {
+    match op {
         1 => Maintenance::Clean,
         2 => Maintenance::Invalidate,
         _ => Maintenance::CleanInvalidate,
-    };
-    soc.maintain(host, step, address, size as usize);
+    }
 }
 
 extern "C" fn read(
@@ -213,5 +213,48 @@ fn code_of(access: Access) -> u32 {
         Access::BusError => 1,
         Access::SError => 2,
         Access::Hang => 3,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::c_header::{assert_matches, layout};
+
+    #[test]
+    fn the_types_and_constants_are_the_headers() {
+        let structs = [
+            layout!(FlHost {
+                ctx,
+                add_window,
+                add_memory,
+                add_irq,
+                add_node,
+                set_property,
+                set_trapped,
+                set_irq,
+                now,
+                set_deadline,
+                dma_read,
+                dma_write
+            }),
+            layout!(FlModel { abi, create, reset, read, write, deadline, cache_op }),
+        ];
+        let cache_op = |step| (1..=3).find(|&op| maintenance_of(op) == step).unwrap().into();
+        let constants = [
+            ("FL_BRIDGE_ABI", MODEL.abi.into()),
+            ("FL_PAGE_SIZE", crate::ram::PAGE),
+            ("FL_NEVER", NEVER),
+            ("FL_ACCESS_OK", code_of(Access::Done(0)).into()),
+            ("FL_ACCESS_BUS_ERROR", code_of(Access::BusError).into()),
+            ("FL_ACCESS_SERROR", code_of(Access::SError).into()),
+            ("FL_ACCESS_HANG", code_of(Access::Hang).into()),
+            ("FL_CACHE_CLEAN", cache_op(Maintenance::Clean)),
+            ("FL_CACHE_INVALIDATE", cache_op(Maintenance::Invalidate)),
+            ("FL_CACHE_CLEAN_INVALIDATE", cache_op(Maintenance::CleanInvalidate)),
+            ("sizeof(FlAccess)", size_of::<u32>() as u64),
+            ("sizeof(FlCacheOp)", size_of::<u32>() as u64),
+        ];
+        assert_matches("qemu/firstlight-bridge.h", &structs, &constants);
     }
 }

@@ -34,7 +34,7 @@ pub(crate) struct Cache {
     /// Each line as it was when it was last fetched or cleaned.
     fetched: MmapMut,
     /// The pages for which those two have been filled in. Most never are.
-    in_use: Vec<bool>,
+    populated: Vec<bool>,
     /// A hash of each line when the model started. A copy of them all would take too long.
     at_start: Vec<u64>,
 }
@@ -51,7 +51,7 @@ impl Cache {
         Ok(Self {
             memory: MmapMut::map_anon(bytes)?,
             fetched: MmapMut::map_anon(bytes)?,
-            in_use: vec![false; bytes / PAGE],
+            populated: vec![false; bytes / PAGE],
             at_start: vec![0; bytes / LINE],
         })
     }
@@ -67,14 +67,14 @@ impl Cache {
     }
 
     /// Fills in the pages of these bytes, unless that has been done.
-    fn put_in_use(&mut self, bytes: Range<usize>, cpu: &Ram) {
+    fn populate(&mut self, bytes: Range<usize>, cpu: &Ram) {
         for page in bytes.start / PAGE..bytes.end.div_ceil(PAGE) {
-            if std::mem::replace(&mut self.in_use[page], true) {
+            if std::mem::replace(&mut self.populated[page], true) {
                 continue;
             }
             for line in (page * PAGE..(page + 1) * PAGE).step_by(LINE) {
                 let seen = cpu.bytes(line as u64, LINE);
-                // What a dirty line held before is not known. Anything else than it holds now will do.
+                // What a dirty line held before is not known. Any bytes that differ from its present ones will do.
                 let held = match hash(seen) {
                     same if same == self.at_start[line / LINE] => seen,
                     0 => &[0xff; LINE],
@@ -87,7 +87,7 @@ impl Cache {
     }
 
     pub fn maintain(&mut self, step: Maintenance, line: Range<usize>, cpu: &mut Ram) {
-        self.put_in_use(line.clone(), cpu);
+        self.populate(line.clone(), cpu);
         let (memory, fetched) = (&mut self.memory[line.clone()], &mut self.fetched[line.clone()]);
         let seen = cpu.bytes(line.start as u64, line.len());
         if step != Maintenance::Invalidate && seen != fetched {
@@ -100,12 +100,12 @@ impl Cache {
     }
 
     pub fn device_reads(&mut self, offset: usize, bytes: &mut [u8], cpu: &Ram) {
-        self.put_in_use(offset..offset + bytes.len(), cpu);
+        self.populate(offset..offset + bytes.len(), cpu);
         bytes.copy_from_slice(&self.memory[offset..][..bytes.len()]);
     }
 
     pub fn device_writes(&mut self, offset: usize, bytes: &[u8], cpu: &Ram) {
-        self.put_in_use(offset..offset + bytes.len(), cpu);
+        self.populate(offset..offset + bytes.len(), cpu);
         self.memory[offset..][..bytes.len()].copy_from_slice(bytes);
         for line in (offset / LINE * LINE..offset + bytes.len()).step_by(LINE) {
             let seen = cpu.bytes(line as u64, LINE);

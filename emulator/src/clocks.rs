@@ -45,7 +45,7 @@ fn gate(faults: &Injected, id: usize, open: bool) -> bool {
 
 impl Clocks {
     pub fn new(config: &Config) -> Self {
-        let (mut random, faults) = (config.random("clocks"), Injected::new(config));
+        let (mut random, faults) = (config.random("clocks"), config.injected());
         let outputs = std::array::from_fn(|id| Output {
             pll: LocalRegisterCopy::new(0),
             control: LocalRegisterCopy::new(0),

@@ -7,7 +7,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use crate::faults::{BadFault, Fault};
+use crate::faults::{BadFault, Fault, Injected};
 
 /// Everything that makes one chip differ from another.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,6 +40,10 @@ pub enum BadConfig {
 }
 
 impl Config {
+    pub(crate) fn injected(&self) -> Injected {
+        Injected::new(&self.faults, self.random("chance"))
+    }
+
     /// Random numbers for one `part`, which do not move when another part draws more of its own.
     pub(crate) fn random(&self, part: &str) -> fastrand::Rng {
         let mix = |seed: u64, byte: u8| fastrand::Rng::with_seed(seed ^ u64::from(byte)).u64(..);

@@ -10,14 +10,15 @@ use firstlight_hsi::registers::ddr::{self as hsi, Control, Delay, LANES, Pads};
 
 use self::cells::Cells;
 use crate::cache::{Cache, Maintenance};
+use crate::cast::{index, low_word};
 use crate::faults::{Defect, Injected, struck};
-use crate::ram::{Ram, index};
-use crate::soc::low_word;
+use crate::ram::Ram;
 use crate::{BusError, Config, Host, map};
 
 const INITIALISE_NS: u64 = 20_000;
 /// The termination and drive impedance that match the board, in ohms.
-const MATCHED_OHMS: (u32, u32) = (48, 40);
+const MATCHED_TERMINATION: u32 = 48;
+const MATCHED_DRIVE: u32 = 40;
 /// A window loses a tap on each side for this many ohms of mismatch.
 const OHMS_PER_TAP: u32 = 8;
 
@@ -26,9 +27,9 @@ struct Settings {
     control: u32,
     /// When the DRAM is initialised, if it ever is.
     ready_at: Option<u64>,
-    /// Each lane's window since then, if the pads match.
+    /// Each lane's data eye: the delays at which it reads right, if the pads' impedances match the board.
     eyes: [Range<u32>; LANES],
-    /// The termination that they match at.
+    /// The termination that matches the board.
     matched_ohms: u32,
     pads: u32,
     delays: [u32; LANES],
@@ -36,7 +37,7 @@ struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let pads = Pads::TERMINATION.val(MATCHED_OHMS.0) + Pads::DRIVE.val(MATCHED_OHMS.1);
+        let pads = Pads::TERMINATION.val(MATCHED_TERMINATION) + Pads::DRIVE.val(MATCHED_DRIVE);
         Self {
             control: 0,
             ready_at: None,
@@ -63,18 +64,27 @@ pub(crate) struct Ddr {
     noise: fastrand::Rng,
 }
 
-/// Each aligned word that a span touches, with the span's bytes in that word and in the span.
-fn words(span: Range<u64>) -> impl Iterator<Item = (u64, Range<usize>, Range<usize>)> {
+/// The part of an access that falls into one aligned 64-bit word.
+struct Beat {
+    /// The word's offset in the DRAM.
+    offset: u64,
+    /// The bytes of the word that are accessed.
+    lanes: Range<usize>,
+    /// The same bytes, counted from the start of the access.
+    part: Range<usize>,
+}
+
+fn beats(span: Range<u64>) -> impl Iterator<Item = Beat> {
     (span.start & !7..span.end).step_by(8).map(move |word| {
         let (start, end) = (word.max(span.start), (word + 8).min(span.end));
         let from = |base: u64| index(start - base)..index(end - base);
-        (word, from(word), from(span.start))
+        Beat { offset: word, lanes: from(word), part: from(span.start) }
     })
 }
 
 impl Ddr {
     pub fn new(config: &Config) -> std::io::Result<Self> {
-        let (mut random, faults) = (config.random("ddr"), Injected::new(config));
+        let (mut random, faults) = (config.random("ddr"), config.injected());
         let healthy_eyes = std::array::from_fn(|_| {
             let (centre, half_width) = (random.u32(18..=45), random.u32(7..=12));
             centre - half_width..centre + half_width + 1
@@ -93,9 +103,8 @@ impl Ddr {
         })
     }
 
-    /// Where the guest sees the DRAM, and its bytes.
-    pub fn export(&mut self) -> (Range<u64>, *mut u8) {
-        self.cells.ram.export()
+    pub fn ram(&mut self) -> &mut Ram {
+        &mut self.cells.ram
     }
 
     pub fn reset(&mut self) {
@@ -109,7 +118,7 @@ impl Ddr {
         settings.ready_at = (!too_short).then_some(now + 1000 * reset_delay + INITIALISE_NS);
         settings.matched_ohms = struck!(faults, Defect::Mismatch { ohms } => low_word(ohms))
             .next()
-            .unwrap_or(MATCHED_OHMS.0);
+            .unwrap_or(MATCHED_TERMINATION);
         settings.eyes = self.healthy_eyes.clone();
         for (lane, taps) in struck!(faults,
             Defect::NoWindow { lane } => (lane, 0),
@@ -124,7 +133,7 @@ impl Ddr {
     fn is_in_window(&self, lane: usize) -> bool {
         let Settings { eyes, matched_ohms, pads, delays, .. } = &self.settings;
         let mismatch = Pads::TERMINATION.read(*pads).abs_diff(*matched_ohms)
-            + Pads::DRIVE.read(*pads).abs_diff(MATCHED_OHMS.1);
+            + Pads::DRIVE.read(*pads).abs_diff(MATCHED_DRIVE);
         let lost = mismatch / OHMS_PER_TAP;
         eyes[lane].start + lost <= delays[lane] && delays[lane] + lost < eyes[lane].end
     }
@@ -188,35 +197,36 @@ impl Ddr {
         Ok(start..end.filter(|_| self.is_ready(now)).ok_or(BusError)?)
     }
 
-    /// A read that no cache stands in the way of.
+    /// A read that bypasses the cache model.
     pub fn read(&mut self, address: u64, bytes: &mut [u8], now: u64) -> Result<(), BusError> {
         let span = self.span(address, bytes.len(), now)?;
         if self.is_perfect() {
             bytes.copy_from_slice(self.cells.ram.bytes(span.start, bytes.len()));
             return Ok(());
         }
-        for (offset, lanes, part) in words(span) {
+        for Beat { offset, lanes, part } in beats(span) {
             let stored =
                 wiring::decode(&self.faults, offset).map_or(!0, |at| self.cells.read(at, now));
-            let word = wiring::carry(&self.faults, stored) ^ self.noise.u64(..) & self.mistimed;
+            let word =
+                wiring::data_lines(&self.faults, stored) ^ self.noise.u64(..) & self.mistimed;
             bytes[part].copy_from_slice(&word.to_le_bytes()[lanes]);
         }
         Ok(())
     }
 
-    /// A write that no cache stands in the way of.
+    /// A write that bypasses the cache model.
     pub fn write(&mut self, address: u64, bytes: &[u8], now: u64) -> Result<(), BusError> {
         let span = self.span(address, bytes.len(), now)?;
         if self.is_perfect() {
             self.cells.ram.write(span.start, bytes);
             return Ok(());
         }
-        for (offset, lanes, part) in words(span) {
+        for Beat { offset, lanes, part } in beats(span) {
             let (mut word, mut mask) = ([0; 8], [0; 8]);
             word[lanes.clone()].copy_from_slice(&bytes[part]);
             mask[lanes].fill(0xff);
-            let word = wiring::carry(&self.faults, u64::from_le_bytes(word));
-            let mask = wiring::unmask(&self.faults, u64::from_le_bytes(mask));
+            let word = wiring::data_lines(&self.faults, u64::from_le_bytes(word));
+            let mask = wiring::mask_lines(&self.faults, u64::from_le_bytes(mask));
             if let Some(at) = wiring::decode(&self.faults, offset) {
                 self.cells.write(at, word, mask, now);
             }

@@ -2,6 +2,8 @@
 
 mod call;
 mod descriptor;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 

@@ -112,7 +112,7 @@ impl Values {
     /// A value as a spec has it.
     pub fn show(&self, value: u64) -> String {
         match *self {
-            Named(names) => names[crate::ram::index(value)].into(),
+            Named(names) => names[crate::cast::index(value)].into(),
             Between(_, 0xffff..) if value > 0xff => format!("{value:#x}"),
             _ => value.to_string(),
         }

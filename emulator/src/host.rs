@@ -1,6 +1,19 @@
-//! What the SoC asks of the machine around it.
+//! The interface between the SoC and the machine around it.
 
 use std::ops::Range;
+
+/// How a core's access ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// It completes. A read gives this value.
+    Done(u64),
+    /// The core takes a synchronous external abort.
+    BusError,
+    /// The core takes an SError.
+    SError,
+    /// It never ends.
+    Hang,
+}
 
 /// An access that nothing answered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,10 @@
 
 #[allow(unsafe_code)]
 mod bridge;
+#[cfg(test)]
+mod c_header;
 mod cache;
+mod cast;
 mod clocks;
 mod config;
 mod ddr;
@@ -24,6 +27,6 @@ pub mod trace;
 
 pub use cache::Maintenance;
 pub use config::{BadConfig, Config};
-pub use host::{BusError, Host};
+pub use host::{Access, BusError, Host};
 pub use simd::Simd;
-pub use soc::{Access, Soc};
+pub use soc::Soc;

@@ -61,7 +61,7 @@ impl Power {
             isolated: true,
             running: false,
         });
-        Self { rails, domains, celsius: random.u64(35..=55), faults: Injected::new(config) }
+        Self { rails, domains, celsius: random.u64(35..=55), faults: config.injected() }
     }
 
     /// When the rail became good, if it is.

@@ -5,9 +5,11 @@ use std::ops::Range;
 use memmap2::{Advice, MmapMut};
 
 use crate::Host;
+use crate::cast::index;
 use crate::faults::{Chance, stick};
 
-const PAGE: u64 = 4096;
+/// The unit in which the bridge traps accesses.
+pub(crate) const PAGE: u64 = 4096;
 
 /// A bit that keeps one value whatever is written.
 pub(crate) struct StuckBit {
@@ -18,16 +20,13 @@ pub(crate) struct StuckBit {
 }
 
 pub(crate) struct Ram {
-    window: Range<u64>,
+    /// Where the guest sees it.
+    pub window: Range<u64>,
     cells: MmapMut,
     stuck: Vec<StuckBit>,
-    /// Offsets whose every access has to be seen.
+    /// Offsets whose pages always stay trapped.
     pub watched: Vec<u64>,
     plain: bool,
-}
-
-pub(crate) fn index(offset: u64) -> usize {
-    usize::try_from(offset).expect("an offset into memory that the host has mapped")
 }
 
 impl Ram {
@@ -39,12 +38,11 @@ impl Ram {
         Ok(Self { window, cells, stuck, watched, plain: false })
     }
 
-    /// Where the guest sees it, and its bytes.
-    pub fn export(&mut self) -> (Range<u64>, *mut u8) {
-        (self.window.clone(), self.cells.as_mut_ptr())
+    pub fn as_mut_ptr(&mut self) -> *mut u8 {
+        self.cells.as_mut_ptr()
     }
 
-    /// Lets the guest at the cells directly, or stops that. A page with a bad cell stays trapped.
+    /// Maps the cells as plain RAM, or has every access trapped. A page with a bad cell stays trapped.
     pub fn set_plain(&mut self, host: &mut dyn Host, plain: bool) {
         if std::mem::replace(&mut self.plain, plain) != plain {
             host.set_trapped(self.window.clone(), !plain);

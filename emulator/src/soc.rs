@@ -4,28 +4,16 @@ use std::ops::Range;
 
 use firstlight_hsi::registers::{self as hsi, Place, Register, locate};
 
+use crate::cast::{index, low_word};
 use crate::clocks::Clocks;
 use crate::ddr::Ddr;
 use crate::faults::{Defect, Injected, stick, struck};
 use crate::npu::{Npu, SystemMemory};
 use crate::power::Power;
-use crate::ram::{Ram, index};
+use crate::ram::Ram;
 use crate::trace::TraceFile;
 use crate::trace::bus::{Monitor, Transaction};
-use crate::{BusError, Config, Host, Maintenance, map};
-
-/// How a core's access ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    /// It completes. A read gives this value.
-    Done(u64),
-    /// The core takes a synchronous external abort.
-    BusError,
-    /// The core takes an SError.
-    SError,
-    /// It never ends.
-    Hang,
-}
+use crate::{Access, BusError, Config, Host, Maintenance, map};
 
 /// The emulated SoC.
 pub struct Soc {
@@ -37,12 +25,23 @@ pub struct Soc {
     /// The clock of each block that is running.
     block_hz: [Option<u64>; 2],
     faults: Injected,
-    /// Whether the NPU is running, and whether it asks for an interrupt.
-    irq_cause: (bool, bool),
+    irq_inputs: IrqInputs,
     /// The SPI that is high.
     irq: Option<u32>,
     deadline: Option<u64>,
-    trace: Option<(TraceFile, Monitor)>,
+    trace: Option<Trace>,
+}
+
+/// What the level of the NPU's interrupt line depends on.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct IrqInputs {
+    running: bool,
+    requested: bool,
+}
+
+struct Trace {
+    file: TraceFile,
+    monitor: Monitor,
 }
 
 /// What the NPU's DMA reaches: our DDR, and through the host everything else.
@@ -109,11 +108,6 @@ impl Request {
     }
 }
 
-#[expect(clippy::cast_possible_truncation, reason = "a 32-bit register has no other bits")]
-pub(crate) fn low_word(value: u64) -> u32 {
-    value as u32
-}
-
 impl Soc {
     /// A chip with everything off.
     pub fn new(config: Config) -> std::io::Result<Self> {
@@ -123,8 +117,8 @@ impl Soc {
             ddr: Ddr::new(&config)?,
             npu: Npu::new(&config)?,
             block_hz: [None; 2],
-            faults: Injected::new(&config),
-            irq_cause: (false, false),
+            faults: config.injected(),
+            irq_inputs: IrqInputs::default(),
             irq: None,
             deadline: None,
             trace: config
@@ -132,14 +126,14 @@ impl Soc {
                 .as_deref()
                 .map(TraceFile::create)
                 .transpose()?
-                .zip(Some(Monitor::default())),
+                .map(|file| Trace { file, monitor: Monitor::default() }),
             config,
         })
     }
 
-    /// Its memories: their names, their addresses and their bytes.
-    pub(crate) fn memories(&mut self) -> [(&'static str, (Range<u64>, *mut u8)); 2] {
-        [("ddr", self.ddr.export()), ("npu-sram", self.npu.sram.export())]
+    /// The memories that the guest may map, by name.
+    pub(crate) fn memories(&mut self) -> [(&'static str, &mut Ram); 2] {
+        [("ddr", self.ddr.ram()), ("npu-sram", &mut self.npu.sram)]
     }
 
     /// Its defects, whether they strike or not.
@@ -172,22 +166,25 @@ impl Soc {
         let memory = &mut Interconnect { host, ddr: &mut self.ddr, now };
         let deadline = self.npu.advance(self.block_hz[map::NPU_ID], memory, now);
         let deadline = deadline.into_iter().chain(self.clocks.next_loss(now)).min();
-        if let (Some((file, _)), Some(timeline)) = (&mut self.trace, &mut self.npu.timeline) {
+        if let (Some(Trace { file, .. }), Some(timeline)) =
+            (&mut self.trace, &mut self.npu.timeline)
+        {
             file.append(&mut timeline.events);
         }
         self.npu.sram.set_plain(host, self.block_hz[map::NPU_ID].is_some());
         if std::mem::replace(&mut self.deadline, deadline) != deadline {
             host.set_deadline(deadline);
         }
-        let cause = (self.block_hz[map::NPU_ID].is_some(), self.npu.irq());
-        if std::mem::replace(&mut self.irq_cause, cause) != cause {
+        let inputs =
+            IrqInputs { running: self.block_hz[map::NPU_ID].is_some(), requested: self.npu.irq() };
+        if std::mem::replace(&mut self.irq_inputs, inputs) != inputs {
             self.drive_irq(host);
         }
     }
 
     fn drive_irq(&mut self, host: &mut dyn Host) {
-        let (faults, (running, asks)) = (&self.faults, self.irq_cause);
-        let high = (asks && !faults.has(Defect::IrqLost {}))
+        let (faults, IrqInputs { running, requested }) = (&self.faults, self.irq_inputs);
+        let high = (requested && !faults.has(Defect::IrqLost {}))
             || (running && faults.has(Defect::IrqStuck {}));
         let mut wrong_line = struck!(faults, Defect::IrqWrongLine { spi } => low_word(spi));
         let line = high.then(|| wrong_line.next().unwrap_or(map::NPU_SPI));
@@ -244,9 +241,9 @@ impl Soc {
             Ok(_) if has(Defect::SError {}) => Access::SError,
             Ok(value) => Access::Done(value),
         };
-        if let Some((file, monitor)) = &mut self.trace {
+        if let Some(Trace { file, monitor }) = &mut self.trace {
             let Request { address, size, data: written } = request;
-            monitor.see(Transaction { time: now, address, size, written, access });
+            monitor.observe(Transaction { time: now, address, size, written, access });
             file.append(&mut monitor.events);
         }
         access

@@ -1,4 +1,4 @@
-//! Turns NPU assembly into instructions.
+//! Turns NPU assembly into instructions, and back.
 //!
 //! ```
 //! let source = ".equ BUFFER 0x100\nload region=0 sram=BUFFER bytes=64  ; one run";
@@ -6,8 +6,15 @@
 //! assert_eq!(program.unwrap()[0][0], 0x01);
 //! ```
 
-use crate::instruction::{Encoded, Field, INSTRUCTION_BYTES, OPCODES, Opcode, OutOfRange};
+use core::fmt;
 
+use crate::instruction::{
+    Encoded, Field, INSTRUCTION_BYTES, Instruction, OPCODES, Opcode, OutOfRange,
+};
+use crate::rules::Violation;
+
+/// In front of an instruction, it lets that break a rule.
+const UNCHECKED: &str = ".unchecked";
 const MAX_CONSTANTS: usize = 128;
 
 /// A mistake in assembly, and where it is.
@@ -40,89 +47,118 @@ pub enum Mistake<'a> {
     Value(&'a str),
     #[error(transparent)]
     Range(OutOfRange),
+    #[error(transparent)]
+    Rule(Violation),
+    #[error("expected an instruction after {UNCHECKED}")]
+    NothingUnchecked,
     #[error("expected .equ NAME VALUE, with a name that starts with a letter")]
     Constant,
     #[error("a program may define at most {MAX_CONSTANTS} constants")]
     TooManyConstants,
 }
 
-/// A mistake, with the piece of the line that it is about.
-type Located<'a> = (&'a str, Mistake<'a>);
-
-/// Assembles `source`, giving an instruction or an error for each line that has either.
-pub fn assemble(source: &str) -> impl Iterator<Item = Result<Encoded, Error<'_>>> {
-    assemble_with(source, &[])
+/// A mistake, and the piece of the line that it is about.
+struct Located<'a> {
+    piece: &'a str,
+    mistake: Mistake<'a>,
 }
 
-/// The same for an NPU that has these extensions.
+impl<'a> Mistake<'a> {
+    fn at(self, piece: &'a str) -> Located<'a> {
+        Located { piece, mistake: self }
+    }
+}
+
+/// Assembles `source`, giving an instruction or an error for each line that has either. It leaves the
+/// [rules](crate::rules) to the NPU, so that a test can see them enforced there.
+pub fn assemble(source: &str) -> impl Iterator<Item = Result<Encoded, Error<'_>>> {
+    Assembler::default().lines(source)
+}
+
+/// Assembles `source` for an NPU that has these extensions, and reports each broken [rule](crate::rules) too.
 pub fn assemble_with<'a>(
     source: &'a str,
     extensions: &'a [&Opcode],
 ) -> impl Iterator<Item = Result<Encoded, Error<'a>>> {
-    let mut constants = Constants::default();
-    // A line ends with LF, CR LF or CR.
-    let lines = source.trim_start_matches('\u{feff}').lines().flat_map(|text| text.split('\r'));
-    lines.zip(1..).filter_map(move |(text, line)| {
-        let result = statement(text, extensions, &mut constants).map_err(|(piece, mistake)| {
-            let before = &text[..piece.as_ptr().addr() - text.as_ptr().addr()];
-            Error { line, column: before.chars().count() + 1, mistake }
-        });
-        result.transpose()
-    })
+    Assembler { extensions, checks_rules: true, constants: Constants::default() }.lines(source)
 }
 
-fn statement<'a>(
-    text: &'a str,
-    extensions: &[&Opcode],
-    constants: &mut Constants<'a>,
-) -> Result<Option<Encoded>, Located<'a>> {
-    let code = text.split_once(';').map_or(text, |(code, _)| code);
-    let mut words =
-        code.split(|c: char| c.is_whitespace() || c == ',').filter(|word| !word.is_empty());
-    match words.next() {
-        None => Ok(None),
-        Some(directive @ ".equ") => match (words.next(), words.next(), words.next()) {
-            (Some(name), Some(value), None) => constants.define(name, value).map(|()| None),
-            _ => Err((directive, Mistake::Constant)),
-        },
-        Some(mnemonic) => {
-            let opcode = OPCODES
-                .iter()
-                .chain(extensions.iter().copied())
-                .find(|opcode| opcode.mnemonic == mnemonic);
-            let opcode = opcode.ok_or((mnemonic, Mistake::Mnemonic(mnemonic)))?;
-            instruction(opcode, mnemonic, words, constants).map(Some)
-        }
-    }
+#[derive(Default)]
+struct Assembler<'a> {
+    extensions: &'a [&'a Opcode],
+    checks_rules: bool,
+    constants: Constants<'a>,
 }
 
-fn instruction<'a>(
-    opcode: &Opcode,
-    mnemonic: &'a str,
-    operands: impl Iterator<Item = &'a str>,
-    constants: &Constants<'a>,
-) -> Result<Encoded, Located<'a>> {
-    let mut encoded = [0; INSTRUCTION_BYTES];
-    encoded[0] = opcode.code;
-    let mut put = |field: &'static Field, value, piece| {
-        let result = field.put(&mut encoded, value);
-        result.map_err(|error| (piece, Mistake::Range(error)))
-    };
-    let mut given = [false; INSTRUCTION_BYTES];
-    for word in operands {
-        let (name, text) = word.split_once('=').ok_or((word, Mistake::Syntax(word)))?;
-        let field = opcode.fields().find(|field| field.name == name);
-        let field = field.ok_or((name, Mistake::Operand(opcode.mnemonic, name)))?;
-        if core::mem::replace(&mut given[field.offset], true) {
-            return Err((name, Mistake::Twice(name)));
+impl<'a> Assembler<'a> {
+    fn lines(mut self, source: &'a str) -> impl Iterator<Item = Result<Encoded, Error<'a>>> {
+        // A line ends with LF, CR LF or CR.
+        let lines = source.trim_start_matches('\u{feff}').lines().flat_map(|text| text.split('\r'));
+        lines.zip(1..).filter_map(move |(text, line)| {
+            let result = self.statement(text).map_err(|Located { piece, mistake }| {
+                let before = &text[..piece.as_ptr().addr() - text.as_ptr().addr()];
+                Error { line, column: before.chars().count() + 1, mistake }
+            });
+            result.transpose()
+        })
+    }
+
+    fn statement(&mut self, text: &'a str) -> Result<Option<Encoded>, Located<'a>> {
+        let code = text.split_once(';').map_or(text, |(code, _)| code);
+        let mut words =
+            code.split(|c: char| c.is_whitespace() || c == ',').filter(|word| !word.is_empty());
+        match words.next() {
+            None => Ok(None),
+            Some(directive @ ".equ") => match (words.next(), words.next(), words.next()) {
+                (Some(name), Some(value), None) => {
+                    self.constants.define(name, value).map(|()| None)
+                }
+                _ => Err(Mistake::Constant.at(directive)),
+            },
+            Some(directive @ UNCHECKED) => {
+                let mnemonic = words.next().ok_or(Mistake::NothingUnchecked.at(directive))?;
+                self.instruction(mnemonic, words, false).map(Some)
+            }
+            Some(mnemonic) => self.instruction(mnemonic, words, self.checks_rules).map(Some),
         }
-        put(field, constants.evaluate(text)?, text)?;
     }
-    for field in opcode.fields().filter(|field| !given[field.offset]) {
-        let missing = (mnemonic, Mistake::Missing(opcode.mnemonic, field.name));
-        put(field, field.default.ok_or(missing)?, mnemonic)?;
+
+    fn instruction(
+        &self,
+        mnemonic: &'a str,
+        operands: impl Iterator<Item = &'a str>,
+        checks_rules: bool,
+    ) -> Result<Encoded, Located<'a>> {
+        let mut opcodes = OPCODES.iter().chain(self.extensions.iter().copied());
+        let opcode = opcodes.find(|opcode| opcode.mnemonic == mnemonic);
+        let opcode = opcode.ok_or(Mistake::Mnemonic(mnemonic).at(mnemonic))?;
+        let field_named = |name| opcode.fields().find(|field| field.name == name);
+        let mut encoded = [0; INSTRUCTION_BYTES];
+        encoded[0] = opcode.code;
+        let mut put = |field: &'static Field, value, piece| {
+            field.put(&mut encoded, value).map_err(|error| Mistake::Range(error).at(piece))
+        };
+        // The text of each operand's value, by the operand's first byte.
+        let mut given = [None; INSTRUCTION_BYTES];
+        for word in operands {
+            let (name, text) = word.split_once('=').ok_or(Mistake::Syntax(word).at(word))?;
+            let field =
+                field_named(name).ok_or(Mistake::Operand(opcode.mnemonic, name).at(name))?;
+            if given[field.offset].replace(text).is_some() {
+                return Err(Mistake::Twice(name).at(name));
+            }
+            put(field, self.constants.evaluate(text)?, text)?;
+        }
+        for field in opcode.fields().filter(|field| given[field.offset].is_none()) {
+            let missing = Mistake::Missing(opcode.mnemonic, field.name).at(mnemonic);
+            put(field, field.default.ok_or(missing)?, mnemonic)?;
+        }
+        if checks_rules && let Err(violation) = opcode.check(&encoded) {
+            let value = violation.operand().and_then(|name| given[field_named(name)?.offset]);
+            return Err(Mistake::Rule(violation).at(value.unwrap_or(mnemonic)));
+        }
+        Ok(encoded)
     }
-    Ok(encoded)
 }
 
 #[derive(Default)]
@@ -131,12 +167,12 @@ struct Constants<'a>(heapless::LinearMap<&'a str, i64, MAX_CONSTANTS>);
 impl<'a> Constants<'a> {
     fn define(&mut self, name: &'a str, value: &'a str) -> Result<(), Located<'a>> {
         if !name.starts_with(char::is_alphabetic) {
-            return Err((name, Mistake::Constant));
+            return Err(Mistake::Constant.at(name));
         }
         match self.0.insert(name, self.evaluate(value)?) {
             Ok(None) => Ok(()),
-            Ok(Some(_)) => Err((name, Mistake::Twice(name))),
-            Err(_) => Err((name, Mistake::TooManyConstants)),
+            Ok(Some(_)) => Err(Mistake::Twice(name).at(name)),
+            Err(_) => Err(Mistake::TooManyConstants.at(name)),
         }
     }
 
@@ -146,6 +182,33 @@ impl<'a> Constants<'a> {
             None => text.parse().ok(),
         };
         let value = number.or_else(|| self.0.get(text).copied());
-        value.ok_or((text, Mistake::Value(text)))
+        value.ok_or(Mistake::Value(text).at(text))
+    }
+}
+
+impl Opcode {
+    /// Assembly that gives the bytes of one of its instructions again, even if that breaks a rule.
+    pub fn disassemble(&self, encoded: &Encoded) -> impl fmt::Display {
+        fmt::from_fn(move |f| {
+            if self.check(encoded).is_err() {
+                write!(f, "{UNCHECKED} ")?;
+            }
+            f.write_str(self.mnemonic)?;
+            let values = self.fields().map(|field| (field, field.get(encoded)));
+            values
+                .filter(|(field, value)| field.default != Some(*value))
+                .try_for_each(|(field, value)| write!(f, " {}={value}", field.name))
+        })
+    }
+}
+
+/// The instruction in assembly.
+impl fmt::Display for Instruction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let opcode = self.operation.opcode();
+        match self.encode() {
+            Ok(encoded) => opcode.disassemble(&encoded).fmt(f),
+            Err(error) => write!(f, "{} ; {error}", opcode.mnemonic),
+        }
     }
 }

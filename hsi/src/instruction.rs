@@ -1,6 +1,5 @@
 //! The NPU's instructions. Each has one size, and carries no state to the next.
 
-use core::fmt;
 use core::ops::RangeInclusive;
 
 pub use crate::encoding::{Encoded, Field, INSTRUCTION_BYTES, OutOfRange};
@@ -39,6 +38,8 @@ pub struct Opcode {
     pub engine: Engine,
     /// Its operands, besides the [`Events`].
     pub operands: &'static [Field],
+    /// For an extension, the most bytes that one instruction's buffers may have together.
+    pub max_sram: Option<u32>,
 }
 
 impl Opcode {
@@ -53,17 +54,6 @@ impl Opcode {
         again[0] = self.code;
         self.fields().all(|field| field.put(&mut again, field.get(encoded)).is_ok())
             && again == *encoded
-    }
-
-    /// One of its instructions in assembly.
-    pub fn disassemble(&self, encoded: &Encoded) -> impl fmt::Display {
-        fmt::from_fn(move |f| {
-            f.write_str(self.mnemonic)?;
-            let values = self.fields().map(|field| (field, field.get(encoded)));
-            values
-                .filter(|(field, value)| field.default != Some(*value))
-                .try_for_each(|(field, value)| write!(f, " {}={value}", field.name))
-        })
     }
 }
 
@@ -101,7 +91,7 @@ macro_rules! operations {
         }
     };
     (@opcode $group:ident $code:literal $mnemonic:literal $engine:ident) => {
-        Opcode { mnemonic: $mnemonic, code: $code, engine: Engine::$engine, operands: $group::FIELDS }
+        Opcode { mnemonic: $mnemonic, code: $code, engine: Engine::$engine, operands: $group::FIELDS, max_sram: None }
     };
 }
 
@@ -120,6 +110,21 @@ operations! {
     Pool(Pool) = 0x22, "pool", Vector;
     /// Looks bytes up in a table.
     Lookup(Lookup) = 0x23, "lookup", Vector;
+}
+
+impl Operation {
+    /// How many elements the vector engine reads for it.
+    pub fn vector_elements(&self) -> u64 {
+        let product = |sides: &[u32]| {
+            sides.iter().fold(1_u64, |total, &side| total.saturating_mul(side.into()))
+        };
+        match self {
+            Self::Load(_) | Self::Store(_) | Self::Matmul(_) => 0,
+            Self::Requant(op) => product(&[op.rows, op.columns]),
+            Self::Add(Add { count, .. }) | Self::Lookup(Lookup { count, .. }) => (*count).into(),
+            Self::Pool(op) => product(&[op.channels, op.x, op.y, op.taps_x, op.taps_y]),
+        }
+    }
 }
 
 /// One instruction.
@@ -159,17 +164,6 @@ impl Instruction {
         match instruction.encode() {
             Ok(again) if again == *encoded => Ok(instruction),
             _ => Err(FaultCode::Operand),
-        }
-    }
-}
-
-/// The instruction in assembly.
-impl fmt::Display for Instruction {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let opcode = self.operation.opcode();
-        match self.encode() {
-            Ok(encoded) => opcode.disassemble(&encoded).fmt(f),
-            Err(error) => write!(f, "{} ; {error}", opcode.mnemonic),
         }
     }
 }

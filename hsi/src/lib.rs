@@ -1,5 +1,5 @@
 //! The hardware/software contract of firstlight's SoC, which `docs/hsi.md` describes: its
-//! registers, the NPU's instructions, and their assembler.
+//! registers, the NPU's instructions, their rules, and their assembler.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -8,9 +8,11 @@ pub mod assembler;
 mod encoding;
 pub mod extension;
 pub mod fault;
+pub mod footprint;
 pub mod instruction;
 mod operands;
 pub mod registers;
+pub mod rules;
 
 /// The contract's major version. Software must refuse a device with any other.
 pub const VERSION_MAJOR: u32 = 1;

@@ -70,6 +70,13 @@ operands! {
     }
 }
 
+impl Transfer {
+    /// The lengths of x, y and z in SRAM, with their padding.
+    pub fn padded(&self) -> [u32; 3] {
+        [self.before_x + self.x + self.after_x, self.before_y + self.y + self.after_y, self.z]
+    }
+}
+
 operands! {
     /// A matrix product in SRAM: C = start + A B, for INT8 A and B, and INT32 C.
     Matmul {
@@ -109,6 +116,23 @@ operands! {
         tap_x: u32 [47 + 3] in (0..=U24) = 0,
         /// The bytes in A from one tap to the next down.
         tap_y: u32 [50 + 3] in (0..=U24) = 0,
+    }
+}
+
+impl Matmul {
+    /// The rows of C.
+    pub fn rows(&self) -> u32 {
+        self.lines * self.m
+    }
+
+    /// The terms of each sum, which are the rows of B.
+    pub fn depth(&self) -> u32 {
+        self.taps_x * self.taps_y * self.k
+    }
+
+    /// Its multiply-accumulates.
+    pub fn macs(&self) -> u64 {
+        (u64::from(self.rows()) * u64::from(self.n)).saturating_mul(self.depth().into())
     }
 }
 

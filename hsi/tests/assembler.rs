@@ -1,6 +1,6 @@
 //! The assembler and the encoding, by example and by property.
 
-use firstlight_hsi::assembler::assemble;
+use firstlight_hsi::assembler::{assemble, assemble_with};
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::{EXTENSION_OPCODES, Encoded, Instruction, OPCODES};
 use proptest::prelude::*;
@@ -38,6 +38,8 @@ fn a_mistake_comes_with_its_line_and_column() {
         ("load region=8", "1:13: region must be from 0 to 7, not 8"),
         ("load offset=-1", "1:13: offset must be from 0 to 4294967295, not -1"),
         ("load sram=A", "1:11: 'A' is neither a number nor a constant defined above"),
+        (".unchecked", "1:1: expected an instruction after .unchecked"),
+        (".unchecked load region=8", "1:24: region must be from 0 to 7, not 8"),
         (".equ A 1\n.equ A 2", "2:6: 'A' is given twice"),
     ] {
         let error = assemble(source).find_map(Result::err).unwrap();
@@ -91,14 +93,15 @@ proptest! {
     #[test]
     fn printing_an_instruction_gives_assembly_for_the_same_bytes(source in any_source_line()) {
         let encoded = one(&source);
-        prop_assert_eq!(one(&Instruction::decode(&encoded).unwrap().to_string()), encoded);
+        let printed = Instruction::decode(&encoded).unwrap().to_string();
+prop_assert_eq!(assemble_with(&printed, &[]).next(), Some(Ok(encoded)));
     }
 
     #[test]
     fn any_text_gives_valid_instructions_or_errors_inside_it(
         source in "((load|matmul|\\.equ|region=|sram=|bytes=|init=|0x|-|9{1,20}|é|;|=|\n) ?){0,14}"
     ) {
-        for result in assemble(&source) {
+        for result in assemble_with(&source, &[]) {
             match result {
                 Ok(encoded) => prop_assert!(Instruction::decode(&encoded).is_ok()),
                 Err(error) => {

@@ -1,8 +1,9 @@
 //! The DRAM's cells, and the ways in which one can be bad.
 
+use crate::cast::index;
 use crate::faults::{Chance, Defect, Injected, stick};
 use crate::map;
-use crate::ram::{Ram, index};
+use crate::ram::Ram;
 
 pub(super) struct Cells {
     pub ram: Ram,

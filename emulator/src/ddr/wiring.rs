@@ -27,7 +27,7 @@ pub(super) fn is_sound(faults: &Injected) -> bool {
 }
 
 /// A word after it has crossed the data lines.
-pub(super) fn carry(faults: &Injected, word: u64) -> u64 {
+pub(super) fn data_lines(faults: &Injected, word: u64) -> u64 {
     faults.0.iter().fold(word, |word, (defect, chance)| match *defect {
         Defect::DataStuck { bit, value } if chance.strikes() => stick(word, bit, value),
         Defect::DataShort { bit, other, wins } if chance.strikes() => short(word, bit, other, wins),
@@ -50,8 +50,8 @@ pub(super) fn decode(faults: &Injected, offset: u64) -> Option<u64> {
     })
 }
 
-/// The bits that a write changes, of which it means to change those of `mask`.
-pub(super) fn unmask(faults: &Injected, mask: u64) -> u64 {
+/// The bits that a write changes, after its `mask` has crossed the data-mask lines.
+pub(super) fn mask_lines(faults: &Injected, mask: u64) -> u64 {
     struck!(faults, Defect::MaskDead { lane } => 0xff << (8 * lane))
         .fold(mask, |mask, lane| mask | lane)
 }

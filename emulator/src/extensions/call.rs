@@ -41,11 +41,15 @@ impl Guarded {
     }
 }
 
-/// What an instruction comes to.
+/// How long an instruction takes, and what it writes when it finishes.
 pub(crate) struct Results {
     pub cycles: u64,
-    /// Addresses in SRAM, and the bytes for them.
-    pub writes: Vec<(u64, Vec<u8>)>,
+    pub writes: Vec<SramWrite>,
+}
+
+pub(crate) struct SramWrite {
+    pub address: u64,
+    pub bytes: Vec<u8>,
 }
 
 impl Extension {
@@ -82,7 +86,8 @@ impl Extension {
         {
             let contents = buffer.contents()?;
             writes.extend(
-                (access == Access::Write && size != 0).then(|| (address.into(), contents.to_vec())),
+                (access == Access::Write && size != 0)
+                    .then(|| SramWrite { address: address.into(), bytes: contents.to_vec() }),
             );
         }
         Ok(Results { cycles: cycles.max(1), writes })

@@ -66,7 +66,7 @@ fn identifier(name: &'static [u8]) -> Result<&'static str, String> {
     })
 }
 
-/// The operands that it uses, under its names.
+/// The fields of the operands that the extension uses, under the names that it gives them.
 fn operands(descriptor: &FlExtension, uuid: Uuid) -> Result<&'static [Field], String> {
     let mut names = Vec::new();
     for buffer in descriptor.buffers {
@@ -200,6 +200,7 @@ pub(super) fn read(path: &Path, code: u8) -> Result<Extension, String> {
             code,
             engine: Engine::Vector,
             operands: operands(descriptor, uuid)?,
+            max_sram: Some(descriptor.max_sram),
         },
         version: descriptor.version,
         needs: Quotas {

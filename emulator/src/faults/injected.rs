@@ -4,8 +4,7 @@ use std::cell::RefCell;
 
 use fastrand::Rng;
 
-use super::Defect;
-use crate::Config;
+use super::{Defect, Fault};
 
 #[derive(Clone)]
 pub(crate) struct Chance {
@@ -24,9 +23,8 @@ impl Chance {
 pub(crate) struct Injected(pub Vec<(Defect, Chance)>);
 
 impl Injected {
-    pub fn new(config: &Config) -> Self {
-        let mut random = config.random("chance");
-        let faults = config.faults.iter().map(|fault| {
+    pub fn new(faults: &[Fault], mut random: Rng) -> Self {
+        let faults = faults.iter().map(|fault| {
             (fault.defect, Chance { percent: fault.chance, dice: random.fork().into() })
         });
         Self(faults.collect())

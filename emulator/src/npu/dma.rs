@@ -2,15 +2,12 @@
 
 mod path;
 
-use firstlight_hsi::SRAM_BYTES;
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::{Operation, Transfer};
 pub(super) use path::Path;
 
-use super::footprint::{Footprint, MAX_RUNS, Use};
-use super::program::{Needs, Work};
-use super::{Refusal, Region, SystemMemory};
-
+use super::program::{MemoryAccess, Work};
+use super::{Fault, Region, SystemMemory};
 use crate::ram::Ram;
 
 /// The cycles from the issue of a transfer to its first byte.
@@ -18,7 +15,7 @@ pub(super) const LATENCY: u64 = 100;
 /// A row that starts anywhere else moves at 30 % of the rate.
 const ALIGNMENT: u64 = 64;
 
-/// The `engine` of a DMA fault that this operation is subject to.
+/// For a transfer, its number as the `engine` parameter of an injected DMA fault: 0 load, 1 store.
 pub(super) fn direction(work: &Work) -> Option<u64> {
     match work {
         Work::BuiltIn(Operation::Load(_)) => Some(0),
@@ -32,15 +29,10 @@ pub(super) fn total_bytes(t: &Transfer) -> u64 {
     [t.bytes, t.x, t.y, t.z].map(u64::from).iter().product()
 }
 
-/// The length of each dimension in SRAM, with its padding.
-fn padded(t: &Transfer) -> [u32; 3] {
-    [t.before_x + t.x + t.after_x, t.before_y + t.y + t.after_y, t.z]
-}
-
 /// Each run's device address, unless it is padding, and its SRAM address, in the order that they move.
 fn runs(t: &Transfer, regions: &[Region]) -> impl Iterator<Item = (Option<u64>, u64)> {
     let base = regions[t.region as usize].base;
-    let [nx, ny, nz] = padded(t).map(u64::from);
+    let [nx, ny, nz] = t.padded().map(u64::from);
     (0..nx * ny * nz).map(move |run| {
         let (x, y, z) = (run % nx, run / nx % ny, run / nx / ny);
         let at = |[start, dx, dy, dz]: [u32; 4], x: u64, y: u64| {
@@ -56,7 +48,7 @@ fn runs(t: &Transfer, regions: &[Region]) -> impl Iterator<Item = (Option<u64>, 
 }
 
 /// The cycles for which a transfer holds the DDR bus, at 51.2 bytes a cycle for aligned rows.
-fn bus_cycles(t: &Transfer, regions: &[Region]) -> u64 {
+pub(super) fn bus_cycles(t: &Transfer, regions: &[Region]) -> u64 {
     // In thirds of a byte's time: an aligned byte takes 3, and a misaligned one 10.
     let (mut thirds, mut row_end, mut each) = (0, None, 0);
     for start in runs(t, regions).filter_map(|(device, _)| device) {
@@ -69,31 +61,22 @@ fn bus_cycles(t: &Transfer, regions: &[Region]) -> u64 {
     (thirds * 10).div_ceil(3 * firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES)
 }
 
-pub(super) fn needs(t: &Transfer, regions: &[Region], store: bool) -> Result<Needs, Refusal> {
-    let (region, [x, y, z]) = (regions[t.region as usize], padded(t));
-    let count: u64 = [x, y, z].map(u64::from).iter().product();
-    let is_padded = [x, y, t.tail, t.pad.unsigned_abs()] != [t.x, t.y, 0, 0];
-    if count > MAX_RUNS
-        || count * u64::from(t.bytes + t.tail) > SRAM_BYTES.into()
-        || (store && is_padded)
-    {
-        return Err((FaultCode::Operand, 0));
+/// Checks a transfer against its region's size and `WRITABLE` flag.
+pub(super) fn region_access(
+    t: &Transfer,
+    regions: &[Region],
+    writes: bool,
+) -> Result<MemoryAccess, Fault> {
+    let Region { base, size, writable } = regions[t.region as usize];
+    let footprint = t.in_region(base);
+    let end = u64::from(t.offset) + footprint.reach() + 1;
+    if end > size.into() || base.checked_add(end).is_none() {
+        Err(Fault { code: FaultCode::RegionRange, address: base.wrapping_add(end - 1) })
+    } else if writes && !writable {
+        Err(Fault { code: FaultCode::ReadOnly, address: footprint.span().start })
+    } else {
+        Ok(MemoryAccess { footprint, in_sram: false, writes })
     }
-    let first = region.base.wrapping_add(t.offset.into());
-    let outside = Footprint::new(first, t.bytes, &[(t.x, t.ddr_x), (t.y, t.ddr_y), (t.z, t.ddr_z)]);
-    let end = u64::from(t.offset) + outside.reach() + 1;
-    if end > region.size.into() || region.base.checked_add(end).is_none() {
-        return Err((FaultCode::RegionRange, region.base.wrapping_add(end - 1)));
-    } else if store && !region.writable {
-        return Err((FaultCode::ReadOnly, first));
-    }
-    let inside =
-        Footprint::new(t.sram, t.bytes + t.tail, &[(x, t.sram_x), (y, t.sram_y), (z, t.sram_z)]);
-    let uses = vec![
-        Use { footprint: inside, in_sram: true, writes: !store },
-        Use { footprint: outside, in_sram: false, writes: store },
-    ];
-    Ok(Needs { uses, cycles: bus_cycles(t, regions) })
 }
 
 pub(super) fn load(
@@ -102,7 +85,7 @@ pub(super) fn load(
     sram: &mut Ram,
     memory: &mut dyn SystemMemory,
     mut path: Path,
-) -> Result<(), Refusal> {
+) -> Result<(), Fault> {
     let padding = vec![path.pad(t.pad.to_le_bytes()[0]); (t.bytes + t.tail) as usize];
     let mut run = padding.clone();
     for (from, to) in runs(t, regions) {
@@ -111,8 +94,8 @@ pub(super) fn load(
             continue;
         };
         let data = &mut run[..t.bytes as usize];
-        memory.read(from, data).map_err(|_| (FaultCode::Bus, from))?;
-        let dropped = data.len() - path.carry(data);
+        memory.read(from, data).map_err(|_| Fault { code: FaultCode::Bus, address: from })?;
+        let dropped = data.len() - path.transfer(data);
         sram.write(to, if dropped == 0 { &run } else { &run[..t.bytes as usize - dropped] });
     }
     Ok(())
@@ -124,13 +107,13 @@ pub(super) fn store(
     sram: &Ram,
     memory: &mut dyn SystemMemory,
     mut path: Path,
-) -> Result<(), Refusal> {
+) -> Result<(), Fault> {
     let mut run = Vec::new();
     runs(t, regions).filter_map(|(to, from)| Some((to?, from))).try_for_each(|(to, from)| {
         sram.bytes(from, t.bytes as usize).clone_into(&mut run);
-        let (to, carried) = (path.address(to), path.carry(&mut run));
-        run.truncate(carried);
-        run.resize(carried + path.excess, 0);
-        memory.write(to, &run).map_err(|_| (FaultCode::Bus, to))
+        let (to, arrived) = (path.address(to), path.transfer(&mut run));
+        run.truncate(arrived);
+        run.resize(arrived + path.excess, 0);
+        memory.write(to, &run).map_err(|_| Fault { code: FaultCode::Bus, address: to })
     })
 }

@@ -1,22 +1,23 @@
-//! The NPU's extensions: the registers that list them, and what their instructions need.
+//! The NPU's extensions: the registers that list them, and the checks of their instructions.
 
 use std::rc::Rc;
 
 use firstlight_extension::{PARALLEL, PRIVILEGED};
 use firstlight_hsi::extension::{Access, Call};
 use firstlight_hsi::fault::FaultCode;
+use firstlight_hsi::footprint::Footprint;
 use firstlight_hsi::instruction::Encoded;
 use firstlight_hsi::registers::Place;
 use firstlight_hsi::registers::extensions::Extensions as Registers;
 
-use super::footprint::{Footprint, Use};
-use super::job::Counters;
-use super::program::Needs;
+use super::Fault;
+use super::job::{Counters, ExtensionCounters};
+use super::program::MemoryAccess;
 use crate::extensions::Extension;
 
 /// The extensions that a job may use.
 #[derive(Clone, Copy)]
-pub(super) struct Offer<'a> {
+pub(super) struct Available<'a> {
     pub extensions: &'a [Rc<Extension>],
     pub privileged: bool,
 }
@@ -28,35 +29,31 @@ pub(super) struct Custom {
 }
 
 impl Custom {
-    pub fn new(call: Call, encoded: &Encoded, offer: Offer<'_>) -> Result<Self, FaultCode> {
-        let extension = offer.extensions.get(usize::from(call.slot));
+    pub fn new(call: Call, encoded: &Encoded, available: Available<'_>) -> Result<Self, Fault> {
+        let extension = available.extensions.get(usize::from(call.slot));
         let extension =
             extension.filter(|it| it.uuid.tag() == call.tag).ok_or(FaultCode::Opcode)?;
         if !extension.opcode.accepts(encoded) {
-            Err(FaultCode::Operand)
-        } else if extension.has(PRIVILEGED) && !offer.privileged {
-            Err(FaultCode::Privileged)
-        } else if call.buffers.iter().map(|(_, size)| size).sum::<u32>() > extension.needs.sram {
-            Err(FaultCode::Quota)
+            Err(FaultCode::Operand.into())
+        } else if extension.has(PRIVILEGED) && !available.privileged {
+            Err(FaultCode::Privileged.into())
         } else {
+            call.check(&extension.opcode)?;
             Ok(Self { extension: extension.clone(), call })
         }
     }
 
-    /// Its cycles are known only when it begins, since they may depend on its data.
-    pub fn needs(&self) -> Needs {
-        let buffers = self
-            .call
-            .buffers
-            .into_iter()
-            .zip(self.extension.access)
-            .filter(|((_, size), _)| *size != 0);
-        let uses = buffers.map(|((address, size), access)| Use {
-            footprint: Footprint::new(address, size, &[]),
-            in_sram: true,
-            writes: access != Access::Read,
-        });
-        Needs { uses: uses.collect(), cycles: 0 }
+    pub fn accesses(&self) -> Vec<MemoryAccess> {
+        let buffers = self.call.buffers.into_iter().zip(self.extension.access);
+        let accesses =
+            buffers.filter(|((_, size), _)| *size != 0).map(|((address, size), access)| {
+                MemoryAccess {
+                    footprint: Footprint::contiguous(address, size),
+                    in_sram: true,
+                    writes: access != Access::Read,
+                }
+            });
+        accesses.collect()
     }
 
     pub fn runs_alone(&self) -> bool {
@@ -86,7 +83,8 @@ impl Selection {
     }
 
     pub fn read(&self, place: Place, extensions: &[Rc<Extension>], counters: &Counters) -> u64 {
-        let [runs, cycles] = counters.extensions.get(&self.slot).copied().unwrap_or_default();
+        let ExtensionCounters { runs, cycles } =
+            counters.extensions.get(&self.slot).copied().unwrap_or_default();
         match (place, extensions.get(self.slot as usize)) {
             (Place::Own(Registers::COUNT), _) => extensions.len() as u64,
             (Place::Own(Registers::SELECT), _) => self.slot.into(),

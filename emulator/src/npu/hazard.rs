@@ -3,30 +3,37 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use firstlight_hsi::fault::FaultCode;
 use rangemap::{RangeMap, RangeSet};
 
-use super::footprint::Use;
-use super::program::{ENGINES, Step, queues};
-
-/// The indices of both instructions, the later one first, and an address that they share.
-pub(super) type Hazard = (usize, usize, u64);
+use super::Latched;
+use super::program::{ENGINES, MemoryAccess, Step, queues};
 
 /// For each engine, the last of its instructions that is known to have finished.
-type Known = [Option<usize>; ENGINES];
+type VectorClock = [Option<usize>; ENGINES];
 
-pub(super) fn find(steps: &[Step]) -> Option<Hazard> {
-    // The last instruction to touch each byte, by engine, kind of memory and kind of access.
-    let mut last: [[[RangeMap<u64, usize>; 2]; 2]; ENGINES] = Default::default();
-    let (mut queues, mut known, mut at_event) =
-        (queues(steps), [Known::default(); ENGINES], HashMap::<u32, Known>::new());
+/// The last instruction of one engine to read each byte of one memory, and the last to write it.
+#[derive(Default)]
+struct LastAccess {
+    read: RangeMap<u64, usize>,
+    written: RangeMap<u64, usize>,
+}
+
+/// The first hazard, at the later of its two instructions.
+pub(super) fn find(steps: &[Step]) -> Option<Latched> {
+    let (mut in_sram, mut in_system): ([LastAccess; ENGINES], [LastAccess; ENGINES]) =
+        Default::default();
+    let (mut queues, mut clocks) = (queues(steps), [VectorClock::default(); ENGINES]);
+    let mut at_event = HashMap::<u32, VectorClock>::new();
     // One engine reads system memory and one writes it. Most operands there lie clear of all that the
     // other touches, and their many runs need not be looked at.
-    let mut spans: [RangeSet<u64>; 2] = Default::default();
-    for used in steps.iter().flat_map(|step| &step.uses).filter(|used| !used.in_sram) {
-        spans[usize::from(used.writes)].insert(used.footprint.span());
+    let (mut loaded, mut stored) = (RangeSet::new(), RangeSet::new());
+    for access in steps.iter().flat_map(|step| &step.accesses).filter(|access| !access.in_sram) {
+        if access.writes { &mut stored } else { &mut loaded }.insert(access.footprint.span());
     }
-    let may_clash = |used: &&Use| {
-        used.in_sram || spans[usize::from(!used.writes)].overlaps(&used.footprint.span())
+    let may_conflict = |access: &&MemoryAccess| {
+        access.in_sram
+            || if access.writes { &loaded } else { &stored }.overlaps(&access.footprint.span())
     };
     // Any order that the events allow will do. What a deadlock holds back never runs.
     loop {
@@ -36,28 +43,34 @@ pub(super) fn find(steps: &[Step]) -> Option<Hazard> {
             })
         };
         let index = queues.iter().filter_map(can_run).min()?;
-        let Step { engine, events, uses, .. } = &steps[index];
-        let known = &mut known[*engine];
+        let Step { engine, events, accesses, .. } = &steps[index];
+        let clock = &mut clocks[*engine];
         queues[*engine].pop_front();
-        known[*engine] = Some(index);
+        clock[*engine] = Some(index);
         for event in events.waits() {
-            *known = std::array::from_fn(|other| known[other].max(at_event[&event][other]));
+            *clock = std::array::from_fn(|other| clock[other].max(at_event[&event][other]));
         }
-        at_event.insert(events.signal, *known);
+        at_event.insert(events.signal, *clock);
 
-        for used in uses.iter().filter(may_clash) {
-            let (memory, kind) = (usize::from(used.in_sram), usize::from(used.writes));
-            for run in used.footprint.runs() {
+        for access in accesses.iter().filter(may_conflict) {
+            let last = if access.in_sram { &mut in_sram } else { &mut in_system };
+            for run in access.footprint.runs() {
                 for other in (0..ENGINES).filter(|other| other != engine) {
                     // Everything conflicts with a write, and a write with reads too.
-                    let mut earlier = last[other][memory][1 - kind..]
-                        .iter()
-                        .flat_map(|map| map.overlapping(&run));
-                    if let Some((shared, &by)) = earlier.find(|&(_, &by)| Some(by) > known[other]) {
-                        return Some((index.max(by), index.min(by), shared.start.max(run.start)));
+                    let LastAccess { read, written } = &last[other];
+                    let conflicting = access.writes.then_some(read).into_iter().chain([written]);
+                    let mut earlier = conflicting.flat_map(|map| map.overlapping(&run));
+                    if let Some((shared, &by)) = earlier.find(|&(_, &by)| Some(by) > clock[other]) {
+                        return Some(Latched {
+                            code: FaultCode::Hazard,
+                            index: index.max(by),
+                            other: index.min(by),
+                            address: shared.start.max(run.start),
+                        });
                     }
                 }
-                last[*engine][memory][kind].insert(run, index);
+                let LastAccess { read, written } = &mut last[*engine];
+                if access.writes { written } else { read }.insert(run, index);
             }
         }
     }

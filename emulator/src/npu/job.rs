@@ -46,12 +46,19 @@ pub(super) struct Counters {
     pub saturations: u64,
     /// By engine, then by [`Activity`].
     pub cycles: [[u64; 4]; ENGINES],
-    /// Each extension's finished instructions and their cycles, by its slot.
-    pub extensions: HashMap<u32, [u64; 2]>,
+    /// By the extension's slot.
+    pub extensions: HashMap<u32, ExtensionCounters>,
 }
 
-/// What a running job works on, and what decides its course.
-pub(super) struct Surroundings<'a> {
+/// An extension's finished instructions, and their cycles.
+#[derive(Clone, Copy, Default)]
+pub(super) struct ExtensionCounters {
+    pub runs: u64,
+    pub cycles: u64,
+}
+
+/// The memories that a running job works on, and the settings that affect it.
+pub(super) struct Environment<'a> {
     pub sram: &'a mut Ram,
     pub memory: &'a mut dyn SystemMemory,
     pub faults: &'a Injected,
@@ -60,7 +67,7 @@ pub(super) struct Surroundings<'a> {
     /// The cycles to add to the next transfer's latency.
     pub jitter: &'a mut dyn FnMut() -> u64,
     pub breakpoint: Option<usize>,
-    /// Is shown the job before any cycles pass.
+    /// Is called before each stretch of cycles, for the trace.
     pub observe: &'a mut dyn FnMut(&Job),
 }
 
@@ -116,10 +123,10 @@ impl Job {
     }
 
     /// Runs up to and including `cycle`. Returns the next cycle in which something happens.
-    pub fn run_to(&mut self, cycle: u64, around: &mut Surroundings<'_>) -> Option<u64> {
+    pub fn run_to(&mut self, cycle: u64, environment: &mut Environment<'_>) -> Option<u64> {
         loop {
-            self.issue(around);
-            self.begin(around);
+            self.issue(environment);
+            self.begin(environment);
             if self.state != State::Busy {
                 return None;
             }
@@ -127,11 +134,11 @@ impl Job {
             let latencies =
                 heads().filter_map(|index| self.ready[index]).filter(|&ready| ready > self.cycle);
             let Some(next) = latencies.chain(self.finishes.into_iter().flatten()).min() else {
-                let deadlock = |index| State::Faulted(Latched::at(index, (FaultCode::Deadlock, 0)));
+                let deadlock = |index| State::Faulted(Latched::at(index, FaultCode::Deadlock));
                 self.state = heads().min().map_or(State::Done, deadlock);
                 return None;
             };
-            (around.observe)(self);
+            (environment.observe)(self);
             for engine in 0..ENGINES {
                 if let Some(activity) = self.activity(engine) {
                     self.counters.cycles[engine][activity as usize] += next.min(cycle) - self.cycle;
@@ -143,7 +150,7 @@ impl Job {
             }
             for engine in 0..ENGINES {
                 if self.finishes[engine] == Some(next) && self.state == State::Busy {
-                    self.finish(engine, around);
+                    self.finish(engine, environment);
                 }
             }
         }
@@ -151,7 +158,7 @@ impl Job {
 
     /// Issues, in order, each instruction whose events are set. A transfer's latency starts here,
     /// even while earlier ones are still moving.
-    fn issue(&mut self, around: &mut Surroundings<'_>) {
+    fn issue(&mut self, environment: &mut Environment<'_>) {
         let mut early = false;
         for engine in 0..ENGINES {
             let queue = &self.queues[engine];
@@ -160,16 +167,19 @@ impl Job {
                 if self.missing_event(index).is_some() {
                     break;
                 }
-                let latency =
-                    if self.steps[index].is_dma() { dma::LATENCY + (around.jitter)() } else { 0 };
+                let latency = if self.steps[index].is_dma() {
+                    dma::LATENCY + (environment.jitter)()
+                } else {
+                    0
+                };
                 self.ready[index] = Some(self.cycle + latency);
-                if around.faults.has(Defect::EventEarly { engine: engine as u64 }) {
+                if environment.faults.has(Defect::EventEarly { engine: engine as u64 }) {
                     early |= self.events.insert(self.steps[index].events.signal);
                 }
             }
         }
         if early {
-            self.issue(around);
+            self.issue(environment);
         }
     }
 
@@ -197,13 +207,13 @@ impl Job {
     }
 
     /// Begins each instruction that nothing is in the way of, the earliest in the program first.
-    fn begin(&mut self, around: &Surroundings<'_>) {
+    fn begin(&mut self, environment: &Environment<'_>) {
         while self.state == State::Busy {
             let free = (0..ENGINES).filter(|&engine| self.activity(engine).is_none());
             let Some(index) = free.filter_map(|engine| self.oldest(engine)).min() else { return };
             let step = &self.steps[index];
-            let (faults, engine) = (around.faults, step.engine as u64);
-            if around.breakpoint == Some(index)
+            let (faults, engine) = (environment.faults, step.engine as u64);
+            if environment.breakpoint == Some(index)
                 && self.hit.replace(index) != Some(index)
                 && !faults.has(Defect::BreakpointIgnored {})
             {
@@ -214,12 +224,12 @@ impl Job {
             {
                 self.finishes[step.engine] = Some(u64::MAX);
             } else if let Work::Custom(custom) = &step.work {
-                match custom.extension.run(&custom.call, around.sram) {
+                match custom.extension.run(&custom.call, environment.sram) {
                     Ok(results) => {
                         self.finishes[step.engine] =
                             Some(self.cycle + self.pending.insert(results).cycles)
                     }
-                    Err(code) => self.state = State::Faulted(Latched::at(index, (code, 0))),
+                    Err(code) => self.state = State::Faulted(Latched::at(index, code)),
                 }
             } else {
                 let direction = dma::direction(&step.work);
@@ -233,7 +243,7 @@ impl Job {
     fn finish(
         &mut self,
         engine: usize,
-        Surroundings { sram, memory, faults, transfers, .. }: &mut Surroundings<'_>,
+        Environment { sram, memory, faults, transfers, .. }: &mut Environment<'_>,
     ) {
         let index = self.queues[engine][0];
         let (Step { work, events, .. }, counters) = (&self.steps[index], &mut self.counters);
@@ -249,12 +259,12 @@ impl Job {
         };
         match work {
             Work::Custom(custom) => {
-                // After a handover this comes round again, with nothing left to write.
+                // A hybrid finishes twice: before its CPU half, and after it with nothing to write.
                 if let Some(Results { cycles, writes }) = self.pending.take() {
-                    writes.iter().for_each(|(address, bytes)| sram.write(*address, bytes));
-                    let [runs, total] =
-                        counters.extensions.entry(custom.call.slot.into()).or_default();
-                    (*runs, *total) = (*runs + 1, *total + cycles);
+                    writes.iter().for_each(|write| sram.write(write.address, &write.bytes));
+                    let total = counters.extensions.entry(custom.call.slot.into()).or_default();
+                    total.runs += 1;
+                    total.cycles += cycles;
                     if custom.extension.has(HYBRID) {
                         self.state = State::Handover;
                         return;
@@ -271,15 +281,15 @@ impl Job {
             }
             Work::BuiltIn(Operation::Matmul(op)) => {
                 counters.saturations += matrix::execute(op, sram, faults);
-                counters.macs += matrix::macs(op);
+                counters.macs += op.macs();
             }
             Work::BuiltIn(Operation::Requant(op)) => vector::requant(op, sram, faults),
             Work::BuiltIn(Operation::Add(op)) => vector::add(op, sram),
             Work::BuiltIn(Operation::Pool(op)) => vector::pool(op, sram),
             Work::BuiltIn(Operation::Lookup(op)) => vector::lookup(op, sram),
         }
-        if let Err(refusal) = result {
-            self.state = State::Faulted(Latched::at(index, refusal));
+        if let Err(fault) = result {
+            self.state = State::Faulted(Latched::at(index, fault));
             return;
         }
         self.events.insert(events.signal);

@@ -1,61 +1,20 @@
 //! The matrix engine: INT8 times INT8 into INT32, saturated once.
 
-use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::Matmul;
 use firstlight_hsi::{SRAM_BYTES, TILE, TILES_PER_CYCLE};
 
-use super::footprint::Footprint;
-use super::program::Needs;
-use super::{Refusal, dot};
+use super::dot;
 use crate::Simd;
 use crate::faults::{Defect, Injected, struck};
 use crate::ram::Ram;
 
 /// The cycles that it takes to fill and drain the array.
 const PIPELINE: u64 = 16;
-/// The most that one instruction may ask for.
-const MAX_MACS: u64 = 1 << 31;
-/// The most terms whose sum always fits 32 bits.
-const MAX_DEPTH: u32 = (1 << 17) - 1;
 
-fn rows(op: &Matmul) -> u32 {
-    op.lines * op.m
-}
-
-fn depth(op: &Matmul) -> u32 {
-    op.taps_x * op.taps_y * op.k
-}
-
-pub(super) fn macs(op: &Matmul) -> u64 {
-    (u64::from(rows(op)) * u64::from(op.n)).saturating_mul(depth(op).into())
-}
-
-pub(super) fn needs(op: &Matmul) -> Result<Needs, Refusal> {
-    let rows_overlap = rows(op) > 1 && op.c_stride < 4 * op.n;
-    if rows_overlap
-        || !(op.c | op.c_stride).is_multiple_of(4)
-        || macs(op) > MAX_MACS
-        || depth(op) > MAX_DEPTH
-        || u64::from(depth(op)) * u64::from(op.n) > SRAM_BYTES.into()
-    {
-        return Err((FaultCode::Operand, 0));
-    }
-    let (stored_rows, row_bytes) = if op.transpose == 1 { (op.k, op.m) } else { (op.m, op.k) };
-    let windows = [
-        (stored_rows, op.a_stride),
-        (op.lines, op.a_line),
-        (op.taps_x, op.tap_x),
-        (op.taps_y, op.tap_y),
-    ];
-    let uses = vec![
-        Footprint::new(op.a, row_bytes, &windows).read(),
-        Footprint::new(op.b, op.n, &[(depth(op), op.b_stride)]).read(),
-        Footprint::new(op.c, 4 * op.n, &[(rows(op), op.c_stride)]).written(),
-    ];
-    let tiles =
-        [rows(op), op.n, op.k].map(|side| u64::from(side.div_ceil(TILE))).iter().product::<u64>();
-    let tiles = tiles * u64::from(op.taps_x * op.taps_y);
-    Ok(Needs { uses, cycles: PIPELINE + tiles.div_ceil(TILES_PER_CYCLE.into()) })
+pub(super) fn cycles(op: &Matmul) -> u64 {
+    let tiles: u64 =
+        [op.rows(), op.n, op.k].map(|side| u64::from(side.div_ceil(TILE))).iter().product();
+    PIPELINE + (tiles * u64::from(op.taps_x * op.taps_y)).div_ceil(TILES_PER_CYCLE.into())
 }
 
 /// The sums of an array that takes A or B as unsigned.
@@ -92,7 +51,8 @@ fn products(op: &Matmul, sram: &Ram, faults: &Injected) -> Vec<i32> {
     let transposed = op.transpose == 1 && !faults.has(Defect::TransposeIgnored {});
     let (per_row, per_term) = if transposed { (1, op.a_stride) } else { (op.a_stride, 1) };
     let step = |count: u32, stride: u32| count as usize * stride as usize;
-    let (cells, k, depth) = (sram.bytes(0, SRAM_BYTES as usize), op.k as usize, depth(op) as usize);
+    let (cells, k, depth) =
+        (sram.bytes(0, SRAM_BYTES as usize), op.k as usize, op.depth() as usize);
 
     let n = op.n as usize;
     let mut b = Vec::with_capacity(depth * n);
@@ -103,8 +63,8 @@ fn products(op: &Matmul, sram: &Ram, faults: &Injected) -> Vec<i32> {
     let tap = |tap| step(tap / op.taps_x, op.tap_y) + step(tap % op.taps_x, op.tap_x);
     let taps = Vec::from_iter((0..op.taps_x * op.taps_y).map(tap));
     let mut sums = Vec::new();
-    let mut batch = Vec::with_capacity((rows(op) as usize * depth).min(BATCH + depth));
-    for i in 0..rows(op) {
+    let mut batch = Vec::with_capacity((op.rows() as usize * depth).min(BATCH + depth));
+    for i in 0..op.rows() {
         let window = op.a as usize + step(i / op.m, op.a_line) + step(i % op.m, per_row);
         for first in taps.iter().map(|tap| window + tap) {
             match cells.get(first..first + k).filter(|_| per_term == 1) {
@@ -117,7 +77,7 @@ fn products(op: &Matmul, sram: &Ram, faults: &Injected) -> Vec<i32> {
                 ),
             }
         }
-        if batch.len() >= BATCH || i + 1 == rows(op) {
+        if batch.len() >= BATCH || i + 1 == op.rows() {
             read_operands(&mut batch);
             let operands = dot::Operands { a: &batch, b: &b, depth, n };
             sums.extend(match unsigned {

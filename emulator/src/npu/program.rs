@@ -5,22 +5,23 @@ use std::collections::{HashSet, VecDeque};
 use firstlight_hsi::ICCM_BYTES;
 use firstlight_hsi::extension::Call;
 use firstlight_hsi::fault::FaultCode;
+use firstlight_hsi::footprint::{Footprint, SramOperand};
 use firstlight_hsi::instruction::{
     Encoded, Engine, Events, INSTRUCTION_BYTES, Instruction, Opcode, Operation,
 };
 
-use super::extensions::{Custom, Offer};
-use super::footprint::Use;
-use super::{Latched, Refusal, Region, dma, hazard, matrix, vector};
+use super::extensions::{Available, Custom};
+use super::{Fault, Latched, Region, dma, hazard, matrix, vector};
 use crate::ram::Ram;
 
 pub(super) const ENGINES: usize = Engine::ALL.len();
 
-/// What an instruction takes.
-pub(super) struct Needs {
-    pub uses: Vec<Use>,
-    /// How long it works, once it has begun.
-    pub cycles: u64,
+/// Bytes that an instruction reads or writes.
+pub(super) struct MemoryAccess {
+    pub footprint: Footprint,
+    /// Whether they are in SRAM, and not in system memory.
+    pub in_sram: bool,
+    pub writes: bool,
 }
 
 /// What an instruction does.
@@ -36,19 +37,20 @@ impl Work {
             Self::Custom(custom) => &custom.extension.opcode,
         }
     }
+}
 
-    fn needs(&self, regions: &[Region]) -> Result<Needs, Refusal> {
-        match self {
-            Self::BuiltIn(Operation::Load(transfer)) => dma::needs(transfer, regions, false),
-            Self::BuiltIn(Operation::Store(transfer)) => dma::needs(transfer, regions, true),
-            Self::BuiltIn(Operation::Matmul(op)) => matrix::needs(op),
-            Self::BuiltIn(Operation::Requant(op)) => Ok(vector::requant_needs(op)),
-            Self::BuiltIn(Operation::Add(op)) => Ok(vector::add_needs(op)),
-            Self::BuiltIn(Operation::Pool(op)) => Ok(vector::pool_needs(op)),
-            Self::BuiltIn(Operation::Lookup(op)) => Ok(vector::lookup_needs(op)),
-            Self::Custom(custom) => Ok(custom.needs()),
-        }
-    }
+/// Checks a built-in instruction against the rules and the job's regions.
+fn accesses(operation: &Operation, regions: &[Region]) -> Result<Vec<MemoryAccess>, Fault> {
+    operation.check_shape()?;
+    let in_region = match operation {
+        Operation::Load(transfer) => Some(dma::region_access(transfer, regions, false)?),
+        Operation::Store(transfer) => Some(dma::region_access(transfer, regions, true)?),
+        _ => None,
+    };
+    operation.check_sram()?;
+    let in_sram =
+        |SramOperand { footprint, writes, .. }| MemoryAccess { footprint, in_sram: true, writes };
+    Ok(operation.sram_operands().into_iter().map(in_sram).chain(in_region).collect())
 }
 
 /// A checked instruction.
@@ -57,33 +59,38 @@ pub(super) struct Step {
     pub work: Work,
     pub events: Events,
     pub engine: usize,
-    pub uses: Vec<Use>,
+    pub accesses: Vec<MemoryAccess>,
+    /// How long it works, once it has begun. An extension states that only then, as it may depend on data.
     pub cycles: u64,
     /// The SRAM banks that it holds while it works, as a mask.
     pub banks: u32,
 }
 
 impl Step {
-    fn new(encoded: &Encoded, regions: &[Region], offer: Offer<'_>) -> Result<Self, Refusal> {
-        let decoded = match Call::decode(encoded) {
-            Some(call) => {
-                Custom::new(call, encoded, offer).map(|custom| (Work::Custom(custom), call.events))
-            }
-            None => Instruction::decode(encoded).map(|it| (Work::BuiltIn(it.operation), it.events)),
+    fn new(encoded: &Encoded, regions: &[Region], available: Available<'_>) -> Result<Self, Fault> {
+        let (work, events, accesses) = if let Some(call) = Call::decode(encoded) {
+            let custom = Custom::new(call, encoded, available)?;
+            let accesses = custom.accesses();
+            (Work::Custom(custom), call.events, accesses)
+        } else {
+            let Instruction { operation, events } = Instruction::decode(encoded)?;
+            (Work::BuiltIn(operation), events, accesses(&operation, regions)?)
         };
-        let (work, events) = decoded.map_err(|code| (code, 0))?;
-        let Needs { uses, cycles } = work.needs(regions)?;
-        let mut banks =
-            if matches!(&work, Work::Custom(custom) if custom.runs_alone()) { !0 } else { 0 };
-        for Use { footprint, .. } in uses.iter().filter(|used| used.in_sram) {
-            footprint.check_in_sram()?;
-            banks |= footprint.banks();
-        }
-        let engine = work.opcode().engine;
-        if engine == Engine::Vector && cycles > vector::MAX_CYCLES {
-            return Err((FaultCode::Operand, 0));
-        }
-        Ok(Self { encoded: *encoded, work, events, engine: engine as usize, uses, cycles, banks })
+        let cycles = match &work {
+            Work::BuiltIn(Operation::Load(op) | Operation::Store(op)) => {
+                dma::bus_cycles(op, regions)
+            }
+            Work::BuiltIn(Operation::Matmul(op)) => matrix::cycles(op),
+            Work::BuiltIn(operation) => vector::cycles(operation),
+            Work::Custom(_) => 0,
+        };
+        let in_sram = accesses.iter().filter(|access| access.in_sram);
+        let banks = match &work {
+            Work::Custom(custom) if custom.runs_alone() => !0,
+            _ => in_sram.fold(0, |banks, access| banks | access.footprint.banks()),
+        };
+        let engine = work.opcode().engine as usize;
+        Ok(Self { encoded: *encoded, work, events, engine, accesses, cycles, banks })
     }
 
     pub fn is_dma(&self) -> bool {
@@ -103,26 +110,21 @@ pub(super) fn fetch(
     start: u32,
     length: u32,
     regions: &[Region],
-    offer: Offer<'_>,
+    available: Available<'_>,
 ) -> Result<Vec<Step>, Latched> {
     let size = INSTRUCTION_BYTES as u64;
     if length == 0 || (u64::from(start) + u64::from(length)) * size > ICCM_BYTES.into() {
-        return Err(Latched::at(0, (FaultCode::Program, 0)));
+        return Err(Latched::at(0, FaultCode::Program));
     }
     let bytes = iccm.bytes(u64::from(start) * size, length as usize * INSTRUCTION_BYTES);
     let (mut steps, mut signalled) = (Vec::new(), HashSet::new());
     for (index, encoded) in bytes.as_chunks().0.iter().enumerate() {
         let step =
-            Step::new(encoded, regions, offer).map_err(|refusal| Latched::at(index, refusal))?;
+            Step::new(encoded, regions, available).map_err(|fault| Latched::at(index, fault))?;
         if step.events.signal != 0 && !signalled.insert(step.events.signal) {
-            return Err(Latched::at(index, (FaultCode::EventReused, 0)));
+            return Err(Latched::at(index, FaultCode::EventReused));
         }
         steps.push(step);
     }
-    match hazard::find(&steps) {
-        Some((index, other, address)) => {
-            Err(Latched { code: FaultCode::Hazard, index, other, address })
-        }
-        None => Ok(steps),
-    }
+    hazard::find(&steps).map_or(Ok(steps), Err)
 }

@@ -2,13 +2,11 @@
 
 use firstlight_hsi::instruction::Operation;
 
+use super::clock::JobClock;
+use super::dma;
 use super::job::{Activity, Counters, Job, State};
 use super::program::{ENGINES, Work};
-use super::{NS_PER_SECOND, dma};
 use crate::trace::{Events, Track};
-
-/// The time and the cycle at which a job last began to run, and its clock's frequency.
-pub(super) type Pace = ((u64, u64), u64);
 
 #[derive(Default)]
 pub(crate) struct Timeline {
@@ -26,13 +24,12 @@ impl Timeline {
         self.events.begin(Track::JOBS, now, format_args!("job {}", self.jobs), args);
     }
 
-    /// Notes what has changed since the last look, as of the job's present cycle.
-    pub(super) fn observe(&mut self, job: &Job, ((since, first), hz): Pace) {
+    /// Records what has changed since the last call, at the time of the job's present cycle.
+    pub(super) fn observe(&mut self, job: &Job, clock: JobClock) {
         if !self.in_job {
             return;
         }
-        let elapsed = (u128::from(job.cycle - first) * NS_PER_SECOND).div_ceil(hz.max(1).into());
-        let time = since.saturating_add(elapsed.try_into().unwrap_or(u64::MAX));
+        let time = clock.time_of(job.cycle).unwrap_or(u64::MAX);
         let doing = std::array::from_fn(|engine| {
             job.oldest(engine).zip(job.activity(engine)).filter(|_| job.state == State::Busy)
         });

@@ -2,25 +2,20 @@
 //!
 //! Each instruction reads its operands whole before it writes, so they may overlap its result.
 
-use firstlight_hsi::instruction::{Add, Lookup, Pool, Requant};
-use firstlight_hsi::{CHANNEL_BYTES, SRAM_BYTES, VECTOR_LANES};
+use firstlight_hsi::instruction::{Add, Lookup, Operation, Pool, Requant};
+use firstlight_hsi::{SRAM_BYTES, VECTOR_LANES};
 
-use super::footprint::{Footprint, Use};
-use super::program::Needs;
 use crate::Simd;
 use crate::faults::Injected;
 use crate::ram::Ram;
 
 /// The cycles that it takes to fill and drain the unit.
 const PIPELINE: u64 = 4;
-/// One instruction reads at most 2^26 elements.
-pub(super) const MAX_CYCLES: u64 = PIPELINE + (1 << 20);
 /// `add` scales its operands up by this many bits, to keep their fractions.
 const ADD_HEADROOM: u32 = 20;
 
-fn needs(uses: Vec<Use>, elements: &[u32]) -> Needs {
-    let elements = elements.iter().fold(1_u64, |total, &count| total.saturating_mul(count.into()));
-    Needs { uses, cycles: PIPELINE + elements.div_ceil(VECTOR_LANES.into()) }
+pub(super) fn cycles(operation: &Operation) -> u64 {
+    PIPELINE + operation.vector_elements().div_ceil(VECTOR_LANES.into())
 }
 
 /// `value / 2^bits` to the nearest, with ties away from zero.
@@ -44,15 +39,6 @@ pub(super) fn clamp(value: i128, min: i32, max: i32) -> u8 {
     value.max(min.into()).min(max.into()).to_le_bytes()[0]
 }
 
-pub(super) fn requant_needs(op: &Requant) -> Needs {
-    let uses = vec![
-        Footprint::new(op.from, 4 * op.columns, &[(op.rows, op.from_stride)]).read(),
-        Footprint::new(op.channels, CHANNEL_BYTES * op.columns, &[]).read(),
-        Footprint::new(op.to, op.columns, &[(op.rows, op.to_stride)]).written(),
-    ];
-    needs(uses, &[op.rows, op.columns])
-}
-
 pub(super) fn requant(op: &Requant, sram: &mut Ram, faults: &Injected) {
     let columns = op.columns as usize;
     let cells = sram.bytes(0, SRAM_BYTES as usize);
@@ -61,11 +47,6 @@ pub(super) fn requant(op: &Requant, sram: &mut Ram, faults: &Injected) {
     for (row, result) in (0..).zip(results.chunks_exact(columns)) {
         sram.write((op.to + row * op.to_stride).into(), result);
     }
-}
-
-pub(super) fn add_needs(op: &Add) -> Needs {
-    let [a, b, to] = [op.a, op.b, op.to].map(|start| Footprint::new(start, op.count, &[]));
-    needs(vec![a.read(), b.read(), to.written()], &[op.count])
 }
 
 pub(super) fn add(op: &Add, sram: &mut Ram) {
@@ -86,16 +67,6 @@ pub(super) fn add(op: &Add, sram: &mut Ram) {
         clamp(scale(sum, op.multiplier, op.exponent, false) + i128::from(op.zero), op.min, op.max)
     }));
     sram.write(op.to.into(), &results);
-}
-
-pub(super) fn pool_needs(op: &Pool) -> Needs {
-    let windows =
-        [(op.x, op.from_x), (op.y, op.from_y), (op.taps_x, op.tap_x), (op.taps_y, op.tap_y)];
-    let uses = vec![
-        Footprint::new(op.from, op.channels, &windows).read(),
-        Footprint::new(op.to, op.channels, &[(op.x, op.to_x), (op.y, op.to_y)]).written(),
-    ];
-    needs(uses, &[op.channels, op.x, op.y, op.taps_x, op.taps_y])
 }
 
 pub(super) fn pool(op: &Pool, sram: &mut Ram) {
@@ -120,11 +91,6 @@ pub(super) fn pool(op: &Pool, sram: &mut Ram) {
     for ((x, y), result) in grid(op.x, op.y).zip(results.chunks_exact(op.channels as usize)) {
         sram.write((op.to + x * op.to_x + y * op.to_y).into(), result);
     }
-}
-
-pub(super) fn lookup_needs(op: &Lookup) -> Needs {
-    let [from, to] = [op.from, op.to].map(|start| Footprint::new(start, op.count, &[]));
-    needs(vec![from.read(), Footprint::new(op.table, 256, &[]).read(), to.written()], &[op.count])
 }
 
 pub(super) fn lookup(op: &Lookup, sram: &mut Ram) {

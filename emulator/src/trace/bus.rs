@@ -65,16 +65,16 @@ impl Transaction {
 pub(crate) struct Monitor {
     pub events: Events,
     last: Option<Transaction>,
-    held: u64,
+    unrecorded: u64,
 }
 
 impl Monitor {
-    pub fn see(&mut self, transaction: Transaction) {
+    pub fn observe(&mut self, transaction: Transaction) {
         match self.last.replace(transaction) {
-            Some(last) if transaction.continues(&last) => self.held += 1,
+            Some(last) if transaction.continues(&last) => self.unrecorded += 1,
             last => {
-                if let Some(last) = last.filter(|_| self.held != 0) {
-                    last.record(std::mem::take(&mut self.held), &mut self.events);
+                if let Some(last) = last.filter(|_| self.unrecorded != 0) {
+                    last.record(std::mem::take(&mut self.unrecorded), &mut self.events);
                 }
                 transaction.record(1, &mut self.events);
             }

@@ -45,7 +45,7 @@ impl TraceFile {
                 && self.file.write_all_at(text.as_bytes(), end).is_ok();
             self.end = fits.then_some(new_end);
             if !fits {
-                // If this fails too, `mend` meets the error, and has someone to tell.
+                // The emulator cannot report an error here. `mend` will meet the same one, and return it.
                 let _ = end_at(&self.file, end, CUT);
             }
         }
@@ -58,7 +58,7 @@ impl TraceFile {
         let file = File::options().read(true).write(true).open(path)?;
         let length = file.metadata()?.len();
         let start = length.saturating_sub(TAIL_BYTES);
-        let mut tail = vec![0; crate::ram::index(length - start)];
+        let mut tail = vec![0; crate::cast::index(length - start)];
         file.read_exact_at(&mut tail, start)?;
         let ends_with =
             |ending: &str| tail.strip_suffix(ending.as_bytes()).is_some_and(|t| t.ends_with(b"}}"));

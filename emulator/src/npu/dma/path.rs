@@ -1,7 +1,7 @@
-//! What faults do to one transfer on its way.
+//! What injected faults do to the addresses and data of one transfer.
 
+use crate::cast::index;
 use crate::faults::{Defect, Injected, struck};
-use crate::ram::index;
 
 const BURST: u64 = 64;
 
@@ -45,8 +45,8 @@ impl Path {
         if self.pads_with_zero { 0 } else { value }
     }
 
-    /// Takes the next run along, and returns how many of its bytes arrive.
-    pub fn carry(&mut self, run: &mut [u8]) -> usize {
+    /// Applies the faults to the next run, and returns how many of its bytes arrive.
+    pub fn transfer(&mut self, run: &mut [u8]) -> usize {
         let span = self.offered..self.offered + run.len() as u64;
         self.offered = span.end;
         if let Some(group) = self.swap {
