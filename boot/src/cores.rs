@@ -4,11 +4,12 @@ use core::arch::naked_asm;
 use core::mem::offset_of;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use aarch64_cpu::registers::{MAIR_EL1, MPIDR_EL1, Readable, SCTLR_EL1, TCR_EL1, TTBR0_EL1};
+use aarch64_cpu::registers::{MAIR_EL1, Readable, SCTLR_EL1, TCR_EL1, TTBR0_EL1};
 
-use crate::{FIRSTLIGHT_HOOKS, cache, exceptions, layout, levels, mmu};
+use crate::hooks::FIRSTLIGHT_HOOKS;
+use crate::this_core::AFFINITY;
+use crate::{cache, exceptions, layout, levels, mmu};
 
-const AFFINITY: u64 = 0xff_00ff_ffff;
 /// An affinity that no core has.
 const NOBODY: u64 = !AFFINITY;
 
@@ -27,11 +28,6 @@ struct Invitation {
 
 // SAFETY: every field is an atomic integer, for which 0 is valid.
 static INVITATION: Invitation = unsafe { core::mem::zeroed() };
-
-/// This core's affinity, as a device tree gives it.
-pub fn affinity() -> u64 {
-    MPIDR_EL1.get() & AFFINITY
-}
 
 /// Lets the core with this affinity in, as the other core of this `number`, from 0. Returns the
 /// address to start it at. Cores that share a spin table all come there at once, and each waits for

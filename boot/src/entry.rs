@@ -7,19 +7,13 @@ use core::arch::naked_asm;
 use firstlight_protocol::embedded_tree;
 use firstlight_protocol::options::built_in;
 
-use crate::{
-    FIRST_SILICON, FIRSTLIGHT_HOOKS, Handover, exceptions, heap, layout, levels, mmu, tree,
-};
+use crate::config::HAS_LOADER;
+use crate::hooks::{FIRSTLIGHT_HOOKS, Handover};
+use crate::{exceptions, heap, layout, levels, mmu, this_core, tree};
 
 /// Little-endian, 4 KiB pages, and any 2 MiB-aligned base.
 const IMAGE_FLAGS: u64 = 0b1010;
 const IMAGE_MAGIC: u32 = u32::from_le_bytes(*b"ARM\x64");
-
-/// Gives the ELF file a segment for the device tree. Until one is put there, it has no tree's magic.
-#[cfg(feature = "first-silicon")]
-#[used]
-#[unsafe(link_section = ".firstlight.tree")]
-static NO_TREE: u64 = 0;
 
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
@@ -122,8 +116,8 @@ unsafe extern "C" fn _start(device_tree: usize) -> ! {
         slot_magic = const u64::from_le_bytes(built_in::MAGIC),
         slot_bytes = const built_in::BYTES,
         tree_slot = const embedded_tree::OFFSET,
-        tree_magic = const if FIRST_SILICON { u64::from_le_bytes(embedded_tree::MAGIC) } else { 0 },
-        has_loader = const !FIRST_SILICON as u8,
+        tree_magic = const if HAS_LOADER { 0 } else { u64::from_le_bytes(embedded_tree::MAGIC) },
+        has_loader = const HAS_LOADER as u8,
         move_tree = sym tree::move_if_overlapping,
         to_el1 = sym levels::to_el1,
         start = sym start,
@@ -149,19 +143,21 @@ unsafe fn device_tree(address: usize) -> Option<&'static [u8]> {
 
 unsafe extern "C" fn start(x0: usize, entry_level: u8, tree_moved_from: usize) -> ! {
     exceptions::install();
-    if !FIRST_SILICON && tree_moved_from != 0 {
+    this_core::note_boot_core();
+    if HAS_LOADER && tree_moved_from != 0 {
         tree::record_move(tree_moved_from, x0);
         // SAFETY: with the caches off no line is dirty. Instruction fetches may have left stale ones.
         unsafe { crate::cache::invalidate(x0..layout::image().end) };
     }
     // SAFETY: the boot protocol puts the tree's address in x0, and gives us the tree. On first silicon
     // x0 may hold anything, and the image ends with its tree or with `NO_TREE`.
-    let device_tree = unsafe { device_tree(if FIRST_SILICON { layout::image().end } else { x0 }) };
+    let device_tree = unsafe { device_tree(if HAS_LOADER { x0 } else { layout::image().end }) };
     let handover = Handover { device_tree: device_tree.unwrap_or_default(), entry_level };
     // SAFETY: nothing has been allocated.
     unsafe { heap::initialise() };
-    #[cfg(feature = "first-silicon")]
-    (FIRSTLIGHT_HOOKS.before_mmu)(handover);
+    if let Some(before_mmu) = FIRSTLIGHT_HOOKS.before_mmu {
+        before_mmu(handover);
+    }
     // SAFETY: the MMU is off, and no test has run.
     unsafe {
         mmu::enable(handover.device_tree);

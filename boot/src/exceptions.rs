@@ -1,13 +1,14 @@
 //! EL1's vectors. They keep every general, SIMD and floating-point register.
 
-use core::arch::{asm, global_asm};
+use core::arch::global_asm;
 use core::mem::offset_of;
 
 use aarch64_cpu::asm::barrier::{SY, isb};
 use aarch64_cpu::registers::{ESR_EL1, FAR_EL1, Readable, VBAR_EL1, Writeable};
 
-use crate::recovery::{Abort, Exception, abort};
-use crate::{FIRSTLIGHT_HOOKS, Interrupted};
+use crate::abort::{Abort, Exception};
+use crate::hooks::{FIRSTLIGHT_HOOKS, Interrupted};
+use crate::recovery::abort;
 
 #[repr(C, align(16))]
 struct Frame {
@@ -103,21 +104,4 @@ pub(crate) fn install() {
     }
     VBAR_EL1.set((&raw const firstlight_vectors).addr() as u64);
     isb(SY);
-}
-
-pub(crate) fn mask_all() {
-    // SAFETY: masking breaks no invariant. The asm may touch memory, so no access moves across it.
-    unsafe { asm!("msr daifset, #0xf", options(nostack, preserves_flags)) };
-}
-
-/// Runs `work` with interrupts and SErrors held off.
-pub fn without_interrupts<T>(work: impl FnOnce() -> T) -> T {
-    let daif: u64;
-    // SAFETY: reads a status register.
-    unsafe { asm!("mrs {}, daif", out(reg) daif, options(nomem, nostack, preserves_flags)) };
-    mask_all();
-    let result = work();
-    // SAFETY: puts back the masks that the caller ran with.
-    unsafe { asm!("msr daif, {}", "isb", in(reg) daif, options(nostack, preserves_flags)) };
-    result
 }

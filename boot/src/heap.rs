@@ -9,8 +9,10 @@ use core::sync::atomic::{AtomicBool, Ordering};
 use linked_list_allocator::Heap;
 use spin::mutex::SpinMutex;
 
-use crate::recovery::{Abort, abort};
-use crate::{FIRST_SILICON, layout, lock};
+use crate::abort::Abort;
+use crate::config::PANIC_MESSAGES;
+use crate::recovery::abort;
+use crate::{layout, lock};
 
 static KEPT: SpinMutex<Heap> = SpinMutex::new(Heap::empty());
 static TEST: SpinMutex<Heap> = SpinMutex::new(Heap::empty());
@@ -26,8 +28,8 @@ unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let heap = if TESTING.load(Ordering::Relaxed) { &TEST } else { &KEPT };
         let block = lock::with(heap, |heap| heap.allocate_first_fit(layout));
-        if FIRST_SILICON && block.is_err() {
-            // The panic that would follow gives no message there.
+        if !PANIC_MESSAGES && block.is_err() {
+            // The panic that would follow would give no message.
             let full = "a heap is full: raise FIRSTLIGHT_TEST_HEAP or FIRSTLIGHT_KEPT_HEAP";
             abort(Abort::Panic(full.try_into().unwrap_or_default()));
         }

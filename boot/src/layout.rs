@@ -65,7 +65,7 @@ pub(crate) fn kept_heap() -> Range<usize> {
 
 /// The end of the image, or the start of a device tree that was moved there.
 fn arenas_end() -> usize {
-    let moved_tree = if crate::FIRST_SILICON { None } else { crate::tree::moved_to() };
+    let moved_tree = if crate::config::HAS_LOADER { crate::tree::moved_to() } else { None };
     moved_tree.unwrap_or(symbol!(__image_end))
 }
 

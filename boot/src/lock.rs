@@ -3,7 +3,7 @@
 use aarch64_cpu::registers::{Readable, SCTLR_EL1};
 use spin::mutex::SpinMutex;
 
-use crate::without_interrupts;
+use crate::masks::without_interrupts;
 
 /// Runs `work` on what `mutex` guards, without interrupts. It must not come back for the same mutex.
 pub fn with<T, R>(mutex: &SpinMutex<T>, work: impl FnOnce(&mut T) -> R) -> R {

@@ -15,14 +15,12 @@ use aarch64_paging::paging::{Constraints, El1And0, MemoryRegion, PageTable, Tran
 use aarch64_paging::{MapError, Mapping};
 use spin::mutex::SpinMutex;
 
+use crate::config::MAPS_ON_DEMAND;
 use crate::layout::{self, PAGE};
-use crate::{FIRST_SILICON, without_interrupts};
+use crate::masks::without_interrupts;
 
 /// The level of the root table, and the bits of an address that it translates.
-///
-/// First silicon has room for few tables. There, all but the image is Device memory from the start,
-/// into which the core does not speculate either, and the map never changes.
-const ROOT_LEVEL: usize = if FIRST_SILICON { 1 } else { 0 };
+const ROOT_LEVEL: usize = if MAPS_ON_DEMAND { 0 } else { 1 };
 const ADDRESS_BITS: usize = 48 - 9 * ROOT_LEVEL;
 
 /// Attribute 0 is Device-nGnRE; attribute 1 is Normal, write-back.
@@ -122,16 +120,16 @@ static MAP: SpinMutex<Option<Map>> = SpinMutex::new(None);
 /// The MMU is off.
 pub(crate) unsafe fn enable(device_tree: &[u8]) {
     let mut tables = Tables { unused: layout::page_tables(), returned: heapless::Vec::new() };
-    if FIRST_SILICON {
+    if !MAPS_ON_DEMAND {
         // Tables that never change need not be mapped, so the stacks' guard pages can be two of them.
         tables.returned.extend(layout::guards().map(|guard| guard.start));
     }
     let mut map =
         Map(Mapping::with_asid_and_va_range(tables, 0, ROOT_LEVEL, El1And0, VaRange::Lower));
     let tree = device_tree.as_ptr_range();
-    let [below, above] = match FIRST_SILICON {
-        true => [0..layout::image().start, layout::image().end..1 << ADDRESS_BITS],
-        false => [0..0, 0..0],
+    let [below, above] = match MAPS_ON_DEMAND {
+        true => [0..0, 0..0],
+        false => [0..layout::image().start, layout::image().end..1 << ADDRESS_BITS],
     };
     for (range, attributes) in [
         (below, DATA),
@@ -173,11 +171,11 @@ pub(crate) unsafe fn enable(device_tree: &[u8]) {
     );
     // SAFETY: a barrier, which also keeps the compiler from moving the lock below ahead of it.
     unsafe { asm!("isb", options(nostack, preserves_flags)) };
-    if FIRST_SILICON {
-        core::mem::forget(map);
-    } else {
+    if MAPS_ON_DEMAND {
         map.0.mark_active();
         *MAP.lock() = Some(map);
+    } else {
+        core::mem::forget(map);
     }
 }
 
@@ -186,7 +184,7 @@ fn change(range: Range<usize>, attributes: Attributes) -> Result<(), Error> {
         return Err(Error::Beyond(range));
     } else if range.start < layout::image().end && layout::image().start < range.end {
         return Err(Error::Image(range));
-    } else if FIRST_SILICON {
+    } else if !MAPS_ON_DEMAND {
         return Ok(());
     }
     set(range, attributes)

@@ -8,42 +8,10 @@ use core::sync::atomic::{AtomicBool, Ordering};
 
 use aarch64_cpu::registers::{Readable, TPIDR_EL1, Writeable};
 
-use crate::{FIRST_SILICON, FIRSTLIGHT_HOOKS, exceptions, park};
-
-/// A synchronous exception or an SError.
-#[derive(Clone, Copy, Debug)]
-pub struct Exception {
-    /// The syndrome.
-    pub esr: u64,
-    /// The address at fault, where the syndrome says that there is one.
-    pub far: u64,
-    /// Where it was taken.
-    pub pc: usize,
-    /// The link register there.
-    pub lr: usize,
-}
-
-/// Why code was abandoned.
-#[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "the heap may be what failed")]
-pub enum Abort {
-    /// It took an exception.
-    Exception(Exception),
-    /// It panicked, with this message.
-    Panic(heapless::String<256>),
-    /// It ran past its deadline.
-    Overrun {
-        /// Where it was then.
-        pc: usize,
-    },
-    /// It has run as many instructions as it was given.
-    Stopped,
-    /// An FIQ came. Nothing here asks for one.
-    Fiq {
-        /// Where it was taken.
-        pc: usize,
-    },
-}
+use crate::abort::Abort;
+use crate::config::PANIC_MESSAGES;
+use crate::hooks::FIRSTLIGHT_HOOKS;
+use crate::masks::{mask_all, park, without_interrupts};
 
 /// What a call has to preserve.
 #[repr(C)]
@@ -56,8 +24,8 @@ struct Registers {
     fpcr: u64,
 }
 
-/// Where an abort lands. TPIDR_EL1 points to the innermost one of this core.
-struct Landing {
+/// Where an abort returns to. TPIDR_EL1 points to the innermost one of this core.
+struct RecoveryPoint {
     registers: MaybeUninit<Registers>,
     abort: Option<Abort>,
 }
@@ -138,8 +106,8 @@ pub unsafe fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Abort> {
     unsafe extern "C" fn call(argument: *mut ()) {
         // SAFETY: `catch` passes a pointer to its own `&mut dyn FnMut()`.
         let work = unsafe { &mut *argument.cast::<&mut dyn FnMut()>() };
-        exceptions::without_interrupts(|| {
-            // SAFETY: there is a landing for whatever comes, and the masks are put back afterwards.
+        without_interrupts(|| {
+            // SAFETY: there is a recovery point for whatever comes, and the masks are put back afterwards.
             unsafe { asm!("msr daifclr, #0b0111", options(nostack, preserves_flags)) };
             work();
             // SAFETY: barriers only. They let every access complete, and its error be taken.
@@ -149,28 +117,34 @@ pub unsafe fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Abort> {
 
     let (mut work, mut result) = (Some(work), None);
     let mut once: &mut dyn FnMut() = &mut || result = work.take().map(|work| work());
-    let mut landing = Landing { registers: MaybeUninit::uninit(), abort: None };
-    let here = &raw mut landing;
-    exceptions::without_interrupts(|| {
+    let mut point = RecoveryPoint { registers: MaybeUninit::uninit(), abort: None };
+    let here = &raw mut point;
+    without_interrupts(|| {
         let outer = TPIDR_EL1.get();
         TPIDR_EL1.set(here.expose_provenance() as u64);
         // SAFETY: `enter` returns exactly once, by itself or through `leave`, as a C function does.
         unsafe { enter((&raw mut once).cast(), call, (*here).registers.as_mut_ptr()) };
         TPIDR_EL1.set(outer);
     });
-    match landing.abort {
+    match point.abort {
         Some(abort) => Err(abort),
         None => Ok(result.expect("work that was not abandoned has finished")),
     }
 }
 
+/// Takes the SErrors that are pending, so that the next test is not blamed. Returns the last.
+pub fn take_pending_serrors() -> Option<Abort> {
+    // SAFETY: there is nothing to abandon.
+    (0..8).map_while(|_| unsafe { catch(|| ()) }.err()).last()
+}
+
 /// Abandons the running code, and returns from the innermost [`catch`].
 pub fn abort(why: Abort) -> ! {
-    exceptions::mask_all();
+    mask_all();
     let address = usize::try_from(TPIDR_EL1.get()).unwrap_or_default();
-    // SAFETY: TPIDR_EL1 is 0, or points to the landing of a `catch` that has not returned.
-    let Some(landing) =
-        (unsafe { core::ptr::with_exposed_provenance_mut::<Landing>(address).as_mut() })
+    // SAFETY: TPIDR_EL1 is 0, or points to the recovery point of a `catch` that has not returned.
+    let Some(point) =
+        (unsafe { core::ptr::with_exposed_provenance_mut::<RecoveryPoint>(address).as_mut() })
     else {
         // A second fault must not start the report again. The MMU may be off, so this is no swap.
         static REPORTING: AtomicBool = AtomicBool::new(false);
@@ -180,9 +154,9 @@ pub fn abort(why: Abort) -> ! {
         }
         park()
     };
-    landing.abort = Some(why);
+    point.abort = Some(why);
     // SAFETY: `enter` saved the registers before anything could abort.
-    unsafe { leave(landing.registers.as_ptr()) }
+    unsafe { leave(point.registers.as_ptr()) }
 }
 
 #[panic_handler]
@@ -195,11 +169,10 @@ fn panic(info: &PanicInfo<'_>) -> ! {
     }
     let mut message = Truncating(heapless::String::new());
     // An error means only that the message is cut short.
-    let _ = match (FIRST_SILICON, info.location()) {
-        (false, _) => write!(message, "{info}"),
-        // If nothing reads a panic's message, 5 KiB of code that formats them is left out.
-        (true, Some(place)) => write!(message, "panicked at {place}"),
-        (true, None) => message.write_str("panicked"),
+    let _ = match (PANIC_MESSAGES, info.location()) {
+        (true, _) => write!(message, "{info}"),
+        (false, Some(place)) => write!(message, "panicked at {place}"),
+        (false, None) => message.write_str("panicked"),
     };
     abort(Abort::Panic(message.0))
 }

@@ -1,7 +1,7 @@
 //! Rescues a device tree that the loader put in the image's .bss, stacks or heaps.
 //!
 //! The tree moves to the very end of the image, which holds the stacks of the last of 63 other cores.
-//! [`layout`](crate::layout) leaves it out of those.
+//! `layout` leaves it out of those.
 
 use core::arch::naked_asm;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};

@@ -10,17 +10,20 @@ use core::sync::atomic::{AtomicBool, Ordering};
 
 use aarch64_cpu::asm::barrier::{SY, dsb, isb};
 use aarch64_cpu::asm::{sev, wfe};
-use firstlight_boot::recovery::{Abort, catch};
+use firstlight_boot::abort::Abort;
+use firstlight_boot::recovery::catch;
+use firstlight_boot::this_core::affinity;
+pub use firstlight_boot::this_core::give_way;
 use firstlight_boot::{cores as entry, heap, layout, without_interrupts};
 use firstlight_platform::{Board, Conduit, Start};
 use smccc::{Hvc, Smc, psci};
 use spin::Once;
 use spin::mutex::SpinMutex;
 
-use crate::harness::aborts;
 use crate::interrupts::{self, doorbell::Doorbell};
 use crate::memory::Word;
 use crate::time::{Duration, wait_until};
+use crate::{config, outcome};
 
 /// A hypervisor on a busy host may take this long.
 const START_TIME: Duration = Duration::from_millis(900);
@@ -65,8 +68,7 @@ pub enum CoreError {
 }
 
 static CORES: Once<Vec<Core>> = Once::new();
-/// The boot core's affinity, and its place in `/cpus`.
-static BOOT_CORE: Once<(u64, usize)> = Once::new();
+static BOOT_NUMBER: Once<usize> = Once::new();
 static RECALLED: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn discover(board: Board<'_>, entry_level: u8) {
@@ -78,8 +80,8 @@ pub(crate) fn discover(board: Board<'_>, entry_level: u8) {
         Some(Start::Psci(Conduit::Hvc)) if entry_level >= 2 => Err("nothing at EL2 answers PSCI"),
         Some(start) => Ok(start),
     };
-    let (all, own) = (board.cores(), entry::affinity());
-    BOOT_CORE.call_once(|| (own, all.iter().position(|core| core.affinity == own).unwrap_or(0)));
+    let (all, own) = (board.cores(), affinity());
+    BOOT_NUMBER.call_once(|| all.iter().position(|core| core.affinity == own).unwrap_or(0));
     let others = all.iter().enumerate().filter(|(_, core)| core.affinity != own);
     let others = others.enumerate().map(|(index, (number, core))| Core {
         number,
@@ -95,9 +97,7 @@ pub(crate) fn discover(board: Board<'_>, entry_level: u8) {
         uses_doorbell: AtomicBool::new(false),
         lost: Once::new(),
     });
-    // First silicon starts none of them, and its heap has room to name only a few.
-    let most = if cfg!(feature = "first-silicon") { 3 } else { usize::MAX };
-    CORES.call_once(|| others.take(most).collect());
+    CORES.call_once(|| others.take(config::MOST_OTHER_CORES).collect());
 }
 
 /// The cores besides the one that runs the tests.
@@ -120,22 +120,12 @@ pub fn others() -> &'static [Core] {
 
 /// The boot core's place in `/cpus`.
 pub fn boot_number() -> usize {
-    BOOT_CORE.get().map_or(0, |&(_, number)| number)
-}
-
-pub(crate) fn is_boot_core() -> bool {
-    BOOT_CORE.get().is_none_or(|&(affinity, _)| affinity == entry::affinity())
+    BOOT_NUMBER.get().copied().unwrap_or(0)
 }
 
 /// Whether the test has ended. Long work on another core has to ask, and return if so.
 pub fn recalled() -> bool {
     RECALLED.load(Ordering::Relaxed)
-}
-
-/// A hint, on which an emulator lets the other cores run.
-pub fn give_way() {
-    // SAFETY: it does nothing else.
-    unsafe { core::arch::asm!("yield", options(nomem, nostack, preserves_flags)) };
 }
 
 /// Ends the other cores' work. Returns one that is still at it.
@@ -186,7 +176,7 @@ impl<T> Running<T> {
         let result =
             wait_until(timeout, || self.is_done()).then(|| self.result.lock().take()).flatten();
         let result = result.ok_or(CoreError::Stuck(self.core))?;
-        result.map_err(|abort| CoreError::Aborted(self.core, aborts::describe(&abort).to_string()))
+        result.map_err(|abort| CoreError::Aborted(self.core, abort.to_string()))
     }
 }
 
@@ -196,7 +186,7 @@ impl Core {
         &'static self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<Running<T>, CoreError> {
-        if cfg!(feature = "first-silicon") {
+        if !config::OTHER_CORES {
             return Err(CoreError::Unstartable(self, "a first-silicon build uses one core"));
         }
         let start = self.start.map_err(|why| CoreError::Unstartable(self, why))?;
@@ -225,7 +215,7 @@ impl Core {
     }
 
     /// Has it leave its firmware or its spin table.
-    fn release(&'static self, start: Start) -> crate::hal::Result<()> {
+    fn release(&'static self, start: Start) -> outcome::Result<()> {
         let index = others().iter().position(|core| core::ptr::eq(core, self)).unwrap_or_default();
         self.doorbell.call_once(|| heap::kept(|| interrupts::doorbell(self.affinity)));
         let entry = entry::invite(self.affinity, index)? as u64;
@@ -246,7 +236,7 @@ impl Core {
         self.doorbell.get()?.as_deref().filter(|_| self.uses_doorbell.load(Ordering::SeqCst))
     }
 
-    fn wake(&'static self, start: Start) -> crate::hal::Result<()> {
+    fn wake(&'static self, start: Start) -> outcome::Result<()> {
         let is_parked = self.doorbell.is_completed();
         if !is_parked {
             self.release(start)?;
@@ -268,7 +258,7 @@ impl Core {
 
 /// What each of the other cores runs, once its MMU is on.
 pub(crate) fn serve(index: usize) -> ! {
-    if cfg!(feature = "first-silicon") {
+    if !config::OTHER_CORES {
         firstlight_boot::park()
     }
     let core = &others()[index];
@@ -301,24 +291,5 @@ impl fmt::Display for Core {
 impl fmt::Debug for Core {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
-    }
-}
-
-/// A static that only the boot core can reach.
-pub(crate) struct BootCore<T>(T);
-
-// SAFETY: `get` gives the value to one core only.
-unsafe impl<T> Sync for BootCore<T> {}
-// SAFETY: as for `Sync`. It is made on the boot core, and a static is never dropped.
-unsafe impl<T> Send for BootCore<T> {}
-
-impl<T> BootCore<T> {
-    pub fn new(value: T) -> Self {
-        assert!(is_boot_core());
-        Self(value)
-    }
-
-    pub fn get(&self) -> Option<&T> {
-        is_boot_core().then_some(&self.0)
     }
 }

@@ -136,7 +136,7 @@ impl<'t, T: Element> Buffer<'t, T> {
 
     /// Makes DRAM and the cache agree on it, by more than one kind of maintenance, for a test that
     /// suspects one of them.
-    pub(crate) fn flush(&mut self) {
+    pub fn flush(&mut self) {
         let lines = self.loan(false).lines.clone();
         cache::clean(lines.clone());
         cache::clean_and_invalidate(lines);

@@ -3,7 +3,6 @@
 mod driver;
 pub mod prelude;
 
-use alloc::boxed::Box;
 use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::any::Any;
@@ -11,8 +10,8 @@ use core::ops::{Range, RangeInclusive};
 
 #[doc(hidden)]
 pub use driver::FIRSTLIGHT_DRIVERS;
+pub(crate) use driver::roles_of;
 pub use driver::{BadNode, Constructor, Driver, Powered, Role};
-pub(crate) use driver::{map_registers, roles_of};
 pub use firstlight_gemm::Shape;
 pub use firstlight_memtest::Pins;
 pub use firstlight_protocol::options::Tuning;
@@ -22,16 +21,7 @@ pub use firstlight_platform::{Device, Interrupt};
 pub use firstlight_uarts::{Console, NoRate, Rate};
 
 use crate::dma::Loan;
-
-/// What a driver returns. Its error ends up in the log, so it should say what was read.
-pub type Result<T> = core::result::Result<T, Box<dyn core::error::Error>>;
-
-/// The hardware cannot do this, or it has been done before the image started. A test that gets this
-/// error is skipped, with it as the reason.
-#[derive(Clone, Copy, thiserror::Error)]
-#[error("{0}")]
-pub struct Unsupported(pub &'static str);
-firstlight_boot::debug_as_display!(Unsupported);
+pub use crate::outcome::{Result, Unsupported};
 
 fn unsupported<T>(why: &'static str) -> Result<T> {
     Err(Unsupported(why).into())

@@ -1,6 +1,5 @@
 //! Interrupts on the boot core, through a GICv2 or a GICv3.
 
-pub(crate) mod alarm;
 pub(crate) mod doorbell;
 mod gicv2;
 mod gicv3;
@@ -10,26 +9,24 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, Ordering};
 
-use firstlight_boot::{Interrupted, without_interrupts};
+use firstlight_boot::without_interrupts;
 use firstlight_platform::{Gic, Interrupt};
 use spin::mutex::SpinMutex;
 
 use self::doorbell::Doorbell;
-use crate::hal::Result;
-use crate::pmu::{overflow, tripwire};
-use crate::time::{Duration, Instant};
-use crate::watchdog;
+use crate::outcome::Result;
+use crate::time::{Duration, Instant, alarm, keep_alive};
 
 /// The INTID of SPI 0.
-pub(crate) const FIRST_SHARED: u32 = 32;
+pub const FIRST_SHARED: u32 = 32;
 /// INTIDs from here up are not interrupts.
 const SPECIAL: u32 = 1020;
 /// A priority that the Non-secure state can set, and that an open mask lets through.
 const PRIORITY: u8 = 0xa0;
 /// How long the GIC may take to carry out a write.
-const PATIENCE: Duration = Duration::from_millis(100);
+const WRITE_TIMEOUT: Duration = Duration::from_millis(100);
 /// How long a sleeper may leave the watchdogs unfed.
-const FEEDING: Duration = Duration::from_millis(10);
+const LONGEST_NAP: Duration = Duration::from_millis(10);
 
 trait Controller: Send {
     /// Routes an interrupt to this core, and enables it, neither pending nor active from before.
@@ -79,24 +76,22 @@ pub(crate) fn doorbell(affinity: u64) -> Option<Box<dyn Doorbell>> {
     with_controller(|controller| controller.doorbell(affinity))?
 }
 
-/// Handles an IRQ.
-pub(crate) fn handle(at: Interrupted) {
+/// Takes an IRQ, and offers its INTID to `handler`. One that this declines is for a [`Listener`].
+pub(crate) fn handle(handler: impl Fn(u32) -> bool) {
     with_controller(|controller| {
         controller.take(&mut |controller, id| {
             // A level would come straight back, so it stays off until someone listens again.
-            if !alarm::rang(id) && !overflow::rang(id, at) {
+            if !handler(id) {
                 controller.disable(id);
                 defmt::println!("interrupt: INTID {=u32}", id);
                 ARRIVED[id as usize].store(true, Ordering::Relaxed);
             }
         });
     });
-    tripwire::abort_if_tripped();
-    alarm::abort_if_overrun(at.pc);
 }
 
 /// The shared interrupts that are pending, whether they are enabled or not.
-pub(crate) fn pending() -> Vec<u32> {
+pub fn pending() -> Vec<u32> {
     with_controller(|gic| (FIRST_SHARED..SPECIAL).filter(|&id| gic.is_pending(id)).collect())
         .unwrap_or_default()
 }
@@ -139,11 +134,11 @@ impl Listener {
     /// Sleeps until the core has taken the interrupt, or until `deadline`.
     pub fn sleep_until(&self, deadline: Instant) {
         while !self.has_arrived() && Instant::now() < deadline {
-            watchdog::feed();
+            keep_alive();
             // Masked, so that it cannot be taken between the look and the sleep.
             without_interrupts(|| {
                 if !self.has_arrived() {
-                    alarm::nap(deadline.min(Instant::after(FEEDING)));
+                    alarm::nap(deadline.min(Instant::after(LONGEST_NAP)));
                 }
             });
         }

@@ -11,14 +11,13 @@
 mod blocking;
 mod pack;
 mod scalar;
-pub mod sustained;
 pub mod tiles;
 pub mod trials;
 
 use aarch64_cpu::registers::{ID_AA64ISAR0_EL1, ID_AA64ISAR1_EL1, ID_AA64PFR0_EL1, Readable};
 pub use firstlight_gemm::{Operands, Product, Shape};
 
-use crate::hal::Unsupported;
+use crate::outcome::Unsupported;
 
 /// One way to multiply.
 #[derive(Clone, Copy, Debug)]

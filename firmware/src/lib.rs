@@ -37,41 +37,55 @@
 //! ```
 //!
 //! The feature `first-silicon` gives the build for 256 KiB of SRAM, with only the stages up to `ddr`.
+//!
+//! # Layers
+//!
+//! The modules form layers. Each uses only its own and those above it in this list.
+//!
+//! 1. `config`, `outcome`: what this build has, and how a test or a driver call ends.
+//! 2. [`time`], [`memory`], [`dma`], [`cores`], [`interrupts`], `console`, `trace`: services, which
+//!    know no test, driver or PMU.
+//! 3. [`pmu`], [`kernels`]: counting, and INT8 products on the CPU.
+//! 4. [`hal`]: the traits that drivers implement.
+//! 5. `harness`: runs tests and recovers from them. It knows no chip and no stage.
+//! 6. [`drivers`]: a module for each chip.
+//! 7. [`stages`]: the tests.
+//! 8. `shell`, `entry`: they put the layers together.
 
 #![no_std]
 #![doc(test(attr(no_std, no_main, deny(warnings), allow(dead_code))))]
-#![cfg_attr(
-    feature = "first-silicon",
-    allow(dead_code, unused_imports, unused_macros, reason = "later stages are what use them")
-)]
 
 extern crate alloc;
 // Lets a test use the same paths inside this crate and outside it.
 extern crate self as firstlight_firmware;
 
+#[cfg_attr(feature = "first-silicon", path = "config/first_silicon.rs")]
+mod config;
 mod console;
 pub mod cores;
 pub mod dma;
 pub mod drivers;
+mod entry;
 pub mod hal;
 mod harness;
 pub mod interrupts;
-#[cfg(not(feature = "first-silicon"))]
 pub mod kernels;
 pub mod memory;
+mod outcome;
 pub mod pmu;
-#[cfg(not(feature = "first-silicon"))]
 mod shell;
-mod stages;
+pub mod stages;
 pub mod time;
 mod trace;
-mod watchdog;
 
 pub use firstlight_platform::Board;
 use firstlight_protocol::CRC;
 pub use firstlight_protocol::Number;
 pub use firstlight_protocol::options::Options;
-pub use harness::{Context, Outcome, Part, Stop, Test};
+#[doc(hidden)]
+pub use harness::FIRSTLIGHT_TESTS;
+pub use harness::{Context, Part, Test};
+pub use outcome::{Outcome, Stop};
 
 /// What a test's file needs.
 pub mod prelude {
@@ -82,22 +96,10 @@ pub mod prelude {
 #[doc = include_str!("../../docs/porting.md")]
 struct Porting;
 
+/// What the macros use of other crates.
 #[doc(hidden)]
 pub mod private {
     pub use alloc::format;
 
     pub use linkme;
-
-    pub use crate::hal::FIRSTLIGHT_DRIVERS;
-    pub use crate::harness::FIRSTLIGHT_TESTS;
-}
-
-/// A physical address as the CPU's pointers hold it. The map is an identity map.
-#[expect(clippy::cast_possible_truncation, reason = "pointers have 64 bits here")]
-const fn cpu_address(physical: u64) -> usize {
-    physical as usize
-}
-
-const fn cpu_range(physical: &core::ops::Range<u64>) -> core::ops::Range<usize> {
-    cpu_address(physical.start)..cpu_address(physical.end)
 }

@@ -1,4 +1,4 @@
-//! Memory under test, reached without the caches.
+//! Physical memory: registers, and DRAM under test, which is reached without the caches.
 
 mod bursts;
 
@@ -14,7 +14,32 @@ use firstlight_boot::mmu::{self, Kind};
 use firstlight_platform::Claim;
 
 pub(crate) use self::bursts::run_in_bursts;
-use crate::{cpu_address, cpu_range};
+use crate::outcome;
+
+/// A physical address as the CPU's pointers hold it. The map is an identity map.
+#[expect(clippy::cast_possible_truncation, reason = "pointers have 64 bits here")]
+pub(crate) const fn cpu_address(physical: u64) -> usize {
+    physical as usize
+}
+
+pub(crate) const fn cpu_range(physical: &Range<u64>) -> Range<usize> {
+    cpu_address(physical.start)..cpu_address(physical.end)
+}
+
+/// Maps a block of registers for good.
+///
+/// # Safety
+///
+/// A block of registers with the layout `T` is at `start`.
+pub(crate) unsafe fn map_registers<T>(start: usize) -> outcome::Result<&'static T> {
+    let block = core::ptr::with_exposed_provenance::<T>(start);
+    if !block.is_aligned() {
+        return Err(alloc::format!("the registers at {start:#x} are misaligned").into());
+    }
+    mmu::map(start..start + size_of::<T>(), Kind::Device)?;
+    // SAFETY: as the caller says. It is aligned, and stays mapped.
+    Ok(unsafe { block.as_ref() }.ok_or("registers at address 0 cannot be used")?)
+}
 
 /// A range of physical memory that is mapped as Device memory.
 #[derive(Debug)]

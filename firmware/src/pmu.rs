@@ -14,7 +14,6 @@
 
 pub(crate) mod backtrace;
 mod counter;
-pub(crate) mod el0;
 mod emulation;
 mod event;
 mod measure;
@@ -32,7 +31,8 @@ use core::fmt;
 pub use counter::{Counter, Levels};
 pub use emulation::{MEANINGLESS_CPI, is_emulated};
 pub use event::Event;
-use firstlight_boot::recovery::{Abort, abort, catch};
+use firstlight_boot::abort::Abort;
+use firstlight_boot::recovery::{abort, catch};
 pub use firstlight_protocol::Summary;
 pub use measure::Counts;
 use registers::*;
@@ -109,7 +109,8 @@ pub enum Width {
 /// This core's PMU, set up to measure.
 #[derive(Clone, Debug)]
 pub struct Pmu {
-    version: u64,
+    /// PMUVer.
+    pub(crate) version: u64,
     /// Whether PMICNTR_EL0 can be used.
     pub pmicntr: Result<(), Uncounted>,
     /// Whether INST_RETIRED can be used.
@@ -198,14 +199,6 @@ impl Pmu {
 
     fn counters_for_an_event(&self) -> u8 {
         if self.width == Width::Chained { 2 } else { 1 }
-    }
-
-    /// Whether it has PMUACR_EL1, which came with PMUv3p9.
-    pub(crate) fn has_grants(&self) -> bool {
-        self.pmicntr.is_ok()
-            || (self.version >= 9
-                && self.pmicntr == Err(Uncounted::NoInstructionCounter)
-                && is_untrapped(|| PMUACR_EL1.set(0)))
     }
 }
 

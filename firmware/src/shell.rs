@@ -6,7 +6,7 @@ use alloc::string::String;
 use alloc::{format, vec};
 use core::fmt::Display;
 
-use firstlight_boot::recovery::catch;
+use firstlight_boot::recovery::{catch, take_pending_serrors};
 use firstlight_protocol::glob;
 use firstlight_protocol::log::{Totals, Verdict};
 use firstlight_protocol::options::Options;
@@ -15,7 +15,7 @@ use firstlight_protocol::shell::{Command, Editor, HELP, PROMPT};
 
 use crate::console::{self, print};
 use crate::hal::Result;
-use crate::harness::{Suite, aborts};
+use crate::harness::{Suite, watchdog};
 use crate::memory::Word;
 use crate::time::{Duration, wait_until};
 
@@ -58,7 +58,7 @@ pub fn run(suite: &mut Suite, options: &Options<'_>) -> u8 {
             Ok(Command::Write { address, bytes, value }) => {
                 // SAFETY: code and constants are read-only. For the rest, whoever types the command answers.
                 let written = access(address, bytes, |word| unsafe { word.write(value) });
-                crate::watchdog::rediscover(suite.devices.board);
+                watchdog::rediscover(suite.devices.board);
                 written
             }
             Ok(Command::Dump(block)) => dump::dump(suite.devices.board, block),
@@ -129,8 +129,8 @@ fn access<T>(address: u64, bytes: u64, work: impl FnOnce(&Word) -> T) -> Result<
     let word = Word::at(address, bytes)?;
     // SAFETY: `work` is one load or store, and owns nothing.
     unsafe { catch(|| work(&word)) }.map_err(|abort| {
-        aborts::drain();
-        format!("{}", aborts::describe(&abort)).into()
+        take_pending_serrors();
+        format!("{abort}").into()
     })
 }
 

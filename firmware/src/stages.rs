@@ -6,7 +6,7 @@ mod ddr;
 #[cfg(not(feature = "first-silicon"))]
 mod ext;
 #[cfg(not(feature = "first-silicon"))]
-mod matmul;
+pub mod matmul;
 #[cfg(not(feature = "first-silicon"))]
 mod model;
 #[cfg(not(feature = "first-silicon"))]
@@ -18,19 +18,18 @@ mod power;
 
 use core::ops::Range;
 
-pub use cpu::supervisor_call;
+pub(crate) use cpu::supervisor_call;
 
 use crate::cores::{self, CoreError};
+use crate::harness::SpecialTests;
 use crate::time::Duration;
 use crate::{Context, Outcome, Stop};
 
-/// The instructions of `programs/NAME.npu`, which the build script assembled.
-macro_rules! program {
-    ($name:literal) => {
-        include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".bin")).as_chunks().0
-    };
-}
-use program;
+pub(crate) static SPECIAL_TESTS: SpecialTests = SpecialTests {
+    drive_the_pmu: &["pmu.*", "clock.cores"],
+    test_memory: "ddr.*",
+    checks_memory_size: "ddr.size",
+};
 
 /// Whether `measured` is further from `nominal` than this many parts in a thousand.
 fn deviates(measured: u64, nominal: u64, per_mille: u64) -> bool {
@@ -73,5 +72,15 @@ fn on_each_core<T: Send + 'static>(
             Err(why) => t.error(why),
         }
     }
-    t.ran_on_cores(count)
+    skip_unless_all_cores(t, count)
+}
+
+/// Ends a test that is about every core, and ran on `count` of them. Unless that is all of them, it
+/// is skipped, or fails if it has logged an error.
+fn skip_unless_all_cores(t: &Context<'_>, count: usize) -> Outcome {
+    let all = t.board().cores().len();
+    if count < all {
+        crate::skip!("only {count} of {all} cores can be started");
+    }
+    Ok(())
 }

@@ -1,17 +1,18 @@
 //! Time from the generic timer, and waits that always end.
 
+pub(crate) mod alarm;
+
 use core::fmt;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 pub use core::time::Duration;
 
 use aarch64_cpu::asm::barrier::{SY, isb};
 use aarch64_cpu::registers::{CNTFRQ_EL0, CNTVCT_EL0, Readable};
+use firstlight_boot::this_core::{give_way, is_boot_core};
 use firstlight_platform::Board;
+use spin::Once;
 use tock_registers::RegisterLongName;
 use tock_registers::fields::FieldValue;
-
-use crate::interrupts::alarm;
-use crate::{cores, watchdog};
 
 /// A wait polls for this long, and then sleeps between looks.
 const POLLING: Duration = Duration::from_millis(1);
@@ -20,6 +21,7 @@ const NANOS: u128 = 1_000_000_000;
 
 static HZ: AtomicU64 = AtomicU64::new(0);
 static STRETCH: AtomicU32 = AtomicU32::new(1);
+static KEEP_ALIVE: Once<fn()> = Once::new();
 
 /// Why the generic timer cannot keep deadlines.
 #[derive(Debug, thiserror::Error)]
@@ -39,6 +41,18 @@ pub(crate) fn initialise(board: Board<'_>, stretch: u32) -> Result<(), NoTime> {
     HZ.store(hz, Ordering::Relaxed);
     let start = Instant::now();
     (0..1_000_000).any(|_| Instant::now() != start).then_some(()).ok_or(NoTime::Stopped(start.0))
+}
+
+/// Shows that the firmware has not hung. Every wait, line of the log and long loop calls this.
+pub(crate) fn keep_alive() {
+    if let Some(handler) = KEEP_ALIVE.get() {
+        handler();
+    }
+}
+
+/// Has [`keep_alive`] call `handler` from now on. The harness feeds the watchdogs in it.
+pub(crate) fn on_keep_alive(handler: fn()) {
+    KEEP_ALIVE.call_once(|| handler);
 }
 
 /// The generic timer's frequency.
@@ -113,7 +127,7 @@ impl Instant {
 pub fn sleep(duration: Duration) {
     let end = Instant::after(duration);
     while Instant::now() < end {
-        watchdog::feed();
+        keep_alive();
         alarm::nap(end.min(Instant::after(10 * POLLING)));
         // Without a GIC that returns at once.
         idle_briefly();
@@ -142,11 +156,11 @@ pub fn poll_until(deadline: Instant, mut condition: impl FnMut() -> bool) -> boo
             return true;
         } else if now >= deadline {
             return false;
-        } else if now >= sleepy && cores::is_boot_core() {
-            watchdog::feed();
+        } else if now >= sleepy && is_boot_core() {
+            keep_alive();
             alarm::nap(deadline.min(Instant::after(NAP)));
         }
-        cores::give_way();
+        give_way();
     }
 }
 

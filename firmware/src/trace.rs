@@ -3,14 +3,15 @@
 use core::fmt;
 
 use aarch64_cpu::registers::{DAIF, Readable, Writeable};
+use firstlight_boot::this_core::is_boot_core;
 use firstlight_boot::{layout, without_interrupts};
 use firstlight_protocol::log::Line;
 use spin::mutex::SpinMutex;
 
+use crate::config::TRACE_EVENTS as EVENTS;
+use crate::console;
 use crate::time::{Instant, frequency};
-use crate::{console, cores};
 
-const EVENTS: usize = if cfg!(feature = "first-silicon") { 16 } else { 64 };
 /// The room for a frame. One that is longer is cut short, and the host says so.
 const FRAME: usize = 48;
 
@@ -45,7 +46,7 @@ impl Ring {
 
 /// Only the boot core records, so the lock is never waited for.
 fn with_ring<T>(work: impl FnOnce(&mut Ring) -> T) -> Option<T> {
-    cores::is_boot_core().then(|| without_interrupts(|| Some(work(&mut *RING.try_lock()?))))?
+    is_boot_core().then(|| without_interrupts(|| Some(work(&mut *RING.try_lock()?))))?
 }
 
 #[defmt::global_logger]

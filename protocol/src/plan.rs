@@ -4,9 +4,8 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::fmt;
 
-use crate::{STAGES, glob, is_name, stage_of};
-
 use crate::options::Options;
+use crate::{STAGES, glob, is_name, stage_of};
 
 /// What the scheduler knows about a test.
 #[derive(Clone, Copy, Debug)]
@@ -15,8 +14,16 @@ pub struct Entry<'a> {
     pub name: &'a str,
     /// The tests that it cannot run without.
     pub needs: &'a [&'a str],
+    /// The tests that cannot run without it, and do not say so themselves.
+    pub needed_by: &'a [&'a str],
     /// Only its exact name chooses it.
     pub only_by_name: bool,
+}
+
+impl Entry<'_> {
+    fn depends_on(&self, other: &Self) -> bool {
+        self.needs.contains(&other.name) || other.needed_by.contains(&self.name)
+    }
 }
 
 /// Why there is no plan.
@@ -32,6 +39,8 @@ pub enum PlanError<'a> {
     Duplicate(&'a str),
     #[error("{0} needs {1}, which is not a test")]
     UnknownNeed(&'a str, &'a str),
+    #[error("{0} is needed by {1}, which is not a test")]
+    UnknownDependant(&'a str, &'a str),
     #[error("{0} cannot be placed: it needs a test of a later stage, or its needs form a circle")]
     Order(&'a str),
     #[error("{0} '{1}' matches no test")]
@@ -44,7 +53,7 @@ fn stages() -> impl fmt::Display {
 
 /// Why a test that could run does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Held<'a> {
+pub enum Skipped<'a> {
     /// The `skip` option names it.
     #[error("left out by the skip option")]
     ByOption,
@@ -87,12 +96,16 @@ fn order<'a>(entries: &[Entry<'a>]) -> Result<Vec<usize>, PlanError<'a>> {
         if let Some(need) = entry.needs.iter().find(|need| count(need) == 0) {
             return Err(PlanError::UnknownNeed(entry.name, need));
         }
+        if let Some(dependant) = entry.needed_by.iter().find(|test| count(test) == 0) {
+            return Err(PlanError::UnknownDependant(entry.name, dependant));
+        }
     }
     let mut order = Vec::new();
     while let Some(&(stage, first, _)) = waiting.first() {
-        let is_waiting = |need: &&str| waiting.iter().any(|(_, name, _)| name == need);
-        let mut of_stage = waiting.iter().take_while(|test| test.0 == stage);
-        let ready = of_stage.position(|test| !entries[test.2].needs.iter().any(is_waiting));
+        let has_to_wait =
+            |test: &Entry<'_>| waiting.iter().any(|&(.., other)| test.depends_on(&entries[other]));
+        let mut of_stage = waiting.iter().take_while(|&&(other, ..)| other == stage);
+        let ready = of_stage.position(|&(.., index)| !has_to_wait(&entries[index]));
         order.push(waiting.remove(ready.ok_or(PlanError::Order(first))?).2);
     }
     Ok(order)
@@ -101,7 +114,7 @@ fn order<'a>(entries: &[Entry<'a>]) -> Result<Vec<usize>, PlanError<'a>> {
 impl<'a> Plan<'a> {
     /// Chooses and orders the tests. The order of `entries` makes no difference.
     pub fn new(entries: &'a [Entry<'a>], options: &'a Options<'a>) -> Result<Self, PlanError<'a>> {
-        let mut order = order(entries)?;
+        let order = order(entries)?;
         let Options { only, skip, force, .. } = options;
         for (option, globs) in [("only", only), ("skip", skip), ("force", force)] {
             let matches_none = |glob| !entries.iter().any(|entry| glob::matches(glob, entry.name));
@@ -110,24 +123,22 @@ impl<'a> Plan<'a> {
             }
         }
         // Going backwards meets each test after all those that need it.
-        let mut needed = Vec::from_iter(options.implied_tests());
-        order.reverse();
-        order.retain(|&index| {
-            let Entry { name, needs, only_by_name } = entries[index];
-            let matched = if only_by_name {
-                only.contains(&name)
+        let mut chosen = Vec::<usize>::new();
+        for index in order.into_iter().rev() {
+            let entry @ Entry { name, only_by_name, .. } = &entries[index];
+            let matched = if *only_by_name {
+                only.contains(name)
             } else {
                 only.is_empty() || any_matches(only, name)
             };
-            let chosen = matched || needed.contains(&name);
-            if chosen {
-                needed.extend(needs);
+            let is_needed = options.implied_tests().any(|implied| implied == *name)
+                || chosen.iter().any(|&later| entries[later].depends_on(entry));
+            if matched || is_needed {
+                chosen.insert(0, index);
             }
-            chosen
-        });
-        order.reverse();
+        }
         let (blame, has_run) = (vec![None; entries.len()], vec![false; entries.len()]);
-        Ok(Self { entries, options, order, blame, first_failure: None, has_run })
+        Ok(Self { entries, options, order: chosen, blame, first_failure: None, has_run })
     }
 
     /// The chosen entries' indices, in the order that they run.
@@ -137,16 +148,16 @@ impl<'a> Plan<'a> {
 
     /// Decides whether a test may run, now that its turn has come. Do not ask for one whose
     /// hardware the board lacks: that one stands in nobody's way.
-    pub fn admit(&mut self, index: usize) -> Result<(), Held<'a>> {
-        let Entry { name, needs, .. } = self.entries[index];
+    pub fn admit(&mut self, index: usize) -> Result<(), Skipped<'a>> {
+        let entry @ Entry { name, .. } = self.entries[index];
         if self.is_left_out(index) {
             self.blame[index] = Some(name);
-            return Err(Held::ByOption);
+            return Err(Skipped::ByOption);
         }
-        let mut needed = self.order.iter().filter(|&&i| needs.contains(&self.entries[i].name));
+        let mut needed = self.order.iter().filter(|&&i| entry.depends_on(&self.entries[i]));
         let cause = needed.find_map(|&i| self.blame[i]);
         self.blame[index] = cause.filter(|_| !any_matches(&self.options.force, name));
-        self.blame[index].map_or(Ok(()), |cause| Err(Held::Needs(cause)))
+        self.blame[index].map_or(Ok(()), |cause| Err(Skipped::Needs(cause)))
     }
 
     /// Whether the `skip` option names a test.
@@ -188,7 +199,7 @@ mod tests {
     use super::*;
 
     const fn entry(name: &'static str, needs: &'static [&'static str]) -> Entry<'static> {
-        Entry { name, needs, only_by_name: false }
+        Entry { name, needs, needed_by: &[], only_by_name: false }
     }
 
     const SUITE: [Entry; 6] = [
@@ -218,6 +229,16 @@ mod tests {
             }
         }
         lines
+    }
+
+    #[test]
+    fn a_test_can_say_that_another_needs_it() {
+        let vendor = Entry { needed_by: &["npu.any"], ..entry("npu.vendor", &[]) };
+        let suite = [entry("npu.any", &[]), vendor];
+        assert_eq!(run(&suite, "firstlight.only=npu.any", "", ""), ["npu.vendor", "npu.any"]);
+        assert_eq!(run(&suite, "", "npu.vendor", ""), ["npu.vendor", "npu.any: needs npu.vendor"]);
+        let error = Plan::new(&suite[1..], &Options::default()).unwrap_err().to_string();
+        assert_eq!(error, "npu.vendor is needed by npu.any, which is not a test");
     }
 
     #[test]

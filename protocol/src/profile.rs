@@ -10,12 +10,22 @@ pub use stacks::Stacks;
 
 /// The result's name in the log.
 pub const NAME: &str = "profile";
+/// The symbol of the harness's function that calls each test. A stack ends there.
+pub const ROOT_SYMBOL: &str = crate::root_symbol!();
 /// The most offsets in a stack.
 pub const MAX_DEPTH: usize = 24;
 /// Stands for an address that is not in the image's code.
 pub const OUTSIDE: u32 = u32::MAX;
 /// The shortest period. Below it, a core does little but take samples.
 pub const MIN_PERIOD: u32 = 1000;
+
+/// [`ROOT_SYMBOL`](crate::profile::ROOT_SYMBOL) as a literal, for the firmware's `export_name`.
+#[macro_export]
+macro_rules! root_symbol {
+    () => {
+        "firstlight_run_test"
+    };
+}
 
 const VERSION: u32 = 1;
 

@@ -7,7 +7,8 @@ use core::fmt;
 use firstlight_platform::{Board, Device, NoConsole};
 use firstlight_protocol::options::number;
 
-use crate::{FIRST_SILICON, Family, Layout, bootargs, lpuart, rp1};
+use crate::config::ALL_VARIANTS;
+use crate::{Family, Layout, bootargs, lpuart, rp1};
 
 /// The layouts that the option can give.
 const ACCESSES: [(&str, Layout); 3] = [
@@ -83,7 +84,7 @@ impl Choice {
             }
             _ => return Err(Unusable::Layout(name)),
         };
-        let on_rp1 = if FIRST_SILICON { None } else { rp1::address(node) };
+        let on_rp1 = if ALL_VARIANTS { rp1::address(node) } else { None };
         let address = on_rp1
             .or_else(|| node.reg(0)?.start.checked_add(node.number("reg-offset").unwrap_or(0)));
         address.and_then(|address| Self::at(family, address, layout)).ok_or(Unusable::Address(name))
@@ -99,7 +100,7 @@ impl Choice {
                 false => ("", number(second)?),
             };
             let (name, access) = match (name, access) {
-                ("lpuart32", "mmio32be") if !FIRST_SILICON => ("lpuart32_be", "mmio32"),
+                ("lpuart32", "mmio32be") if ALL_VARIANTS => ("lpuart32_be", "mmio32"),
                 ("lpuart32", _) if lpuart::is_past_identity(address) => ("lpuart32_ls", ""),
                 (_, "mmio32native") => (name, "mmio32"),
                 _ => (name, access),

@@ -6,7 +6,8 @@ use tock_registers::interfaces::{Readable, Writeable};
 use tock_registers::registers::{ReadOnly, ReadWrite};
 use tock_registers::{register_bitfields, register_structs};
 
-use crate::{Block, Console, FIRST_SILICON, Family, low_byte, settle};
+use crate::config::ALL_VARIANTS;
+use crate::{Block, Console, Family, low_byte, settle};
 
 register_bitfields![u32,
     Status [MAIN_ACTIVE 0, SECONDARY_ACTIVE 12],
@@ -73,7 +74,7 @@ impl Registers {
 
 impl Block for Registers {
     fn open(&'static self) -> Box<dyn Console> {
-        if !FIRST_SILICON {
+        if ALL_VARIANTS {
             if !NO_OTHER_BUS.contains(&self.firmware.read(Firmware::PROTOCOL)) {
                 return Box::new(OtherBus);
             }

@@ -11,6 +11,8 @@ extern crate alloc;
 
 mod bootargs;
 mod choice;
+#[cfg_attr(feature = "first-silicon", path = "config/first_silicon.rs")]
+mod config;
 mod likely;
 mod rate;
 mod rp1;
@@ -25,13 +27,10 @@ pub use rate::{NoRate, Rate};
 pub use rp1::{PI_5_HEADER, PI_5_HEADER_CONFIG};
 use spaced::Spaced;
 
-/// Whether this is the build for a small SRAM.
-const FIRST_SILICON: bool = cfg!(feature = "first-silicon");
-
 /// A slice. The first-silicon build leaves out the items after the semicolon.
 macro_rules! list {
     ($($always:expr),*; $($larger:expr),* $(,)?) => {
-        if $crate::FIRST_SILICON { &[$($always),*] } else { &[$($always,)* $($larger),*] }
+        if $crate::config::ALL_VARIANTS { &[$($always,)* $($larger),*] } else { &[$($always),*] }
     };
 }
 

@@ -30,9 +30,8 @@ use tock_registers::interfaces::{Readable, Writeable};
 use crate::dma::Loan;
 use crate::hal::{
     Device, Interrupt, JobCounts, MatmulEngine, Powered, ResetLine, Result, Role, Shape,
-    map_registers,
 };
-use crate::memory::Window;
+use crate::memory::{Window, map_registers};
 use crate::{Part, register_driver};
 
 /// The NPU, for [`Test::on`](crate::Test::on).

@@ -1,9 +1,11 @@
 //! A Raspberry Pi's power and clocks. Its firmware has set them up, and reports on them.
 
+mod mailbox;
+
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use super::mailbox::{Mailbox, Tag};
+use self::mailbox::{Mailbox, Tag};
 use crate::hal::{
     Alarm, Clock, Clocks, Power, Powered, Rail, Result, Role, Temperature, Unsupported,
 };

@@ -1,28 +1,16 @@
 //! Drivers that feed a watchdog. None starts or stops one, or switches its power or clocks.
 
-#[cfg(not(feature = "first-silicon"))]
-mod armada;
-#[cfg(not(feature = "first-silicon"))]
-mod imx;
 mod pi_and_designware;
 #[cfg(not(feature = "first-silicon"))]
-mod plain;
-#[cfg(not(feature = "first-silicon"))]
-mod renesas;
-#[cfg(not(feature = "first-silicon"))]
-mod rti;
-#[cfg(not(feature = "first-silicon"))]
-mod sp805;
-#[cfg(not(feature = "first-silicon"))]
+mod supplied;
 mod supply;
-#[cfg(not(feature = "first-silicon"))]
 mod ti_sci;
 
 use tock_registers::interfaces::Readable;
 use tock_registers::registers::ReadOnly;
 
-use crate::cpu_address;
-use crate::hal::{Device, Result, map_registers};
+use crate::hal::{Device, Result};
+use crate::memory::{cpu_address, map_registers};
 
 /// Maps the register at `offset` in one entry of a node's `reg`.
 ///

@@ -10,8 +10,7 @@ use super::{
     Clocks, Console, DdrController, Device, Interrupt, MatmulEngine, Power, ResetLine, Result,
     Watchdog,
 };
-use crate::cpu_range;
-use crate::memory::Window;
+use crate::memory::{Window, cpu_range, map_registers};
 
 /// Makes a driver for a device that is ready to be touched.
 pub type Constructor<T> = fn(&Powered<'_>) -> Result<Box<T>>;
@@ -77,7 +76,7 @@ pub static FIRSTLIGHT_DRIVERS: [Driver];
 macro_rules! register_driver {
     ($compatible:expr, $role:expr) => {
         const _: () = {
-            #[$crate::private::linkme::distributed_slice($crate::private::FIRSTLIGHT_DRIVERS)]
+            #[$crate::private::linkme::distributed_slice($crate::hal::FIRSTLIGHT_DRIVERS)]
             #[linkme(crate = $crate::private::linkme)]
             static DRIVER: $crate::hal::Driver =
                 $crate::hal::Driver { compatible: $compatible, role: $role };
@@ -142,17 +141,4 @@ impl Powered<'_> {
     pub fn interrupt(&self, index: usize) -> Option<Interrupt> {
         self.board.interrupt(self.node, index)
     }
-}
-
-/// # Safety
-///
-/// A block of registers with the layout `T` is at `start`.
-pub(crate) unsafe fn map_registers<T>(start: usize) -> Result<&'static T> {
-    let block = core::ptr::with_exposed_provenance::<T>(start);
-    if !block.is_aligned() {
-        return Err(alloc::format!("the registers at {start:#x} are misaligned").into());
-    }
-    mmu::map(start..start + size_of::<T>(), Kind::Device)?;
-    // SAFETY: as the caller says. It is aligned, and stays mapped.
-    Ok(unsafe { block.as_ref() }.ok_or("registers at address 0 cannot be used")?)
 }

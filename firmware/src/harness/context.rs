@@ -11,19 +11,17 @@ use firstlight_protocol::log::Line;
 use firstlight_protocol::options::Options;
 use firstlight_protocol::{Number, is_name};
 
-use super::Outcome;
 use super::coverage::MemoryCoverage;
 use super::devices::Devices;
 use super::dram::Lease;
+use crate::console;
 use crate::dma::{Buffer, Element};
 use crate::hal::{
     Clocks, DdrController, JobCounts, MatmulEngine, Power, Powered, Result, Unsupported,
 };
-use crate::interrupts::alarm;
-use crate::memory::Dram;
+use crate::memory::{Dram, cpu_range};
 use crate::pmu::Pmu;
-use crate::time::{Duration, Instant};
-use crate::{console, watchdog};
+use crate::time::{Duration, Instant, alarm, keep_alive};
 
 /// A running test's way to the log and the hardware.
 pub struct Context<'a> {
@@ -74,7 +72,7 @@ impl<'a> Context<'a> {
         else {
             return Ok(None);
         };
-        let range = crate::cpu_range(&range);
+        let range = cpu_range(&range);
         mmu::map(range.clone(), Kind::Constant)?;
         // SAFETY: it stays mapped for reading, and no test is given its pages.
         Ok(Some(unsafe {
@@ -108,23 +106,13 @@ impl<'a> Context<'a> {
 
     /// Gives the test `time` from now, in place of what is left of its limit.
     pub fn allow(&self, time: Duration) {
-        watchdog::feed();
+        keep_alive();
         alarm::set_deadline(Some(Instant::deadline(time)));
     }
 
     /// Checks that the image's code and constants and the device tree are as they were at the start.
     pub fn check_image(&self) -> Result<()> {
         Ok(self.devices.integrity.check()?)
-    }
-
-    /// Ends a test that is about every core, and ran on `count` of them. Unless that is all of them,
-    /// it is skipped, or fails if it has logged an error.
-    pub(crate) fn ran_on_cores(&self, count: usize) -> Outcome {
-        let all = self.board().cores().len();
-        if count < all {
-            crate::skip!("only {count} of {all} cores can be started");
-        }
-        Ok(())
     }
 
     /// Notes how many distinct bytes have had their cells tested, for the verdict.
@@ -191,8 +179,8 @@ impl<'a> Context<'a> {
         self.devices.lend(&self.devices.engine)
     }
 
-    /// The accelerator as its own driver's type, such as [`Npu`](crate::drivers::npu::Npu). If the
-    /// board's first accelerator has another driver, the error skips the test.
+    /// The accelerator as its own driver's type. If the board's first
+    /// accelerator has another driver, the error skips the test.
     pub fn engine_as<T: MatmulEngine>(&self) -> Result<RefMut<'_, T>> {
         let driver =
             RefMut::filter_map(self.engine()?, |engine| (engine as &mut dyn Any).downcast_mut());
@@ -241,11 +229,7 @@ impl<'a> Context<'a> {
     }
 
     /// A small buffer `offset` bytes after the test's first one, if DRAM goes that far.
-    pub(crate) fn buffer_at<T: Element>(
-        &self,
-        offset: usize,
-        length: usize,
-    ) -> Option<Buffer<'_, T>> {
+    pub fn buffer_at<T: Element>(&self, offset: usize, length: usize) -> Option<Buffer<'_, T>> {
         self.dram.skip_to(offset).then(|| self.buffer(length).ok())?
     }
 

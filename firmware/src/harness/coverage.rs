@@ -3,12 +3,13 @@
 use core::fmt::Arguments;
 
 use firstlight_platform::{Device, bytes_in};
+use firstlight_protocol::glob;
 use firstlight_protocol::log::Line;
 use firstlight_protocol::options::Options;
 use firstlight_protocol::plan::Plan;
 use firstlight_uarts::Choice;
 
-use super::{Devices, FIRSTLIGHT_TESTS, Part, Test};
+use super::{Devices, FIRSTLIGHT_TESTS, Part, SpecialTests, Test, uart};
 use crate::{console, cores, hal};
 
 /// What a run has learnt about DRAM.
@@ -28,7 +29,12 @@ pub fn begin(devices: &Devices) {
 
 /// Logs the lines. Returns whether all that was asked for was done.
 #[inline(never)]
-pub fn conclude(plan: &Plan<'_>, devices: &Devices, options: &Options<'_>) -> bool {
+pub fn conclude(
+    plan: &Plan<'_>,
+    devices: &Devices,
+    options: &Options<'_>,
+    special: &SpecialTests,
+) -> bool {
     let memory = devices.memory_coverage.get();
     let present = memory.present_and_free.map(|(present, _)| present);
     let present = present.unwrap_or_else(|| bytes_in(&devices.board.memory()));
@@ -44,7 +50,7 @@ pub fn conclude(plan: &Plan<'_>, devices: &Devices, options: &Options<'_>) -> bo
     };
     let is_about_dram = |&index: &usize| {
         let test = &FIRSTLIGHT_TESTS[index];
-        test.name.starts_with("ddr.")
+        glob::matches(special.test_memory, test.name)
             && test.parts.contains(&Part::Dram)
             && !plan.is_left_out(index)
     };
@@ -63,8 +69,9 @@ pub fn conclude(plan: &Plan<'_>, devices: &Devices, options: &Options<'_>) -> bo
     if let Some(core) = cores::first_lost() {
         incomplete(format_args!("{core} does not start"));
     }
-    if options.expect_memory.is_some() && !plan.has_run_any("ddr.size") {
-        incomplete(format_args!("ddr.size did not check the expected memory"));
+    let size_test = special.checks_memory_size;
+    if options.expect_memory.is_some() && !plan.has_run_any(size_test) {
+        incomplete(format_args!("{size_test} did not check the expected memory"));
     }
     if options.expect_cores.is_some_and(|expected| tested < expected.into()) {
         incomplete(format_args!("fewer cores ran than were expected"));
@@ -78,7 +85,7 @@ pub fn conclude(plan: &Plan<'_>, devices: &Devices, options: &Options<'_>) -> bo
 /// Names each device that has a driver, unless a test that ran is about it or the log goes through it.
 fn name_untested_devices(plan: &Plan<'_>, devices: &Devices, options: &Options<'_>) {
     let chosen = options.console.and_then(|text| Choice::from_option(text).ok());
-    let is_console = console::recognise(chosen, &devices.board);
+    let is_console = uart::recognise(chosen, &devices.board);
     let is_tested = |node: &Device<'static>| {
         let is_about = |test: &Test| test.parts.iter().any(|&part| devices.is(part, node));
         plan.order().iter().any(|&index| plan.has_run(index) && is_about(&FIRSTLIGHT_TESTS[index]))

@@ -112,11 +112,7 @@ impl Devices {
                 })
             };
         }
-        let mut claims = match cfg!(feature = "first-silicon") {
-            // It has no room for Linux's rules. `firstlight image` has put what they give here.
-            true => board.memory_reservation_block().collect(),
-            false => board.claims(),
-        };
+        let mut claims = crate::config::reserved_memory(&board);
         for (owner, range) in
             [("the image", layout::image()), ("the device tree", addresses(device_tree))]
         {

@@ -13,13 +13,9 @@ use super::coverage::MemoryCoverage;
 use super::devices::Devices;
 use crate::dma::{Buffer, Element, GUARD};
 use crate::hal::{Pins, Result, Unsupported};
-use crate::interrupts::alarm;
-use crate::memory::{Dram, Window};
-use crate::time::{Duration, Instant};
-use crate::{console, cpu_range, watchdog};
-
-/// Only the NPU's tests leave gaps between buffers, and the list is on the stack.
-const MOST_GAPS: usize = if cfg!(feature = "first-silicon") { 1 } else { 64 };
+use crate::memory::{Dram, Window, cpu_range};
+use crate::time::{Duration, Instant, alarm, keep_alive};
+use crate::{config, console};
 
 #[derive(thiserror::Error)]
 enum Refusal {
@@ -48,7 +44,7 @@ fn pool(free: &[Range<u64>], devices: &Devices) -> Range<usize> {
         let start = largest.start.next_multiple_of(GUARD).max(GUARD);
         Some(start..largest.end).filter(|pool| !pool.is_empty())
     }
-    let engine = devices.engine.node().ok().filter(|_| !cfg!(feature = "first-silicon"));
+    let engine = devices.engine.node().ok().filter(|_| config::DMA_RANGES);
     let reached = engine.map(Device::dma_reach).and_then(|reach| {
         largest(free.iter().flat_map(|free| {
             reach.iter().map(|reach| free.start.max(reach.start)..free.end.min(reach.end))
@@ -69,7 +65,7 @@ fn evict_the_loaders_lines(test: &str, memory: &[Range<u64>], free: &[Range<u64>
     };
     for range in free.iter().filter(is_known).map(cpu_range) {
         for start in range.clone().step_by(PIECE) {
-            watchdog::feed();
+            keep_alive();
             let piece = start..range.end.min(start + PIECE);
             done += piece.len();
             cache::clean_and_invalidate(piece);
@@ -94,7 +90,7 @@ pub struct Lease {
     /// The offset in the pool at which the next buffer goes.
     used: Cell<usize>,
     /// The parts of the pool below that which have been skipped.
-    gaps: RefCell<heapless::Vec<Range<usize>, MOST_GAPS>>,
+    gaps: RefCell<heapless::Vec<Range<usize>, { config::MOST_BUFFER_GAPS }>>,
 }
 
 impl Lease {
@@ -142,7 +138,7 @@ impl Lease {
         if !self.is_mapped.replace(true) {
             mapped.free.iter().try_for_each(|range| mmu::map(cpu_range(range), kind))?;
         }
-        if !cfg!(feature = "first-silicon") && !devices.caches_are_clean.replace(true) {
+        if config::HAS_LOADER && !devices.caches_are_clean.replace(true) {
             alarm::off_the_clock(|| {
                 evict_the_loaders_lines(self.test, &devices.board.memory(), &mapped.free)
             });
@@ -192,7 +188,7 @@ impl Lease {
     }
 
     /// The addresses that have been given to buffers.
-    pub fn spans(&self) -> heapless::Vec<Range<usize>, 65> {
+    pub fn spans(&self) -> heapless::Vec<Range<usize>, { config::MOST_BUFFER_GAPS + 1 }> {
         let Some(mapped) = self.mapped.get() else { return heapless::Vec::new() };
         let (pool, gaps) = (mapped.pool.start, self.gaps.borrow());
         let starts = [0].into_iter().chain(gaps.iter().map(|gap| gap.end));

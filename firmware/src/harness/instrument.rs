@@ -3,7 +3,7 @@
 use core::fmt::Display;
 
 use firstlight_protocol::options::Options;
-use firstlight_protocol::stage_of;
+use firstlight_protocol::{glob, root_symbol};
 
 use crate::Outcome;
 use crate::console::note;
@@ -16,8 +16,9 @@ use crate::pmu::tripwire::{self, Tripwire};
 const STACKS: usize = 2048;
 
 /// What the options have come to so far in a run.
-#[derive(Default)]
 pub struct Instrument {
+    /// Globs of the tests that are not counted.
+    left_out: &'static [&'static str],
     /// The tests' instructions, while `stop_after` counts them.
     counted: u64,
     /// Those that were left when the running test began.
@@ -26,8 +27,13 @@ pub struct Instrument {
 }
 
 impl Instrument {
+    pub fn new(left_out: &'static [&'static str]) -> Self {
+        Self { left_out, counted: 0, left: 0, lack: None }
+    }
+
     /// Counts while `body` runs. This is inside the test's `catch`, and has its heap. The host
-    /// cuts each stack at this function, by its name.
+    /// cuts each sampled stack at this function's symbol.
+    #[unsafe(export_name = root_symbol!())]
     #[inline(never)]
     pub fn around(
         &mut self,
@@ -42,9 +48,9 @@ impl Instrument {
     }
 
     fn begin(&mut self, test: &str, options: &Options<'_>) {
-        let drives_the_pmu = stage_of(test) == "pmu" || test == "clock.cores";
         let wanted = options.stop_after.is_some() || options.sample.is_some();
-        if !wanted || drives_the_pmu || self.lack.is_some() || tripwire::stopped().is_some() {
+        let is_left_out = || self.left_out.iter().any(|glob| glob::matches(glob, test));
+        if !wanted || is_left_out() || self.lack.is_some() || tripwire::stopped().is_some() {
             return;
         }
         match (Trigger::find(options.stop_after.is_none()), options.stop_after, options.sample) {
@@ -60,7 +66,7 @@ impl Instrument {
 
     /// Logs the test's samples. They are in its heap, so this comes before that is taken back.
     pub fn end(&mut self, test: &str, aborted: bool) {
-        match overflow::IS_BUILT.then(overflow::take_back).flatten() {
+        match crate::config::PMU_INTERRUPT.then(overflow::take_back).flatten() {
             Some((_, Job::Sample(sampler))) => {
                 sampler.log(test);
                 if aborted {

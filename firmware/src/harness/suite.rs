@@ -1,29 +1,39 @@
-//! Runs the registered tests in order, survives them, and writes the log.
+//! Runs the registered tests in order, and writes the log.
 
 use alloc::format;
-use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt::{Arguments, Display};
 
-use firstlight_boot::recovery::{Abort, catch};
-use firstlight_boot::{Handover, heap, layout};
+use firstlight_boot::{Handover, layout};
 use firstlight_platform::Board;
 use firstlight_protocol::log::{FORMAT, Header, Line, Status, Totals, Verdict};
 use firstlight_protocol::options::Options;
 use firstlight_protocol::plan::{Entry, Plan};
 
-use super::dram::Lease;
 use super::instrument::Instrument;
-use super::{
-    Context, Devices, FIRSTLIGHT_TESTS, Stop, Test, aborts, bail_out, coverage, refuse,
-    start_services, suspects,
-};
-use crate::interrupts::alarm;
-use crate::time::{Instant, NoTime};
-use crate::{console, cores, hal, trace};
+use super::run::run_one;
+use super::{Devices, FIRSTLIGHT_TESTS, Test, coverage, services};
+use crate::time::NoTime;
+use crate::{console, trace};
 
+/// The exit status for options that cannot be followed.
+const BAD_OPTIONS: u8 = 2;
+
+/// The tests that the harness treats apart, as globs. The stages say which they are.
+pub struct SpecialTests {
+    /// Those that program the PMU themselves, so that `sample` and `stop_after` leave them out.
+    pub drive_the_pmu: &'static [&'static str],
+    /// Those that test memory, if they are on [`Part::Dram`](super::Part::Dram). With one of them in
+    /// the plan, memory that cannot be tested makes the run incomplete.
+    pub test_memory: &'static str,
+    /// The one that checks the `expect_memory` option.
+    pub checks_memory_size: &'static str,
+}
+
+/// The registered tests, and the board that they run on.
 pub struct Suite {
     pub devices: Devices,
+    special: &'static SpecialTests,
     started: bool,
     instrument: Instrument,
 }
@@ -31,11 +41,12 @@ pub struct Suite {
 impl Suite {
     // Inlined, this and `run_one` would keep their frames on first silicon's small stack all the time.
     #[inline(never)]
-    pub fn new(board: Board<'static>, handover: Handover) -> Self {
+    pub fn new(board: Board<'static>, handover: Handover, special: &'static SpecialTests) -> Self {
         Self {
             devices: Devices::discover(board, handover),
+            special,
             started: false,
-            instrument: Instrument::default(),
+            instrument: Instrument::new(special.drive_the_pmu),
         }
     }
 
@@ -46,6 +57,7 @@ impl Suite {
             .map(|test| Entry {
                 name: test.name,
                 needs: test.needs,
+                needed_by: test.needed_by,
                 only_by_name: test.only_by_name,
             })
             .collect()
@@ -59,7 +71,7 @@ impl Suite {
     /// Starts the timer, the interrupts and the rest, unless that has been done.
     pub fn start(&mut self, options: &Options<'_>) -> Result<(), NoTime> {
         if !core::mem::replace(&mut self.started, true) {
-            start_services(self.devices.board, self.devices.handover.entry_level, options)?;
+            services::start(self.devices.board, self.devices.handover.entry_level, options)?;
         }
         Ok(())
     }
@@ -98,7 +110,8 @@ impl Suite {
             }
         }
         self.instrument.conclude(options);
-        let complete = !options.list && coverage::conclude(&plan, &self.devices, options);
+        let complete =
+            !options.list && coverage::conclude(&plan, &self.devices, options, self.special);
         let verdict = totals.verdict(complete);
         if let Err(why) = self.devices.integrity.check() {
             match verdict {
@@ -126,8 +139,8 @@ impl Suite {
         };
         if let Some(lack) = test.parts.iter().find_map(|&part| self.devices.lacks(part)) {
             return report(Status::Skip(format_args!("{lack}")));
-        } else if let Err(held) = plan.admit(index) {
-            return report(Status::Skip(format_args!("{held}")));
+        } else if let Err(skipped) = plan.admit(index) {
+            return report(Status::Skip(format_args!("{skipped}")));
         }
         trace::begin();
         let none_has_failed = plan.first_failure().is_none();
@@ -154,94 +167,15 @@ impl Suite {
     }
 }
 
-#[expect(
-    clippy::result_large_err,
-    reason = "an abort cannot be boxed: the heap may be what failed"
-)]
-#[inline(never)]
-fn run_one(
-    test: &Test,
-    devices: &mut Devices,
-    instrument: &mut Instrument,
-    options: &Options<'_>,
-    none_has_failed: bool,
-) -> Status<String> {
-    console::write(Line::Start(test.name));
-    devices.last_lent.set(None);
-    let t = Context::new(test.name, devices, options);
-    let body = || match instrument.around(test.name, options, &|| (test.run)(&t)) {
-        Ok(()) => None,
-        Err(Stop::Skip(why)) => Some(why),
-        Err(Stop::Fail(why)) => {
-            t.error(why);
-            None
-        }
-    };
-    alarm::set_deadline(Some(Instant::deadline(test.limit)));
-    // SAFETY: after an abort, nothing that the test allocated or borrowed is used again, except to
-    // stop the engine.
-    let result = heap::for_tests(|| unsafe { catch(body) });
-    alarm::set_deadline(None);
-    instrument.end(test.name, result.is_err());
-    let (mut failed, dram) = t.finish();
-    let mut error = |why: &dyn Display| {
-        failed = true;
-        console::write(Line::Error(test.name, format_args!("{why}")));
-    };
-    if let Err(abort) = &result {
-        error(&aborts::describe(abort));
-        aborts::drain();
-        // SAFETY: the drivers are forgotten below.
-        if let Err(abort) = heap::for_tests(|| unsafe { catch(|| devices.stop_dma()) }) {
-            error(&format_args!("DMA could not be stopped: {}", aborts::describe(&abort)));
-            aborts::drain();
-        }
-    }
-    if let Some(core) = cores::recall() {
-        error(&format_args!("{core} did not stop"));
-    }
-    let buffers = dram.spans();
-    if let Err(why) = dram.release() {
-        error(&why);
-    }
-    if let Some(abort) = aborts::drain() {
-        error(&format_args!("when its buffers left the cache: {}", aborts::describe(&abort)));
-    }
-    let exception =
-        if let Err(Abort::Exception(exception)) = result { Some(exception) } else { None };
-    match result {
-        Ok(Some(why)) if !failed => return Status::Skip(why),
-        Ok(_) if !failed => {
-            devices.passed();
-            return Status::Pass;
-        }
-        Ok(_) => {}
-        Err(_) => recover(devices),
-    }
-    let say = |finding: Arguments<'_>| console::write(Line::Error(test.name, finding));
-    let dram = Lease::new(test.name);
-    let investigate = || -> hal::Result<()> {
-        suspects::question(devices, exception, &say)?;
-        if none_has_failed && !buffers.is_empty() {
-            suspects::search(dram.whole(devices, &options.exclude)?, &buffers, &say);
-        }
-        Ok(())
-    };
-    // SAFETY: after an abort, the drivers are forgotten. What goes wrong here adds nothing to the log.
-    if heap::for_tests(|| unsafe { catch(|| drop(investigate())) }).is_err() {
-        aborts::drain();
-        recover(devices);
-    }
-    let _ = dram.release();
-    Status::Fail
+/// Logs a boot that runs nothing, and returns its exit status.
+pub fn refuse(why: impl Display) -> u8 {
+    console::begin();
+    console::write(Line::Refusal(format_args!("{why}")));
+    BAD_OPTIONS
 }
 
-/// Clears up after an abort.
-fn recover(devices: &mut Devices) {
-    devices.forget_drivers();
-    if !cores::any_busy() {
-        // SAFETY: the test's stack is gone, no core is at its work, and the drivers were all else
-        // that could reach its allocations.
-        unsafe { heap::reclaim() };
-    }
+/// Ends a log without a verdict, and returns the exit status.
+pub fn bail_out(why: impl Display) -> u8 {
+    console::write(Line::BailOut(format_args!("{why}")));
+    Verdict::Incomplete.exit_status()
 }

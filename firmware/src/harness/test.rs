@@ -1,34 +1,9 @@
 //! What a test is, and how it joins the suite.
 
-use alloc::boxed::Box;
-use alloc::string::String;
-use core::error::Error;
 use core::time::Duration;
 
 use super::{Context, Part};
-use crate::hal::Unsupported;
-
-/// What a test returns. Any error converts into a failure, or [`Unsupported`] into a skip.
-pub type Outcome = Result<(), Stop>;
-
-/// Why a test ends early.
-#[derive(Debug)]
-pub enum Stop {
-    /// It found this.
-    Fail(Box<dyn Error>),
-    /// It cannot run here, for this reason.
-    Skip(String),
-}
-
-impl<E: Into<Box<dyn Error>>> From<E> for Stop {
-    fn from(error: E) -> Self {
-        let error = error.into();
-        match error.downcast_ref() {
-            Some(&Unsupported(why)) => Self::Skip(why.into()),
-            None => Self::Fail(error),
-        }
-    }
-}
+use crate::Outcome;
 
 /// A test, as [`register_test!`](crate::register_test) takes it.
 ///
@@ -38,6 +13,7 @@ pub struct Test {
     pub(super) run: fn(&Context<'_>) -> Outcome,
     pub(crate) about: &'static str,
     pub(super) needs: &'static [&'static str],
+    pub(super) needed_by: &'static [&'static str],
     pub(super) parts: &'static [Part],
     pub(super) limit: Duration,
     pub(super) only_by_name: bool,
@@ -51,6 +27,7 @@ impl Test {
             run,
             about: "",
             needs: &[],
+            needed_by: &[],
             parts: &[],
             limit: Duration::from_secs(2),
             only_by_name: false,
@@ -65,6 +42,12 @@ impl Test {
     /// The tests that it cannot run without. It runs after them, and is skipped if one fails.
     pub const fn needs(self, needs: &'static [&'static str]) -> Self {
         Self { needs, ..self }
+    }
+
+    /// The tests that cannot run without it. This is how a test of one chip's own hardware comes ahead
+    /// of a generic test, which does not know of it.
+    pub const fn needed_by(self, needed_by: &'static [&'static str]) -> Self {
+        Self { needed_by, ..self }
     }
 
     /// The hardware that it is about. It is skipped on a board that lacks any of it.
@@ -120,7 +103,7 @@ pub static FIRSTLIGHT_TESTS: [Test];
 macro_rules! register_test {
     ($test:expr) => {
         const _: () = {
-            #[$crate::private::linkme::distributed_slice($crate::private::FIRSTLIGHT_TESTS)]
+            #[$crate::private::linkme::distributed_slice($crate::FIRSTLIGHT_TESTS)]
             #[linkme(crate = $crate::private::linkme)]
             static TEST: $crate::Test = $test;
 
@@ -129,23 +112,5 @@ macro_rules! register_test {
             #[unsafe(link_section = ".firstlight.tests")]
             static TEST_NAME: [u8; TEST.name_len() + 1] = TEST.padded_name();
         };
-    };
-}
-
-/// Returns a formatted error from a test or a driver, unless the condition holds.
-#[macro_export]
-macro_rules! ensure {
-    ($condition:expr, $($message:tt)+) => {
-        if !$condition {
-            return Err($crate::private::format!($($message)+).into());
-        }
-    };
-}
-
-/// Skips the rest of the test, with a formatted reason.
-#[macro_export]
-macro_rules! skip {
-    ($($reason:tt)+) => {
-        return Err($crate::Stop::Skip($crate::private::format!($($reason)+)))
     };
 }

@@ -3,11 +3,9 @@
 
 use aarch64_cpu::asm::wfi;
 
-use crate::hal::Result;
+use crate::outcome::Result;
 use crate::time::{Duration, wait_until};
 
-/// First silicon starts no other core.
-pub const IS_BUILT: bool = cfg!(not(feature = "first-silicon"));
 /// Secure firmware leaves SGIs 0 to 7 to the Non-secure state.
 pub const SGI: u32 = 0;
 

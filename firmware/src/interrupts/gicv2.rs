@@ -12,8 +12,9 @@ use tock_registers::register_structs;
 use super::doorbell::{self, Doorbell};
 use super::register::Register;
 use super::{Controller, PRIORITY, SPECIAL, not_enabled};
-use crate::cpu_address;
-use crate::hal::{Result, map_registers};
+use crate::config;
+use crate::memory::{cpu_address, map_registers};
+use crate::outcome::Result;
 
 register_structs! {
     Distributor {
@@ -121,7 +122,7 @@ impl Controller for GicV2 {
     }
 
     fn doorbell(&self, _: u64) -> Option<Box<dyn Doorbell>> {
-        doorbell::IS_BUILT
+        config::OTHER_CORES
             .then(|| Box::new(CoreDoorbell { gic: *self, target: AtomicU8::new(0) }) as _)
     }
 }

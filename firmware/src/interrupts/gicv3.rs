@@ -5,18 +5,19 @@ mod registers;
 use alloc::boxed::Box;
 use core::ops::Range;
 
-use firstlight_boot::cores::affinity;
 use firstlight_boot::mmu::{self, Kind};
+use firstlight_boot::this_core::affinity;
 use firstlight_platform::{Interrupt, Redistributors};
 use tock_registers::interfaces::{ReadWriteable, Readable, Writeable};
 
 use self::registers::*;
 use super::doorbell::{self, Doorbell};
 use super::register::Register;
-use super::{Controller, FIRST_SHARED, PATIENCE, PRIORITY, SPECIAL, not_enabled};
-use crate::hal::{Result, map_registers};
+use super::{Controller, FIRST_SHARED, PRIORITY, SPECIAL, WRITE_TIMEOUT, not_enabled};
+use crate::config;
+use crate::memory::{cpu_address, cpu_range, map_registers};
+use crate::outcome::Result;
 use crate::time::wait_for;
-use crate::{cpu_address, cpu_range};
 
 /// GICR_IIDR of the GIC-600, GIC-600AE and GIC-700, less their revisions.
 const WITH_POWER_CONTROL: [u32; 3] = [0x0200_043b, 0x0300_043b, 0x0400_043b];
@@ -84,15 +85,15 @@ impl CoreInterface {
         // Out of reset, these are off.
         if self.from_reset && WITH_POWER_CONTROL.contains(&(gicr.identity.get() & 0xff00_0fff)) {
             gicr.power.write(Power::POWER_DOWN::CLEAR);
-            wait_for("GICR_PWRR", &gicr.power, Power::POWER_DOWN::CLEAR, PATIENCE)?;
+            wait_for("GICR_PWRR", &gicr.power, Power::POWER_DOWN::CLEAR, WRITE_TIMEOUT)?;
         }
         if self.has_waker && gicr.waker.is_set(Waker::CHILDREN_ASLEEP) {
             gicr.waker.modify(Waker::PROCESSOR_SLEEP::CLEAR);
-            wait_for("GICR_WAKER", &gicr.waker, Waker::CHILDREN_ASLEEP::CLEAR, PATIENCE)?;
+            wait_for("GICR_WAKER", &gicr.waker, Waker::CHILDREN_ASLEEP::CLEAR, WRITE_TIMEOUT)?;
         }
         gicr.private.clear_enable[0].set(!0);
         let settled = RedistributorControl::WRITE_PENDING::CLEAR;
-        wait_for("GICR_CTLR", &gicr.control, settled, PATIENCE)?;
+        wait_for("GICR_CTLR", &gicr.control, settled, WRITE_TIMEOUT)?;
         cpu_interface::initialise();
         Ok(())
     }
@@ -128,7 +129,7 @@ impl GicV3 {
             mmu::map(cpu_range(region), Kind::Device)?;
         }
         let control = &distributor.control;
-        let settle = || wait_for("GICD_CTLR", control, WRITE_PENDING::CLEAR, PATIENCE);
+        let settle = || wait_for("GICD_CTLR", control, WRITE_PENDING::CLEAR, WRITE_TIMEOUT);
         let secure = from_reset && !control.is_set(ONE_SECURITY_STATE);
         // Affinity routing may be switched on only while no group is enabled.
         if !control.is_set(AFFINITY_ROUTING) {
@@ -179,7 +180,7 @@ impl Controller for GicV3 {
     }
 
     fn doorbell(&self, affinity: u64) -> Option<Box<dyn Doorbell>> {
-        let all = doorbell::IS_BUILT.then_some(&self.redistributors)?;
+        let all = config::OTHER_CORES.then_some(&self.redistributors)?;
         Some(Box::new(CoreInterface::find(all, affinity, self.own.from_reset, self.own.secure)?))
     }
 }

@@ -10,8 +10,7 @@ use core::marker::PhantomData;
 use tock_registers::interfaces::{Readable, Writeable};
 use tock_registers::{RegisterLongName, UIntLike};
 
-/// First silicon has no hypervisor, and volatile accesses take less code.
-const IS_VOLATILE: bool = cfg!(feature = "first-silicon");
+use crate::config::MAY_BE_A_GUEST;
 
 /// A register of width `T`, with the fields `R`.
 #[repr(transparent)]
@@ -58,7 +57,7 @@ impl<T: Width, R: RegisterLongName> Readable for Register<T, R> {
     fn get(&self) -> T {
         let at = self.0.get();
         // SAFETY: it is reached only in a block of registers that is mapped.
-        unsafe { if IS_VOLATILE { at.read_volatile() } else { T::load(at) } }
+        unsafe { if MAY_BE_A_GUEST { T::load(at) } else { at.read_volatile() } }
     }
 }
 
@@ -69,6 +68,6 @@ impl<T: Width, R: RegisterLongName> Writeable for Register<T, R> {
     fn set(&self, value: T) {
         let at = self.0.get();
         // SAFETY: as in `get`.
-        unsafe { if IS_VOLATILE { at.write_volatile(value) } else { value.store(at) } }
+        unsafe { if MAY_BE_A_GUEST { value.store(at) } else { at.write_volatile(value) } }
     }
 }

@@ -52,7 +52,7 @@ enum Place {
 
 /// Runs every trial, on the boot core. A kernel that leaves its operands takes a data abort.
 pub fn all(kernel: &Kernel) -> Outcome {
-    assert!(crate::cores::is_boot_core());
+    assert!(firstlight_boot::this_core::is_boot_core());
     // SAFETY: only this function takes the slots, on one core.
     let fenced = |slot| unsafe { Fenced::new(slot, PAGES) };
     let pages = &mut [fenced(0)?, fenced(1)?, fenced(2)?];

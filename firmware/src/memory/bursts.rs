@@ -10,7 +10,7 @@ use aarch64_cpu::asm::barrier::{SY, dsb};
 use firstlight_boot::cache;
 use firstlight_memtest::{Element, Errors, Reading, WORD, background};
 
-use crate::{cpu_address, cpu_range};
+use super::{cpu_address, cpu_range};
 
 type Burst = [u64; 8];
 const BURST: u64 = size_of::<Burst>() as u64;

@@ -3,6 +3,7 @@
 
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use firstlight_boot::this_core::{affinity, is_boot_core};
 use firstlight_boot::{Interrupted, without_interrupts};
 use firstlight_platform::{Board, Interrupt};
 use spin::mutex::SpinMutex;
@@ -12,11 +13,10 @@ use super::registers::*;
 use super::sampler::Sampler;
 use super::tripwire::Tripwire;
 use super::{Counter, Event, Levels, NoPmu, Uncounted};
+use crate::config::PMU_INTERRUPT;
+use crate::interrupts;
 use crate::time::{Duration, wait_until};
-use crate::{cores, interrupts};
 
-/// Whether the image takes the interrupt at all. First silicon has no room for that code.
-pub const IS_BUILT: bool = cfg!(not(feature = "first-silicon"));
 /// How many instructions an interrupt may be late.
 pub const MOST_SKID: u64 = 100_000;
 /// A level may linger after its flag is cleared. One that stays for this many times is not the PMU's.
@@ -68,17 +68,17 @@ fn with_state<T>(work: impl FnOnce(&mut State) -> T) -> T {
 
 /// Finds the line. The PMU is not touched until a test needs it, so that a hang there is named.
 pub fn discover(board: Board<'_>) {
-    if IS_BUILT && board.gic().is_some() {
-        let line = board.pmu_interrupt(firstlight_boot::cores::affinity());
+    if PMU_INTERRUPT && board.gic().is_some() {
+        let line = board.pmu_interrupt(affinity());
         with_state(|state| state.line = line);
     }
 }
 
 /// Enables the line, and tries it once by setting a flag. The PMU has to be enabled.
 pub fn connect() -> Result<(), NoInterrupt> {
-    if !IS_BUILT {
+    if !PMU_INTERRUPT {
         return Err(NoInterrupt::NoRoom);
-    } else if !cores::is_boot_core() {
+    } else if !is_boot_core() {
         return Err(NoInterrupt::OtherCore);
     }
     let (line, known) = with_state(|state| (state.line, state.connected));
@@ -118,7 +118,7 @@ pub fn read_extended(counter: Counter) -> u64 {
 /// The counter that a job has on this core.
 pub fn taken() -> Option<Counter> {
     let lent = || with_state(|state| state.job.as_ref().map(|&(counter, _)| counter));
-    (IS_BUILT && cores::is_boot_core()).then(lent).flatten()
+    (PMU_INTERRUPT && is_boot_core()).then(lent).flatten()
 }
 
 /// Lends a counter of instructions, or the cycle counter, to a job. Once it is started, it overflows
@@ -143,9 +143,9 @@ pub fn take_back() -> Option<(Counter, Job)> {
 }
 
 /// Handles the interrupt `id`, if it is the PMU's.
-pub fn rang(id: u32, at: Interrupted) -> bool {
+pub fn handle(id: u32, at: Interrupted) -> bool {
     let mut state = STATE.lock();
-    if !IS_BUILT || state.line.is_none_or(|line| line.id != id) {
+    if !PMU_INTERRUPT || state.line.is_none_or(|line| line.id != id) {
         return false;
     }
     // Nothing counts while a job does its work.

@@ -2,7 +2,6 @@
 //!
 //! No access is `nomem`, so the compiler moves no measured load or store across one.
 
-use tock_registers::interfaces::{Readable, Writeable};
 use tock_registers::register_bitfields;
 
 register_bitfields![u64,
@@ -14,7 +13,6 @@ register_bitfields![u64,
         LP OFFSET(7) NUMBITS(1) [],
         N OFFSET(11) NUMBITS(5) [],
     ],
-    pub UserEnable [EN 0, CR 2, ER 3, UEN 4, IR 5],
     pub DebugFeatures0 [PMUVER OFFSET(8) NUMBITS(4) []],
     pub DebugFeatures1 [PMICNTR OFFSET(36) NUMBITS(4) []],
 ];
@@ -24,7 +22,7 @@ macro_rules! system_registers {
         #[expect(non_camel_case_types, reason = "the architecture's name")]
         pub struct $name;
 
-        impl Readable for $name {
+        impl tock_registers::interfaces::Readable for $name {
             type T = u64;
             type R = $fields;
 
@@ -36,7 +34,7 @@ macro_rules! system_registers {
             }
         }
 
-        impl Writeable for $name {
+        impl tock_registers::interfaces::Writeable for $name {
             type T = u64;
             type R = $fields;
 
@@ -47,8 +45,9 @@ macro_rules! system_registers {
         }
     )*};
 }
+pub(crate) use system_registers;
 
-system_registers! {
+self::system_registers! {
     // Read-only ones go by their encodings, since an unoptimised build assembles a write to each.
     ID_AA64DFR0_EL1: DebugFeatures0::Register = "s3_0_c0_c5_0";
     ID_AA64DFR1_EL1: DebugFeatures1::Register = "s3_0_c0_c5_1";
@@ -62,14 +61,11 @@ system_registers! {
     PMINTENCLR_EL1: () = "pmintenclr_el1";
     PMOVSSET_EL0: () = "pmovsset_el0";
     PMOVSCLR_EL0: () = "pmovsclr_el0";
-    PMUSERENR_EL0: UserEnable::Register = "pmuserenr_el0";
     PMCCNTR_EL0: () = "pmccntr_el0";
     PMCCFILTR_EL0: () = "pmccfiltr_el0";
     PMSELR_EL0: () = "pmselr_el0";
     PMXEVCNTR_EL0: () = "pmxevcntr_el0";
     PMXEVTYPER_EL0: () = "pmxevtyper_el0";
-    PMUACR_EL1: () = "S3_0_C9_C14_4";
-    PMZR_EL0: () = "S3_3_C9_C13_4";
     PMICNTR_EL0: () = "S3_3_C9_C4_0";
     PMICFILTR_EL0: () = "S3_3_C9_C6_0";
 }

@@ -2,7 +2,7 @@
 
 use core::arch::asm;
 
-use super::overflow::{IS_BUILT, Job, MOST_SKID, NoInterrupt, connect, lend, take_back};
+use super::overflow::{Job, MOST_SKID, NoInterrupt, connect, lend, take_back};
 use super::{Counter, Pmu};
 
 /// A counter whose overflow interrupts.
@@ -11,8 +11,8 @@ pub struct Trigger {
     pub counter: Counter,
     /// The instructions from the one that overflowed to the interrupt.
     pub skid: i64,
-    /// The instructions from the interrupt to the job.
-    pub entry: u64,
+    /// What the counter read in the handler.
+    reading: u64,
 }
 
 impl Trigger {
@@ -40,14 +40,19 @@ impl Trigger {
             _ => return Err(why),
         };
         let skid = done.cast_signed() - count.cast_signed();
-        Ok(Self { counter, skid, entry: reading.saturating_add_signed(-skid) })
+        Ok(Self { counter, skid, reading })
+    }
+
+    /// The instructions from the interrupt to its handler.
+    pub fn entry(self) -> u64 {
+        self.reading.saturating_add_signed(-self.skid)
     }
 
     /// The counter of instructions that measurements miss least, or if its overflow does not interrupt
     /// and `or_cycles` allows, the cycle counter.
     pub fn find(or_cycles: bool) -> Result<Self, NoInterrupt> {
         const COUNT: u64 = 1000;
-        if !IS_BUILT {
+        if !crate::config::PMU_INTERRUPT {
             return Err(NoInterrupt::NoRoom);
         }
         let pmu = Pmu::detect()?;

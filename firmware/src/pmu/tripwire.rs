@@ -3,14 +3,14 @@
 use core::fmt;
 
 use firstlight_boot::Interrupted;
-use firstlight_boot::recovery::{Abort, abort};
+use firstlight_boot::abort::{Abort, code_address};
+use firstlight_boot::recovery::abort;
 use firstlight_protocol::profile::MAX_DEPTH;
 use spin::Once;
 
 use super::backtrace;
 use super::overflow::{self, Job};
 use super::trigger::Trigger;
-use crate::harness::aborts::code;
 
 pub struct Tripwire {
     /// What a counter reads in the handler if the interrupt was not late.
@@ -35,7 +35,8 @@ static UNWINDING: Once = Once::new();
 
 impl Tripwire {
     /// Trips when `left` more instructions have run, which makes `after` in all.
-    pub fn start(Trigger { counter, entry, .. }: Trigger, after: u64, left: u64) {
+    pub fn start(trigger: Trigger, after: u64, left: u64) {
+        let (counter, entry) = (trigger.counter, trigger.entry());
         overflow::lend(counter, left, Job::Stop(Self { entry, after, left }));
         counter.start();
     }
@@ -57,14 +58,16 @@ impl Tripwire {
 
 /// Where it tripped, if it has.
 pub fn stopped() -> Option<&'static Stopped> {
-    STOPPED.get().filter(|_| overflow::IS_BUILT)
+    STOPPED.get().filter(|_| crate::config::PMU_INTERRUPT)
 }
 
 /// Abandons the test, once the interrupt that tripped it has been ended.
 pub fn abort_if_tripped() {
-    if stopped().is_some() && !UNWINDING.is_completed() {
+    if let Some(place) = stopped()
+        && !UNWINDING.is_completed()
+    {
         UNWINDING.call_once(|| ());
-        abort(Abort::Stopped);
+        abort(Abort::Stopped(place));
     }
 }
 
@@ -75,11 +78,11 @@ impl fmt::Display for Stopped {
         if *late != 0 {
             write!(f, ", and about {late} more that the interrupt was late or masked")?;
         }
-        write!(f, ": PC {}", code(at.pc))?;
+        write!(f, ": PC {}", code_address(at.pc))?;
         if at.lr != callers[0] {
-            write!(f, ", LR {}", code(at.lr))?;
+            write!(f, ", LR {}", code_address(at.lr))?;
         }
         let mut callers = callers.iter().take_while(|&&caller| caller != 0);
-        callers.try_for_each(|&caller| write!(f, ", caller {}", code(caller)))
+        callers.try_for_each(|&caller| write!(f, ", caller {}", code_address(caller)))
     }
 }

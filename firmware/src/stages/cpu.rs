@@ -10,8 +10,9 @@ use core::fmt;
 use aarch64_cpu::registers::{
     ID_AA64ISAR0_EL1, ID_AA64ISAR1_EL1, ID_AA64PFR0_EL1, MIDR_EL1, Readable,
 };
+use firstlight_boot::abort::Abort;
 use firstlight_boot::layout;
-use firstlight_boot::recovery::{Abort, abort, catch};
+use firstlight_boot::recovery::{abort, catch};
 use firstlight_protocol::syndrome::Syndrome;
 
 use tock_registers::LocalRegisterCopy;
@@ -70,7 +71,7 @@ fn identity(t: &Context<'_>) -> Outcome {
     let present: Vec<_> = features.iter().filter(|(_, has)| *has).map(|(name, _)| *name).collect();
     t.info(format_args!("features: {}", present.join(" ")));
 
-    let affinity = firstlight_boot::cores::affinity();
+    let affinity = firstlight_boot::this_core::affinity();
     let listed = t.board().cores().iter().any(|core| core.affinity == affinity);
     ensure!(
         listed,

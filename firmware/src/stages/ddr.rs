@@ -10,7 +10,7 @@ mod training;
 use firstlight_memtest as memtest;
 use firstlight_protocol::Size;
 
-use self::mirrors::restoring;
+use crate::config::restoring;
 use crate::memory::Dram;
 use crate::prelude::*;
 

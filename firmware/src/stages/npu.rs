@@ -25,6 +25,14 @@ use crate::time::Duration;
 const PATIENCE: Duration = Duration::from_millis(5);
 const BANK: u32 = SRAM_BYTES / SRAM_BANKS;
 
+/// The instructions of `programs/NAME.npu`, which the build script assembled.
+macro_rules! program {
+    ($name:literal) => {
+        include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".bin")).as_chunks().0
+    };
+}
+pub(super) use program;
+
 /// A program whose operands are known only now.
 fn assembled(text: &str) -> Result<Vec<Encoded>> {
     assemble(text).map(|line| line.map_err(|why| why.to_string().into())).collect()

@@ -3,13 +3,7 @@
 mod control;
 mod cores;
 #[cfg(not(feature = "first-silicon"))]
-mod events;
-#[cfg(not(feature = "first-silicon"))]
-mod interrupts;
-#[cfg(not(feature = "first-silicon"))]
-mod levels;
-#[cfg(not(feature = "first-silicon"))]
-mod together;
+mod extended;
 
 use alloc::vec::Vec;
 use core::arch::asm;
@@ -52,11 +46,6 @@ fn least_counts(measure: &dyn Fn() -> Counts) -> Counts {
         }
     }
     least
-}
-
-/// The least of several samples of a count.
-fn least<E>(mut sample: impl FnMut() -> Result<u64, E>) -> Result<u64, E> {
-    (0..SAMPLES).try_fold(u64::MAX, |least, _| Ok(least.min(sample()?)))
 }
 
 #[inline(never)]

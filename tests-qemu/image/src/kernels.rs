@@ -5,11 +5,11 @@ use core::arch::naked_asm;
 use core::hint::black_box;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use firstlight_firmware::kernels::sustained::{self, Load};
 use firstlight_firmware::kernels::tiles::{Block, Smmla, Tile};
 use firstlight_firmware::kernels::{self, Kernel, Operands, Product, Shape, trials};
 use firstlight_firmware::pmu::Pmu;
 use firstlight_firmware::prelude::*;
+use firstlight_firmware::stages::matmul::sustained::{self, Load};
 use firstlight_firmware::time::Duration;
 
 const fn planted(run: fn(Product<'_>)) -> Kernel {
@@ -86,7 +86,7 @@ const FLAKY: Kernel = planted(|product| {
     static PRODUCTS: AtomicU32 = AtomicU32::new(0);
     let it = product.into_operands();
     rightly(Operands { c: &mut *it.c, ..it });
-    if firstlight_boot::cores::affinity() == 1 && PRODUCTS.fetch_add(1, Relaxed) == 4 {
+    if firstlight_boot::this_core::affinity() == 1 && PRODUCTS.fetch_add(1, Relaxed) == 4 {
         it.c[3] ^= 0x100;
     }
 });

@@ -10,10 +10,9 @@ use firstlight_hsi::instruction::{Engine, INSTRUCTION_BYTES};
 use tock_registers::interfaces::Readable;
 
 use super::{JobError, Npu};
-use crate::cpu_address;
 use crate::dma::Element;
 use crate::hal::Result;
-use crate::memory::Memory;
+use crate::memory::{Memory, cpu_address};
 
 /// The firmware's part of a hybrid, as [`register_cpu_half!`](crate::register_cpu_half) takes it.
 pub struct CpuHalf {

@@ -12,10 +12,9 @@ use tock_registers::interfaces::Readable;
 
 use super::flight::Flight;
 use super::{JobError, Npu, Terms};
-use crate::cpu_address;
 use crate::dma::Loan;
 use crate::hal::JobCounts;
-use crate::memory::Memory;
+use crate::memory::{Memory, cpu_address};
 
 /// A chain of jobs. They may pass data on in SRAM, so nothing runs between them.
 struct Request<'a> {

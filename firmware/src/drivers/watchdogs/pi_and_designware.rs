@@ -6,8 +6,9 @@ use tock_registers::interfaces::{Readable, Writeable};
 use tock_registers::registers::{ReadOnly, WriteOnly};
 use tock_registers::{register_bitfields, register_structs};
 
+use super::supply::{self, Supply};
 use crate::hal::{Powered, Result, Role, Watchdog};
-use crate::register_driver;
+use crate::{config, register_driver};
 
 register_bitfields![u32,
     PiReset [FULL_RESET 5],
@@ -42,9 +43,8 @@ register_driver!(&["snps,dw-wdt"], Role::Watchdog(designware));
 /// Many chips have this block, and Altera's loaders leave it running. So it is asked even if its
 /// clock controller is unknown, and left alone only behind a gate that is seen to be closed.
 fn designware(device: &Powered<'_>) -> Result<Box<dyn Watchdog>> {
-    #[cfg(not(feature = "first-silicon"))]
-    if super::supply::of(device)? >= super::supply::Supply::Gated {
-        return Err(super::supply::GATED.into());
+    if config::WATCHDOG_GATES && supply::of(device)? >= Supply::Gated {
+        return Err(supply::GATED.into());
     }
     new::<DesignWare>(device)
 }

@@ -18,31 +18,7 @@ pub enum Supply {
     Off,
 }
 
-/// A watchdog that has no power, or no clock to count with.
-struct Off;
-
-impl Watchdog for Off {
-    fn is_running(&self) -> bool {
-        false
-    }
-
-    fn feed(&self) {}
-}
-
 pub const GATED: &str = "its clock is gated";
-
-/// Makes a driver with `new`, if it is certain that the device can be touched.
-pub fn when_supplied<W: Watchdog + 'static>(
-    device: &Powered<'_>,
-    new: impl FnOnce() -> Result<W>,
-) -> Result<Box<dyn Watchdog>> {
-    match of(device)? {
-        Supply::On => Ok(Box::new(new()?)),
-        Supply::Unknown(name) => Err(format!("there is no telling if {name} has it on").into()),
-        Supply::Gated => Err(GATED.into()),
-        Supply::Off => Ok(Box::new(Off)),
-    }
-}
 
 /// Reads the state of one output of a provider, which the cells after its phandle name.
 type Ask = fn(Board<'static>, &Device<'static>, &[u32]) -> Result<Option<Supply>>;

@@ -7,10 +7,10 @@ use aarch64_cpu::registers::{
 use firstlight_boot::without_interrupts;
 use firstlight_platform::Gic;
 
-use crate::interrupts::{self, Listener, alarm};
+use crate::Stop;
+use crate::interrupts::{self, Listener};
 use crate::prelude::*;
-use crate::time::{self, Duration, Instant};
-use crate::{Stop, watchdog};
+use crate::time::{self, Duration, Instant, alarm};
 
 const DELAY_MICROS: u64 = 200;
 const DELAY: Duration = Duration::from_micros(DELAY_MICROS);
@@ -51,7 +51,7 @@ impl Countdown {
     fn expect(&self, what: &str, happened: &dyn Fn() -> bool) -> Result<u64, Stop> {
         let deadline = Instant::deadline(PATIENCE);
         while !happened() && Instant::now() < deadline {
-            watchdog::feed();
+            time::keep_alive();
             time::idle_briefly();
         }
         let (in_time, nanos, (name, control)) =

@@ -18,12 +18,9 @@ pub fn cells(t: &Context<'_>) -> Outcome {
             claim.range.start, claim.range.end, claim.owner
         ));
     }
-    // On first silicon, bursts are uncached too.
-    let access = if options.full && !cfg!(feature = "first-silicon") {
-        Access::Words
-    } else {
-        Access::Bursts
-    };
+    // Where DRAM is never cached, bursts are uncached too.
+    let access =
+        if options.full && crate::config::CACHED_DRAM { Access::Words } else { Access::Bursts };
     let mut sweeper = Sweeper::new(t, dram, access)?;
     let end = options.duration.map(|seconds| Instant::after(Duration::from_secs(seconds.into())));
     let most = options.repeat.unwrap_or(if end.is_some() { u32::MAX } else { 1 });

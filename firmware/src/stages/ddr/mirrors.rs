@@ -6,26 +6,18 @@
 use core::ptr::with_exposed_provenance;
 
 use firstlight_boot::{cache, layout};
-use firstlight_memtest::{self as memtest, Memory};
+use firstlight_memtest as memtest;
 
 use super::sweep::TIME_FOR_A_PIECE;
+use crate::config::HAS_LOADER;
 use crate::memory::Dram;
 use crate::prelude::*;
-
-const DRAM_MAY_BE_IN_USE: bool = !cfg!(feature = "first-silicon");
-
-/// The DRAM for a probe, after which every word is as it was.
-pub fn restoring(dram: &mut Dram<'_>) -> impl Memory {
-    #[cfg(not(feature = "first-silicon"))]
-    let dram = memtest::Restoring::new(dram);
-    dram
-}
 
 /// Fails if free memory is a mirror of the image or of the device tree.
 pub fn of_the_firmware(t: &Context<'_>, dram: &mut Dram<'_>) -> Outcome {
     /// Where the Image header has its magic number.
     const MAGIC: usize = 0x38;
-    if !DRAM_MAY_BE_IN_USE {
+    if !HAS_LOADER {
         return Ok(());
     }
     let mut on_the_stack = u64::from_le_bytes(*b"landmark");
@@ -52,7 +44,7 @@ pub fn of_the_firmware(t: &Context<'_>, dram: &mut Dram<'_>) -> Outcome {
 
 /// Logs an error if one part of free memory is a mirror of another.
 pub fn in_free_memory(t: &Context<'_>, dram: &mut Dram<'_>) {
-    if DRAM_MAY_BE_IN_USE {
+    if HAS_LOADER {
         let free = dram.ranges();
         memtest::mirror(dram, &free, &|| t.allow(TIME_FOR_A_PIECE)).inspect(|it| t.error(it));
     }

@@ -14,7 +14,7 @@ use spin::mutex::SpinMutex;
 use crate::memory::{Dram, Window, run_in_bursts};
 use crate::prelude::*;
 use crate::time::{self, Duration, Instant};
-use crate::{Stop, cores};
+use crate::{Stop, config, cores};
 
 /// Memory is taken in pieces of this size.
 const PIECE: u64 = 64 << 10;
@@ -143,7 +143,7 @@ impl<'a> Sweeper<'a> {
         let (taken, errors) = Default::default();
         let sweep = Arc::new(Sweep { pass, elements, access, pieces, taken, errors });
         let mut helpers = Vec::new();
-        for core in cores::others().iter().filter(|_| !cfg!(feature = "first-silicon")) {
+        for core in cores::others().iter().filter(|_| config::OTHER_CORES) {
             let shared = Arc::clone(&sweep);
             t.allow(TIME_FOR_A_PIECE);
             // A core that does not start is for cpu.cores to report. The others take its share.

@@ -7,10 +7,10 @@ use alloc::vec::Vec;
 
 use firstlight_gemm::{compare, scalar};
 
-use super::{LargeCase, vectors};
+use super::{LargeCase, sustained, vectors};
 use crate::Stop;
 use crate::kernels::trials::{self, POISON};
-use crate::kernels::{self, Kernel, Product, Shape, sustained};
+use crate::kernels::{self, Kernel, Product, Shape};
 use crate::pmu;
 use crate::prelude::*;
 use crate::stages::on_each_core;

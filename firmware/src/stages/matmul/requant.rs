@@ -10,7 +10,7 @@ use vectors::{CHANNELS, LOWERED, ONCE, SUMS, TWICE};
 
 use crate::drivers::npu::{NPU, Npu};
 use crate::prelude::*;
-use crate::stages::program;
+use crate::stages::npu::program;
 
 register_test!(
     Test::new("matmul.npu_requant", requant)

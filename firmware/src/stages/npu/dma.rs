@@ -14,7 +14,7 @@ use crate::drivers::npu::{JobError, NPU, Npu};
 use crate::hal::{JobCounts, Result};
 use crate::memory::Memory;
 use crate::prelude::*;
-use crate::stages::program;
+use crate::stages::npu::program;
 
 /// What `round_trip.npu` moves, and where it puts it in SRAM.
 const TRIP_BYTES: usize = 4096;

@@ -10,7 +10,7 @@ use super::{PATIENCE, assembled};
 use crate::drivers::npu::{NPU, Npu, Terms};
 use crate::interrupts::{self, FIRST_SHARED, Listener};
 use crate::prelude::*;
-use crate::stages::program;
+use crate::stages::npu::program;
 use crate::time::{Duration, wait_until};
 
 register_test!(

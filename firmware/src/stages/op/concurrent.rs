@@ -5,7 +5,7 @@ use alloc::format;
 use super::{NEEDS, Prepared, cases};
 use crate::drivers::npu::{Client, Finished, JobError, NPU, Npu, Queue, Terms};
 use crate::prelude::*;
-use crate::stages::program;
+use crate::stages::npu::program;
 
 const ROUNDS: usize = 4;
 

@@ -1,9 +1,9 @@
-//! Stopping and resetting the counters, and what happens at their limits.
+//! Stopping the counters, and what happens at their limits.
 
 use tock_registers::interfaces::{ReadWriteable, Writeable};
 
 use super::{counters, known_loop, pmu};
-use crate::pmu::registers::{Control, PMCR_EL0, PMOVSCLR_EL0, PMZR_EL0};
+use crate::pmu::registers::{Control, PMCR_EL0, PMOVSCLR_EL0};
 use crate::pmu::{Counter, Event, Levels};
 use crate::prelude::*;
 
@@ -40,34 +40,6 @@ fn stop(_: &Context<'_>) -> Outcome {
         PMCR_EL0.modify(Control::E::CLEAR);
         stays_still("PMCR_EL0.E")?;
         PMCR_EL0.modify(Control::E::SET);
-    }
-    Ok(())
-}
-
-#[cfg(not(feature = "first-silicon"))]
-register_test!(
-    Test::new("pmu.reset", reset)
-        .about("Checks that each way to reset counters resets the right ones")
-        .needs(&["pmu.stop"])
-);
-
-fn reset(_: &Context<'_>) -> Outcome {
-    const VALUE: u64 = 12_345;
-    let pmu = pmu()?;
-    let counters = counters(&pmu);
-    let check = |name: &str, reset: &dyn Fn(), resets: Counter| -> Outcome {
-        counters.iter().for_each(|counter| counter.write(VALUE));
-        reset();
-        for &counter in &counters {
-            let (found, expected) = (counter.read(), if counter == resets { 0 } else { VALUE });
-            ensure!(found == expected, "after {name}, {counter} reads {found}, not {expected}");
-        }
-        Ok(())
-    };
-    check("PMCR_EL0.P", &|| PMCR_EL0.modify(Control::P::SET), Counter::Event(0))?;
-    check("PMCR_EL0.C", &|| PMCR_EL0.modify(Control::C::SET), Counter::Cycles)?;
-    for &counter in counters.iter().filter(|_| pmu.pmicntr.is_ok()) {
-        check("PMZR_EL0", &|| PMZR_EL0.set(counter.mask()), counter)?;
     }
     Ok(())
 }

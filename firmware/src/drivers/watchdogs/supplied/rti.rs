@@ -1,7 +1,7 @@
 //! The watchdog in the RTI block of TI's K3 chips. It counts down, and takes a feed only in the
 //! last part of its time: an earlier one is a violation, like a missed one.
 
-use super::supply::when_supplied;
+use super::when_supplied;
 use crate::hal::prelude::*;
 
 register_structs! {

@@ -1,6 +1,6 @@
 //! The watchdog of Renesas's R-Car and RZ/G2. It counts up, and resets when it overflows.
 
-use super::supply::when_supplied;
+use super::when_supplied;
 use crate::hal::prelude::*;
 
 register_bitfields![u8, Status [WRITE_PENDING 5, ENABLED 7]];

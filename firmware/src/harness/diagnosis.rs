@@ -1,9 +1,9 @@
-//! After a test has failed, looks at what it rested on: power, clocks, and the DRAM under its buffers.
+//! After a test has failed, looks for a cause outside it: in power, clocks, or the DRAM of its buffers.
 
 use core::fmt::Arguments;
 use core::ops::Range;
 
-use firstlight_boot::recovery::Exception;
+use firstlight_boot::abort::Exception;
 use firstlight_memtest::{self as memtest, Errors};
 use firstlight_platform::Device;
 use firstlight_protocol::syndrome::Syndrome;
@@ -11,10 +11,10 @@ use firstlight_protocol::syndrome::Syndrome;
 use super::Devices;
 use crate::hal::{DomainState, Result};
 use crate::memory::Dram;
-use crate::watchdog;
+use crate::time::keep_alive;
 
 /// Passes each finding to `say`. `exception` is what ended the test, if one did.
-pub fn question(
+pub fn check_supplies(
     devices: &Devices,
     exception: Option<Exception>,
     say: &dyn Fn(Arguments<'_>),
@@ -55,12 +55,12 @@ pub fn question(
 }
 
 /// Tests the cells that a test's buffers were in, since this run may not have swept them.
-pub fn search(mut dram: Dram<'_>, spans: &[Range<usize>], say: &dyn Fn(Arguments<'_>)) {
+pub fn check_dram(mut dram: Dram<'_>, spans: &[Range<usize>], say: &dyn Fn(Arguments<'_>)) {
     const PIECE: usize = 1 << 20;
     let mut errors = Errors::default();
     for span in spans {
         for start in span.clone().step_by(PIECE) {
-            watchdog::feed();
+            keep_alive();
             memtest::march(
                 &mut dram,
                 start as u64..span.end.min(start + PIECE) as u64,

@@ -2,7 +2,7 @@
 
 use core::cell::Cell;
 
-use super::supply::when_supplied;
+use super::when_supplied;
 use crate::hal::prelude::*;
 use crate::time::Instant;
 

@@ -5,12 +5,19 @@ use core::arch::asm;
 use firstlight_protocol::syndrome::Syndrome;
 use tock_registers::interfaces::Writeable;
 
+use super::el0::code;
 use super::{counters, counting_pmu, least, pmu};
 use crate::Stop;
-use crate::pmu::el0::code;
-use crate::pmu::registers::{PMUACR_EL1, PMUSERENR_EL0, UserEnable};
-use crate::pmu::{Counter, Event, Levels};
+use crate::pmu::registers::system_registers;
+use crate::pmu::{Counter, Event, Levels, Pmu, Uncounted, is_untrapped};
 use crate::prelude::*;
+
+tock_registers::register_bitfields![u64, pub UserEnable [EN 0, CR 2, ER 3, UEN 4, IR 5]];
+
+system_registers! {
+    PMUSERENR_EL0: UserEnable::Register = "pmuserenr_el0";
+    PMUACR_EL1: () = "S3_0_C9_C14_4";
+}
 
 register_test!(
     Test::new("pmu.filter", filter)
@@ -141,7 +148,7 @@ register_test!(
 
 fn el0_grant(t: &Context<'_>) -> Outcome {
     let (pmu, by_grant) = (pmu()?, UserEnable::UEN::SET.value);
-    if !pmu.has_grants() {
+    if !has_grants(&pmu) {
         skip!("PMUACR_EL1 is absent or withheld: it comes with PMUv3p9");
     }
     for counter in counters(&pmu) {
@@ -155,4 +162,12 @@ fn el0_grant(t: &Context<'_>) -> Outcome {
     }
     PMUACR_EL1.set(0);
     Ok(())
+}
+
+/// Whether the PMU has PMUACR_EL1, which came with PMUv3p9.
+fn has_grants(pmu: &Pmu) -> bool {
+    pmu.pmicntr.is_ok()
+        || (pmu.version >= 9
+            && pmu.pmicntr == Err(Uncounted::NoInstructionCounter)
+            && is_untrapped(|| PMUACR_EL1.set(0)))
 }

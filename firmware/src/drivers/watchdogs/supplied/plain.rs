@@ -5,7 +5,7 @@ use alloc::boxed::Box;
 use tock_registers::interfaces::{Readable, Writeable};
 use tock_registers::registers::{ReadOnly, WriteOnly};
 
-use super::supply::when_supplied;
+use super::when_supplied;
 use crate::hal::{Powered, Result, Role, Watchdog};
 use crate::register_driver;
 

@@ -103,5 +103,5 @@ fn together(t: &Context<'_>) -> Outcome {
     if let Some((first, last)) = starts {
         t.metric("start_spread", (last.0 - first.0) * 1_000_000_000 / time::frequency(), "ns");
     }
-    t.ran_on_cores(count)
+    crate::stages::skip_unless_all_cores(t, count)
 }

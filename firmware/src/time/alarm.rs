@@ -7,13 +7,13 @@ use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use aarch64_cpu::asm::barrier::{SY, isb};
 use aarch64_cpu::asm::wfi;
 use aarch64_cpu::registers::{CNTV_CTL_EL0, CNTV_CVAL_EL0, Writeable};
-use firstlight_boot::recovery::{Abort, abort};
+use firstlight_boot::abort::Abort;
+use firstlight_boot::recovery::abort;
 use firstlight_boot::without_interrupts;
-use firstlight_platform::Interrupt;
 use spin::Once;
 
-use crate::hal::Result;
-use crate::time::{Duration, Instant, wait_until};
+use super::{Duration, Instant, wait_until};
+use crate::outcome::Result;
 
 const NEVER: u64 = u64::MAX;
 
@@ -30,19 +30,19 @@ fn ring_at(time: u64) {
     isb(SY);
 }
 
-/// Without `limits` it only wakes the core.
-pub fn initialise(interrupt: Interrupt, limits: bool) -> Result<()> {
+/// Sets it up on the interrupt `id`, which `enable` lets through the GIC. Without `limits` it only
+/// wakes the core.
+pub fn initialise(id: u32, enable: impl FnOnce() -> Result<()>, limits: bool) -> Result<()> {
     LIMITS.store(limits, Ordering::Relaxed);
     ring_at(NEVER);
-    super::with_controller(|controller| controller.enable(interrupt)).ok_or("no GIC")??;
-    ID.call_once(|| interrupt.id);
+    enable()?;
+    ID.call_once(|| id);
     // A nap that counted on an interrupt that never comes would never end.
     ring_at(0);
-    let came = wait_until(Duration::from_millis(1), || HAS_RUNG.load(Ordering::Relaxed));
+    let came = wait_until(Duration::from_millis(1), has_rung);
     ring_at(NEVER);
-    came.then_some(()).ok_or_else(|| {
-        format!("the virtual timer's interrupt, INTID {}, never came", interrupt.id).into()
-    })
+    came.then_some(())
+        .ok_or_else(|| format!("the virtual timer's interrupt, INTID {id}, never came").into())
 }
 
 /// Sets when the running test is abandoned.
@@ -83,7 +83,7 @@ pub fn off_the_clock(work: impl FnOnce()) {
 
 /// Sleeps until `wake` or any interrupt, or returns at once if nothing could wake the core.
 pub fn nap(wake: Instant) {
-    if HAS_RUNG.load(Ordering::Relaxed) {
+    if has_rung() {
         // A masked interrupt still ends WFI, and cannot slip in ahead of it.
         without_interrupts(|| {
             let deadline = DEADLINE.load(Ordering::Relaxed);
@@ -94,8 +94,8 @@ pub fn nap(wake: Instant) {
     }
 }
 
-/// Quietens the alarm until the deadline, if `id` is its interrupt.
-pub(super) fn rang(id: u32) -> bool {
+/// Handles the interrupt `id`, if it is the alarm's: sets it back to the deadline.
+pub fn handle(id: u32) -> bool {
     let is_ours = ID.get() == Some(&id);
     if is_ours {
         HAS_RUNG.store(true, Ordering::Relaxed);
@@ -105,7 +105,8 @@ pub(super) fn rang(id: u32) -> bool {
     is_ours
 }
 
-pub(super) fn abort_if_overrun(pc: usize) {
+/// Abandons the running test, which is at `pc`, if its deadline has passed.
+pub fn abort_if_overrun(pc: usize) {
     if Instant::now().0 >= DEADLINE.load(Ordering::Relaxed) {
         set_deadline(None);
         abort(Abort::Overrun { pc });

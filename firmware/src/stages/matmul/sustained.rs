@@ -9,8 +9,9 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use firstlight_gemm::compare;
 
-use super::trials::POISON;
-use super::{Kernel, Product, Shape};
+use crate::kernels::trials::POISON;
+use crate::kernels::{Kernel, Product, Shape};
+use crate::stages::skip_unless_all_cores;
 use crate::time::{Duration, Instant};
 use crate::{Context, Outcome, cores};
 
@@ -134,5 +135,5 @@ pub fn run(t: &Context<'_>, load: Load, duration: Duration) -> Outcome {
     t.metric("wrong_products", wrong, "");
     t.metric("duration", start.elapsed_nanos() / 1_000_000, "ms");
     hottest.inspect(|&celsius| t.metric("hottest", celsius, "C"));
-    t.ran_on_cores(count)
+    skip_unless_all_cores(t, count)
 }

@@ -6,12 +6,12 @@ use firstlight_protocol::Number;
 
 use super::{counters, counting_pmu};
 use crate::Stop;
-use crate::interrupts::alarm;
 use crate::pmu::overflow::{self, Job, NoInterrupt};
 use crate::pmu::sampler::{self, Sampler};
 use crate::pmu::trigger::Trigger;
 use crate::pmu::{self, Counter, SAMPLES};
 use crate::prelude::*;
+use crate::time::alarm;
 
 /// A failure, unless the board or a known gap of an emulator explains it.
 #[inline(never)]

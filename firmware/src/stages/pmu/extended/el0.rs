@@ -2,7 +2,8 @@
 
 use core::arch::asm;
 
-use firstlight_boot::recovery::{Abort, Exception, abort, catch};
+use firstlight_boot::abort::{Abort, Exception};
+use firstlight_boot::recovery::{abort, catch};
 use firstlight_protocol::syndrome::Syndrome;
 
 /// EL0, with every interrupt masked.
@@ -19,10 +20,10 @@ macro_rules! code {
         unsafe extern "C" fn at_el0() {
             core::arch::naked_asm!($($line,)+ "svc #0")
         }
-        $crate::pmu::el0::Code(at_el0)
+        super::el0::Code(at_el0)
     }};
 }
-pub(crate) use code;
+pub(super) use code;
 
 impl Code {
     /// Its result, or the exception that it took in place of its SVC.

@@ -6,7 +6,8 @@ use firstlight_protocol::options::Options;
 use firstlight_uarts::{Choice, NoRate, Rate};
 
 use crate::console::{self, note};
-use crate::cpu_address;
+use crate::harness::uart;
+use crate::memory::cpu_address;
 
 /// Whatever is wrong with the tree or the options is left for `main` to report.
 pub fn print(handover: Handover) {
@@ -20,7 +21,7 @@ pub fn print(handover: Handover) {
     }
     let (options, _) = Options::parse([layout::built_in_options(), board.bootargs()]);
     let chosen = options.console.and_then(|text| Choice::from_option(text).ok());
-    let Some(uart) = console::open(chosen, Some(board)) else { return };
+    let Some(uart) = uart::open(chosen, Some(board)) else { return };
     // The tree's clock is that of the tree's console.
     let rate = chosen.map_or_else(|| Rate::from_tree(&board), |_| Err(NoRate::Option));
     let rate = rate.and_then(|rate| uart.set_rate(rate).map(|()| rate));

@@ -1,7 +1,7 @@
 //! The watchdog of Marvell's Armada 3700. Counter 1 resets the chip, and starts again whenever
 //! counter 0 ends.
 
-use super::supply::when_supplied;
+use super::when_supplied;
 use crate::hal::prelude::*;
 
 register_bitfields![u32, Counter [

@@ -1,6 +1,6 @@
 //! Arm's SP805 watchdog.
 
-use super::supply::when_supplied;
+use super::when_supplied;
 use crate::hal::prelude::*;
 
 register_bitfields![u32, Control [COUNTING 0, RESETS 1]];

@@ -6,16 +6,15 @@ use alloc::vec::Vec;
 use core::cell::{Cell, UnsafeCell};
 use core::fmt::Display;
 
-use firstlight_boot::recovery::catch;
+use firstlight_boot::recovery::{catch, take_pending_serrors};
+use firstlight_boot::this_core::BootCore;
 use firstlight_boot::{heap, without_interrupts};
 use firstlight_platform::{Board, Device};
 use spin::Once;
 
 use crate::console::note;
-use crate::cores::BootCore;
 use crate::hal::{self, Powered, Role, Watchdog};
-use crate::harness::aborts;
-use crate::time::{Duration, Instant};
+use crate::time::{self, Duration, Instant};
 
 /// The least time between two feeds. Signs of life come far more often, and a watchdog is a slow device.
 const INTERVAL: Duration = Duration::from_millis(1);
@@ -49,6 +48,9 @@ pub fn rediscover(board: Board<'static>) {
 fn find_running(board: Board<'static>, say: &dyn Fn(&dyn Display)) -> Vec<Box<dyn Watchdog>> {
     let mut running = Vec::new();
     board.for_each(|node| running.extend(examine(board, node, say)));
+    if !running.is_empty() {
+        time::on_keep_alive(feed);
+    }
     running
 }
 
@@ -83,8 +85,8 @@ fn examine(
         Ok(Err(why)) => warn(&why),
         Err(abort) => {
             // Any SError that came with it is not the first test's.
-            aborts::drain();
-            warn(&aborts::describe(&abort));
+            take_pending_serrors();
+            warn(&abort);
         }
     }
     None
@@ -98,7 +100,7 @@ fn running() -> Option<(&'static Watchdogs, &'static Cell<Instant>)> {
     (!watchdogs.is_empty()).then_some((watchdogs, due))
 }
 
-pub fn feed() {
+fn feed() {
     if let Some((watchdogs, due)) = running().filter(|(_, due)| Instant::now() >= due.get()) {
         // A wrong sequence of keys resets some chips, so no overrun may cut one short.
         without_interrupts(|| watchdogs.iter().for_each(|dog| dog.feed()));

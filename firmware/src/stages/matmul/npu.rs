@@ -1,0 +1,90 @@
+//! Hand-written programs on firstlight's own NPU.
+
+use firstlight_gemm::{arithmetic, compare};
+use firstlight_hsi::instruction::Encoded;
+use firstlight_hsi::registers::npu::Status;
+use tock_registers::interfaces::Readable;
+
+use super::{Case, vectors};
+use crate::drivers::npu::{NPU, Npu};
+use crate::hal::{MatmulEngine, Shape};
+use crate::prelude::*;
+use crate::stages::npu::program;
+
+/// Runs a hand-written program, which finds A, B and C in regions 0, 1 and 2.
+fn on_npu(t: &Context<'_>, program: &[Encoded], case: &Case) -> Outcome {
+    let (a, b, mut c) = (t.buffer_of(case.a)?, t.buffer_of(case.b)?, t.buffer(case.c.len())?);
+    let mut npu = t.engine_as::<Npu>()?;
+    let counts =
+        t.timed(|| npu.start(program, [a.lend_input(), b.lend_input(), c.lend_output()])?.wait())?;
+    t.job_metrics(counts);
+    c.check_output()?;
+    if let Err(mismatch) = compare(&c, case.c, case.shape.n, npu.tile()) {
+        let (Shape { m, n, .. }, wrong) =
+            (case.shape, || (0..c.len()).filter(|&at| c[at] != case.c[at]));
+        // In one tile, each result comes from a cell of its own.
+        if Some(m.max(n)) <= npu.tile() && (2..=(m * n / 16).min(8)).contains(&wrong().count()) {
+            wrong().for_each(|at| {
+                t.error(format_args!(
+                    "MAC row {}, column {}, or the memory that holds its result",
+                    at / n,
+                    at % n
+                ))
+            });
+        }
+        return Err(match arithmetic::of_product(program, [case.a, case.b], &c) {
+            Some(mistake) => alloc::format!("{mistake}: {mismatch}").into(),
+            None => mismatch.into(),
+        });
+    }
+    let (counted, flag) = (counts.saturations, npu.registers.STATUS.is_set(Status::SATURATED));
+    ensure!(
+        (counted, flag) == (case.saturations, case.saturations != 0),
+        "{} sums saturate, but SATURATIONS reads {counted} and STATUS.SATURATED is {flag}",
+        case.saturations
+    );
+    Ok(())
+}
+
+register_test!(
+    Test::new("matmul.npu_3x3", |t| on_npu(t, program!("3x3"), &vectors::SMALL))
+        .about("The smallest hand-written product")
+        .on(&[NPU])
+        .needs(&["npu.events"])
+);
+
+register_test!(
+    Test::new("matmul.npu_tile", |t| on_npu(t, program!("tile"), &vectors::TILE))
+        .about("One full tile, which uses every cell of the array")
+        .on(&[NPU])
+        .needs(&["matmul.npu_3x3"])
+);
+
+register_test!(
+    Test::new("matmul.npu_transpose", |t| on_npu(t, program!("transpose"), &vectors::TRANSPOSE))
+        .about("A stored transposed")
+        .on(&[NPU])
+        .needs(&["matmul.npu_tile"])
+);
+
+register_test!(
+    Test::new("matmul.npu_extremes", |t| on_npu(t, program!("extremes"), &vectors::EXTREMES))
+        .about("Every pairing of -128 and 127")
+        .on(&[NPU])
+        .needs(&["matmul.npu_tile"])
+        .needed_by(&["matmul.engine"])
+);
+
+register_test!(
+    Test::new("matmul.npu_immediate", |t| on_npu(t, program!("immediate"), &vectors::IMMEDIATE))
+        .about("Sums that start from an immediate whose bytes all differ")
+        .on(&[NPU])
+        .needs(&["matmul.npu_tile"])
+);
+
+register_test!(
+    Test::new("matmul.npu_saturate", |t| on_npu(t, program!("saturate"), &vectors::SATURATE))
+        .about("Sums that saturate at both ends, and sums that only pass an end on their way")
+        .on(&[NPU])
+        .needs(&["matmul.npu_immediate"])
+);

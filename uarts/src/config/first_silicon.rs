@@ -1,0 +1,3 @@
+//! What the build for a small SRAM gives up. `config.rs` says what each constant means.
+
+pub const ALL_VARIANTS: bool = false;
