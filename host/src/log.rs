@@ -18,7 +18,7 @@ use firstlight_protocol::{STAGES, stage_of};
 pub use layer::Layer;
 use lines::{Splitter, find_line};
 pub use other_errors::OtherErrors;
-pub use result::{Outcome, Test};
+pub use result::{Cause, Outcome, Test};
 pub use saved::Saved;
 
 /// A line of the input, without colours and noise.

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use firstlight_protocol::cause::Logged;
 use firstlight_protocol::log::{Line, Status, Totals, Verdict};
 use serde::{Deserialize, Serialize};
 
@@ -197,6 +198,12 @@ impl Boot {
                 in_order?;
                 require(test.layers.len() < MAX_METRICS, "a test has more than 10,000 layers")?;
                 test.layers.push(layer);
+            }
+            // The error line has failed the test already, so a stray cause changes no verdict.
+            Line::Comment(text) if let Some(cause) = Logged::parse(text) => {
+                if let Some(test) = self.running.as_mut().filter(|test| test.name == cause.test) {
+                    test.add_cause(cause, text.len());
+                }
             }
             Line::Comment(text) if text.split(' ').next() == Some("options") => {
                 require(text.len() <= MAX_OPTIONS, "the options take more than 64 KiB")?;

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use firstlight_protocol::cause::Logged;
 use firstlight_protocol::{Number, is_name};
 use serde::{Deserialize, Serialize};
 
 use super::Layer;
 
-/// How much is kept of a test's info lines, and as much again of its error lines.
+/// How many bytes are kept of a test's info lines, of its error lines, and of its cause lines.
 const MAX_MESSAGE: usize = 64 << 10;
 const OVERFLOW: &str = "(any more is only in the log)";
 
@@ -22,6 +23,20 @@ pub enum Outcome {
     Running,
 }
 
+/// A typed diagnosis, from a `# cause` line.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Cause {
+    /// What is broken.
+    pub part: String,
+    /// In what way.
+    pub kind: String,
+    /// Where the fault is, and what was measured.
+    pub evidence: BTreeMap<String, String>,
+    /// The index in [`Test::errors`] of its sentence.
+    #[serde(skip)]
+    pub(crate) error: Option<usize>,
+}
+
 #[derive(Debug, Default, PartialEq, Serialize)]
 pub struct Test {
     pub name: String,
@@ -33,6 +48,11 @@ pub struct Test {
     /// Its error lines alone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<String>,
+    /// The causes of those errors.
+    pub causes: Vec<Cause>,
+    /// How many more causes are only in the log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub causes_left_out: Option<u64>,
     /// If it failed after another test, the one that failed first. If it was required and could
     /// not run, the failure that stood in its way.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,9 +66,16 @@ pub struct Test {
     /// Its `# layer` lines.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub layers: Vec<Layer>,
-    /// How many bytes of info lines and of error lines it has logged.
     #[serde(skip)]
-    pub(crate) logged: [usize; 2],
+    pub(crate) logged: LoggedBytes,
+}
+
+/// How many bytes a test has logged in each kind of line.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct LoggedBytes {
+    info: usize,
+    errors: usize,
+    causes: usize,
 }
 
 impl Test {
@@ -83,16 +110,36 @@ impl Test {
 
     /// Adds an info or error line. Each kind has its own room, so that none crowds an error out.
     pub(super) fn log(&mut self, text: &str, is_error: bool) {
-        let before = self.logged[usize::from(is_error)];
-        if before > MAX_MESSAGE {
+        let logged = if is_error { &mut self.logged.errors } else { &mut self.logged.info };
+        if *logged > MAX_MESSAGE {
             return;
         }
-        let after = before + text.len() + 1;
-        self.logged[usize::from(is_error)] = after;
+        *logged += text.len() + 1;
+        let after = *logged;
         for line in [text].into_iter().chain((after > MAX_MESSAGE).then_some(OVERFLOW)) {
             self.say(line);
             self.errors.extend(is_error.then(|| line.into()));
         }
+    }
+
+    /// Adds the cause of its latest error, from a line of `length` bytes.
+    pub(super) fn add_cause(&mut self, cause: Logged<'_>, length: usize) {
+        self.logged.causes = self.logged.causes.saturating_add(length);
+        if self.logged.causes > MAX_MESSAGE {
+            *self.causes_left_out.get_or_insert(0) += 1;
+            return;
+        }
+        let mut evidence = BTreeMap::new();
+        for (key, value) in cause.evidence() {
+            evidence.entry(key.into()).or_insert(value.into());
+        }
+        let error = self.errors.len().checked_sub(1);
+        self.causes.push(Cause {
+            part: cause.part.into(),
+            kind: cause.kind.into(),
+            evidence,
+            error,
+        });
     }
 
     /// Fails it for a reason that is not in the log.

@@ -20,9 +20,11 @@ ok 3 npu.identity # SKIP no NPU
 # end PASS pass=2 fail=0 skip=1
 "#;
 
+const CAUSE: &str = "# cause pmu.detect part=pmu kind=stalled counter=a%20%22b%22 at=0x10\n";
+
 pub fn failing() -> String {
     PASSING
-        .replace("ok 2 pmu", "# error pmu.detect stalled\nnot ok 2 pmu")
+        .replace("ok 2 pmu", &format!("# error pmu.detect stalled\n{CAUSE}not ok 2 pmu"))
         .replace("PASS pass=2 fail=0", "FAIL pass=1 fail=1")
 }
 
@@ -92,6 +94,27 @@ fn a_log_that_does_not_add_up_says_why() {
         assert_eq!(boot.verdict(), Verdict::Incomplete);
         assert!(boot.problem.as_ref().unwrap().contains(expected), "{:?}", boot.problem);
     }
+}
+
+#[test]
+fn a_cause_is_decoded_for_its_test_and_a_log_without_any_has_an_empty_list() {
+    let causes = |log: &str| serde_json::to_value(&read(log).tests[1]).unwrap()["causes"].take();
+    let evidence = serde_json::json!({ "counter": "a \"b\"", "at": "0x10" });
+    let expected = serde_json::json!([{ "part": "pmu", "kind": "stalled", "evidence": evidence }]);
+    assert_eq!(causes(&failing()), expected);
+    for other in ["", "# cause pmu.detect part=pmu ki\n", "# cause ddr.cells part=a kind=b\n"] {
+        let log = failing().replace(CAUSE, other);
+        assert_eq!(causes(&log), serde_json::json!([]));
+        assert_eq!(read(log).verdict(), Verdict::Fail);
+    }
+}
+
+#[test]
+fn a_flood_of_causes_is_counted_and_not_kept() {
+    let boot = read(failing().replace(CAUSE, &CAUSE.repeat(2000)));
+    let (kept, left_out) = (boot.tests[1].causes.len(), boot.tests[1].causes_left_out.unwrap());
+    assert_eq!((kept, kept as u64 + left_out), ((64 << 10) / (CAUSE.len() - "# \n".len()), 2000));
+    assert_eq!(boot.verdict(), Verdict::Fail);
 }
 
 #[test]
