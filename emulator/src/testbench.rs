@@ -10,9 +10,9 @@ use firstlight_hsi::registers::npu::{self, Command, Npu, Status};
 use firstlight_hsi::registers::power::{Domain, Power, Rail};
 
 use crate::config::Config;
-use crate::host::{BusError, Host};
+use crate::host::{Access, BusError, Host};
 use crate::map;
-use crate::soc::{Access, Soc};
+use crate::soc::Soc;
 
 /// The address of the machine's own RAM.
 pub const RAM: u64 = 0x4000_0000;
