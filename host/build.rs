@@ -13,7 +13,9 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const FIRST_SILICON: &str = "first-silicon";
 
 const BARE_METAL: &str = "aarch64-unknown-none";
-const INPUTS: &str = ".cargo Cargo.toml Cargo.lock linker.ld boot compiler emulator extension firmware gemm hsi memtest platform protocol scripts uarts";
+/// What changes a build although Cargo's dep-info files do not list it, besides the manifests.
+const CARGO_SETTINGS: [&str; 2] = [".cargo", "Cargo.lock"];
+/// The scripts and sources that build QEMU and fetch the boards' device trees.
 const RECIPE: [&str; 5] = [
     "emulator/qemu",
     "scripts/build-qemu",
@@ -22,31 +24,78 @@ const RECIPE: [&str; 5] = [
     "scripts/packages.sh",
 ];
 
+/// A file that a nested Cargo builds, for this crate to embed.
+struct Part<'a> {
+    /// Its name in `OUT_DIR`.
+    file: &'a str,
+    package: &'a str,
+    /// The name that Cargo gives it.
+    artifact: &'a str,
+    target: &'a str,
+    profile: &'a str,
+}
+
+const IMAGE: Part<'_> = Part {
+    file: "image.elf",
+    package: "firstlight-firmware",
+    artifact: "firstlight-image",
+    target: BARE_METAL,
+    profile: "firmware",
+};
+
 fn main() -> Result<()> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..").canonicalize()?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    for input in INPUTS.split(' ') {
-        println!("cargo::rerun-if-changed={}", root.join(input).display());
+    for path in CARGO_SETTINGS.iter().chain(&RECIPE) {
+        watch(&root.join(path));
     }
 
     // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out. Every profile shares one nested build.
     let nested =
         out.ancestors().nth(4).ok_or("OUT_DIR is not where Cargo puts it")?.join("embedded");
-    let host = env::var("TARGET")?;
     add_target()?;
-    build(&root, &nested, "firstlight-firmware", BARE_METAL, "firmware")?;
-    build(&root, &nested, "firstlight-firmware", BARE_METAL, FIRST_SILICON)?;
-    let small = nested.join(BARE_METAL).join(FIRST_SILICON).join("firstlight-image");
-    fs::copy(small, out.join("first-silicon.elf"))?;
-    build(&root, &nested, "firstlight-emulator", &host, "release")?;
-    fs::copy(nested.join(BARE_METAL).join("firmware/firstlight-image"), out.join("image.elf"))?;
-    fs::copy(nested.join(host).join("release/libfirstlight_emulator.so"), out.join("emulator.so"))?;
+    for part in [
+        IMAGE,
+        Part { file: "first-silicon.elf", profile: FIRST_SILICON, ..IMAGE },
+        Part {
+            file: "emulator.so",
+            package: "firstlight-emulator",
+            artifact: "libfirstlight_emulator.so",
+            target: &env::var("TARGET")?,
+            profile: "release",
+        },
+    ] {
+        let artifact = build(&root, &nested, &part)?;
+        watch_sources(&root, &nested, &artifact)?;
+        fs::copy(artifact, out.join(part.file))?;
+    }
 
     let mut list = String::new();
     for path in RECIPE {
         list_files(&root, &root.join(path), &mut list)?;
     }
     Ok(fs::write(out.join("recipe.rs"), format!("&[{list}]"))?)
+}
+
+fn watch(path: &Path) {
+    println!("cargo::rerun-if-changed={}", path.display());
+}
+
+/// Watches each source of `artifact`, and the manifests of its package and its workspace. The sources
+/// are in the dep-info file beside it, with whatever its build scripts watch, such as the linker script.
+fn watch_sources(root: &Path, target_dir: &Path, artifact: &Path) -> Result<()> {
+    let path = artifact.with_extension("d");
+    let rule = fs::read_to_string(&path).map_err(|why| format!("{}: {why}", path.display()))?;
+    // It is one rule of make, `ARTIFACT: SOURCE...`, with a backslash before each space in a path.
+    let rule = rule.trim_end().replace("\\ ", "\0");
+    let sources = rule.split(' ').skip(1).map(|word| root.join(word.replace('\0', " ")));
+    // A generated file is newer than the start of this script, and would have it run again.
+    for source in sources.filter(|source| !source.starts_with(target_dir)) {
+        watch(&source);
+        let folders = source.ancestors().filter(|folder| folder.starts_with(root));
+        folders.map(|it| it.join("Cargo.toml")).filter(|it| it.exists()).for_each(|it| watch(&it));
+    }
+    Ok(())
 }
 
 /// Does what rust-toolchain.toml does in a checkout. `cargo install` does not read that file.
@@ -69,19 +118,12 @@ fn add_target() -> Result<()> {
     Ok(())
 }
 
-fn build(root: &Path, target_dir: &Path, package: &str, target: &str, profile: &str) -> Result<()> {
+/// Returns the path of the artifact.
+fn build(root: &Path, target_dir: &Path, part: &Part<'_>) -> Result<PathBuf> {
+    let &Part { package, artifact, target, profile, .. } = part;
     let mut cargo = Command::new(env::var("CARGO")?);
-    cargo.args([
-        "build",
-        "--quiet",
-        "--locked",
-        "--package",
-        package,
-        "--target",
-        target,
-        "--profile",
-        profile,
-    ]);
+    cargo.args(["build", "--quiet", "--locked", "--package", package]);
+    cargo.args(["--target", target, "--profile", profile]);
     // The outer build's flags are for the host, and its wrapper may be clippy.
     for variable in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER"] {
         cargo.env_remove(variable);
@@ -97,7 +139,7 @@ fn build(root: &Path, target_dir: &Path, package: &str, target: &str, profile: &
         eprintln!("{package} did not build");
         std::process::exit(1);
     }
-    Ok(())
+    Ok(target_dir.join(target).join(profile).join(artifact))
 }
 
 fn list_files(root: &Path, path: &Path, list: &mut String) -> Result<()> {
