@@ -14,8 +14,8 @@ use comparison::Change;
 pub use comparison::Comparison;
 use firstlight_protocol::{glob, is_name};
 use kind::Kind;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
 use serde_json::Number;
 pub use threshold::Threshold;
 
@@ -45,8 +45,19 @@ struct Earlier {
     status: Outcome,
     #[serde(default)]
     message: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "metrics")]
     metrics: BTreeMap<String, Number>,
+}
+
+/// Reads each metric as a 64-bit integer or a finite float. `defmt-decoder` turns on `serde_json`'s
+/// `arbitrary_precision`, with which a bare [`Number`] is text of any length and magnitude.
+fn metrics<'de, D: Deserializer<'de>>(json: D) -> Result<BTreeMap<String, Number>, D::Error> {
+    let bounded = |(name, number): (String, Number)| {
+        let whole = number.as_u64().map(Number::from).or(number.as_i64().map(Number::from));
+        let number = whole.or(number.as_f64().and_then(Number::from_f64));
+        Ok((name, number.ok_or(D::Error::custom("number out of range"))?))
+    };
+    BTreeMap::deserialize(json)?.into_iter().map(bounded).collect()
 }
 
 pub struct Baseline {

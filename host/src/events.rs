@@ -1,21 +1,13 @@
 //! Turns the `defmt` frames of `# trace` lines into words.
-//!
-//! `defmt-decoder` would add some sixty crates to the build, so this reads the arguments that the
-//! drivers use: integers, `bool` and `str`, in decimal, hexadecimal or binary.
 
-use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use defmt_parser::{DisplayHint, Fragment, Parameter, ParserMode, Type};
-use object::{Object, ObjectSection, ObjectSymbol};
-use serde::Deserialize;
+use defmt_decoder::Table;
 
 use crate::image::Image;
 use crate::log::Boot;
 use crate::notice::tell;
 use crate::symbols::elf_of;
-
-/// The format strings, by index.
-type Table = HashMap<u64, String>;
 
 /// Decodes the boot's events with `image` or the built-in one: whichever wrote the log.
 pub fn decode(boot: &mut Boot, image: &Image) {
@@ -32,19 +24,18 @@ pub fn decode(boot: &mut Boot, image: &Image) {
     }
 }
 
+/// The format strings in an ELF file.
 fn table_of(elf: &[u8]) -> Option<Table> {
-    /// A symbol's name is JSON.
-    #[derive(Deserialize)]
-    struct Name {
-        data: String,
+    let table = Table::parse(elf).ok()??;
+    if !table.raw_symbols().any(|symbol| symbol.contains("=[?]")) {
+        return Some(table);
     }
-    let elf = object::File::parse(elf).ok()?;
-    let section = elf.section_by_name(".defmt")?.index();
-    let symbols = elf.symbols().filter(|symbol| symbol.section_index() == Some(section));
-    let entries = symbols.filter_map(|symbol| {
-        Some((symbol.address(), serde_json::from_str::<Name>(symbol.name().ok()?).ok()?.data))
-    });
-    Some(entries.collect())
+    // For a slice of values, the decoder allocates by the length in the frame before it reads any, so
+    // one damaged digit could abort this process. With that type spoilt, such frames stay undecoded.
+    let mut elf = elf.to_vec();
+    let starts = Vec::from_iter((0..elf.len()).filter(|&at| elf[at..].starts_with(b"=[?]")));
+    starts.into_iter().for_each(|at| elf[at + 2] = b'!');
+    Table::parse(&elf).ok()?
 }
 
 fn describe(table: &Table, line: &str) -> Option<String> {
@@ -63,76 +54,33 @@ fn describe(table: &Table, line: &str) -> Option<String> {
 }
 
 fn message(table: &Table, frame: &[u8]) -> Option<String> {
-    let (index, mut rest) = frame.split_first_chunk()?;
-    let format = table.get(&u16::from_le_bytes(*index).into())?;
-    let (mut text, mut arguments) = (String::new(), 0..);
-    for fragment in defmt_parser::parse(format, ParserMode::ForwardsCompatible).ok()? {
-        text += &match fragment {
-            Fragment::Literal(literal) => literal.into_owned(),
-            Fragment::Parameter(it) if arguments.next() == Some(it.index) => {
-                argument(&it, &mut rest)?
-            }
-            Fragment::Parameter(_) => return None,
-        };
-    }
+    let (event, length) = table.decode(frame).ok()?;
+    // The table has the formats of arguments too, and none of those begins a frame.
+    let is_event = table.indices().any(|index| index as u64 == event.index());
+    // The decoder panics on a time that is out of range, which must not cost the verdict.
+    let text = catch_unwind(AssertUnwindSafe(|| event.display_message().to_string())).ok()?;
     // No text may end its line and forge another.
-    rest.is_empty().then(|| text.replace(char::is_control, " "))
-}
-
-/// Takes one argument off the front of `frame`.
-fn argument(parameter: &Parameter, frame: &mut &[u8]) -> Option<String> {
-    macro_rules! take {
-        ($integer:ty) => {
-            <$integer>::from_le_bytes(frame.split_off(..size_of::<$integer>())?.try_into().ok()?)
-        };
-    }
-    macro_rules! number {
-        ($integer:ty) => {{
-            let value = take!($integer);
-            match parameter.hint {
-                Some(DisplayHint::Hexadecimal { alternate, uppercase, zero_pad }) => {
-                    match (alternate, uppercase) {
-                        (true, true) => format!("{value:#0zero_pad$X}"),
-                        (true, false) => format!("{value:#0zero_pad$x}"),
-                        (false, true) => format!("{value:0zero_pad$X}"),
-                        (false, false) => format!("{value:0zero_pad$x}"),
-                    }
-                }
-                Some(DisplayHint::Binary { alternate: true, zero_pad }) => {
-                    format!("{value:#0zero_pad$b}")
-                }
-                Some(DisplayHint::Binary { zero_pad, .. }) => format!("{value:0zero_pad$b}"),
-                Some(DisplayHint::NoHint { zero_pad }) => format!("{value:0zero_pad$}"),
-                _ => value.to_string(),
-            }
-        }};
-    }
-    Some(match parameter.ty {
-        Type::U8 => number!(u8),
-        Type::U16 => number!(u16),
-        // `defmt` sends a `usize` as 32 bits on every target.
-        Type::U32 | Type::Usize => number!(u32),
-        Type::U64 => number!(u64),
-        Type::I8 => number!(i8),
-        Type::I16 => number!(i16),
-        Type::I32 | Type::Isize => number!(i32),
-        Type::I64 => number!(i64),
-        Type::Bool => (take!(u8) != 0).to_string(),
-        Type::Str => {
-            let length = take!(u32) as usize;
-            String::from_utf8_lossy(frame.split_off(..length)?).into_owned()
-        }
-        _ => return None,
-    })
+    (is_event && length == frame.len()).then(|| text.replace(char::is_control, " "))
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+
+    /// With an event of this format at index 1, and an argument's format at index 2.
+    fn table(format: &str) -> Table {
+        let entry =
+            |tag, text| json!({ "string": { "tag": tag, "string": text }, "raw_symbol": "" });
+        let entries = json!({ "1": entry("Println", format), "2": entry("Prim", "{=f32}") });
+        let table = json!({ "entries": entries, "bitflags": {}, "encoding": "Raw" });
+        serde_json::from_str(&table.to_string()).unwrap()
+    }
 
     #[test]
     fn a_frame_is_decoded_only_if_it_fits_its_format_exactly() {
-        let table = Table::from([(1, "{=i8} {=u16:#x} {=str}".into()), (2, "{=f32}".into())]);
+        let table = table("{=i8} {=u16:#x} {=str}");
         let whole = "7 12 0100ff341202000000610a";
         assert_eq!(describe(&table, whole).unwrap(), "7 at 12 us: -1 0x1234 a ");
         for length in 0..whole.len() {
@@ -147,7 +95,7 @@ mod tests {
 
     #[test]
     fn display_hints_are_followed() {
-        let table = Table::from([(1, "{=u8:b} {=u8:#b} {=u8:X} {=u8:#06X} {=u8:04}".into())]);
+        let table = table("{=u8:b} {=u8:#b} {=u8:X} {=u8:#06X} {=u8:04}");
         let text = describe(&table, "7 12 01000a0a0a0a0a").unwrap();
         assert_eq!(text, "7 at 12 us: 1010 0b1010 A 0x000A 0010");
     }
