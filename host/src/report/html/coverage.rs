@@ -1,49 +1,57 @@
-//! Which of the compiler's operators the run exercised.
+//! Which of the compiler's operators the run exercised, as its tests name them in the log.
 
 use std::fmt::{self, Formatter};
 
+use firstlight_protocol::operator::OperatorKind;
 use firstlight_protocol::stage_of;
 
 use super::job::Job;
 use super::markup::{badge, grouped, note, percent, table, text};
 use crate::log::{Outcome, Test};
 
-/// Each operator, and the test that runs it.
-const OPERATORS: [(&str, &str); 11] = [
-    ("GEMM, with bias and requantisation", "op.gemm_qkv"),
-    ("GEMM, with ReLU and partial tiles", "op.concurrent"),
-    ("GEMM, with INT32 results", "op.soak"),
-    ("Convolution", "op.conv3x3"),
-    ("Depthwise convolution", "op.depthwise"),
-    ("Add", "op.add"),
-    ("Max pooling", "op.pool"),
-    ("Average pooling", "op.pool"),
-    ("Table look-up", "op.lookup"),
-    ("NHWC to channel blocks", "op.layout"),
-    ("Channel blocks to NHWC", "op.layout"),
-];
+const NOT_RUN: &str = r#"<span class="badge skip">not run</span>"#;
 
 pub fn write(f: &mut Formatter<'_>, tests: &[&Test]) -> fmt::Result {
-    let ran =
-        tests.iter().filter(|test| stage_of(&test.name) == "op" && test.status != Outcome::Skip);
-    let find = |name: &str| ran.clone().find(|test| test.name == name).copied();
-    let covered = OPERATORS.iter().filter(|(_, name)| find(name).is_some()).count();
-    let summary = format!("{covered} of {} were run.", OPERATORS.len());
-    note(f, &format!("{summary} Operators that share a test share its result and its figures."))?;
-
-    let others = ran.clone().filter(|test| OPERATORS.iter().all(|(_, name)| test.name != *name));
-    let others = others.map(|test| ("Other", test.name.as_str(), Some(*test)));
-    let known = OPERATORS.iter().map(|&(operator, name)| (operator, name, find(name)));
-    let rows = known.chain(others).map(|(operator, name, test)| {
-        let result = test
-            .map_or(r#"<span class="badge skip">not run</span>"#.into(), |test| badge(test.status));
-        [vec![operator.into(), text(name), result], test.map(figures).unwrap_or_default()].concat()
-    });
+    let ran = tests.iter().copied();
+    let ran = ran.filter(|test| stage_of(&test.name) == "op" && test.status != Outcome::Skip);
+    let (mut rows, mut covered) = (Vec::new(), 0);
+    for kind in OperatorKind::ALL {
+        let before = rows.len();
+        let running_it = ran.clone().filter(|test| operators(test).any(|it| it == kind));
+        rows.extend(running_it.map(|test| row(kind.name(), test)));
+        if rows.len() > before {
+            covered += 1;
+        } else {
+            rows.push(vec![kind.name().into(), String::new(), NOT_RUN.into()]);
+        }
+    }
+    let others = Vec::from_iter(ran.filter(|test| operators(test).next().is_none()));
+    if covered == 0 && !others.is_empty() {
+        // Older firmware names no operators, so "not run" could be false.
+        rows.clear();
+        note(f, "No test in this log names the operators that it ran.")?;
+    } else {
+        let summary = format!("{covered} of {} were run.", OperatorKind::ALL.len());
+        note(
+            f,
+            &format!("{summary} Operators that share a test share its result and its figures."),
+        )?;
+    }
+    rows.extend(others.into_iter().map(|test| row("Other", test)));
     table(
         f,
         &["Operator", "Test", "Result", "Modelled cycles", "Of peak MACs", "Of bandwidth"],
-        rows,
+        rows.into_iter(),
     )
+}
+
+/// The operators that a test's info lines name.
+fn operators(test: &Test) -> impl Iterator<Item = OperatorKind> {
+    test.message.lines().filter_map(OperatorKind::from_info)
+}
+
+fn row(operator: &str, test: &Test) -> Vec<String> {
+    [vec![operator.into(), text(&test.name), badge(test.status)], figures(test)].concat()
 }
 
 fn figures(test: &Test) -> Vec<String> {
