@@ -1,19 +1,27 @@
-//! Reads the user's files.
+//! Reads files and streams, never more of them than a limit.
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 
+/// The next `count` bytes, or fewer if the stream ends first. Memory is taken only as bytes arrive,
+/// so `count` may come from a damaged header.
+pub fn up_to(stream: impl Read, count: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    stream.take(count).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
 /// A whole file of at most `limit` bytes, which is whole MiB. The caller's error names the file.
 pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let (file, mut bytes) = (File::open(path)?, Vec::new());
-    // A pipe or a device has no length to look at first.
-    let fits = file.metadata()?.len() <= limit
-        && file.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit;
-    ensure!(fits, "it is larger than {} MiB", limit >> 20);
+    let file = File::open(path)?;
+    // A regular file that is too large is not read at all. A pipe or a device has no length.
+    let length = file.metadata()?.len();
+    let bytes = if length <= limit { up_to(file, limit + 1)? } else { Vec::new() };
+    ensure!(length.max(bytes.len() as u64) <= limit, "it is larger than {} MiB", limit >> 20);
     Ok(bytes)
 }
 

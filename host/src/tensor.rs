@@ -14,6 +14,7 @@ use firstlight_compiler::trial::Element;
 use npyz::{AutoSerialize, Endianness, TypeChar, TypeStr, WriteOptions, WriterBuilder};
 
 use self::header::Header;
+use crate::input;
 
 /// The most that one tensor may have.
 pub const MAX_BYTES: u64 = 16 << 20;
@@ -27,9 +28,9 @@ fn elements(shape: &[u64]) -> u64 {
 /// Reads the elements that follow a header, and makes them little-endian and row-major.
 fn read_elements(file: impl Read, header: &Header) -> Result<Vec<u8>> {
     let Header { shape, kind, is_fortran, .. } = header;
-    let (size, length, mut bytes) =
-        (usize::try_from(kind.size_field())?, header.bytes(), Vec::new());
-    ensure!(file.take(length).read_to_end(&mut bytes)? as u64 == length, "it is cut short");
+    let (size, mut bytes) =
+        (usize::try_from(kind.size_field())?, input::up_to(file, header.bytes())?);
+    ensure!(bytes.len() as u64 == header.bytes(), "it is cut short");
     if kind.endianness() == Endianness::Big {
         bytes.chunks_mut(size).for_each(<[u8]>::reverse);
     }

@@ -2,7 +2,7 @@
 //! line may have put another file's name there, so this looks at what the file holds.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
 use super::place::{Identity, Place};
@@ -13,9 +13,8 @@ const HEAD_BYTES: u64 = 1 << 20;
 
 /// The start of a file, or nothing if it cannot be read.
 fn head(path: &Path) -> String {
-    let mut bytes = Vec::new();
-    let _ = File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut bytes));
-    input::text(&bytes).into_owned()
+    let bytes = File::open(path).and_then(|file| input::up_to(file, HEAD_BYTES));
+    input::text(&bytes.unwrap_or_default()).into_owned()
 }
 
 /// Whether this is the start of a JSON report, a fault matrix, a JUnit file or a page of ours.

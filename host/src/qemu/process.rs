@@ -16,7 +16,7 @@ use super::Launch;
 use crate::child::{self, Lifeline};
 use crate::live::Event;
 use crate::notice::{self, Notice};
-use crate::scratch;
+use crate::{input, scratch};
 
 /// How long the last of a library's messages may take, if some daemon keeps their pipe open.
 const LAST_MESSAGES: Duration = Duration::from_secs(2);
@@ -114,9 +114,9 @@ impl Process {
 
     /// Waits for a QEMU that has closed its serial line. Returns how it ended, and what it said.
     pub fn last_words(&mut self) -> io::Result<(ExitStatus, String)> {
-        let (status, mut said) = (self.child.wait()?, Vec::new());
+        let status = self.child.wait()?;
         self.stderr.rewind()?;
-        (&self.stderr).take(MESSAGE_BYTES).read_to_end(&mut said)?;
+        let said = input::up_to(&self.stderr, MESSAGE_BYTES)?;
         Ok((status, String::from_utf8_lossy(&said).trim().to_string()))
     }
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use npyz::{DType, NpyHeader, Order, TypeChar, TypeStr};
 
 use super::elements;
+use crate::input;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself refuses a header of over 10,000 bytes.
@@ -36,10 +37,7 @@ pub struct Header {
 
 /// Reads the dictionary that follows the magic, the version and its own length.
 fn read_text(mut file: impl Read) -> Result<String> {
-    let mut next = |count: u64| {
-        let mut bytes = Vec::new();
-        file.by_ref().take(count).read_to_end(&mut bytes).map(|_| bytes)
-    };
+    let mut next = |count| input::up_to(&mut file, count);
     let width = match next(8)?.strip_prefix(MAGIC) {
         Some([1, _]) => 2,
         Some([2 | 3, _]) => 4,

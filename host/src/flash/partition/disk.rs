@@ -1,7 +1,7 @@
 //! Files on a card that may be pulled out at any moment.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -89,10 +89,8 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
         file.sync_all()?;
         // Or the read would come from memory.
         fadvise(&file, 0, None, Advice::DontNeed)?;
-        let mut written = Vec::new();
-        File::open(&draft)?.read_to_end(&mut written)?;
         ensure!(
-            written == bytes,
+            fs::read(&draft)? == bytes,
             "it does not read back as it was written; the card may be faulty"
         );
         fs::rename(&draft, path)?;

@@ -1,7 +1,6 @@
 //! U-Boot's FIT images: a kernel, device trees or a script, packed in a file that is itself a tree.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -20,9 +19,7 @@ const MAX_BYTES: u64 = 512 << 20;
 /// file's name, such as `#conf-1#overlay-2`, or nothing for the default configuration.
 pub fn tree_in(kernel: &Path, choice: &str) -> Result<Option<Vec<u8>>> {
     let extract = || {
-        let mut magic = Vec::new();
-        File::open(kernel)?.take(4).read_to_end(&mut magic)?;
-        if magic != tree::MAGIC {
+        if input::up_to(File::open(kernel)?, 4)? != tree::MAGIC {
             return Ok(None);
         }
         configured_tree(&input::read(kernel, MAX_BYTES)?, choice)
@@ -68,12 +65,11 @@ fn contents(file: &[u8], image: &Device<'_>) -> Result<Vec<u8>> {
     let name = image.name();
     let data = image.bytes("data").or_else(external);
     let data = data.with_context(|| format!("its image {name} is cut short"))?;
-    let mut bytes = Vec::new();
-    match image.string("compression").unwrap_or("none") {
-        "none" => bytes.extend(data),
-        "gzip" => _ = GzDecoder::new(data).take(tree::MAX_BYTES + 1).read_to_end(&mut bytes)?,
+    let bytes = match image.string("compression").unwrap_or("none") {
+        "none" => data.to_vec(),
+        "gzip" => input::up_to(GzDecoder::new(data), tree::MAX_BYTES + 1)?,
         other => bail!("its image {name} is compressed with {other}, and only gzip can be read"),
-    }
+    };
     ensure!(bytes.len() as u64 <= tree::MAX_BYTES, "its image {name} is larger than 2 MiB");
     Ok(bytes)
 }
