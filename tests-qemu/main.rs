@@ -44,6 +44,7 @@ mod pmu;
 mod port;
 mod profile;
 mod programs;
+mod released;
 mod reports;
 mod rig;
 mod saved;

@@ -233,10 +233,10 @@ fn an_update_is_kept_wherever_the_next_flash_or_the_undo_is_cut_off() {
     }
 }
 
-/// A card as version 0.1.0 left it, with an undo record of format 1. See `cards/README.md`.
+/// A card as version 0.1.0 left it, with an undo record of format 1. See `released/README.md`.
 fn released(name: &str) -> Card {
     let card = Card::with(&[]);
-    let source = ROOT.join("tests-qemu/cards").join(name).join(".");
+    let source = ROOT.join("tests-qemu/released/cards").join(name).join(".");
     succeed(Command::new("cp").arg("-R").arg(source).arg(card.path("")));
     assert_has(&card.text("firstlight.undo/record.json"), "\"format\": 1");
     card
