@@ -6,10 +6,11 @@ pub mod op_stage;
 
 use alloc::vec::Vec;
 
-use crate::{Convolution, Kind, Operator, depthwise_weights};
+use firstlight_gemm::operands;
 use firstlight_hsi::{CHANNEL_BYTES, TILE};
 
-use firstlight_gemm::operands;
+use crate::operator::Operator;
+use crate::operator::convolution::{Convolution, Kind, depthwise_weights};
 
 /// One case, as `scripts/operator_cases.py` writes it.
 #[derive(Clone, Copy, Debug)]

@@ -1,13 +1,15 @@
 //! How a window slides along one axis.
 
-use crate::Error;
+use crate::error::Error;
+use crate::sram::BANK;
+use crate::tile::{Shape, Span};
 
 /// One axis of a convolution's or a pool's input, and of its window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Axis {
     /// The input's length.
     pub size: u32,
-    /// How many places the window takes.
+    /// How many elements the window takes.
     pub taps: u32,
     /// The step from one window to the next.
     pub stride: u32,
@@ -18,7 +20,7 @@ pub struct Axis {
 }
 
 impl Axis {
-    /// An axis whose every place is a window of its own.
+    /// An axis whose every element is a window of its own.
     pub const fn plain(size: u32) -> Self {
         Self { size, taps: 1, stride: 1, dilation: 1, padding: [0, 0] }
     }
@@ -27,47 +29,74 @@ impl Axis {
     pub fn outputs(&self) -> Result<u32, Error> {
         if [self.size, self.taps, self.stride, self.dilation].contains(&0) {
             return Err(Error::Empty);
-        } else if self.padding.iter().any(|&pad| pad > 255 || u64::from(pad) >= self.span(1)) {
+        } else if self.padding.iter().any(|&pad| pad > 255 || u64::from(pad) >= self.extent(1)) {
             return Err(Error::Padding);
         }
         let padded =
             self.size.checked_add(self.padding[0] + self.padding[1]).ok_or(Error::Tensor)?;
-        let slack = u32::try_from(self.span(1)).ok().and_then(|span| padded.checked_sub(span));
+        let slack = u32::try_from(self.extent(1)).ok().and_then(|it| padded.checked_sub(it));
         Ok(slack.ok_or(Error::Empty)? / self.stride + 1)
     }
 
-    /// How many places this many windows in a row cover, padding included.
-    pub(crate) fn span(&self, windows: u32) -> u64 {
+    /// The length that this many consecutive windows cover, padding included.
+    fn extent(&self, windows: u32) -> u64 {
         u64::from(windows - 1) * u64::from(self.stride)
             + u64::from(self.taps - 1) * u64::from(self.dilation)
             + 1
     }
 
-    /// What some windows cover: the start and length of the part in the input, and the padding
-    /// around that.
-    pub(crate) fn cover(&self, (first, windows): (u32, u32)) -> ((u32, u32), [u32; 2]) {
-        let start = first * self.stride;
-        let end = start + (windows - 1) * self.stride + (self.taps - 1) * self.dilation + 1;
-        let [from, to] =
-            [start, end].map(|place| place.clamp(self.padding[0], self.padding[0] + self.size));
-        ((from - self.padding[0], to - from), [from - start, end - to])
+    /// What these windows cover.
+    pub(crate) fn footprint(&self, windows: Span) -> Footprint {
+        let [before, _] = self.padding;
+        let start = windows.start * self.stride;
+        let end = start + (windows.len - 1) * self.stride + (self.taps - 1) * self.dilation + 1;
+        let [from, to] = [start, end].map(|index| index.clamp(before, before + self.size));
+        let padding = Padding { before: from - start, after: end - to };
+        Footprint { inside: Span { start: from - before, len: to - from }, padding }
     }
 }
 
-/// Halves `sizes`, the first before the next, until they `fit`.
-pub(crate) fn shrink<const N: usize>(
-    mut sizes: [u32; N],
-    fit: impl Fn([u32; N]) -> bool,
-) -> Result<[u32; N], Error> {
-    while !fit(sizes) {
-        let size = sizes.iter_mut().find(|size| **size > 1).ok_or(Error::Window)?;
-        *size = size.div_ceil(2);
-    }
-    Ok(sizes)
+/// The padding at the two ends of an axis.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Padding {
+    pub before: u32,
+    pub after: u32,
 }
 
-/// Whether one transfer can bring in what this many windows cover, into one bank.
-pub(crate) fn patch_fits(y: &Axis, x: &Axis, [lines, columns, channels]: [u32; 3]) -> bool {
-    let places = y.span(lines).saturating_mul(x.span(columns));
-    places <= 0xffff && places * u64::from(channels) <= crate::program::BANK.into()
+impl Padding {
+    /// The length of an axis with this padding.
+    pub fn around(self, len: u32) -> u32 {
+        self.before + len + self.after
+    }
+}
+
+/// The padding of an image's rows, and of its columns.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Margins {
+    pub y: Padding,
+    pub x: Padding,
+}
+
+impl Margins {
+    pub fn of(y: &Axis, x: &Axis) -> Self {
+        let [y, x] = [y.padding, x.padding].map(|[before, after]| Padding { before, after });
+        Self { y, x }
+    }
+
+    /// The shape of an image with these margins.
+    pub fn around(self, image: Shape) -> Shape {
+        Shape { rows: self.y.around(image.rows), columns: self.x.around(image.columns), ..image }
+    }
+}
+
+/// The part of an input's axis that some windows cover, and the padding that they cover too.
+pub(crate) struct Footprint {
+    pub inside: Span,
+    pub padding: Padding,
+}
+
+/// Whether one transfer can bring the input of this many windows and channels into one bank.
+pub(crate) fn patch_fits(y: &Axis, x: &Axis, windows: Shape) -> bool {
+    let pixels = y.extent(windows.rows).saturating_mul(x.extent(windows.columns));
+    pixels <= 0xffff && pixels * u64::from(windows.channels) <= BANK.into()
 }

@@ -1,16 +1,15 @@
 //! How fast this host emulates the NPU, on the job of `op.gemm_qkv`.
 
-mod rig;
-
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use firstlight_compiler::OUTPUT;
 use firstlight_compiler::cases::op_stage::GEMM_QKV;
-use firstlight_emulator::Simd;
+use firstlight_emulator::testbench::{Testbench, npu_register};
+use firstlight_emulator::{Config, Simd, map};
+use firstlight_hsi::registers::npu::Npu;
 use firstlight_protocol::CRC;
 
-use self::rig::Rig;
 use crate::notice::tell;
 
 /// What [`emulator`] measured.
@@ -29,18 +28,27 @@ pub fn emulator(runs: u32) -> Result<Option<Measurement>> {
         tell!("firstlight: this debug build is slower than the emulator in QEMU: use --release");
     }
     let program = GEMM_QKV.operator.compile()?;
-    let mut regions = GEMM_QKV.operator.sizes()?.map(|size| vec![0; size as usize]);
-    let [input, weights, _, channels] = &mut regions;
+    let mut contents = GEMM_QKV.operator.sizes()?.map(|size| vec![0; size as usize]);
+    let [input, weights, _, channels] = &mut contents;
     GEMM_QKV.fill(input, weights, channels);
-    let mut rig = Rig::new(&regions)?;
+    let mut bench = Testbench::new(Config::default())?;
+    bench.start_supplies();
+    bench.start_block(map::NPU_ID);
+    let mut regions = contents.map(|bytes| bench.add_region(&bytes, false));
+    regions[OUTPUT as usize].writable = true;
+    let output = regions[OUTPUT as usize];
 
     let (mut best, mut macs) = (Duration::MAX, 0);
     for run in 1..=runs {
-        rig.region(OUTPUT).fill(0);
+        bench.bytes_of(output).fill(0);
         let start = Instant::now();
-        macs = program.jobs().map(|job| rig.run(job)).sum::<Result<u64>>()?;
+        macs = 0;
+        for job in program.jobs() {
+            bench.run_job(job, &regions)?;
+            macs += bench.read(npu_register(Npu::MACS), 8);
+        }
         best = best.min(start.elapsed());
-        let (found, expected) = (CRC.checksum(rig.region(OUTPUT)), GEMM_QKV.crc);
+        let (found, expected) = (CRC.checksum(bench.bytes_of(output)), GEMM_QKV.crc);
         if found != expected {
             tell!("firstlight: run {run} gave the CRC {found:#010x}, not {expected:#010x}");
             return Ok(None);

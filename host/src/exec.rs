@@ -3,10 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
-use firstlight_compiler::trial::{Bytes, Expected, Form};
 use firstlight_hsi::instruction::INSTRUCTION_BYTES;
 use firstlight_hsi::{ICCM_BYTES, REGIONS};
-use firstlight_protocol::bundle::Section;
+use firstlight_protocol::bundle::{Bytes, ExpectedOutput, Payload, Section, TensorType};
 
 use crate::bundle::{self, MAX_BYTES, Output, Workload};
 use crate::extensions::Extensions;
@@ -29,8 +28,15 @@ pub struct Exec<'a> {
     pub expect: &'a [PathBuf],
 }
 
-/// Reads a file of `--expect`. Returns the size of its output, and the bundle's section for it.
-fn expectation(path: &Path, output: Option<&Wanted>) -> Result<(u32, Vec<u8>)> {
+/// A file of `--expect`.
+struct Expectation {
+    /// The size of its output.
+    size: u32,
+    /// The bundle's section for it.
+    section: Vec<u8>,
+}
+
+fn expectation(path: &Path, output: Option<&Wanted>) -> Result<Expectation> {
     Array::open(path, tensor::MAX_BYTES, |array| {
         let (element, count) = (array.npu_element()?, array.count());
         ensure!(count > 0, "it has no elements");
@@ -45,9 +51,10 @@ fn expectation(path: &Path, output: Option<&Wanted>) -> Result<(u32, Vec<u8>)> {
             (None, _) => &vec![count],
         };
         let shape = shape.iter().map(|&length| length.try_into()).collect::<Result<_, _>>()?;
-        let form = Form { element, shape, scale: 1.0, zero: 0 };
-        let (size, expected) = (form.bytes(), Expected { form, bytes: Bytes::new(&array.bytes) });
-        Ok((size, expected.encode().map_err(|why| anyhow!("cannot encode it: {why}"))?))
+        let ty = TensorType::unquantised(element, shape);
+        let (size, expected) = (ty.bytes(), ExpectedOutput { ty, bytes: Bytes::new(&array.bytes) });
+        let section = expected.encode().map_err(|why| anyhow!("cannot encode it: {why}"))?;
+        Ok(Expectation { size, section })
     })
 }
 
@@ -82,7 +89,7 @@ impl Exec<'_> {
         let expected = self.expect.iter().enumerate();
         let expected = expected.map(|(at, path)| expectation(path, self.output.get(at)));
         let expected = expected.collect::<Result<Vec<_>>>()?;
-        let sizes = inputs.iter().map(Vec::len).chain(expected.iter().map(|it| it.0 as usize));
+        let sizes = inputs.iter().map(Vec::len).chain(expected.iter().map(|it| it.size as usize));
         ensure!(
             sizes.sum::<usize>() <= MAX_BYTES,
             "the inputs and the expected outputs have more than {} MiB together",
@@ -90,8 +97,8 @@ impl Exec<'_> {
         );
         let mut sections = vec![Section::Program(&program)];
         sections.extend(inputs.iter().map(|bytes| Section::Input(bytes)));
-        for (size, expected) in &expected {
-            sections.extend([Section::Output(*size), Section::Expected(expected)]);
+        for Expectation { size, section } in &expected {
+            sections.extend([Section::Output(*size), Section::Expected(section)]);
         }
         sections.extend(self.output.iter().skip(compared).map(|it| Section::Output(it.bytes)));
         bundle::pack(&sections)

@@ -1,13 +1,13 @@
 //! From a `.tflite` file and NumPy's files to a bundle.
 
-mod answers;
 mod data;
+mod expected;
 mod import;
+mod packing;
 mod reference_run;
 mod rounding;
 #[cfg(test)]
 mod tests;
-mod trial;
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use firstlight_protocol::layer::Name;
 use firstlight_tflite::{Model, SERVING_DEFAULT};
 
-use self::trial::Materials;
+use self::packing::Contents;
 use crate::bundle::{Output, Workload};
 use crate::input;
 use crate::notice::tell;
@@ -95,23 +95,23 @@ fn prepare(path: &Path, files: &Files<'_>, target: Target) -> Result<Prepared> {
     tell_signature(&model);
     let graph = import::graph(&model).with_context(refused)?;
     let (series, inputs) = data::inputs(&graph, files.input)?;
-    let outputs = graph.outputs.iter().map(|&output| series.wanted(&graph.tensors[output].form));
+    let outputs = graph.outputs.iter().map(|&output| series.wanted(&graph.tensors[output].ty));
     let outputs = outputs.collect::<Result<Vec<_>>>()?;
     ensure!(
         outputs.iter().map(|wanted| u64::from(wanted.bytes)).sum::<u64>() <= tensor::MAX_BYTES,
         data::too_many_outputs()
     );
     let labels = files.labels.map(|path| series.labels(&graph, path));
-    let materials = Materials {
+    let contents = Contents {
         model: &model,
         graph: &graph,
         runs: series.runs,
         inputs,
         expected: series.expected(&graph, files.expect)?,
-        layers_are_chosen: answers::archive(files.expect).is_some(),
+        layers_are_chosen: expected::archive(files.expect).is_some(),
         float_outputs: series.reference(&graph, files.reference)?,
         labels: labels.transpose()?.unwrap_or_default(),
         target,
     };
-    Ok(Prepared { bundle: materials.bundle().with_context(refused)?, outputs })
+    Ok(Prepared { bundle: contents.bundle().with_context(refused)?, outputs })
 }

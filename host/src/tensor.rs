@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
-use firstlight_compiler::trial::Element;
+use firstlight_protocol::bundle::ElementType;
 use npyz::{AutoSerialize, Endianness, TypeChar, TypeStr, WriteOptions, WriterBuilder};
 
 use self::header::Header;
@@ -106,11 +106,11 @@ impl Array {
     }
 
     /// Its type, which has to be one that `exec` takes.
-    pub fn npu_element(&self) -> Result<Element> {
+    pub fn npu_element(&self) -> Result<ElementType> {
         match &*self.dtype() {
-            "int8" => Ok(Element::Int8),
-            "uint8" => Ok(Element::Uint8),
-            "int32" => Ok(Element::Int32),
+            "int8" => Ok(ElementType::Int8),
+            "uint8" => Ok(ElementType::Uint8),
+            "int32" => Ok(ElementType::Int32),
             _ => bail!(
                 "its type is {}, and the NPU takes int8, uint8 or int32: convert it with astype",
                 self.kind
@@ -137,7 +137,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 #[derive(Clone)]
 pub struct Wanted {
     pub path: PathBuf,
-    pub element: Element,
+    pub element: ElementType,
     pub shape: Vec<u64>,
     pub bytes: u32,
 }
@@ -151,9 +151,9 @@ impl FromStr for Wanted {
                 return None;
             };
             let (element, size) = match element {
-                "int8" => (Element::Int8, 1),
-                "uint8" => (Element::Uint8, 1),
-                "int32" => (Element::Int32, 4),
+                "int8" => (ElementType::Int8, 1),
+                "uint8" => (ElementType::Uint8, 1),
+                "int32" => (ElementType::Int32, 4),
                 _ => return None,
             };
             let shape: Vec<u64> =
@@ -172,12 +172,12 @@ impl FromStr for Wanted {
 impl Wanted {
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         let file = match self.element {
-            Element::Uint8 => self.write_as(bytes.iter().copied()),
-            Element::Int8 => self.write_as(bytes.iter().map(|byte| byte.cast_signed())),
-            Element::Int32 => {
+            ElementType::Uint8 => self.write_as(bytes.iter().copied()),
+            ElementType::Int8 => self.write_as(bytes.iter().map(|byte| byte.cast_signed())),
+            ElementType::Int32 => {
                 self.write_as(bytes.as_chunks().0.iter().map(|word| i32::from_le_bytes(*word)))
             }
-            Element::Float32 => {
+            ElementType::Float32 => {
                 self.write_as(bytes.as_chunks().0.iter().map(|word| f32::from_le_bytes(*word)))
             }
         };

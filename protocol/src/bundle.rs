@@ -2,7 +2,23 @@
 //!
 //! All numbers are little-endian, of 32 bits. The header is the magic, the version, the length of
 //! the body and its CRC-32. The body is sections, each a kind, a size and, but for an output, bytes.
+//!
+//! A [`ModelTest`] and an [`ExpectedOutput`] are in Postcard's encoding, which has neither names nor
+//! tags for fields. The order and the types of their fields, and of all that they contain, are
+//! therefore the format, and stored bundles depend on it. To change any, add a new kind of section
+//! under a new [`VERSION`], and keep reading the old one. Renaming is safe.
 
+mod cpu_op;
+mod payload;
+mod plan;
+mod tensor;
+
+pub use serde_bytes::Bytes;
+
+pub use self::cpu_op::{ColumnScale, CpuOp, Limits, Multiplier};
+pub use self::payload::{ExpectedLayer, ExpectedOutput, ModelTest, Payload};
+pub use self::plan::{ARENA, CONSTANTS, DdrTensor, ExecutionPlan, GUARD, Layer, Step, Work};
+pub use self::tensor::{ElementType, TensorType};
 use crate::CRC;
 
 /// The latest version of the format, which added two kinds of section. A bundle that has neither
@@ -19,9 +35,9 @@ pub enum Section<'a> {
     Input(&'a [u8]),
     /// A buffer of this many bytes for it to write.
     Output(u32),
-    /// A compiled model with its data, as the compiler's `Trial` encodes it.
+    /// An encoded [`ModelTest`].
     Model(&'a [u8]),
-    /// What the output before it has to be, as the compiler's `Expected` encodes it.
+    /// An encoded [`ExpectedOutput`], for the output before it.
     Expected(&'a [u8]),
     /// For each output of the model before it, the CRC-32 that its bytes of all the runs must have.
     Checksums(&'a [u8]),

@@ -4,12 +4,12 @@ mod accuracy;
 mod comparison;
 mod figures;
 mod runner;
+mod statistics;
 
 use alloc::format;
 use alloc::vec::Vec;
 
-use firstlight_compiler::trial::Trial;
-use firstlight_protocol::bundle::{self, Section};
+use firstlight_protocol::bundle::{self, ModelTest, Payload, Section};
 
 use self::comparison::Comparison;
 use self::figures::Figures;
@@ -48,10 +48,10 @@ register_test!(
 );
 
 fn accuracy(t: &Context<'_>) -> Outcome {
-    let (trial, _) = open(include_bytes!("../../models/accuracy.bundle"))?;
-    let (figures, outputs) = run(t, &trial, false)?;
-    figures.report(t, ACCURACY, &trial);
-    accuracy::judge(t, &trial, &outputs);
+    let (model, _) = open(include_bytes!("../../models/accuracy.bundle"))?;
+    let (figures, outputs) = run(t, &model, false)?;
+    figures.report(t, ACCURACY, &model);
+    accuracy::judge(t, &model, &outputs);
     Ok(())
 }
 
@@ -67,48 +67,48 @@ register_test!(
 
 fn infer(t: &Context<'_>) -> Outcome {
     let Some(initrd) = t.initrd()? else { skip!("the loader passed no bundle as the initrd") };
-    let (trial, checksums) = open(initrd)?;
-    let (figures, outputs) = run(t, &trial, true)?;
-    comparison::check_outputs(t, &trial, &outputs, checksums);
-    figures.report(t, INFER, &trial);
-    accuracy::judge(t, &trial, &outputs);
-    for (number, output) in outputs.iter().enumerate().filter(|_| trial.logs_outputs) {
+    let (model, checksums) = open(initrd)?;
+    let (figures, outputs) = run(t, &model, true)?;
+    comparison::check_outputs(t, &model, &outputs, checksums);
+    figures.report(t, INFER, &model);
+    accuracy::judge(t, &model, &outputs);
+    for (number, output) in outputs.iter().enumerate().filter(|_| model.logs_outputs) {
         t.data(&format!("output{number}"), output);
     }
     Ok(())
 }
 
-/// A bundle's trial, and the checksums of its outputs if it has any.
-fn open(bundle: &[u8]) -> Result<(Trial<'_>, &[u8]), Stop> {
+/// A bundle's model, and the checksums of its outputs if it has any.
+fn open(bundle: &[u8]) -> Result<(ModelTest<'_>, &[u8]), Stop> {
     let mut sections = bundle::read(bundle)?;
     let Some(Section::Model(bytes)) = sections.next() else {
         return Err("the bundle has no model".into());
     };
-    let trial = Trial::decode(bytes)
+    let model = ModelTest::decode(bytes)
         .map_err(|why| format!("the bundle's model is not for this firmware: {why}"))?;
     match sections.next() {
-        Some(Section::Checksums(words)) => Ok((trial, words)),
-        _ => Ok((trial, &[])),
+        Some(Section::Checksums(words)) => Ok((model, words)),
+        _ => Ok((model, &[])),
     }
 }
 
-/// Runs every input, and compares what the trial expects. Returns the first run's figures, and each
+/// Runs every input, and compares the layers that the bundle has results for. Returns the first run's figures, and each
 /// output of all the runs.
 fn run<'t>(
     t: &'t Context<'_>,
-    trial: &Trial<'_>,
+    model: &ModelTest<'_>,
     show_progress: bool,
 ) -> Result<(Figures, Vec<Buffer<'t, u8>>), Stop> {
-    let (Trial { plan, runs, .. }, constants) = (trial, t.buffer_of(trial.constants)?);
-    let mut runner = Runner::new(t, trial, constants.lend_input())?;
-    let outputs = plan.outputs.iter().map(|slot| t.buffer(runs * slot.range().len()));
+    let (ModelTest { plan, runs, .. }, constants) = (model, t.buffer_of(model.constants)?);
+    let mut runner = Runner::new(t, model, constants.lend_input())?;
+    let outputs = plan.outputs.iter().map(|tensor| t.buffer(runs * tensor.range().len()));
     let mut outputs = outputs.collect::<Result<Vec<_>, _>>()?;
     let (mut figures, mut comparison) = (Figures::new(plan), Comparison::default());
     for run in 0..*runs {
         let arena = runner.run(run, (run == 0).then_some(&mut figures))?;
-        comparison.check(trial, run, arena);
-        for (all, slot) in outputs.iter_mut().zip(&plan.outputs) {
-            let bytes = &arena[slot.range()];
+        comparison.check(model, run, arena);
+        for (all, tensor) in outputs.iter_mut().zip(&plan.outputs) {
+            let bytes = &arena[tensor.range()];
             all[run * bytes.len()..][..bytes.len()].copy_from_slice(bytes);
         }
         if show_progress && *runs > 1 && (run + 1) % runs.div_ceil(PROGRESS_LINES) == 0 {
@@ -126,6 +126,6 @@ fn run<'t>(
             t.info(format_args!("output {number}: {misuse}"));
         }
     }
-    comparison.report(t, trial);
+    comparison.report(t, model);
     Ok((figures, outputs))
 }

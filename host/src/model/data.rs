@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use firstlight_compiler::graph::{Graph, Tensor};
-use firstlight_compiler::trial::{Element, Form};
+use firstlight_protocol::bundle::{ElementType, TensorType};
 use firstlight_protocol::layer::Name;
 
 use crate::bundle::MAX_BYTES;
@@ -20,8 +20,8 @@ pub struct Series {
     batch: Option<u32>,
 }
 
-fn lengths(form: &Form) -> Vec<u64> {
-    form.shape.iter().map(|&length| length.into()).collect()
+fn lengths(ty: &TensorType) -> Vec<u64> {
+    ty.shape.iter().map(|&length| length.into()).collect()
 }
 
 pub fn too_many_outputs() -> String {
@@ -33,14 +33,14 @@ pub fn too_many_outputs() -> String {
 
 impl Series {
     /// What a file is as values of a tensor, if each of its arrays has the shape for that.
-    pub fn of(array: &Array, form: &Form) -> Option<Self> {
-        let mut each = array.shapes.iter().map(|shape| Self::of_shape(shape, form));
+    pub fn of(array: &Array, ty: &TensorType) -> Option<Self> {
+        let mut each = array.shapes.iter().map(|shape| Self::of_shape(shape, ty));
         let first = each.next()??;
         each.try_fold(first, |all, next| Some(Self { runs: all.runs + next?.runs, ..all }))
     }
 
-    fn of_shape(shape: &[u64], form: &Form) -> Option<Self> {
-        let (wanted, own) = (lengths(form), Some(form.shape.first().copied().unwrap_or(1)));
+    fn of_shape(shape: &[u64], ty: &TensorType) -> Option<Self> {
+        let (wanted, own) = (lengths(ty), Some(ty.shape.first().copied().unwrap_or(1)));
         let (runs, batch) = match (shape, &wanted[..]) {
             (given, wanted) if given == wanted => (1, own),
             ([count, rest @ ..], [batch, inner @ ..]) if rest == inner && count % batch == 0 => {
@@ -49,22 +49,22 @@ impl Series {
             ([runs, rest @ ..], wanted) if rest == wanted => (*runs, None),
             (given, [1, inner @ ..]) if given == inner => (1, own),
             // One score for each input needs no axis of its own.
-            ([runs], _) if form.count() == 1 => (*runs, own),
+            ([runs], _) if ty.count() == 1 => (*runs, own),
             _ => return None,
         };
         Some(Self { runs: runs.try_into().ok()?, batch })
     }
 
     /// The file for an output.
-    pub fn wanted(self, form: &Form) -> Result<Wanted> {
-        let (mut shape, runs) = (lengths(form), self.runs as u64);
+    pub fn wanted(self, ty: &TensorType) -> Result<Wanted> {
+        let (mut shape, runs) = (lengths(ty), self.runs as u64);
         match self.batch {
             Some(_) if runs == 1 => {}
-            Some(batch) if form.shape.first() == Some(&batch) => shape[0] *= runs,
+            Some(batch) if ty.shape.first() == Some(&batch) => shape[0] *= runs,
             _ => shape.insert(0, runs),
         }
-        let bytes = u32::try_from(runs * u64::from(form.bytes())).with_context(too_many_outputs)?;
-        Ok(Wanted { path: PathBuf::new(), element: form.element, shape, bytes })
+        let bytes = u32::try_from(runs * u64::from(ty.bytes())).with_context(too_many_outputs)?;
+        Ok(Wanted { path: PathBuf::new(), element: ty.element, shape, bytes })
     }
 }
 
@@ -76,8 +76,8 @@ pub fn one_each<'a>(
     flag: &str,
 ) -> Result<impl Iterator<Item = (&'a PathBuf, &'a Tensor<'a>)> + use<'a>> {
     let tensors = tensors.iter().map(|&tensor| &graph.tensors[tensor]);
-    let describe = |Tensor { name, form, .. }: &Tensor<'_>| {
-        format!("'{}' ({} {:?})", Name(name), form.element, form.shape)
+    let describe = |Tensor { name, ty, .. }: &Tensor<'_>| {
+        format!("'{}' ({} {:?})", Name(name), ty.element, ty.shape)
     };
     ensure!(
         paths.is_empty() || paths.len() == tensors.len(),
@@ -87,13 +87,13 @@ pub fn one_each<'a>(
     Ok(paths.iter().zip(tensors))
 }
 
-fn input(array: Array, form: &Form) -> Result<(Series, Vec<u8>)> {
-    let (Form { element, shape, scale, zero }, given) = (form, array.dtype());
+fn input(array: Array, ty: &TensorType) -> Result<(Series, Vec<u8>)> {
+    let (TensorType { element, shape, scale, zero_point: zero }, given) = (ty, array.dtype());
     let mut faults = Vec::new();
     if given != element.to_string() {
-        let range = if *element == Element::Uint8 { "0, 255" } else { "-128, 127" };
+        let range = if *element == ElementType::Uint8 { "0, 255" } else { "-128, 127" };
         let how = match element {
-            Element::Int8 | Element::Uint8 => {
+            ElementType::Int8 | ElementType::Uint8 => {
                 format!("quantise real values with (x / {scale} + {zero}).round().clip({range}).")
             }
             _ => "convert it with ".into(),
@@ -102,7 +102,7 @@ fn input(array: Array, form: &Form) -> Result<(Series, Vec<u8>)> {
             "its type is {given}, and the model takes {element}: {how}astype('{element}')"
         ));
     }
-    let series = Series::of(&array, form).filter(|series| series.runs > 0);
+    let series = Series::of(&array, ty).filter(|series| series.runs > 0);
     if series.is_none() {
         faults.push(format!(
             "{}, and the model takes {shape:?}, or many of those along the first axis",
@@ -110,10 +110,10 @@ fn input(array: Array, form: &Form) -> Result<(Series, Vec<u8>)> {
         ));
     }
     let series = series.filter(|_| faults.is_empty()).with_context(|| faults.join("; "))?;
-    let is_endless = |word: &[u8; 4]| !f32::from_le_bytes(*word).is_finite();
-    let has_endless =
-        *element == Element::Float32 && array.bytes.as_chunks().0.iter().any(is_endless);
-    ensure!(!has_endless, "it has a NaN or an infinity, which no integer stands for");
+    let is_not_finite = |word: &[u8; 4]| !f32::from_le_bytes(*word).is_finite();
+    let has_non_finite =
+        *element == ElementType::Float32 && array.bytes.as_chunks().0.iter().any(is_not_finite);
+    ensure!(!has_non_finite, "it has a NaN or an infinity, which no integer stands for");
     Ok((series, array.bytes))
 }
 
@@ -121,7 +121,7 @@ pub fn inputs(graph: &Graph<'_>, paths: &[PathBuf]) -> Result<(Series, Vec<Vec<u
     let (mut first, mut all) = (None, Vec::new());
     for (path, tensor) in one_each(graph, &graph.inputs, paths, "--input")? {
         all.push(Array::open(path, LIMIT, |array| {
-            let (series, bytes) = input(array, &tensor.form)?;
+            let (series, bytes) = input(array, &tensor.ty)?;
             let runs = first.get_or_insert(series).runs;
             ensure!(
                 series.runs == runs,

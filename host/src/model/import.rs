@@ -12,11 +12,12 @@ mod windows;
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use firstlight_compiler::graph::{Graph, MAX_PLAN_BYTES, Tensor};
+use firstlight_compiler::MAX_MODEL_BYTES;
+use firstlight_compiler::graph::{Graph, Layer, Source, Tensor};
 use firstlight_tflite::schema::activation;
 use firstlight_tflite::{self as tflite, MAX_OPERANDS, Model, Operator, Vector};
 
-use self::importer::{Importer, checked, form};
+use self::importer::{Importer, checked, tensor_type};
 use self::reasons::{Mismatch, Reasons};
 
 const MAX_RANK: usize = 6;
@@ -76,8 +77,8 @@ pub fn graph<'a>(model: &Model<'a>) -> Result<Graph<'a>> {
     let Model { tensors: sources, operators, .. } = model;
     let tensors = Vec::from_iter(sources.iter().map(|source| Tensor {
         name: source.name,
-        form: form(source),
-        constant: Some(source.data).filter(|data| !data.is_empty()),
+        ty: tensor_type(source),
+        source: (!source.data.is_empty()).then_some(Source::Constant(source.data)),
     }));
     let is_empty =
         |source: &tflite::Tensor<'_>| source.shape.iter().take(MAX_RANK).any(|it| it == 0);
@@ -90,8 +91,8 @@ pub fn graph<'a>(model: &Model<'a>) -> Result<Graph<'a>> {
     };
     let mut reasons = Reasons::default();
     let weights: usize = importer.sources.iter().map(|source| source.data.len()).sum();
-    if weights > MAX_PLAN_BYTES {
-        let [has, limit] = [weights, MAX_PLAN_BYTES].map(|bytes| bytes.div_ceil(1 << 20));
+    if weights > MAX_MODEL_BYTES {
+        let [has, limit] = [weights, MAX_MODEL_BYTES].map(|bytes| bytes.div_ceil(1 << 20));
         let why = anyhow!("it is too large: its weights have {has} MiB, and the limit is {limit}");
         reasons.note(None, Err::<(), _>(why));
     }
@@ -108,7 +109,7 @@ pub fn graph<'a>(model: &Model<'a>) -> Result<Graph<'a>> {
         );
     }
     for (layer, operator) in operators.iter().cloned().enumerate() {
-        importer.graph.layers.push((operator.name.clone(), None));
+        importer.graph.layers.push(Layer { operator: operator.name.clone(), output: None });
         let outputs = operator.outputs;
         importer.operator = operator;
         reasons.note(Some(layer), importer.translate());
@@ -126,6 +127,8 @@ pub fn graph<'a>(model: &Model<'a>) -> Result<Graph<'a>> {
     let mut graph = importer.graph;
     // Results are compared by layer, so every output needs one.
     let passed_on = graph.inputs.iter().filter(|input| graph.outputs.contains(input));
-    graph.layers.extend(passed_on.map(|&input| (INPUT.into(), Some(input))));
+    graph
+        .layers
+        .extend(passed_on.map(|&input| Layer { operator: INPUT.into(), output: Some(input) }));
     Ok(graph)
 }

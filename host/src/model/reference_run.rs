@@ -9,7 +9,7 @@ use firstlight_compiler::graph::Graph;
 use firstlight_reference::{Layer, Math};
 use firstlight_tflite::Model;
 
-use super::answers::Layers;
+use super::expected::Layers;
 use crate::notice::tell;
 
 /// The host's C library, which LiteRT would use here too.
@@ -27,8 +27,14 @@ pub struct ReferenceRun<'a> {
 /// What some of the runs gave.
 struct Part {
     layers: Layers,
-    /// The first run in which 32 bits overflowed, and the layer.
-    overflow: Option<(usize, usize)>,
+    /// Where 32 bits first overflowed.
+    overflow: Option<Overflow>,
+}
+
+#[derive(Clone, Copy)]
+struct Overflow {
+    run: usize,
+    layer: usize,
 }
 
 impl ReferenceRun<'_> {
@@ -42,10 +48,11 @@ impl ReferenceRun<'_> {
                 &all[run * size..][..size]
             }));
             let observe = |Layer { number, shape, bytes, overflowed }: Layer<'_>| {
-                overflow = overflow.or(overflowed.then_some((run, number)));
-                if let (Some(all), Some(tensor)) = (layers.get_mut(&number), graph.layers[number].1)
+                overflow = overflow.or(overflowed.then_some(Overflow { run, layer: number }));
+                if let (Some(all), Some(tensor)) =
+                    (layers.get_mut(&number), graph.layers[number].output)
                 {
-                    let imported = graph.tensors[tensor].form.shape.iter().map(|&it| it as usize);
+                    let imported = graph.tensors[tensor].ty.shape.iter().map(|&it| it as usize);
                     agrees &= imported.eq(shape.iter().copied());
                     all.extend_from_slice(bytes);
                 }
@@ -53,7 +60,7 @@ impl ReferenceRun<'_> {
             let outputs = firstlight_reference::run(model, &inputs, MATH, observe)?;
             // The layers after the operators stand for inputs that are outputs too.
             for (&layer, all) in layers.range_mut(model.operators.len()..) {
-                let is_this = |&output: &usize| Some(output) == graph.layers[layer].1;
+                let is_this = |&output: &usize| Some(output) == graph.layers[layer].output;
                 all.extend(
                     graph.outputs.iter().position(is_this).iter().flat_map(|&it| &outputs[it]),
                 );
@@ -76,7 +83,7 @@ impl ReferenceRun<'_> {
             parts.collect::<Result<Vec<_>>>()
         });
         let parts = parts.context("the reference run failed")?;
-        if let Some((run, layer)) = parts.iter().find_map(|part| part.overflow) {
+        if let Some(Overflow { run, layer }) = parts.iter().find_map(|part| part.overflow) {
             tell!(
                 "firstlight: input {run} overflows 32 bits in layer {layer}. LiteRT wraps around and \
                  the NPU does not, so a difference from there on is the model's fault, not the chip's"

@@ -3,7 +3,8 @@
 
 use std::ops::RangeInclusive;
 
-use firstlight_compiler::trial::Multiplier;
+use firstlight_cpu_layers::fixed_point::{quantise_multiplier, scale_rounding_once};
+use firstlight_protocol::bundle::Multiplier;
 
 /// A multiplier whose single rounding gives the same as `factor` for all of these `sums`, once it is
 /// held to these `results`.
@@ -19,13 +20,14 @@ pub fn equivalent(
     let around = edges.flat_map(|edge| (-1..=1).map(move |offset| edge.saturating_add(offset)));
     let points = around.filter(|sum| (first..last).contains(sum)).chain([first, last]);
     let wanted = Vec::from_iter(points.map(|sum| (sum, (sum as f64 * factor).round())));
-    let nearest = Multiplier::of(factor);
+    let nearest = quantise_multiplier(factor);
     // A little more takes the ties on both sides of zero away from it.
     let mantissas =
         [0, 1, -1, 2].into_iter().filter_map(|nudge| nearest.mantissa.checked_add(nudge));
     mantissas.map(|mantissa| Multiplier { mantissa, ..nearest }).find(|multiplier| {
         let same = |&(sum, wanted): &(i64, f64)| {
-            (multiplier.once(sum) as f64).clamp(lowest, highest) == wanted.clamp(lowest, highest)
+            (scale_rounding_once(sum, *multiplier) as f64).clamp(lowest, highest)
+                == wanted.clamp(lowest, highest)
         };
         multiplier.mantissa >= 0 && wanted.iter().all(same)
     })

@@ -1,5 +1,6 @@
 use firstlight_compiler::graph::Graph;
-use firstlight_compiler::trial::Work;
+use firstlight_cpu_layers::fixed_point::scale_rounding_once;
+use firstlight_protocol::bundle::Work;
 use firstlight_reference::Math;
 use firstlight_tflite::Model;
 use proptest::prelude::*;
@@ -22,13 +23,13 @@ fn a_file_that_is_cut_anywhere_is_refused() {
 }
 
 #[test]
-fn keeping_every_layer_adds_jobs_and_changes_no_other_jobs_length() {
+fn preserving_every_layer_adds_jobs_and_changes_no_other_jobs_length() {
     let graph = graph(DIGITS).unwrap();
-    let [plain, staged] = [0, graph.layers.len()].map(|kept| {
-        let steps = graph.compile(&Vec::from_iter(0..kept)).unwrap().plan.steps.into_iter();
+    let [plain, staged] = [0, graph.layers.len()].map(|preserved| {
+        let steps = graph.compile(&Vec::from_iter(0..preserved)).unwrap().plan.steps.into_iter();
         Vec::from_iter(steps.filter_map(|step| match step.work {
-            Work::Job(job) => Some((step.counted, step.layer, job.len())),
-            Work::Cpu(..) => None,
+            Work::Npu(job) => Some((step.counted, step.layer, job.len())),
+            Work::Cpu { .. } => None,
         }))
     });
     assert!(staged.len() > plain.len());
@@ -38,7 +39,7 @@ fn keeping_every_layer_adds_jobs_and_changes_no_other_jobs_length() {
 #[test]
 fn ties_on_both_sides_of_zero_get_a_multiplier_that_takes_them_away_from_it() {
     let multiplier = rounding::equivalent(0.5, -300..=300, -128..=127).unwrap();
-    assert_eq!([-3, -1, 1, 3].map(|sum| multiplier.once(sum)), [-2, -1, 1, 2]);
+    assert_eq!([-3, -1, 1, 3].map(|sum| scale_rounding_once(sum, multiplier)), [-2, -1, 1, 2]);
 }
 
 proptest! {
@@ -57,13 +58,13 @@ proptest! {
             .map(|model| firstlight_reference::run(&model, &[&[7; 64]], Math::PORTABLE, |_| ()));
         match (graph(&bytes), result) {
             (Ok(graph), Ok(Ok(outputs))) => {
-                prop_assert!(graph.compile(&[]).map_or(true, |it| it.plan.arena > 0));
-                let sizes = graph.outputs.iter().map(|&it| graph.tensors[it].form.bytes() as usize);
+                prop_assert!(graph.compile(&[]).map_or(true, |it| it.plan.arena_bytes > 0));
+                let sizes = graph.outputs.iter().map(|&it| graph.tensors[it].ty.bytes() as usize);
                 prop_assert!(sizes.eq(outputs.iter().map(Vec::len)));
             }
             // The damage may have given the input another size.
             (Ok(graph), other) => {
-                prop_assert_ne!(graph.tensors[graph.inputs[0]].form.bytes(), 64, "{:?}", other);
+                prop_assert_ne!(graph.tensors[graph.inputs[0]].ty.bytes(), 64, "{:?}", other);
             }
             (Err(error), _) => prop_assert!(!error.to_string().is_empty()),
         }
@@ -74,7 +75,7 @@ proptest! {
         let factor = f64::from(above) / f64::from(below);
         if let Some(multiplier) = rounding::equivalent(factor, -2000..=2000, -100..=155) {
             for sum in -2000..=2000_i32 {
-                let results = [multiplier.once(sum.into()) as f64, (f64::from(sum) * factor).round()];
+                let results = [scale_rounding_once(sum.into(), multiplier) as f64, (f64::from(sum) * factor).round()];
                 let [ours, wanted] = results.map(|result| result.clamp(-100.0, 155.0));
                 prop_assert_eq!(ours, wanted, "{}", sum);
             }

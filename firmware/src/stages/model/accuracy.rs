@@ -3,10 +3,11 @@
 use alloc::format;
 use alloc::string::String;
 
-use firstlight_compiler::trial::{Agreement, Element, Form, Trial, top};
 use firstlight_protocol::Number;
+use firstlight_protocol::bundle::{ElementType, ModelTest, TensorType};
 
 use super::TIME;
+use super::statistics::{Agreement, top};
 use crate::dma::Buffer;
 use crate::prelude::*;
 
@@ -14,10 +15,10 @@ const DECIMALS: u32 = 12;
 /// The least cosine similarity of an output to the float model's.
 const LEAST_COSINE: f64 = 0.9;
 
-fn check_cosine(t: &Context<'_>, output: usize, form: &Form, agreement: &Agreement) {
+fn check_cosine(t: &Context<'_>, output: usize, ty: &TensorType, agreement: &Agreement) {
     let cosine = agreement.cosine();
     // Zeros have no direction, but they are the right answer to values below one step.
-    let step = if form.element == Element::Float32 { 0.0 } else { form.scale.into() };
+    let step = if ty.element == ElementType::Float32 { 0.0 } else { ty.scale.into() };
     if cosine < LEAST_COSINE {
         t.error(format_args!(
             "output {output} has a cosine of {cosine:.6} to the float reference, below {LEAST_COSINE}"
@@ -30,14 +31,14 @@ fn check_cosine(t: &Context<'_>, output: usize, form: &Form, agreement: &Agreeme
     }
 }
 
-pub fn judge(t: &Context<'_>, trial: &Trial<'_>, outputs: &[Buffer<'_, u8>]) {
+pub fn judge(t: &Context<'_>, model: &ModelTest<'_>, outputs: &[Buffer<'_, u8>]) {
     t.allow(TIME);
-    let Trial { plan, reference, labels, runs, .. } = trial;
-    let ours = |output: usize, index| plan.outputs[output].form.real(&outputs[output], index);
-    let float = |output: usize, index| Element::Float32.get(reference[output], index);
+    let ModelTest { plan, reference, labels, runs, .. } = model;
+    let ours = |output: usize, index| plan.outputs[output].ty.dequantise(&outputs[output], index);
+    let float = |output: usize, index| ElementType::Float32.get(reference[output], index);
     for output in 0..reference.len() {
         let mut agreement = Agreement::default();
-        for index in 0..runs * plan.outputs[output].form.count() as usize {
+        for index in 0..runs * plan.outputs[output].ty.count() as usize {
             agreement.add(ours(output, index), float(output, index));
         }
         let prefix = if output == 0 { String::new() } else { format!("output{output}.") };
@@ -47,11 +48,11 @@ pub fn judge(t: &Context<'_>, trial: &Trial<'_>, outputs: &[Buffer<'_, u8>]) {
                 None => t.info(format_args!("{prefix}{name} is {value}")),
             }
         }
-        check_cosine(t, output, &plan.outputs[output].form, &agreement);
+        check_cosine(t, output, &plan.outputs[output].ty, &agreement);
     }
 
     let labels = labels.as_chunks().0;
-    let classes = plan.outputs[0].form.shape.last().map_or(1, |&length| length as usize);
+    let classes = plan.outputs[0].ty.shape.last().map_or(1, |&length| length as usize);
     let top1 = |name: &str, score: &dyn Fn(usize, usize) -> f64| {
         let chosen = (0..).map(|row| top(classes, |class| score(0, row * classes + class)));
         let pairs = labels.iter().map(|label| u32::from_le_bytes(*label) as usize).zip(chosen);

@@ -1,7 +1,7 @@
 //! Holds layers' outputs to what is expected, and finds the earliest layer that differs.
 
-use firstlight_compiler::trial::{Element, Trial};
 use firstlight_protocol::CRC;
+use firstlight_protocol::bundle::{ElementType, ExpectedLayer, ModelTest};
 use firstlight_protocol::layer::Name;
 
 use super::TIME;
@@ -26,17 +26,18 @@ struct Difference {
 pub struct Comparison(Option<Difference>);
 
 impl Comparison {
-    pub fn check(&mut self, trial: &Trial<'_>, run: usize, arena: &[u8]) {
-        for (stage, &(layer, all)) in trial.expected.iter().enumerate() {
-            let slot = trial.plan.layers[layer].kept.as_ref().expect("a compared layer is kept");
-            let (got, element) = (&arena[slot.range()], slot.form.element);
+    pub fn check(&mut self, model: &ModelTest<'_>, run: usize, arena: &[u8]) {
+        for (stage, &ExpectedLayer { layer, bytes: all }) in model.expected.iter().enumerate() {
+            let tensor =
+                model.plan.layers[layer].preserved.as_ref().expect("a compared layer is preserved");
+            let (got, element) = (&arena[tensor.range()], tensor.ty.element);
             let wanted = &all[run * got.len()..][..got.len()];
             if self.0.as_ref().is_some_and(|first| first.stage < stage) {
                 return;
             } else if got == wanted {
                 continue;
             }
-            for index in 0..slot.form.count() as usize {
+            for index in 0..tensor.ty.count() as usize {
                 let values = [got, wanted].map(|bytes| element.get(bytes, index));
                 if values[0] != values[1] {
                     self.0.take_if(|first| first.stage > stage);
@@ -49,32 +50,32 @@ impl Comparison {
         }
     }
 
-    pub fn report(&self, t: &Context<'_>, trial: &Trial<'_>) {
-        let (layers, compared) = (&trial.plan.layers, trial.expected.len());
+    pub fn report(&self, t: &Context<'_>, model: &ModelTest<'_>) {
+        let (layers, compared) = (&model.plan.layers, model.expected.len());
         let Some(Difference { stage, run, index, values, count, largest }) = self.0 else {
             if compared > 0 {
                 t.metric("exact_layers", compared, "");
             }
             return;
         };
-        let number = trial.expected[stage].0;
+        let number = model.expected[stage].layer;
         let (layer, before) = (&layers[number], stage.checked_sub(1));
-        let form = &layer.kept.as_ref().expect("a compared layer is kept").form;
+        let ty = &layer.preserved.as_ref().expect("a compared layer is preserved").ty;
         // Nine digits tell any two f32 apart.
-        let digits = if form.element == Element::Float32 { 9 } else { 0 };
+        let digits = if ty.element == ElementType::Float32 { 9 } else { 0 };
         t.error(format_args!(
             "layer {number} ({} '{}') is the first that differs: input {run} has {:.digits$} at {:?}, \
              expected {:.digits$}; {count} of its {} values differ, by up to {largest:.digits$}",
             layer.operator,
             Name(&layer.name),
             values[0],
-            form.position(index),
+            ty.coordinates(index),
             values[1],
-            trial.runs * form.count() as usize,
+            model.runs * ty.count() as usize,
         ));
         t.metric("first_wrong_layer", number, "");
-        let unseen = before.map_or(0, |stage| trial.expected[stage].0 + 1)..number;
-        if trial.plan.steps.iter().any(|step| unseen.contains(&step.layer)) {
+        let unseen = before.map_or(0, |stage| model.expected[stage].layer + 1)..number;
+        if model.plan.steps.iter().any(|step| unseen.contains(&step.layer)) {
             t.info(format_args!(
                 "layers {} to {} were not compared, so the fault may be there; give input {run} \
                  alone, without a .npz file, to compare every layer",
@@ -89,13 +90,13 @@ impl Comparison {
 /// `checksums`, names the outputs that nothing was expected of.
 pub fn check_outputs(
     t: &Context<'_>,
-    trial: &Trial<'_>,
+    model: &ModelTest<'_>,
     outputs: &[Buffer<'_, u8>],
     checksums: &[u8],
 ) {
-    let Trial { plan, expected, .. } = trial;
-    for (number, (output, slot)) in outputs.iter().zip(&plan.outputs).enumerate() {
-        let is_this = |layer: usize| plan.layers[layer].kept.as_ref() == Some(slot);
+    let ModelTest { plan, expected, .. } = model;
+    for (number, (output, tensor)) in outputs.iter().zip(&plan.outputs).enumerate() {
+        let is_this = |layer: usize| plan.layers[layer].preserved.as_ref() == Some(tensor);
         if let Some(wanted) = checksums.as_chunks().0.get(number).copied().map(u32::from_le_bytes) {
             t.allow(TIME);
             let found = CRC.checksum(output);
@@ -105,7 +106,7 @@ pub fn check_outputs(
                      give fewer inputs at a time to find the value and the layer"
                 ));
             }
-        } else if !expected.iter().any(|&(layer, _)| is_this(layer)) {
+        } else if !expected.iter().any(|it| is_this(it.layer)) {
             t.info(format_args!(
                 "output {number} was not compared: the bundle is an old one, without its expected \
                  values; make it again"

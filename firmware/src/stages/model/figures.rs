@@ -4,10 +4,10 @@ use alloc::string::{String, ToString};
 use alloc::vec;
 use alloc::vec::Vec;
 
-use firstlight_compiler::trial::{Plan, Step, Trial, Work};
 use firstlight_hsi::instruction::{Encoded, Engine, OPCODES};
 use firstlight_hsi::{DDR_BYTES_IN_TEN_CYCLES, PEAK_MACS};
 use firstlight_protocol::Number;
+use firstlight_protocol::bundle::{ExecutionPlan, ModelTest, Step, Work};
 use firstlight_protocol::layer::Layer;
 use firstlight_protocol::log::Line;
 
@@ -33,10 +33,10 @@ fn is_transfer(instruction: &Encoded) -> bool {
 }
 
 impl Figures {
-    pub fn new(plan: &Plan) -> Self {
+    pub fn new(plan: &ExecutionPlan) -> Self {
         let mut layers = vec![Taken::default(); plan.layers.len()];
         for step in &plan.steps {
-            layers[step.layer].on_cpu |= matches!(step.work, Work::Cpu(..));
+            layers[step.layer].on_cpu |= matches!(step.work, Work::Cpu { .. });
         }
         Self(layers)
     }
@@ -55,8 +55,8 @@ impl Figures {
         self.0[step.layer].cpu_cycles += cycles;
     }
 
-    pub fn report(&self, t: &Context<'_>, test: &str, trial: &Trial<'_>) {
-        let layers = &trial.plan.layers;
+    pub fn report(&self, t: &Context<'_>, test: &str, model: &ModelTest<'_>) {
+        let layers = &model.plan.layers;
         for (number, (layer, taken)) in layers.iter().zip(&self.0).enumerate() {
             let Taken { npu, instructions, transfers, cpu_cycles, on_cpu, .. } = *taken;
             let engine = match (instructions > 0, on_cpu) {

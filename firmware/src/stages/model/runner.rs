@@ -1,11 +1,11 @@
 //! Takes one input through a plan's steps. The NPU and the CPU take turns to own the arena.
 
 use alloc::format;
-use alloc::vec::Vec;
 use core::cell::RefMut;
 use core::ops::Range;
 
-use firstlight_compiler::trial::{CONSTANTS, GUARD, Kernel, Slot, Step, Trial, Work};
+use firstlight_cpu_layers::{self as cpu_layers, Input};
+use firstlight_protocol::bundle::{CONSTANTS, CpuOp, DdrTensor, GUARD, ModelTest, Step, Work};
 
 use super::TIME;
 use super::figures::Figures;
@@ -24,7 +24,7 @@ const TERMS: Terms = Terms::POLLED.while_progressing();
 
 pub struct Runner<'a> {
     t: &'a Context<'a>,
-    trial: &'a Trial<'a>,
+    model: &'a ModelTest<'a>,
     npu: RefMut<'a, Npu>,
     constants: Loan<'a>,
     arena: Buffer<'a, u8>,
@@ -61,30 +61,30 @@ impl Progress {
 impl<'a> Runner<'a> {
     pub fn new(
         t: &'a Context<'a>,
-        trial: &'a Trial<'a>,
+        model: &'a ModelTest<'a>,
         constants: Loan<'a>,
     ) -> Result<Self, Stop> {
-        let (arena, npu) = (t.buffer(trial.plan.arena as usize)?, t.engine_as::<Npu>()?);
-        Ok(Self { t, trial, npu, constants, arena, progress: Progress::new() })
+        let (arena, npu) = (t.buffer(model.plan.arena_bytes as usize)?, t.engine_as::<Npu>()?);
+        Ok(Self { t, model, npu, constants, arena, progress: Progress::new() })
     }
 
     /// Runs the input with this number, and returns the arena as that leaves it.
     pub fn run(&mut self, run: usize, mut figures: Option<&mut Figures>) -> Result<&[u8], Stop> {
-        let Trial { plan, inputs, .. } = self.trial;
+        let ModelTest { plan, inputs, .. } = self.model;
         self.arena.poison();
-        for (slot, all) in plan.inputs.iter().zip(inputs) {
-            let bytes = slot.range().len();
-            self.arena[slot.range()].copy_from_slice(&all[run * bytes..][..bytes]);
+        for (tensor, all) in plan.inputs.iter().zip(inputs) {
+            let bytes = tensor.range().len();
+            self.arena[tensor.range()].copy_from_slice(&all[run * bytes..][..bytes]);
         }
-        let is_job = |step: &Step| matches!(step.work, Work::Job(_));
+        let is_job = |step: &Step| matches!(step.work, Work::Npu(_));
         for steps in plan.steps.chunk_by(|one, next| is_job(one) && is_job(next)) {
             self.t.allow(TIME);
             match (&steps[0].work, figures.as_deref_mut()) {
-                (Work::Job(_), figures) => self.on_npu(run, steps, figures)?,
-                (Work::Cpu(kernel, inputs, output), figures) => {
+                (Work::Npu(_), figures) => self.on_npu(run, steps, figures)?,
+                (Work::Cpu { op, inputs, output }, figures) => {
                     let t = self.t;
                     let still_busy = || report(t, steps[0].layer, run);
-                    let mut work = || self.on_cpu(kernel, inputs, output, &still_busy);
+                    let mut work = || self.on_cpu(op, inputs, output, &still_busy);
                     match (figures, Pmu::detect()) {
                         (Some(figures), Ok(pmu)) => {
                             figures.add_cpu(&steps[0], pmu.measure(work).1.cycles.unwrap_or(0))
@@ -95,7 +95,8 @@ impl<'a> Runner<'a> {
                 }
             }
         }
-        for (number, Range { start, end }) in plan.outputs.iter().map(Slot::range).enumerate() {
+        for (number, Range { start, end }) in plan.outputs.iter().map(DdrTensor::range).enumerate()
+        {
             let mut guards = (start - GUARD as usize..start).chain(end..end + GUARD as usize);
             if let Some(at) = guards.find(|&at| self.arena[at] != POISON) {
                 let (value, offset) = (self.arena[at], at.cast_signed() - start.cast_signed());
@@ -113,11 +114,11 @@ impl<'a> Runner<'a> {
         let arena = self.arena.lend_output();
         let mut npu = self.npu.hold(&[&self.constants, &arena])?;
         for step @ Step { layer, work, .. } in steps {
-            let Work::Job(instructions) = work else { continue };
-            let job = &self.trial.code.as_chunks().0[instructions.clone()];
+            let Work::Npu(instructions) = work else { continue };
+            let job = &self.model.code.as_chunks().0[instructions.clone()];
             let still_busy = |_| report(self.t, *layer, run);
             let counts = npu.run_watched(job, TERMS, still_busy).map_err(|why| {
-                format!("layer {layer} ({}): {why}", self.trial.plan.layers[*layer].operator)
+                format!("layer {layer} ({}): {why}", self.model.plan.layers[*layer].operator)
             })?;
             figures.iter_mut().for_each(|figures| figures.add_job(step, job, counts));
             self.progress.step(self.t, *layer, run, counts.cycles);
@@ -125,18 +126,24 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    fn on_cpu(&mut self, kernel: &Kernel, inputs: &[Slot], output: &Slot, still_busy: &dyn Fn()) {
+    fn on_cpu(
+        &mut self,
+        op: &CpuOp,
+        inputs: &[DdrTensor],
+        output: &DdrTensor,
+        still_busy: &dyn Fn(),
+    ) {
         let place = output.range();
         let (before, rest) = self.arena.split_at_mut(place.start);
         let (result, after) = rest.split_at_mut(place.len());
-        let inputs = Vec::from_iter(inputs.iter().map(|slot| {
-            let bytes = match slot.range() {
-                range if slot.region == CONSTANTS => &self.trial.constants[range],
+        let inputs = heapless::Vec::<_, 2>::from_iter(inputs.iter().map(|tensor| {
+            let bytes = match tensor.range() {
+                range if tensor.region == CONSTANTS => &self.model.constants[range],
                 range if range.start < place.start => &before[range],
                 range => &after[range.start - place.end..range.end - place.end],
             };
-            (&slot.form, bytes)
+            Input { ty: &tensor.ty, bytes }
         }));
-        kernel.run(&inputs, &output.form, result, still_busy);
+        cpu_layers::run(op, &inputs, &output.ty, result, still_busy);
     }
 }

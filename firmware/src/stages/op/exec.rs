@@ -3,10 +3,9 @@
 use alloc::format;
 use alloc::vec::Vec;
 
-use firstlight_compiler::trial::Expected;
 use firstlight_hsi::REGIONS;
 use firstlight_hsi::instruction::{EXTENSION_OPCODES, Encoded};
-use firstlight_protocol::bundle::{self, Section};
+use firstlight_protocol::bundle::{self, ExpectedOutput, Payload, Section};
 
 use crate::drivers::npu::{NPU, Npu, Terms};
 use crate::prelude::*;
@@ -33,18 +32,23 @@ fn terms(t: &Context<'_>, program: &[Encoded]) -> Terms {
     if is_extended { terms.within(EXTENSION_TIME) } else { terms }.while_progressing()
 }
 
-fn compare(t: &Context<'_>, region: usize, found: &[u8], Expected { form, bytes }: &Expected<'_>) {
+fn compare(
+    t: &Context<'_>,
+    region: usize,
+    found: &[u8],
+    ExpectedOutput { ty, bytes }: &ExpectedOutput<'_>,
+) {
     if found == &bytes[..] {
         return;
     }
-    let values = |index| [found, bytes].map(|bytes| form.element.get(bytes, index));
-    let mut wrong = (0..form.count() as usize).filter(|&it| values(it)[0] != values(it)[1]);
+    let values = |index| [found, bytes].map(|bytes| ty.element.get(bytes, index));
+    let mut wrong = (0..ty.count() as usize).filter(|&it| values(it)[0] != values(it)[1]);
     if let Some(first) = wrong.next() {
         let ([has, wanted], count) = (values(first), 1 + wrong.count());
         t.error(format_args!(
             "region {region} has {has} at {:?}, expected {wanted}; {count} of its {} values differ",
-            form.position(first),
-            form.count()
+            ty.coordinates(first),
+            ty.count()
         ));
     }
 }
@@ -59,10 +63,10 @@ fn exec(t: &Context<'_>) -> Outcome {
             Section::Output(size) => buffers.push((t.buffer(size as usize)?, true)),
             Section::Expected(bytes) => {
                 let region = buffers.len().checked_sub(1);
-                let fits = |(region, it): &(usize, Expected<'_>)| {
-                    [it.bytes.len(), it.form.bytes() as usize] == [buffers[*region].0.len(); 2]
+                let fits = |(region, it): &(usize, ExpectedOutput<'_>)| {
+                    [it.bytes.len(), it.ty.bytes() as usize] == [buffers[*region].0.len(); 2]
                 };
-                let entry = region.zip(Expected::decode(bytes).ok()).filter(fits);
+                let entry = region.zip(ExpectedOutput::decode(bytes).ok()).filter(fits);
                 expected.push(entry.ok_or("the bundle's expected values do not fit their output")?);
             }
             Section::Model(_) | Section::Checksums(_) => {

@@ -31,7 +31,7 @@ impl Importer<'_> {
     /// The values of an input that has one of these numbers of axes.
     fn known(&self, place: usize, ranks: &[usize]) -> Result<Vec<i64>> {
         let tensor = self.operand(place)?;
-        let rank = self.form(tensor).shape.len();
+        let rank = self.ty(tensor).shape.len();
         ensure!(ranks.contains(&rank), "its input {place} cannot have {rank} axes");
         let is_short = self.sources[tensor].data.len() <= MAX_OPERANDS;
         ensure!(is_short, "its input {place} is too long for a shape");
@@ -56,7 +56,7 @@ impl Importer<'_> {
         ensure!(!self.ready[output], "it is damaged: a tensor is written twice, or in place");
         ensure!(values.len() <= MAX_OPERANDS, "its output is too long for a shape");
         ensure!(values.iter().all(|&it| i32::try_from(it).is_ok()), "a result overflows 32 bits");
-        self.graph.tensors[output].form.shape =
+        self.graph.tensors[output].ty.shape =
             Vec::from_iter(is_list.then_some(values.len().try_into()?));
         self.integers.insert(output, values);
         Ok(())
@@ -67,7 +67,7 @@ fn shape(it: &mut Importer<'_>) -> Result<()> {
     let (wanted, output) =
         (it.operator.tensor_type(shape::OUT_TYPE)?, it.index(it.operator.outputs, 0)?);
     ensure!(wanted == it.sources[output].kind, "its out_type, {wanted}, is not its output's type");
-    let lengths = it.form(it.operand(0)?).shape.iter().map(|&length| length.into());
+    let lengths = it.ty(it.operand(0)?).shape.iter().map(|&length| length.into());
     it.give(lengths.collect(), true)
 }
 
@@ -103,7 +103,7 @@ fn gather(it: &mut Importer<'_>) -> Result<()> {
     let (values, indices) = (it.known(0, &[1])?, it.known(1, &[0, 1])?);
     let pick = |at| usize::try_from(at).ok().and_then(|at| values.get(at).copied());
     let picked = indices.into_iter().map(pick).collect::<Option<_>>();
-    let is_list = !it.form(it.operand(1)?).shape.is_empty();
+    let is_list = !it.ty(it.operand(1)?).shape.is_empty();
     it.give(picked.context("an index is out of range")?, is_list)
 }
 

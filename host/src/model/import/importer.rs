@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
-use firstlight_compiler::graph::{Graph, MAX_TENSOR_BYTES, Node, Op, Tensor};
-use firstlight_compiler::trial::{Element, Form};
+use firstlight_compiler::MAX_TENSOR_BYTES;
+use firstlight_compiler::graph::{Graph, Node, Op, Tensor};
+use firstlight_protocol::bundle::{ElementType, Limits, TensorType};
 use firstlight_tflite::schema::activation;
 use firstlight_tflite::{self as tflite, Operator, Scalar, Vector};
 
@@ -27,7 +28,7 @@ pub struct Importer<'a> {
 }
 
 /// A shape with no length of 0 that the compiler can take.
-pub fn checked(shape: impl IntoIterator<Item = i64>, element: Element) -> Result<Vec<u32>> {
+pub fn checked(shape: impl IntoIterator<Item = i64>, element: ElementType) -> Result<Vec<u32>> {
     let shape = Vec::from_iter(shape.into_iter().take(MAX_RANK + 1));
     ensure!(shape.len() <= MAX_RANK, "a tensor has more than {MAX_RANK} axes");
     ensure!(shape.iter().all(|&length| length > 0), "a tensor has the empty shape {shape:?}");
@@ -41,24 +42,24 @@ pub fn checked(shape: impl IntoIterator<Item = i64>, element: Element) -> Result
 }
 
 /// Whatever is wrong with a tensor is found when it is used.
-pub fn form(source: &tflite::Tensor<'_>) -> Form {
+pub fn tensor_type(source: &tflite::Tensor<'_>) -> TensorType {
     let element = match source.kind {
-        "int8" => Element::Int8,
-        "uint8" => Element::Uint8,
-        "float32" => Element::Float32,
-        _ => Element::Int32,
+        "int8" => ElementType::Int8,
+        "uint8" => ElementType::Uint8,
+        "float32" => ElementType::Float32,
+        _ => ElementType::Int32,
     };
     let shape = checked(source.shape.iter().map(i64::from), element).unwrap_or(vec![0]);
-    let zero = source.zeros.iter().next().map_or(Ok(0), i32::try_from).unwrap_or(i32::MAX);
+    let zero_point = source.zeros.iter().next().map_or(Ok(0), i32::try_from).unwrap_or(i32::MAX);
     match (element.bytes(), source.scales.len()) {
-        (1, 1) => Form { element, shape, scale: source.scales.get(0), zero },
-        _ => Form { element, shape, scale: 1.0, zero: 0 },
+        (1, 1) => TensorType { element, shape, scale: source.scales.get(0), zero_point },
+        _ => TensorType::unquantised(element, shape),
     }
 }
 
 impl<'a> Importer<'a> {
-    pub fn form(&self, tensor: usize) -> &Form {
-        &self.graph.tensors[tensor].form
+    pub fn ty(&self, tensor: usize) -> &TensorType {
+        &self.graph.tensors[tensor].ty
     }
 
     pub fn index(&self, list: Vector<'a, i32>, place: usize) -> Result<usize> {
@@ -103,28 +104,29 @@ impl<'a> Importer<'a> {
     /// Checks that the file's account of a tensor that the compiler takes is whole.
     pub fn check(&self, tensor: usize, kinds: &[&str]) -> Result<usize> {
         self.check_plain(tensor)?;
-        let (source, Tensor { form, constant, .. }) =
-            (&self.sources[tensor], &self.graph.tensors[tensor]);
+        let (source, ty) = (&self.sources[tensor], self.ty(tensor));
         match source.kind {
             kind if kinds.contains(&kind) => {}
             "float32" | "float16" => bail!("it computes in float: {HOW_TO_QUANTISE}"),
             other => bail!("it computes in {other}: {HOW_TO_QUANTISE}"),
         }
-        if form.shape == [0] {
-            checked(source.shape.iter().map(i64::from), form.element)?;
+        if ty.shape == [0] {
+            checked(source.shape.iter().map(i64::from), ty.element)?;
         }
-        let whole = constant.is_none_or(|bytes| bytes.len() == form.bytes() as usize);
+        let whole = self.graph.tensors[tensor]
+            .constant()
+            .is_none_or(|bytes| bytes.len() == ty.bytes() as usize);
         ensure!(whole, "it is damaged: a constant is not as large as its shape");
         Ok(tensor)
     }
 
     /// The same, with its one scale and zero point.
     pub fn check_quantised(&self, tensor: usize, kinds: &[&str]) -> Result<usize> {
-        let Form { element, scale, zero, .. } = *self.form(self.check(tensor, kinds)?);
-        let range = if element == Element::Uint8 { 0..256 } else { -128..128 };
+        let TensorType { element, scale, zero_point, .. } = *self.ty(self.check(tensor, kinds)?);
+        let range = if element == ElementType::Uint8 { 0..256 } else { -128..128 };
         let has_one = self.sources[tensor].scales.len() == 1 && scale.is_normal() && scale > 0.0;
         ensure!(
-            element == Element::Float32 || has_one && range.contains(&zero),
+            element == ElementType::Float32 || has_one && range.contains(&zero_point),
             "a tensor lacks a single scale and zero point"
         );
         Ok(tensor)
@@ -138,8 +140,8 @@ impl<'a> Importer<'a> {
     pub fn output_of(&mut self, kinds: &[&str], shape: &[impl Into<i64> + Copy]) -> Result<usize> {
         let tensor = self.index(self.operator.outputs, 0)?;
         ensure!(!self.ready[tensor], "it is damaged: a tensor is written twice, or in place");
-        let form = &mut self.graph.tensors[tensor].form;
-        form.shape = checked(shape.iter().map(|&length| length.into()), form.element)?;
+        let ty = &mut self.graph.tensors[tensor].ty;
+        ty.shape = checked(shape.iter().map(|&length| length.into()), ty.element)?;
         self.check_quantised(tensor, kinds)
     }
 
@@ -169,8 +171,8 @@ impl<'a> Importer<'a> {
     }
 
     /// The lowest and the highest value of `output` after the activation with this code.
-    pub fn limits(&self, activation: u8, output: usize) -> Result<[i8; 2]> {
-        let (&Form { scale, zero, .. }, unlimited) = (self.form(output), f32::INFINITY);
+    pub fn limits(&self, activation: u8, output: usize) -> Result<Limits> {
+        let (&TensorType { scale, zero_point, .. }, unlimited) = (self.ty(output), f32::INFINITY);
         let limits = match activation {
             activation::NONE => [-unlimited, unlimited],
             activation::RELU => [0.0, unlimited],
@@ -178,18 +180,19 @@ impl<'a> Importer<'a> {
             activation::RELU6 => [0.0, 6.0],
             _ => bail!("only RELU, RELU6 and RELU_N1_TO_1 can be fused activations"),
         };
-        Ok(limits.map(|real| to_int8((real / scale).round() + zero as f32)))
+        let [min, max] = limits.map(|real| to_int8((real / scale).round() + zero_point as f32));
+        Ok(Limits { min, max })
     }
 
     /// A tensor that only the compiler knows of.
-    pub fn temporary(&mut self, form: Form) -> usize {
-        self.graph.tensors.push(Tensor { name: "", form, constant: None });
+    pub fn temporary(&mut self, ty: TensorType) -> usize {
+        self.graph.tensors.push(Tensor { name: "", ty, source: None });
         self.graph.tensors.len() - 1
     }
 
     pub fn push(&mut self, op: Op<'a>, inputs: &[usize], output: usize) -> Result<()> {
         let layer = self.graph.layers.len() - 1;
-        self.graph.layers[layer].1 = Some(output);
+        self.graph.layers[layer].output = Some(output);
         self.graph.nodes.push(Node { layer, op, inputs: inputs.to_vec(), output });
         Ok(())
     }
@@ -202,7 +205,7 @@ impl<'a> Importer<'a> {
             "an input or output is {}, not int8, uint8 or float32",
             source.kind
         );
-        let is_constant = self.graph.tensors[tensor].constant.is_some();
+        let is_constant = self.graph.tensors[tensor].constant().is_some();
         ensure!(self.ready[tensor] && !is_constant, "an output does not come from the inputs");
         self.check_quantised(tensor, &kinds)
     }

@@ -1,7 +1,7 @@
 //! Operators that only move values or change their shape.
 
 use anyhow::{Context, Result, bail, ensure};
-use firstlight_compiler::graph::Op;
+use firstlight_compiler::graph::{Op, Source};
 use firstlight_tflite::schema::{activation, concatenation, reshape, squeeze};
 
 use super::{Importer, Mismatch};
@@ -18,8 +18,8 @@ pub fn axis(axis: i64, rank: usize) -> Result<usize> {
 
 impl Importer<'_> {
     /// A tensor's scale and zero point.
-    fn meaning(&self, tensor: usize) -> (f32, i32) {
-        (self.form(tensor).scale, self.form(tensor).zero)
+    fn quantisation(&self, tensor: usize) -> (f32, i32) {
+        (self.ty(tensor).scale, self.ty(tensor).zero_point)
     }
 
     /// The input of an operator that keeps the bytes as they are.
@@ -29,7 +29,7 @@ impl Importer<'_> {
 
     fn reshape(&mut self, input: usize, shape: &[impl Into<i64> + Copy]) -> Result<()> {
         let output = self.output_of(&[self.sources[input].kind], shape)?;
-        let (from, to) = (self.form(input), self.form(output));
+        let (from, to) = (self.ty(input), self.ty(output));
         ensure!(
             from.count() == to.count(),
             Mismatch(format!(
@@ -37,9 +37,9 @@ impl Importer<'_> {
                 self.operator.name, to.shape, from.shape
             ))
         );
-        match self.graph.tensors[input].constant {
+        match self.graph.tensors[input].constant() {
             None => self.push(Op::Reshape, &[input], output)?,
-            constant => self.graph.tensors[output].constant = constant,
+            Some(bytes) => self.graph.tensors[output].source = Some(Source::Constant(bytes)),
         }
         Ok(())
     }
@@ -55,8 +55,7 @@ impl Importer<'_> {
     pub(super) fn new_shape(&self, count: i64) -> Result<Vec<i64>> {
         // LiteRT takes the second input only if that is a list of int32, and otherwise `new_shape`.
         let given = self.has_operand(1).then(|| self.operand(1)).transpose()?;
-        let is_list =
-            |it: usize| self.sources[it].kind == "int32" && self.form(it).shape.len() == 1;
+        let is_list = |it: usize| self.sources[it].kind == "int32" && self.ty(it).shape.len() == 1;
         let mut shape = match given.is_some_and(is_list) {
             true => self.integers(1)?,
             // Old converters wrote a scalar's shape as [0].
@@ -75,12 +74,12 @@ impl Importer<'_> {
 
 pub fn reshape(it: &mut Importer<'_>) -> Result<()> {
     let input = it.reshaped()?;
-    it.reshape(input, &it.new_shape(it.form(input).count().into())?)
+    it.reshape(input, &it.new_shape(it.ty(input).count().into())?)
 }
 
 pub fn squeeze(it: &mut Importer<'_>) -> Result<()> {
     let input = it.reshaped()?;
-    let shape = &it.form(input).shape;
+    let shape = &it.ty(input).shape;
     let axes = it
         .listed(squeeze::SQUEEZE_DIMS)?
         .into_iter()
@@ -94,7 +93,7 @@ pub fn squeeze(it: &mut Importer<'_>) -> Result<()> {
 
 pub fn expand_dims(it: &mut Importer<'_>) -> Result<()> {
     let input = it.reshaped()?;
-    let mut shape = it.form(input).shape.clone();
+    let mut shape = it.ty(input).shape.clone();
     let [new] = it.integers(1)?[..] else { bail!("there has to be one new axis") };
     shape.insert(axis(new, shape.len() + 1)?, 1);
     it.reshape(input, &shape)
@@ -103,7 +102,7 @@ pub fn expand_dims(it: &mut Importer<'_>) -> Result<()> {
 pub fn pad(it: &mut Importer<'_>) -> Result<()> {
     let input = it.input(0)?;
     let amounts = it.integers(1)?.into_iter().map(u32::try_from).collect::<Result<Vec<_>, _>>();
-    let (amounts, shape) = (amounts.ok().context("padding is negative")?, &it.form(input).shape);
+    let (amounts, shape) = (amounts.ok().context("padding is negative")?, &it.ty(input).shape);
     ensure!(amounts.len() == 2 * shape.len(), "the padding does not match the input's axes");
     let sides = amounts.as_chunks().0;
     let padded = |(&length, &[before, after]): (&u32, &[u32; 2])| -> i64 {
@@ -111,28 +110,30 @@ pub fn pad(it: &mut Importer<'_>) -> Result<()> {
     };
     let output = it.output(&Vec::from_iter(shape.iter().zip(sides).map(padded)))?;
     let value = match it.has_operand(2).then(|| it.input(2)).transpose()? {
-        None => it.form(output).zero.try_into()?,
-        Some(tensor) => match it.graph.tensors[tensor].constant {
-            Some([value]) if it.meaning(tensor) == it.meaning(output) => value.cast_signed(),
+        None => it.ty(output).zero_point.try_into()?,
+        Some(tensor) => match it.graph.tensors[tensor].constant() {
+            Some([value]) if it.quantisation(tensor) == it.quantisation(output) => {
+                value.cast_signed()
+            }
             _ => bail!(
                 "the value to pad with has to be one constant, with the output's scale and zero point"
             ),
         },
     };
-    it.push(Op::Pad(sides.iter().map(|side| side[0]).collect(), value), &[input], output)
+    it.push(Op::Pad { before: sides.iter().map(|side| side[0]).collect(), value }, &[input], output)
 }
 
 pub fn concatenation(it: &mut Importer<'_>) -> Result<()> {
     let inputs = (0..it.operator.inputs.len().max(1)).map(|place| it.input(place));
     let inputs = inputs.collect::<Result<Vec<_>>>()?;
-    let first = it.form(inputs[0]).shape.clone();
+    let first = it.ty(inputs[0]).shape.clone();
     let along = axis(it.option(concatenation::AXIS, 0_i32)?.into(), first.len())?;
     ensure!(
         it.option::<u8>(concatenation::FUSED_ACTIVATION_FUNCTION, 0)? == activation::NONE,
         "a concatenation cannot have a fused activation"
     );
     let mut shape = Vec::from_iter(first.iter().map(|&length| i64::from(length)));
-    for other in inputs[1..].iter().map(|&input| &it.form(input).shape) {
+    for other in inputs[1..].iter().map(|&input| &it.ty(input).shape) {
         let agrees = |axis| axis == along || first[axis] == other[axis];
         let fits = other.len() == first.len() && (0..first.len()).all(agrees);
         ensure!(fits, Mismatch(format!("{first:?} and {other:?} do not join along axis {along}")));
@@ -140,8 +141,8 @@ pub fn concatenation(it: &mut Importer<'_>) -> Result<()> {
     }
     let output = it.output(&shape)?;
     ensure!(
-        inputs.iter().all(|&input| it.meaning(input) == it.meaning(output)),
+        inputs.iter().all(|&input| it.quantisation(input) == it.quantisation(output)),
         "a concatenation's tensors differ in scale or zero point"
     );
-    it.push(Op::Concatenate(along), &inputs, output)
+    it.push(Op::Concatenate { axis: along }, &inputs, output)
 }

@@ -3,9 +3,10 @@
 use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, bail, ensure};
-use firstlight_compiler::graph::{Filter, Op, Rescale};
-use firstlight_compiler::trial::{Element, Form, Kernel, Multiplier};
+use firstlight_compiler::graph::{ChannelScale, Conv, Filter, Op, Requantisation, Source};
 use firstlight_compiler::{Axis, Pool};
+use firstlight_cpu_layers::fixed_point::quantise_multiplier;
+use firstlight_protocol::bundle::{ColumnScale, CpuOp, ElementType, Limits, TensorType};
 use firstlight_tflite::schema::{
     conv_2d, depthwise_conv_2d, fully_connected, padding, pool_2d, window,
 };
@@ -22,19 +23,21 @@ struct Channel {
     bias: i64,
     factor: f64,
     /// The sum of its positive weights, and of its negative ones.
-    weights: [i64; 2],
+    positive: i64,
+    negative: i64,
 }
 
 impl Channel {
     /// The sums that some input reaches.
     fn sums(&self) -> RangeInclusive<i64> {
-        let Self { bias, weights: [up, down], .. } = *self;
-        bias - 128 * up + 127 * down..=bias + 127 * up - 128 * down
+        let Self { bias, positive, negative, .. } = *self;
+        bias - 128 * positive + 127 * negative..=bias + 127 * positive - 128 * negative
     }
 
     /// Whether LiteRT's 32 bits can wrap, in a sum or as it scales one up.
     fn can_wrap(&self) -> bool {
-        let (multiplier, (low, high)) = (Multiplier::of(self.factor), self.sums().into_inner());
+        let (multiplier, (low, high)) =
+            (quantise_multiplier(self.factor), self.sums().into_inner());
         let fits = |sum: i64| i32::try_from(i128::from(sum) << multiplier.exponent.max(0)).is_ok();
         multiplier.mantissa != 0 && !(fits(low) && fits(high))
     }
@@ -42,16 +45,16 @@ impl Channel {
     fn bias(&self) -> Result<i32> {
         match self.bias.try_into() {
             // Converters give a dead channel a tiny scale, and its bias the limit.
-            Err(_) if Multiplier::of(self.factor).mantissa == 0 => Ok(0),
+            Err(_) if quantise_multiplier(self.factor).mantissa == 0 => Ok(0),
             bias => bias.ok().context("a bias is so large that its sums overflow 32 bits"),
         }
     }
 }
 
 impl<'a> Importer<'a> {
-    /// The batch, lines, places and channels of a tensor.
+    /// The batch, height, width and channels of a tensor.
     fn image(&self, tensor: usize) -> Result<[u32; 4]> {
-        let shape = &self.form(tensor).shape;
+        let shape = &self.ty(tensor).shape;
         shape[..]
             .try_into()
             .ok()
@@ -95,7 +98,7 @@ impl<'a> Importer<'a> {
             "weights have the quantized_dimension {}, and their output channels are along axis {axis}",
             source.quantised_axis
         );
-        Ok((tensor, self.graph.tensors[tensor].constant.context("weights have to be constant")?))
+        Ok((tensor, self.graph.tensors[tensor].constant().context("weights have to be constant")?))
     }
 
     /// Checks the option `quantized_bias_type`, which has this number. It is the type of the sums too.
@@ -125,7 +128,7 @@ impl<'a> Importer<'a> {
             let scales = self.sources[self.operand(2)?].scales;
             let given = if scales.len() == 1 { f64::from(scales.get(0)) } else { 0.0 };
             let [input, weights, output] =
-                [input, weights, output].map(|tensor| f64::from(self.form(tensor).scale));
+                [input, weights, output].map(|tensor| f64::from(self.ty(tensor).scale));
             ensure!(
                 (input * weights - given).abs() / output <= 0.02,
                 "the biases' scale is not the input's times the weights'"
@@ -136,29 +139,30 @@ impl<'a> Importer<'a> {
 
     fn channels(
         &self,
-        filter: &Filter<'_>,
+        filter: Filter<'_>,
+        count: u32,
         [input, weights, output]: [usize; 3],
     ) -> Result<Vec<Channel>> {
-        let (count, scales) =
-            ((filter.groups * filter.outputs) as usize, self.sources[weights].scales);
+        let (count, scales) = (count as usize, self.sources[weights].scales);
         let valid = [1, count].contains(&scales.len())
             && scales.iter().all(|it| it.is_finite() && it >= 0.0);
         ensure!(valid, "weights have neither one scale, nor one for each output channel");
         let biases = self.biases(count)?;
         let mut sums = vec![[0, 0]; count];
-        let run = filter.strides[0] as usize;
-        for (index, weights) in filter.weights.chunks(run).enumerate() {
+        let run = filter.output_stride as usize;
+        for (index, weights) in filter.bytes.chunks(run).enumerate() {
             let values = weights.iter().map(|weight| i64::from(weight.cast_signed()));
             let (all, positive) = values.fold((0, 0), |sum, it| (sum.0 + it, sum.1 + it.max(0)));
             sums[index % count][0] += positive;
             sums[index % count][1] += all - positive;
         }
-        let (input, output) = (self.form(input), self.form(output));
-        let channel = |(index, (bias, weights)): (usize, (i64, [i64; 2]))| Channel {
-            bias: bias - i64::from(input.zero) * (weights[0] + weights[1]),
+        let (input, output) = (self.ty(input), self.ty(output));
+        let channel = |(index, (bias, [positive, negative])): (usize, (i64, [i64; 2]))| Channel {
+            bias: bias - i64::from(input.zero_point) * (positive + negative),
             factor: f64::from(input.scale) * f64::from(scales.get(index % scales.len()))
                 / f64::from(output.scale),
-            weights,
+            positive,
+            negative,
         };
         let channels = Vec::from_iter(biases.into_iter().zip(sums).enumerate().map(channel));
         if channels.iter().any(Channel::can_wrap) {
@@ -176,11 +180,11 @@ pub fn convolution(it: &mut Importer<'_>, is_depthwise: bool) -> Result<()> {
     if !is_depthwise {
         it.check_bias_type(conv_2d::QUANTIZED_BIAS_TYPE)?;
     }
-    let ([batch, lines, places, depth], [first, down, across, last]) =
+    let ([batch, height, width, depth], [first, down, across, last]) =
         (it.image(input)?, it.image(tensor)?);
-    let (count, inputs, strides) = match is_depthwise {
-        true => (last, first, [1, last]),
-        false => (first, last, [down * across * last, last]),
+    let (count, inputs, output_stride) = match is_depthwise {
+        true => (last, first, 1),
+        false => (first, last, down * across * last),
     };
     let groups = depth / inputs;
     ensure!(
@@ -197,20 +201,30 @@ pub fn convolution(it: &mut Importer<'_>, is_depthwise: bool) -> Result<()> {
         (FUSED_ACTIVATION_FUNCTION, DILATION_H_FACTOR, DILATION_W_FACTOR)
     };
     let dilations = [it.option(dilation_h, 1)?, it.option(dilation_w, 1)?];
-    let [y, x] = it.axes([lines, places], [down, across], dilations)?;
+    let [y, x] = it.axes([height, width], [down, across], dilations)?;
     let output = it.output(&[batch, y.outputs()?, x.outputs()?, count])?;
-    let outputs = count / groups;
-    let mut filter =
-        Filter { batch, y, x, groups, inputs, outputs, weights, strides, rescale: None };
-    let channels = it.channels(&filter, [input, tensor, output])?;
-    let channels =
-        channels.iter().map(|channel| Ok((channel.bias()?, Multiplier::of(channel.factor))));
-    filter.rescale = Some(Rescale {
-        channels: channels.collect::<Result<_>>()?,
-        single: false,
+    let filter = Filter { bytes: weights, output_stride, tap_stride: last };
+    let scale = |it: &Channel| {
+        Ok(ChannelScale { bias: it.bias()?, multiplier: quantise_multiplier(it.factor) })
+    };
+    let channels = it.channels(filter, count, [input, tensor, output])?;
+    let requantisation = Some(Requantisation {
+        channels: Source::Constant(channels.iter().map(scale).collect::<Result<_>>()?),
+        single_rounding: false,
         limits: it.limits(it.option(activation, 0)?, output)?,
     });
-    it.push(Op::Filter(filter), &[input], output)
+    let conv = Conv {
+        batch,
+        y,
+        x,
+        input_channels: depth,
+        output_channels: count,
+        group_inputs: inputs,
+        group_outputs: count / groups,
+        weights: Source::Constant(filter),
+        requantisation,
+    };
+    it.push(Op::Conv(conv), &[input], output)
 }
 
 pub fn fully_connected(it: &mut Importer<'_>) -> Result<()> {
@@ -224,53 +238,65 @@ pub fn fully_connected(it: &mut Importer<'_>) -> Result<()> {
         "weights with a quant_spec are not supported"
     );
     it.check_bias_type(fully_connected::QUANTIZED_BIAS_TYPE)?;
-    let (form, keeps_axes) =
-        (it.form(input), it.option::<u8>(fully_connected::KEEP_NUM_DIMS, 0)? != 0);
-    let (outputs, inputs, shape) = match (&it.form(tensor).shape[..], form.shape.split_last()) {
+    let (ty, keeps_axes) = (it.ty(input), it.option::<u8>(fully_connected::KEEP_NUM_DIMS, 0)? != 0);
+    let (outputs, inputs, shape) = match (&it.ty(tensor).shape[..], ty.shape.split_last()) {
         (&[outputs, inputs], Some((&last, rest))) if keeps_axes && last == inputs => {
             (outputs, inputs, [rest, &[outputs]].concat())
         }
-        (&[outputs, inputs], _) if !keeps_axes && form.count() % inputs == 0 => {
-            (outputs, inputs, vec![form.count() / inputs, outputs])
+        (&[outputs, inputs], _) if !keeps_axes && ty.count() % inputs == 0 => {
+            (outputs, inputs, vec![ty.count() / inputs, outputs])
         }
         _ => bail!(Mismatch("the weights do not match the input's shape".into())),
     };
-    let (y, x, output) = (Axis::plain(1), Axis::plain(form.count() / inputs), it.output(&shape)?);
-    let strides = [inputs, 0];
-    let filter =
-        Filter { batch: 1, y, x, groups: 1, inputs, outputs, weights, strides, rescale: None };
-    let channels = it.channels(&filter, [input, tensor, output])?;
+    let filter = Filter { bytes: weights, output_stride: inputs, tap_stride: 0 };
+    let product = Conv {
+        batch: 1,
+        y: Axis::plain(1),
+        x: Axis::plain(ty.count() / inputs),
+        input_channels: inputs,
+        output_channels: outputs,
+        group_inputs: inputs,
+        group_outputs: outputs,
+        weights: Source::Constant(filter),
+        requantisation: None,
+    };
+    let output = it.output(&shape)?;
+    let channels = it.channels(filter, outputs, [input, tensor, output])?;
     it.check_bias_scale([input, tensor, output])?;
     let biases = channels.iter().map(Channel::bias).collect::<Result<Vec<_>>>()?;
     let (limits, zero) = (
         it.limits(it.option(fully_connected::FUSED_ACTIVATION_FUNCTION, 0)?, output)?,
-        it.form(output).zero,
+        it.ty(output).zero_point,
     );
-    let results = || i32::from(limits[0]) - zero..=i32::from(limits[1]) - zero;
+    let results = || i32::from(limits.min) - zero..=i32::from(limits.max) - zero;
     let multipliers = channels
         .iter()
         .map(|channel| rounding::equivalent(channel.factor, channel.sums(), results()));
     if let Some(multipliers) = multipliers.collect::<Option<Vec<_>>>() {
-        let channels = biases.into_iter().zip(multipliers).collect();
-        let rescale = Some(Rescale { channels, single: true, limits });
-        return it.push(Op::Filter(Filter { rescale, ..filter }), &[input], output);
+        let scales = biases.into_iter().zip(multipliers);
+        let scales = scales.map(|(bias, multiplier)| ChannelScale { bias, multiplier });
+        let channels = Source::Constant(scales.collect());
+        let requantisation = Some(Requantisation { channels, single_rounding: true, limits });
+        return it.push(Op::Conv(Conv { requantisation, ..product }), &[input], output);
     }
-    let shape = super::checked(shape.into_iter().map(i64::from), Element::Int32)?;
-    let sums = it.temporary(Form { element: Element::Int32, shape, scale: 1.0, zero: 0 });
-    it.push(Op::Filter(filter), &[input], sums)?;
-    let columns = biases.into_iter().zip(channels.iter().map(|channel| channel.factor)).collect();
-    it.push(Op::Cpu(Kernel::Round(columns, limits)), &[sums], output)
+    let shape = super::checked(shape.into_iter().map(i64::from), ElementType::Int32)?;
+    let sums = it.temporary(TensorType::unquantised(ElementType::Int32, shape));
+    it.push(Op::Conv(product), &[input], sums)?;
+    let columns = biases.into_iter().zip(&channels);
+    let columns = columns.map(|(bias, it)| ColumnScale { bias, factor: it.factor }).collect();
+    it.push(Op::Cpu(CpuOp::Requantise { columns, limits }), &[sums], output)
 }
 
 pub fn pool(it: &mut Importer<'_>, average: bool) -> Result<()> {
     let input = it.input(0)?;
-    let [batch, lines, places, channels] = it.image(input)?;
+    let [batch, height, width, channels] = it.image(input)?;
     let [y, x] = it.axes(
-        [lines, places],
+        [height, width],
         [it.option(pool_2d::FILTER_HEIGHT, 0)?, it.option(pool_2d::FILTER_WIDTH, 0)?],
         [1, 1],
     )?;
     let output = it.output(&[batch, y.outputs()?, x.outputs()?, channels])?;
-    let limits = it.limits(it.option(pool_2d::FUSED_ACTIVATION_FUNCTION, 0)?, output)?;
-    it.push(Op::Pool(Pool { y, x, channels, average, limits }), &[input], output)
+    let Limits { min, max } =
+        it.limits(it.option(pool_2d::FUSED_ACTIVATION_FUNCTION, 0)?, output)?;
+    it.push(Op::Pool(Pool { y, x, channels, average, limits: [min, max] }), &[input], output)
 }

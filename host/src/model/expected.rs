@@ -6,8 +6,8 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use firstlight_compiler::graph::Graph;
-use firstlight_compiler::trial::Form;
+use firstlight_compiler::graph::{Graph, Layer};
+use firstlight_protocol::bundle::TensorType;
 use firstlight_protocol::layer::Name;
 use npyz::TypeChar;
 use zip::ZipArchive;
@@ -26,7 +26,7 @@ pub fn archive(paths: &[PathBuf]) -> Option<&Path> {
 
 /// The layer of each of the model's outputs.
 pub fn output_layers(graph: &Graph<'_>) -> Vec<usize> {
-    let layer = |&output| graph.layers.iter().position(|layer| layer.1 == Some(output));
+    let layer = |&output| graph.layers.iter().position(|layer| layer.output == Some(output));
     graph.outputs.iter().map(|it| layer(it).expect("the importer gives every output one")).collect()
 }
 
@@ -39,22 +39,22 @@ fn add(layers: &mut Layers, layer: usize, bytes: Vec<u8>) -> Result<()> {
 }
 
 impl Series {
-    fn check_shape(self, array: &Array, form: &Form) -> Result<()> {
+    fn check_shape(self, array: &Array, ty: &TensorType) -> Result<()> {
         ensure!(
-            Self::of(array, form).is_some_and(|series| series.runs == self.runs),
+            Self::of(array, ty).is_some_and(|series| series.runs == self.runs),
             "{}, and the model gives {:?} for these inputs",
             array.describe_shape(),
-            self.wanted(form)?.shape
+            self.wanted(ty)?.shape
         );
         Ok(())
     }
 
-    fn exact(self, array: Array, form: &Form) -> Result<Vec<u8>> {
-        let (given, wanted) = (array.dtype(), form.element.to_string());
+    fn exact(self, array: Array, ty: &TensorType) -> Result<Vec<u8>> {
+        let (given, wanted) = (array.dtype(), ty.element.to_string());
         let advice =
             if given.starts_with("float") { "; a float model's go to --reference" } else { "" };
         ensure!(given == wanted, "its type is {given}, and the model gives {wanted}{advice}");
-        self.check_shape(&array, form)?;
+        self.check_shape(&array, ty)?;
         Ok(array.bytes)
     }
 
@@ -69,7 +69,7 @@ impl Series {
         let each = one_each(graph, &graph.outputs, paths, "--expect")?.zip(output_layers(graph));
         for ((path, tensor), layer) in each {
             Array::open(path, LIMIT, |array| {
-                add(&mut layers, layer, self.exact(array, &tensor.form)?)
+                add(&mut layers, layer, self.exact(array, &tensor.ty)?)
             })?;
         }
         Ok(layers)
@@ -85,8 +85,8 @@ impl Series {
             let key =
                 String::from_utf8_lossy(entry.name_raw()).trim_end_matches(".npy").to_string();
             let named = |spell: fn(&str) -> String| {
-                let has_it = |layer: &(_, Option<usize>)| {
-                    layer.1.is_some_and(|it| spell(graph.tensors[it].name) == key)
+                let has_it = |layer: &Layer| {
+                    layer.output.is_some_and(|it| spell(graph.tensors[it].name) == key)
                 };
                 graph
                     .layers
@@ -108,16 +108,16 @@ impl Series {
                 );
             };
             // A shape, for one, is known before the model runs.
-            let Some(output) = graph.layers[number].1 else { continue };
-            let form = &graph.tensors[output].form;
-            total += self.runs as u64 * u64::from(form.bytes());
+            let Some(output) = graph.layers[number].output else { continue };
+            let ty = &graph.tensors[output].ty;
+            total += self.runs as u64 * u64::from(ty.bytes());
             ensure!(
                 total <= LIMIT,
                 "it has more than {} MiB: give fewer inputs at a time",
                 LIMIT >> 20
             );
             Array::read(BufReader::new(&mut entry), LIMIT)
-                .and_then(|array| add(&mut layers, number, self.exact(array, form)?))
+                .and_then(|array| add(&mut layers, number, self.exact(array, ty)?))
                 .with_context(|| Name(&key).to_string())?;
         }
         ensure!(!layers.is_empty(), "it has no layer's output");
@@ -126,8 +126,8 @@ impl Series {
 
     /// The float model's outputs, as `f32`.
     pub fn reference(self, graph: &Graph<'_>, paths: &[PathBuf]) -> Result<Vec<Vec<u8>>> {
-        let floats = |array: Array, form: &Form| {
-            self.check_shape(&array, form)?;
+        let floats = |array: Array, ty: &TensorType| {
+            self.check_shape(&array, ty)?;
             #[expect(
                 clippy::cast_possible_truncation,
                 reason = "float32 is what models compute in"
@@ -151,15 +151,15 @@ impl Series {
             Ok(values.into_iter().flat_map(f32::to_le_bytes).collect())
         };
         let each = one_each(graph, &graph.outputs, paths, "--reference")?;
-        each.map(|(path, tensor)| Array::open(path, LIMIT, |array| floats(array, &tensor.form)))
+        each.map(|(path, tensor)| Array::open(path, LIMIT, |array| floats(array, &tensor.ty)))
             .collect()
     }
 
     /// The class of each row of the first output, as `u32`.
     pub fn labels(self, graph: &Graph<'_>, path: &Path) -> Result<Vec<u8>> {
-        let form = &graph.tensors[graph.outputs[0]].form;
-        let scores = form.shape.last().copied().unwrap_or(1);
-        let (rows, classes) = (self.runs as u64 * u64::from(form.count() / scores), scores.max(2));
+        let ty = &graph.tensors[graph.outputs[0]].ty;
+        let scores = ty.shape.last().copied().unwrap_or(1);
+        let (rows, classes) = (self.runs as u64 * u64::from(ty.count() / scores), scores.max(2));
         Array::open(path, LIMIT, |array| {
             ensure!(
                 array.count() == rows,

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow, ensure};
-use firstlight_compiler::graph::{Compiled, Graph};
-use firstlight_compiler::trial::{Bytes, Trial};
+use firstlight_compiler::CompiledModel;
+use firstlight_compiler::graph::Graph;
 use firstlight_protocol::CRC;
-use firstlight_protocol::bundle::Section;
+use firstlight_protocol::bundle::{Bytes, ExpectedLayer, ModelTest, Payload, Section};
 use firstlight_tflite::Model;
 
 use super::Target;
-use super::answers::{Layers, output_layers};
+use super::expected::{Layers, output_layers};
 use super::reference_run::ReferenceRun;
 use crate::bundle::{self, MAX_BYTES};
 use crate::notice::tell;
@@ -19,11 +19,11 @@ use crate::notice::tell;
 const MAX_LAYER_BYTES: usize = 16 << 20;
 /// A board's bundle may go over a serial line. The layers may double it, or add this much.
 const BOARD_LAYER_BYTES: usize = 256 << 10;
-/// The most that the encoding of a trial adds to a layer's expected bytes.
+/// The most that the encoding of a model adds to a layer's expected bytes.
 const LAYER_OVERHEAD: usize = 16;
 
 /// What a bundle is made of. A tensor's bytes are those of every run.
-pub struct Materials<'a> {
+pub struct Contents<'a> {
     pub model: &'a Model<'a>,
     pub graph: &'a Graph<'a>,
     pub runs: usize,
@@ -37,20 +37,24 @@ pub struct Materials<'a> {
     pub target: Target,
 }
 
-impl Materials<'_> {
-    fn encode(&self, Compiled { plan, code, constants }: &Compiled) -> Result<Vec<u8>> {
-        let trial = Trial {
+impl Contents<'_> {
+    fn encode(&self, CompiledModel { plan, code, constants }: &CompiledModel) -> Result<Vec<u8>> {
+        let test = ModelTest {
             plan: plan.clone(),
             code: Bytes::new(code),
             constants: Bytes::new(constants),
             runs: self.runs,
             logs_outputs: self.target != Target::Emulator { logs_outputs: false },
             inputs: self.inputs.iter().map(|bytes| Bytes::new(bytes)).collect(),
-            expected: self.expected.iter().map(|(&layer, it)| (layer, Bytes::new(it))).collect(),
+            expected: self
+                .expected
+                .iter()
+                .map(|(&layer, it)| ExpectedLayer { layer, bytes: Bytes::new(it) })
+                .collect(),
             reference: self.float_outputs.iter().map(|bytes| Bytes::new(bytes)).collect(),
             labels: Bytes::new(&self.labels),
         };
-        trial.encode().map_err(|why| anyhow!("cannot encode the model: {why}"))
+        test.encode().map_err(|why| anyhow!("cannot encode the model: {why}"))
     }
 
     /// These layers and those that the user expects something of, in order.
@@ -62,14 +66,18 @@ impl Materials<'_> {
     /// What the reference run's outputs of these layers would add to the bundle.
     fn added_bytes(&self, layers: &[usize]) -> usize {
         let added = layers.iter().filter(|layer| !self.expected.contains_key(layer));
-        let tensors = added.filter_map(|&layer| self.graph.layers[layer].1);
-        let bytes = |tensor: usize| self.runs * self.graph.tensors[tensor].form.bytes() as usize;
+        let tensors = added.filter_map(|&layer| self.graph.layers[layer].output);
+        let bytes = |tensor: usize| self.runs * self.graph.tensors[tensor].ty.bytes() as usize;
         tensors.map(|tensor| bytes(tensor) + LAYER_OVERHEAD).sum()
     }
 
     /// The model, compiled so that these layers can be compared, if they fit the bundle with it.
     /// They may add at most what `allowance` makes of the size of the rest.
-    fn fitting(&self, layers: &[usize], allowance: impl Fn(usize) -> usize) -> Option<Compiled> {
+    fn compile_if_fits(
+        &self,
+        layers: &[usize],
+        allowance: impl Fn(usize) -> usize,
+    ) -> Option<CompiledModel> {
         let added =
             Some(self.added_bytes(layers)).filter(|&added| added <= allowance(MAX_BYTES))?;
         let compiled = self.graph.compile(layers).ok()?;
@@ -79,20 +87,21 @@ impl Materials<'_> {
 
     /// Compiles the model to compare every layer if that is affordable, or else the outputs, or
     /// else only what the user expects. Returns the layers too.
-    fn compile(&self) -> Result<(Compiled, Vec<usize>)> {
+    fn compile(&self) -> Result<(CompiledModel, Vec<usize>)> {
         let layers = &self.graph.layers;
-        let every = Vec::from_iter((0..layers.len()).filter(|&layer| layers[layer].1.is_some()));
+        let every =
+            Vec::from_iter((0..layers.len()).filter(|&layer| layers[layer].output.is_some()));
         let allowance = |rest: usize| match self.target {
             Target::Emulator { .. } => MAX_LAYER_BYTES,
             Target::Board => rest.clamp(BOARD_LAYER_BYTES, MAX_LAYER_BYTES),
         };
         if !self.layers_are_chosen
-            && let Some(compiled) = self.fitting(&every, allowance)
+            && let Some(compiled) = self.compile_if_fits(&every, allowance)
         {
             return Ok((compiled, every));
         }
         let outputs = self.with_expected(output_layers(self.graph));
-        if let Some(compiled) = self.fitting(&outputs, |_| MAX_BYTES) {
+        if let Some(compiled) = self.compile_if_fits(&outputs, |_| MAX_BYTES) {
             return Ok((compiled, outputs));
         }
         let expected = self.with_expected([]);
@@ -126,8 +135,8 @@ impl Materials<'_> {
         });
         results.retain(|layer, _| compared.contains(layer));
         self.expected = results;
-        let trial = self.encode(&compiled)?;
-        let sections = [Section::Model(&trial)].into_iter();
+        let encoded = self.encode(&compiled)?;
+        let sections = [Section::Model(&encoded)].into_iter();
         bundle::pack(&Vec::from_iter(sections.chain(checksums.as_deref().map(Section::Checksums))))
     }
 }

@@ -1,0 +1,69 @@
+//! Buffers in SRAM that remember what was loaded into them, so that it is not loaded again.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use firstlight_hsi::instruction::Transfer;
+
+use crate::error::Error;
+use crate::program::Builder;
+use crate::sram::{BANK, Banks};
+
+struct Entry {
+    address: u32,
+    contents: Option<Transfer>,
+}
+
+/// When every buffer is taken, the least recently used one is reused.
+pub(super) struct Cache {
+    buffer_bytes: u32,
+    capacity: u32,
+    /// What has never been used: the rest of one bank, and whole banks.
+    unused: Range<u32>,
+    unused_banks: Banks,
+    /// The least recently used comes first.
+    entries: Vec<Entry>,
+}
+
+impl Cache {
+    pub fn new(banks: Banks, buffer_bytes: u32) -> Self {
+        let capacity = banks.count() * (BANK / buffer_bytes);
+        Self { buffer_bytes, capacity, unused: 0..0, unused_banks: banks, entries: Vec::new() }
+    }
+
+    /// How many buffers it has.
+    pub fn capacity(&self) -> u32 {
+        self.capacity
+    }
+
+    /// The address of a buffer with what `transfer` loads. It emits the load if none has that yet.
+    pub fn fetch(&mut self, builder: &mut Builder, transfer: Transfer) -> Result<u32, Error> {
+        let contents = Some(transfer);
+        let Some(index) = self.entries.iter().position(|entry| entry.contents == contents) else {
+            let address = self.replace(contents);
+            return builder.load(transfer, address).map(|()| address);
+        };
+        let entry @ Entry { address, .. } = self.entries.remove(index);
+        self.entries.push(entry);
+        Ok(address)
+    }
+
+    /// The address of a buffer for the caller to fill.
+    pub fn scratch(&mut self) -> u32 {
+        self.replace(None)
+    }
+
+    fn replace(&mut self, contents: Option<Transfer>) -> u32 {
+        let address = self.unused_buffer().unwrap_or_else(|| self.entries.remove(0).address);
+        self.entries.push(Entry { address, contents });
+        address
+    }
+
+    fn unused_buffer(&mut self) -> Option<u32> {
+        if self.unused.len() < self.buffer_bytes as usize {
+            self.unused = self.unused_banks.pop().map(|bank| bank..bank + BANK)?;
+        }
+        self.unused.start += self.buffer_bytes;
+        Some(self.unused.start - self.buffer_bytes)
+    }
+}

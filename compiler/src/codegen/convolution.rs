@@ -1,0 +1,238 @@
+//! Convolutions and matrix products, on the matrix engine.
+//!
+//! The output's pixels are cut into blocks, and its channels into [panels](crate::weights). A tile
+//! is one block of one panel. Its sums stay in SRAM until they are complete.
+
+use firstlight_hsi::instruction::{Matmul, Operation, Requant};
+use firstlight_protocol::bundle::Limits;
+
+use super::emitter::{Emitter, Operand};
+use crate::constants::ALIGNMENT;
+use crate::error::Error;
+use crate::graph::Conv;
+use crate::sram::BUFFER;
+use crate::tile::{Shape, Span, Tile, stride};
+use crate::weights::{Panel, Product, Weights};
+use crate::window::{Margins, patch_fits};
+
+/// A convolution is cut into at least this many tiles, so that the engines overlap, unless a block
+/// would then have fewer pixels than [`MIN_BLOCK`].
+const MIN_TILES: u32 = 4;
+const MIN_BLOCK: u32 = 64;
+/// Nor is a tile that is stored to DDR cut to fewer sums than this. The engines would finish it
+/// sooner than DDR's latency frees the next buffer.
+const MIN_STORED_TILE: u32 = 8192;
+/// The most blocks whose patches stay in SRAM while the weights stream past them.
+const MAX_RESIDENT: u32 = 4;
+
+/// The blocks of a convolution's output. They are numbered by image, then down, then across.
+struct Blocks {
+    /// The rows and columns of one image's output, of a block, and of blocks in one image.
+    image: Shape,
+    size: Shape,
+    grid: Shape,
+}
+
+/// Some pixels of one image's output.
+struct Block {
+    image: u32,
+    rows: Span,
+    columns: Span,
+}
+
+impl Blocks {
+    fn new(
+        conv: &Conv<'_>,
+        panels: &[Panel],
+        input: &Operand,
+        output: &Operand,
+    ) -> Result<Self, Error> {
+        let image = Shape { rows: conv.y.outputs()?, columns: conv.x.outputs()?, channels: 1 };
+        let wanted = MIN_TILES.div_ceil(panels.len().try_into().unwrap_or(u32::MAX));
+        let width = panels[0].outputs.len;
+        let fewest =
+            if output.location.sram.is_some() { MIN_BLOCK } else { MIN_STORED_TILE / width };
+        let pixels = (image.volume().div_ceil(wanted).max(fewest))
+            .min(BUFFER / 4 / width)
+            // An instruction's operand is at most this many separate runs.
+            .min(0x10000 / conv.taps());
+        // Blocks that split a row start on multiples of 64 pixels, where DMA is at full speed.
+        let aligned = if pixels > ALIGNMENT { pixels / ALIGNMENT * ALIGNMENT } else { pixels };
+        let columns = if image.columns <= pixels { image.columns } else { aligned };
+        // The first slice is the deepest.
+        let channels = panels[0].slices[0].inputs.len;
+        let size = Shape { rows: image.rows.min(pixels / columns), columns, channels: 1 }.shrink(
+            |size| {
+                input.location.sram.is_some()
+                    || patch_fits(&conv.y, &conv.x, Shape { channels, ..size })
+            },
+        )?;
+        Ok(Self { image, size, grid: image.zip_with(size, u32::div_ceil) })
+    }
+
+    fn get(&self, number: u32) -> Block {
+        let (row, column) = (number / self.grid.columns, number % self.grid.columns);
+        Block {
+            image: row / self.grid.rows,
+            rows: Span::whole(self.image.rows).piece(self.size.rows, row % self.grid.rows),
+            columns: Span::whole(self.image.columns).piece(self.size.columns, column),
+        }
+    }
+}
+
+/// The operands of `requant` that are the same for every tile, and the address of its parameters.
+#[derive(Clone, Copy)]
+pub(super) struct Scaling {
+    pub parameters: u32,
+    pub single_rounding: bool,
+    pub limits: Limits,
+}
+
+impl Emitter {
+    pub fn convolve(
+        &mut self,
+        conv: &Conv<'_>,
+        weights: &Weights,
+        input: &Operand,
+        output: &Operand,
+    ) -> Result<(), Error> {
+        let (panels, blocks) =
+            (&weights.panels, Blocks::new(conv, &weights.panels, input, output)?);
+        let count = conv.batch * blocks.grid.volume();
+        let resident = self.resident_blocks(panels, count, input);
+        // A load at the start has nothing to overlap with. So the resident blocks and the first
+        // panels arrive in turn, and the tiles that they allow form a growing square.
+        let grows = resident.is_some() && panels[0].slices.len() == 1;
+        let mut tile = |block: u32, panel: &Panel| {
+            self.convolve_tile(conv, weights, blocks.get(block), panel, input, output)
+        };
+        for group in Span::whole(count).split(resident.unwrap_or(count)) {
+            let mut waiting = group.start..group.end();
+            if !grows {
+                waiting.start = waiting.end;
+            }
+            for (done, panel) in panels.iter().enumerate() {
+                if let Some(block) = waiting.next() {
+                    panels[..done].iter().try_for_each(|earlier| tile(block, earlier))?;
+                }
+                (group.start..waiting.start).try_for_each(|block| tile(block, panel))?;
+            }
+            for block in waiting {
+                panels.iter().try_for_each(|panel| tile(block, panel))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Chooses the order of the tiles that loads the fewest bytes. Either this many blocks at a time
+    /// stay in SRAM while all the weights stream past, or with `None` each panel stays while all
+    /// the blocks do.
+    fn resident_blocks(&self, panels: &[Panel], blocks: u32, input: &Operand) -> Option<u32> {
+        let (mut slices, mut weight_bytes, mut channels_read) = (0, 0, 0);
+        for slice in panels.iter().flat_map(|panel| &panel.slices) {
+            slices += 1;
+            weight_bytes += u64::from(slice.weights.bytes * slice.weights.x * slice.weights.y);
+            channels_read += u64::from(slice.inputs.len);
+        }
+        let patches = u32::try_from(panels[0].slices.len()).unwrap_or(u32::MAX);
+        let resident = (self.patches.capacity() / patches).clamp(1, MAX_RESIDENT);
+        let Shape { rows, columns, channels } = input.shape;
+        let input_reloads = u64::from(rows * columns) * (channels_read - u64::from(channels));
+        let weight_reloads = match slices <= self.weights.capacity() {
+            true => 0,
+            false => weight_bytes * u64::from(blocks.div_ceil(resident) - 1),
+        };
+        (input.location.sram.is_none() && weight_reloads < input_reloads).then_some(resident)
+    }
+
+    fn convolve_tile(
+        &mut self,
+        conv: &Conv<'_>,
+        weights: &Weights,
+        Block { image, rows, columns }: Block,
+        panel: &Panel,
+        input: &Operand,
+        output: &Operand,
+    ) -> Result<(), Error> {
+        let (&Conv { y, x, .. }, sums) = (conv, self.begin_tile());
+        let (down, across) = (y.footprint(rows), x.footprint(columns));
+        for (index, slice) in panel.slices.iter().enumerate() {
+            let matrices = self.fetch_weights(slice.weights)?;
+            let covered = Tile {
+                rows: down.inside.shifted(image * y.size),
+                columns: across.inside,
+                channels: slice.inputs,
+            };
+            let margins = Margins { y: down.padding, x: across.padding };
+            let (patch, mut matrix) = (self.read_padded(input, covered, margins)?, matrices);
+            for Product { inputs, outputs } in
+                weights.partition.products(slice.inputs, panel.outputs)
+            {
+                // Taps that are adjacent in SRAM count as one longer tap, which fills the array better.
+                let adjacent = x.dilation == 1 && inputs.len == patch.column_stride;
+                let (taps_x, k) =
+                    if adjacent { (1, x.taps * inputs.len) } else { (x.taps, inputs.len) };
+                let matmul = Matmul {
+                    a: patch.address + inputs.start - slice.inputs.start,
+                    b: matrix,
+                    c: sums + 4 * (outputs.start - panel.outputs.start),
+                    m: columns.len,
+                    n: outputs.len,
+                    k,
+                    a_stride: stride(columns.len, x.stride, patch.column_stride),
+                    b_stride: outputs.len,
+                    c_stride: 4 * panel.outputs.len,
+                    accumulate: (index > 0).into(),
+                    lines: rows.len,
+                    a_line: stride(rows.len, y.stride, patch.row_stride),
+                    taps_x,
+                    taps_y: y.taps,
+                    tap_x: stride(taps_x, x.dilation, patch.column_stride),
+                    tap_y: stride(y.taps, y.dilation, patch.row_stride),
+                    ..Matmul::default()
+                };
+                self.push(Operation::Matmul(matmul), &[patch.address, matrices], sums)?;
+                matrix += conv.taps() * inputs.len * outputs.len;
+            }
+        }
+        let parameters = panel.parameters.map(|load| self.fetch_parameters(load)).transpose()?;
+        let rows = rows.shifted(image * (output.shape.rows / conv.batch));
+        let tile = Tile { rows, columns, channels: panel.outputs };
+        match conv.requantisation.as_ref().zip(parameters) {
+            Some((how, parameters)) => {
+                let (single_rounding, limits) = (how.single_rounding, how.limits);
+                self.requantise(sums, Scaling { parameters, single_rounding, limits }, output, tile)
+            }
+            None => self.end_tile(output, Tile { channels: tile.channels.scaled(4), ..tile }, sums),
+        }
+    }
+
+    /// Turns the dense sums at `sums` into a tile of the output.
+    pub fn requantise(
+        &mut self,
+        sums: u32,
+        Scaling { parameters, single_rounding, limits }: Scaling,
+        output: &Operand,
+        tile: Tile,
+    ) -> Result<(), Error> {
+        let (to, Shape { rows, columns, channels }) = (self.target(output, tile), tile.shape());
+        let rows_at_once = if to.row_stride == columns * to.column_stride { rows } else { 1 };
+        for part in Span::whole(rows).split(rows_at_once) {
+            let requant = Requant {
+                from: sums + 4 * part.start * columns * channels,
+                to: to.row(part.start),
+                channels: parameters,
+                rows: part.len * columns,
+                columns: channels,
+                from_stride: 4 * channels,
+                to_stride: to.column_stride,
+                single: single_rounding.into(),
+                zero: output.zero_point,
+                min: limits.min.into(),
+                max: limits.max.into(),
+            };
+            self.push(Operation::Requant(requant), &[sums, parameters], to.address)?;
+        }
+        self.end_tile(output, tile, to.address)
+    }
+}

@@ -1,0 +1,178 @@
+//! What the code for every operator has in common. An operator asks for tiles of its tensors, and
+//! gets them in place if the tensor is in SRAM, or through a buffer if it is in DDR.
+
+use firstlight_hsi::CHANNEL_BYTES;
+use firstlight_hsi::instruction::{Operation, Transfer};
+
+use super::cache::Cache;
+use crate::constants::Constants;
+use crate::error::Error;
+use crate::memory::Location;
+use crate::program::{Builder, Program};
+use crate::sram::{self, BANK, BUFFER, Banks};
+use crate::tile::{Axes, DdrAddress, Shape, Span, Tile, View, coalesce};
+use crate::weights::{PANEL, Weights};
+use crate::window::Margins;
+
+/// A tensor as a node reads or writes it.
+#[derive(Clone, Copy)]
+pub(super) struct Operand {
+    pub location: Location,
+    pub shape: Shape,
+    pub zero_point: i32,
+    /// Where the node's channels start among the tensor's, if it writes part of a concatenation.
+    pub first_channel: u32,
+}
+
+impl Operand {
+    /// The whole tensor, if it is in SRAM.
+    pub fn view(&self) -> Option<View> {
+        let margins = self.location.border.map_or(Margins::default(), |border| border.margins);
+        let corner = Axes { rows: margins.y.before, columns: margins.x.before, channels: 0 };
+        Some(View::dense(self.location.sram?, margins.around(self.shape)).at(corner))
+    }
+
+    pub fn ddr(&self) -> DdrAddress {
+        self.location.ddr.expect("a tensor that is not in SRAM is in DDR")
+    }
+
+    /// The largest tile whose rows are each one run of bytes, and which fits a [`BUFFER`].
+    pub fn buffer_tile(&self) -> Result<Shape, Error> {
+        self.shape.shrink(|tile| tile.volume() < BUFFER)
+    }
+
+    fn in_tensor(&self, tile: Tile) -> Tile {
+        Tile { channels: tile.channels.shifted(self.first_channel), ..tile }
+    }
+}
+
+/// Emits the instructions of one node after another.
+pub(super) struct Emitter {
+    pub builder: Builder,
+    pub constants: Constants,
+    /// These two last from one node to the next, so a node can prefetch for a later one.
+    pub weights: Cache,
+    parameters: Cache,
+    pub patches: Cache,
+    /// The two buffers for results on their way to DDR.
+    results: [u32; 2],
+    /// Which of the two buffers for sums, and for results, the current tile has.
+    side: usize,
+    pub layout_cycles: u64,
+}
+
+impl Emitter {
+    pub fn new(constants: Constants) -> Self {
+        Self {
+            builder: Builder::default(),
+            constants,
+            weights: Cache::new(sram::WEIGHTS, BANK),
+            parameters: Cache::new(sram::PARAMETERS, PANEL * CHANNEL_BYTES),
+            patches: Cache::new(sram::PATCHES, BANK),
+            results: [0; 2],
+            side: 0,
+            layout_cycles: 0,
+        }
+    }
+
+    /// Lays out the buffers for a node, which may also use the `spare` banks.
+    pub fn begin_node(&mut self, inputs: &[Operand], output: &Operand, mut spare: Banks) {
+        // In a bank of their own, results can be stored while the array writes the next sums.
+        let is_stored = output.location.sram.is_none();
+        let mut own_bank = || if is_stored { spare.pop() } else { None };
+        self.results = sram::SUMS.map(|sums| own_bank().unwrap_or(sums + BUFFER));
+        // Two inputs from DDR share a bank, so that their next tiles can arrive in another.
+        let loaded = inputs.iter().filter(|input| input.location.sram.is_none()).count();
+        self.patches =
+            Cache::new(sram::PATCHES.with(spare), if loaded > 1 { BUFFER } else { BANK });
+        (self.side, self.layout_cycles) = (0, 0);
+    }
+
+    pub fn finish(&mut self) -> Result<Program, Error> {
+        self.builder.finish()
+    }
+
+    /// Adds an instruction that reads the buffers at these addresses, and writes that one.
+    ///
+    /// Any address in a tensor in SRAM may stand for a buffer. That needs no events, because only
+    /// the vector engine writes such a tensor, and never in a job that reads it.
+    pub fn push(&mut self, operation: Operation, reads: &[u32], writes: u32) -> Result<(), Error> {
+        self.builder.push(operation, reads, Some(writes))
+    }
+
+    /// The address of a slice's weights.
+    pub fn fetch_weights(&mut self, load: Transfer) -> Result<u32, Error> {
+        self.weights.fetch(&mut self.builder, load)
+    }
+
+    /// The address of a panel's parameters, or of a table.
+    pub fn fetch_parameters(&mut self, load: Transfer) -> Result<u32, Error> {
+        self.parameters.fetch(&mut self.builder, load)
+    }
+
+    /// Loads what a later convolution needs first, into all the weights' banks but the one in use.
+    pub fn prefetch(&mut self, Weights { panels, .. }: &Weights) -> Result<(), Error> {
+        panels[0].parameters.map(|load| self.fetch_parameters(load)).transpose()?;
+        let slices = panels.iter().flat_map(|panel| &panel.slices);
+        let mut first = slices.take(self.weights.capacity() as usize - 1);
+        first.try_for_each(|slice| self.fetch_weights(slice.weights).map(drop))
+    }
+
+    /// A tile of an input.
+    pub fn read(&mut self, input: &Operand, tile: Tile) -> Result<View, Error> {
+        self.read_padded(input, tile, Margins::default())
+    }
+
+    /// A tile of an input with margins of its zero point. The view starts at their corner.
+    pub fn read_padded(
+        &mut self,
+        input: &Operand,
+        tile: Tile,
+        margins @ Margins { y, x }: Margins,
+    ) -> Result<View, Error> {
+        if let Some(view) = input.view() {
+            let margin = y.before * view.row_stride + x.before * view.column_stride;
+            return Ok(View { address: view.at(tile.corner()).address - margin, ..view });
+        }
+        let view = View::dense(0, margins.around(tile.shape()));
+        let load = Transfer {
+            sram_y: view.row_stride,
+            pad: if margins == Margins::default() { 0 } else { input.zero_point },
+            before_x: x.before,
+            after_x: x.after,
+            before_y: y.before,
+            after_y: y.after,
+            ..input.ddr().tile(input.shape, tile)
+        };
+        Ok(View { address: self.patches.fetch(&mut self.builder, coalesce(load))?, ..view })
+    }
+
+    /// Starts a tile of the output, in the buffers that the previous tile did not use. Returns the
+    /// address for its sums.
+    pub fn begin_tile(&mut self) -> u32 {
+        self.side = 1 - self.side;
+        sram::SUMS[self.side]
+    }
+
+    /// Where to write the current tile of the output.
+    pub fn target(&self, output: &Operand, tile: Tile) -> View {
+        let buffer = View::dense(self.results[self.side], tile.shape());
+        output.view().map_or(buffer, |view| view.at(output.in_tensor(tile).corner()))
+    }
+
+    /// Stores a tile that has been written at `address`, if the output is in DDR.
+    pub fn end_tile(&mut self, output: &Operand, tile: Tile, address: u32) -> Result<(), Error> {
+        if output.location.sram.is_some() {
+            return Ok(());
+        }
+        let store = output.ddr().tile(output.shape, output.in_tensor(tile));
+        self.builder.store(coalesce(store), address)
+    }
+
+    /// Stores a whole tensor, if it has a place in both SRAM and DDR.
+    pub fn copy_to_ddr(&mut self, tensor: &Operand) -> Result<(), Error> {
+        let (Some(view), Some(ddr)) = (tensor.view(), tensor.location.ddr) else { return Ok(()) };
+        let whole = ddr.tile(tensor.shape, tensor.shape.map(Span::whole));
+        self.builder.store(coalesce(Transfer { sram_y: view.row_stride, ..whole }), view.address)
+    }
+}

@@ -1,0 +1,51 @@
+//! Means, on the matrix engine: a row of ones times the input sums over the input's columns.
+
+use alloc::vec;
+
+use firstlight_hsi::instruction::{Matmul, Operation};
+use firstlight_protocol::bundle::{Limits, Multiplier};
+
+use super::convolution::Scaling;
+use super::emitter::{Emitter, Operand};
+use crate::error::Error;
+use crate::graph::ChannelScale;
+use crate::sram::BANK;
+use crate::tile::{Shape, Span, Tile, stride};
+use crate::weights::PANEL;
+
+impl Emitter {
+    pub fn mean(
+        &mut self,
+        multiplier: Multiplier,
+        input: &Operand,
+        output: &Operand,
+    ) -> Result<(), Error> {
+        let Shape { columns, channels, .. } = input.shape;
+        let (depth, bias) = (columns.min(BANK / PANEL), -input.zero_point * columns.cast_signed());
+        let ones = self.constants.append(&vec![1; depth as usize]);
+        let scales = vec![ChannelScale { bias, multiplier }; channels.min(PANEL) as usize];
+        let scales = self.constants.append_scales(&scales);
+        let (ones, parameters) = (self.fetch_parameters(ones)?, self.fetch_parameters(scales)?);
+        let scaling = Scaling { parameters, single_rounding: false, limits: Limits::NONE };
+        for tile in output.shape.tiles(Shape::flat(PANEL)) {
+            let sums = self.begin_tile();
+            for part in Span::whole(columns).split(depth) {
+                let terms = self.read(input, Tile { columns: part, ..tile })?;
+                let matmul = Matmul {
+                    a: ones,
+                    b: terms.address,
+                    c: sums,
+                    m: 1,
+                    n: tile.channels.len,
+                    k: part.len,
+                    b_stride: stride(part.len, 1, terms.column_stride),
+                    accumulate: (part.start > 0).into(),
+                    ..Matmul::default()
+                };
+                self.push(Operation::Matmul(matmul), &[ones, terms.address], sums)?;
+            }
+            self.requantise(sums, scaling, output, tile)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,168 @@
+//! What a node can compute. Images are in height, width, channel order.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+use firstlight_protocol::bundle::{CpuOp, Limits, Multiplier};
+
+use crate::window::Axis;
+
+/// What a node computes.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "each description names its fields")]
+pub enum Op<'a> {
+    /// A convolution or a matrix product.
+    Conv(Conv<'a>),
+    /// The pooling of each image in a batch.
+    Pool(Pool),
+    /// The sum of two tensors with as many elements.
+    Add(Add),
+    /// Each byte's entry in a table.
+    Lookup(Source<Box<[u8; 256]>>),
+    /// A change of layout, from DDR to DDR.
+    Layout(Layout),
+    /// The input as `outer` by `summed` by `inner` elements, summed over the middle axis and scaled
+    /// by `multiplier`.
+    Mean { outer: u32, summed: u32, inner: u32, multiplier: Multiplier },
+    /// The input among bytes of `value`, with this many `before` it on each axis.
+    Pad { before: Vec<u32>, value: i8 },
+    /// The inputs, side by side along `axis`.
+    Concatenate { axis: usize },
+    /// As many of the input's channels as the output has, from the channel `first` on.
+    SliceChannels { first: u32 },
+    /// The input, repeated along each axis on which its length is 1.
+    Broadcast,
+    /// The same bytes in another shape.
+    Reshape,
+    /// An operator for the CPU.
+    Cpu(CpuOp),
+}
+
+impl Op<'_> {
+    /// Whether the vector engine does it by copying bytes.
+    pub(crate) fn only_rearranges(&self) -> bool {
+        use Op::{Broadcast, Concatenate, Pad, SliceChannels};
+        matches!(self, Pad { .. } | Concatenate { .. } | Broadcast | SliceChannels { .. })
+    }
+}
+
+/// Where data comes from that no node computes.
+#[derive(Clone, Debug)]
+pub enum Source<T> {
+    /// The compiler has it, and puts it among the model's constants.
+    Constant(T),
+    /// At run time, it fills the NPU's region of this number.
+    Region(u32),
+}
+
+/// A convolution of a batch of images. A matrix product is one with a single row and a single tap.
+///
+/// The channels are in groups, and an output channel sees only the input channels of its group. A
+/// depthwise convolution has one input channel in each. With weights in a region, the last group
+/// may be smaller than the others.
+#[derive(Clone, Debug)]
+pub struct Conv<'a> {
+    /// How many images there are.
+    pub batch: u32,
+    /// Down an image, which is padded with its zero point.
+    pub y: Axis,
+    /// Across it.
+    pub x: Axis,
+    /// The input's channels.
+    pub input_channels: u32,
+    /// The output's channels.
+    pub output_channels: u32,
+    /// The input channels of a group.
+    pub group_inputs: u32,
+    /// The output channels of a group.
+    pub group_outputs: u32,
+    /// In a region, they are in tap, `group_inputs`, `output_channels` order.
+    pub weights: Source<Filter<'a>>,
+    /// Without this the output is the sums, as INT32.
+    pub requantisation: Option<Requantisation>,
+}
+
+impl Conv<'_> {
+    pub(crate) fn taps(&self) -> u32 {
+        self.y.taps * self.x.taps
+    }
+}
+
+/// A convolution's weights as a model stores them. Those of a group's input channels are adjacent.
+#[derive(Clone, Copy, Debug)]
+pub struct Filter<'a> {
+    /// The weights, as INT8.
+    pub bytes: &'a [u8],
+    /// The step from one output channel to the next.
+    pub output_stride: u32,
+    /// The step from one tap to the next.
+    pub tap_stride: u32,
+}
+
+/// Scales sums to INT8, as the `requant` instruction does.
+#[derive(Clone, Debug)]
+pub struct Requantisation {
+    /// For each output channel. In a region, they are as `requant` reads them.
+    pub channels: Source<Vec<ChannelScale>>,
+    /// Whether to round once, and not twice.
+    pub single_rounding: bool,
+    /// The lowest and the highest result.
+    pub limits: Limits,
+}
+
+/// Takes an output channel's sum to `(sum + bias) * multiplier`.
+#[derive(Clone, Copy, Debug)]
+pub struct ChannelScale {
+    /// With the input's zero point folded in.
+    pub bias: i32,
+    /// The factor.
+    pub multiplier: Multiplier,
+}
+
+/// A pooling. Its axes have no dilation. Padding counts for neither the maximum nor the average.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pool {
+    /// Down the input.
+    pub y: Axis,
+    /// Across it.
+    pub x: Axis,
+    /// How many channels it has.
+    pub channels: u32,
+    /// The average, and not the maximum.
+    pub average: bool,
+    /// The lowest and the highest result.
+    pub limits: [i8; 2],
+}
+
+/// A tensor's zero point, and the multiplier and exponent that the `add` instruction gives it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the type's description names them")]
+pub struct Scale {
+    pub zero: i8,
+    pub multiplier: u32,
+    pub exponent: i8,
+}
+
+/// The sum of two tensors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Add {
+    /// How many elements each has.
+    pub count: u32,
+    /// Of the first input, the second, and the sum.
+    pub scales: [Scale; 3],
+    /// The lowest and the highest result.
+    pub limits: [i8; 2],
+}
+
+/// A change between pixel, channel order and block, pixel, channel order with 16 channels a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// How many pixels the tensor has: its height times its width.
+    pub places: u32,
+    /// How many channels it has.
+    pub channels: u32,
+    /// Into blocks, and not out of them.
+    pub to_blocks: bool,
+    /// What fills the last block up.
+    pub pad: i8,
+}

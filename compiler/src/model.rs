@@ -1,0 +1,103 @@
+//! The front end for a whole model, which `docs/models.md` describes.
+
+use alloc::vec;
+use alloc::vec::Vec;
+
+use firstlight_hsi::instruction::INSTRUCTION_BYTES;
+use firstlight_protocol::bundle::{DdrTensor, ExecutionPlan, Layer, Step, Work};
+
+use crate::codegen::Generator;
+use crate::error::ModelError;
+use crate::fuse::{FusedNode, fuse};
+use crate::graph::{Graph, Node, Op};
+use crate::memory::MemoryPlan;
+use crate::tile::DdrAddress;
+
+/// A model's plan, with its instructions and its constants.
+#[expect(missing_docs, reason = "the type's description names them")]
+pub struct CompiledModel {
+    pub plan: ExecutionPlan,
+    pub code: Vec<u8>,
+    pub constants: Vec<u8>,
+}
+
+impl Graph<'_> {
+    /// Compiles it. The outputs of the `preserved_layers` are in DDR at the end of a run. Copying
+    /// them there takes jobs of its own, and does not change the others' work.
+    pub fn compile(&self, preserved_layers: &[usize]) -> Result<CompiledModel, ModelError> {
+        let preserved =
+            Vec::from_iter(preserved_layers.iter().filter_map(|&it| self.layers[it].output));
+        let mut is_preserved = vec![false; self.tensors.len()];
+        preserved.iter().for_each(|&tensor| is_preserved[tensor] = true);
+        let nodes = fuse(self, &is_preserved);
+        let mut generator = Generator::new(self, &nodes, &preserved)?;
+        let mut plan = self.plan_without_steps(&generator.memory, &is_preserved);
+
+        let mut code = Vec::new();
+        for (index, &FusedNode { ref node, counted, .. }) in nodes.iter().enumerate() {
+            let (layer, rearranges) = (node.layer, node.op.only_rearranges());
+            let refused = |error| ModelError::Layer { layer, error };
+            let program = generator.program(index).map_err(refused)?;
+            if let Op::Cpu(op) = &node.op {
+                let in_ddr = |&tensor: &usize| self.in_ddr(&generator.memory, tensor);
+                let (inputs, output) =
+                    (node.inputs.iter().map(in_ddr).collect(), in_ddr(&node.output));
+                let work = Work::Cpu { op: op.clone(), inputs, output };
+                plan.steps.push(Step { layer, counted, rearranges, work });
+            } else if counted && !matches!(node.op, Op::Reshape) {
+                if !node.inputs.is_empty() {
+                    self.note_least_work(node, &mut plan.layers[layer]);
+                }
+                if !rearranges {
+                    plan.layers[layer].layout_cycles += generator.layout_cycles();
+                }
+            }
+            let copy = generator.preserve(node.output).map_err(refused)?;
+            for (program, counted) in [(program, counted), (copy, false)] {
+                for job in program.jobs() {
+                    let first = code.len() / INSTRUCTION_BYTES;
+                    code.extend(job.as_flattened());
+                    let work = Work::Npu(first..first + job.len());
+                    plan.steps.push(Step { layer, counted, rearranges, work });
+                }
+            }
+            generator.constants().check_room(code.len())?;
+        }
+        Ok(CompiledModel { plan, code, constants: core::mem::take(&mut generator.constants().0) })
+    }
+
+    fn plan_without_steps(&self, memory: &MemoryPlan, is_preserved: &[bool]) -> ExecutionPlan {
+        let in_ddr = |&tensor: &usize| self.in_ddr(memory, tensor);
+        let layers = self.layers.iter().map(|layer| Layer {
+            operator: layer.operator.clone(),
+            name: layer.output.map_or("", |tensor| self.tensors[tensor].name).into(),
+            preserved: layer.output.as_ref().filter(|&&tensor| is_preserved[tensor]).map(in_ddr),
+            ..Layer::default()
+        });
+        ExecutionPlan {
+            arena_bytes: memory.arena_bytes,
+            inputs: self.inputs.iter().map(in_ddr).collect(),
+            outputs: self.outputs.iter().map(in_ddr).collect(),
+            layers: layers.collect(),
+            steps: Vec::new(),
+        }
+    }
+
+    /// Where a tensor is that the CPU uses.
+    fn in_ddr(&self, memory: &MemoryPlan, tensor: usize) -> DdrTensor {
+        let DdrAddress { region, offset } =
+            memory.location(tensor).ddr.expect("the CPU's tensors are in DDR");
+        DdrTensor { region, offset, ty: self.ty(tensor).clone() }
+    }
+
+    /// Gives a layer the MACs and the bytes of this node, for its roofline. Its last node counts.
+    fn note_least_work(&self, node: &Node<'_>, layer: &mut Layer) {
+        let tensors = node.inputs.iter().chain([&node.output]);
+        layer.bytes = tensors.map(|&tensor| u64::from(self.ty(tensor).count())).sum();
+        if let Op::Conv(conv) = &node.op {
+            let terms = u64::from(conv.taps()) * u64::from(conv.group_inputs);
+            layer.macs = terms * u64::from(self.ty(node.output).count());
+            layer.bytes += terms * u64::from(conv.output_channels);
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! LiteRT's fixed-point arithmetic, which the NPU's `requant` and `add` have too.
+
+use firstlight_protocol::bundle::Multiplier;
+
+/// The product of two numbers with 31 bits of fraction. Ties go up.
+pub(crate) fn multiply_high(a: i64, b: i64) -> i64 {
+    (a * b + (1 << 30)) >> 31
+}
+
+/// `value / 2^bits`, with ties away from zero.
+pub(crate) fn rounding_shift(value: i64, bits: u32) -> i64 {
+    value.signum() * ((value.abs() + (1 << bits >> 1)) >> bits)
+}
+
+/// The nearest value that fits 32 bits.
+pub(crate) fn saturate(value: i64) -> i64 {
+    value.clamp(i32::MIN.into(), i32::MAX.into())
+}
+
+/// The nearest integer that fits 32 bits, with ties away from zero.
+#[expect(clippy::cast_possible_truncation, reason = "the cast saturates")]
+pub(crate) fn round(value: f64) -> i64 {
+    (libm::round(value) as i32).into()
+}
+
+/// The multiplier nearest to a factor that is not negative, or 0 for one below 2^-32.
+pub fn quantise_multiplier(factor: f64) -> Multiplier {
+    let (fraction, exponent) = libm::frexp(factor);
+    let scaled = libm::ldexp(fraction, 31);
+    let carry = i32::from(libm::round(scaled) > f64::from(i32::MAX));
+    let mantissa = round(libm::ldexp(libm::round(scaled), -carry)).try_into().unwrap_or(0);
+    match exponent + carry {
+        ..-31 => Multiplier::default(),
+        exponent => Multiplier { mantissa, exponent: exponent.min(30) },
+    }
+}
+
+/// Scales a value that fits 32 bits with LiteRT's default, double rounding.
+pub fn scale_rounding_twice(value: i64, Multiplier { mantissa, exponent }: Multiplier) -> i64 {
+    let raised = saturate(value << exponent.max(0));
+    rounding_shift(multiply_high(raised, mantissa.into()), exponent.min(0).unsigned_abs())
+}
+
+/// Scales a value that fits 32 bits with a single rounding, in which ties go up.
+pub fn scale_rounding_once(value: i64, Multiplier { mantissa, exponent }: Multiplier) -> i64 {
+    ((value * i64::from(mantissa)) >> (30 - exponent)).wrapping_add(1) >> 1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_published_example_of_double_rounding_gives_12() {
+        let multiplier = Multiplier { mantissa: 1_583_594_044, exponent: -9 };
+        assert_eq!(scale_rounding_twice(7984, multiplier), 12);
+        assert_eq!(scale_rounding_once(7984, multiplier), 11);
+    }
+
+    #[test]
+    fn a_mantissa_that_rounds_up_to_one_carries() {
+        let one = Multiplier { mantissa: 1 << 30, exponent: 1 };
+        assert_eq!(quantise_multiplier(1.0 - 1e-12), one);
+        assert_eq!(quantise_multiplier(1e-10), Multiplier::default());
+    }
+}

@@ -1,0 +1,116 @@
+//! The layers of a model that the NPU cannot do. They give the bytes of LiteRT's reference kernels.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+pub mod fixed_point;
+mod softmax;
+mod strided;
+
+use alloc::vec::Vec;
+use core::cell::Cell;
+
+use firstlight_protocol::bundle::{ColumnScale, CpuOp, ElementType, Limits, TensorType};
+
+use self::fixed_point::{round, scale_rounding_twice};
+use self::softmax::softmax;
+use self::strided::{strides, walk};
+
+/// How many elements a layer reads or writes before it says that it is still busy. An emulator
+/// takes up to a few seconds for them.
+const STEPS_BETWEEN_CALLS: u32 = 1 << 22;
+
+/// A tensor that a layer reads.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    /// Its type.
+    pub ty: &'a TensorType,
+    /// Its elements.
+    pub bytes: &'a [u8],
+}
+
+/// Computes `output`, of the type `ty`. On large tensors, it calls `still_busy` now and then.
+pub fn run(
+    op: &CpuOp,
+    inputs: &[Input<'_>],
+    ty: &TensorType,
+    output: &mut [u8],
+    still_busy: &dyn Fn(),
+) {
+    let steps = Cell::new(0_u32);
+    let step = || {
+        steps.set(steps.get().wrapping_add(1));
+        if steps.get().is_multiple_of(STEPS_BETWEEN_CALLS) {
+            still_busy();
+        }
+    };
+    // An INT8 input's element less its zero point, and a result's byte with the output's added.
+    let value = |input: usize, index: usize| {
+        step();
+        let Input { ty, bytes } = inputs[input];
+        i64::from(bytes[index].cast_signed()) - i64::from(ty.zero_point)
+    };
+    let byte = |value: i64, [min, max]: [i64; 2]| {
+        step();
+        (value + i64::from(ty.zero_point)).max(min).min(max).to_le_bytes()[0]
+    };
+    let within = |Limits { min, max }| [min, max].map(i64::from);
+    let unlimited = if ty.element == ElementType::Uint8 { [0, 255] } else { [-128, 127] };
+    let Input { ty: from, bytes } = inputs[0];
+    match *op {
+        CpuOp::Quantise => {
+            for (result, word) in output.iter_mut().zip(bytes.as_chunks().0) {
+                *result = byte(round((f32::from_le_bytes(*word) / ty.scale).into()), unlimited);
+            }
+        }
+        CpuOp::Dequantise => {
+            for (index, word) in output.as_chunks_mut().0.iter_mut().enumerate() {
+                #[expect(clippy::cast_possible_truncation, reason = "LiteRT rounds here too")]
+                let real = from.dequantise(bytes, index) as f32;
+                *word = real.to_le_bytes();
+            }
+        }
+        CpuOp::Mul { multiplier, limits } => {
+            let shapes = [&from.shape, &inputs[1].ty.shape, &ty.shape];
+            let strides = shapes.map(|shape| strides(shape, ty.shape.len()));
+            walk(&ty.shape, &strides, |[a, b, to]| {
+                let product = scale_rounding_twice(value(0, a) * value(1, b), multiplier);
+                output[to] = byte(product, within(limits));
+            });
+        }
+        CpuOp::Mean { axis_mask, multiplier } => {
+            // The input's shape, with only the summed axes or only the others longer than 1.
+            let part = |summed: bool| {
+                let length = |(axis, &length)| match (axis_mask >> axis & 1 == 1) == summed {
+                    true => length,
+                    false => 1,
+                };
+                Vec::from_iter((0_u32..).zip(&from.shape).map(length))
+            };
+            let (summed, strides) = (part(true), [strides(&from.shape, from.shape.len())]);
+            let mut to = 0;
+            walk(&part(false), &strides, |[first]| {
+                let mut sum = 0;
+                walk(&summed, &strides, |[offset]| sum += value(0, first + offset));
+                output[to] = byte(scale_rounding_twice(sum, multiplier), unlimited);
+                to += 1;
+            });
+        }
+        CpuOp::Softmax { multiplier } => {
+            let classes = ty.shape.last().map_or(1, |&length| length as usize);
+            for (row, results) in bytes.chunks(classes).zip(output.chunks_mut(classes)) {
+                softmax(multiplier, row, results, step);
+            }
+        }
+        CpuOp::Requantise { ref columns, limits } => {
+            let sums = bytes.as_chunks().0.iter().map(|word| i32::from_le_bytes(*word));
+            for (result, (sum, &ColumnScale { bias, factor })) in
+                output.iter_mut().zip(sums.zip(columns.iter().cycle()))
+            {
+                *result = byte(round((f64::from(sum) + f64::from(bias)) * factor), within(limits));
+            }
+        }
+    }
+}
