@@ -60,6 +60,10 @@ SECTIONS
 
     .data : ALIGN(4K) {
         __data_start = .;
+        /* After an abort, boot/src/heap.rs looks for pointers in all the statics but these. */
+        *(.data.unscanned)
+        . = ALIGN(8);
+        __scanned_start = .;
         *(.data .data.*)
     }
     .bss (NOLOAD) : ALIGN(16) {

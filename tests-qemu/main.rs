@@ -51,6 +51,7 @@ mod saved;
 mod self_training;
 mod shell;
 mod simulation;
+mod soundness;
 mod support;
 mod terminal;
 mod tree_overlap;

@@ -33,7 +33,11 @@ static INVITATION: Invitation = unsafe { core::mem::zeroed() };
 /// address to start it at. Cores that share a spin table all come there at once, and each waits for
 /// its own invitation and an event. So invite one at a time.
 /// Panics unless there is [room](layout::room_for_cores) for it.
-pub fn invite(affinity: u64, number: usize) -> Result<usize, mmu::Error> {
+///
+/// # Safety
+///
+/// No core has been given this `number`, which chooses its stacks.
+pub unsafe fn invite(affinity: u64, number: usize) -> Result<usize, mmu::Error> {
     let [exception_stack, stack] = layout::core_stacks(number);
     let publish = |affinity| {
         INVITATION.affinity.store(affinity, Relaxed);

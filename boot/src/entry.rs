@@ -161,7 +161,7 @@ unsafe extern "C" fn start(x0: usize, entry_level: u8, tree_moved_from: usize) -
     // SAFETY: the MMU is off, and no test has run.
     unsafe {
         mmu::enable(handover.device_tree);
-        heap::reclaim();
+        heap::initialise_for_tests();
     }
     (FIRSTLIGHT_HOOKS.main)(handover)
 }

@@ -1,5 +1,5 @@
-//! Two heaps: one for what lasts the whole run, and one for tests, which is taken back whole after
-//! an abort has left some of it allocated for ever.
+//! Two heaps: the kept one, for what lasts the whole run, and one for tests. An abort runs no
+//! destructors, so the tests' heap is then freed as a whole, unless a static still points into it.
 
 use core::alloc::{GlobalAlloc, Layout};
 use core::ops::Range;
@@ -15,6 +15,7 @@ use crate::recovery::abort;
 use crate::{layout, lock};
 
 static KEPT: SpinMutex<Heap> = SpinMutex::new(Heap::empty());
+#[unsafe(link_section = ".data.unscanned")]
 static TEST: SpinMutex<Heap> = SpinMutex::new(Heap::empty());
 static TESTING: AtomicBool = AtomicBool::new(false);
 
@@ -37,9 +38,17 @@ unsafe impl GlobalAlloc for Allocator {
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        let heap = if layout::test_heap().contains(&block.addr()) { &TEST } else { &KEPT };
         // SAFETY: the caller says that `alloc` gave this block, with this layout.
-        lock::with(heap, |heap| unsafe { heap.deallocate(NonNull::new_unchecked(block), layout) });
+        unsafe {
+            let heap = if layout::test_heap().contains(&block.addr()) {
+                &TEST
+            } else {
+                // A stale word here could pass for a pointer into the tests' heap.
+                block.write_bytes(0, layout.size());
+                &KEPT
+            };
+            lock::with(heap, |heap| heap.deallocate(NonNull::new_unchecked(block), layout));
+        }
     }
 }
 
@@ -56,7 +65,7 @@ unsafe fn empty(heap: &SpinMutex<Heap>, range: Range<usize>) {
     }
 }
 
-/// Sets up the heap that is kept. The tests' heap is set up by [`reclaim`].
+/// Sets up the heap that is kept.
 ///
 /// # Safety
 ///
@@ -83,12 +92,42 @@ pub fn kept<T>(work: impl FnOnce() -> T) -> T {
     allocating(false, work)
 }
 
-/// Frees everything in the tests' heap.
+/// Sets up the tests' heap.
 ///
 /// # Safety
 ///
 /// Nothing that was allocated inside [`for_tests`] is used or dropped again.
-pub unsafe fn reclaim() {
+pub(crate) unsafe fn initialise_for_tests() {
     // SAFETY: as the caller says.
     unsafe { empty(&TEST, layout::test_heap()) };
+}
+
+/// Whether any word of the statics or of the kept heap could be a pointer into the tests' heap. A
+/// static in the section `.data.unscanned` is left out: its owner knows that it holds no live one.
+fn is_referenced() -> bool {
+    let heap = layout::test_heap();
+    layout::scanned().step_by(size_of::<usize>()).any(|address| {
+        // SAFETY: it is an aligned word of the image's data. Only its bits are looked at.
+        heap.contains(&unsafe { ptr::with_exposed_provenance::<usize>(address).read_volatile() })
+    })
+}
+
+/// Frees everything in the tests' heap, and returns true. If a static may still point into it, this
+/// frees nothing, and returns false.
+///
+/// # Safety
+///
+/// No other core is at work, and no local variable that points into the heap is used or dropped again.
+#[must_use]
+pub unsafe fn reclaim() -> bool {
+    if is_referenced() {
+        assert!(
+            !TEST.is_locked(),
+            "an abort has damaged the tests' heap, which a static still uses"
+        );
+        return false;
+    }
+    // SAFETY: nothing can reach an allocation, from a static or from a stack.
+    unsafe { initialise_for_tests() };
+    true
 }

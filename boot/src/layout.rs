@@ -36,6 +36,11 @@ pub(crate) fn data() -> Range<usize> {
     symbol!(__data_start)..symbol!(__exception_guard)
 }
 
+/// The statics that may point into the tests' heap, and the heap that is kept.
+pub(crate) fn scanned() -> Range<usize> {
+    symbol!(__scanned_start)..symbol!(__bss_end)
+}
+
 pub(crate) fn page_tables() -> Range<usize> {
     symbol!(__page_tables)..symbol!(__exception_guard)
 }

@@ -231,7 +231,11 @@ pub fn map(range: Range<usize>, kind: Kind) -> Result<(), Error> {
 }
 
 /// Unmaps a range that was mapped whole. A later access there faults.
-pub fn unmap(range: Range<usize>) -> Result<(), Error> {
+///
+/// # Safety
+///
+/// Nothing refers to these pages any more, and no cache holds a dirty line of them.
+pub unsafe fn unmap(range: Range<usize>) -> Result<(), Error> {
     change(range, Attributes::empty())
 }
 

@@ -24,6 +24,8 @@ pub const MAY_BE_A_GUEST: bool = true;
 pub const CACHED_DRAM: bool = true;
 /// Whether buffers are placed where the accelerator's `dma-ranges` reach.
 pub const DMA_RANGES: bool = true;
+/// Whether the harness can stop the DMA of any device. If not, it only withholds the buffers.
+pub const STOPS_ANY_DMA: bool = true;
 /// Whether a DesignWare watchdog's clock gate is looked at before the watchdog is.
 pub const WATCHDOG_GATES: bool = true;
 /// How many gaps a test may leave between its buffers.

@@ -218,7 +218,8 @@ impl Core {
     fn release(&'static self, start: Start) -> outcome::Result<()> {
         let index = others().iter().position(|core| core::ptr::eq(core, self)).unwrap_or_default();
         self.doorbell.call_once(|| heap::kept(|| interrupts::doorbell(self.affinity)));
-        let entry = entry::invite(self.affinity, index)? as u64;
+        // SAFETY: each core has an index of its own, and is released once.
+        let entry = unsafe { entry::invite(self.affinity, index) }? as u64;
         let answer = match start {
             Start::Psci(Conduit::Smc) => psci::cpu_on::<Smc>(self.affinity, entry, 0),
             Start::Psci(Conduit::Hvc) => psci::cpu_on::<Hvc>(self.affinity, entry, 0),

@@ -1,7 +1,8 @@
 //! Buffers that the CPU and a device take turns to own. Lending one does the cache maintenance, and
 //! the borrow keeps the CPU away until the loan ends.
 
-use core::marker::PhantomData;
+pub(crate) mod borrowers;
+
 use core::ops::{Deref, DerefMut, Range};
 
 use firstlight_boot::cache;
@@ -11,6 +12,8 @@ use firstlight_platform::Device;
 pub(crate) const GUARD: usize = 256;
 /// What a new buffer and its guards are filled with.
 pub(crate) const POISON: u8 = 0xa5;
+const STILL_LENT: &str =
+    "the buffer is still lent to a device: its loan, or the job that had it, was leaked";
 
 /// An address as a device's DMA uses it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +75,8 @@ pub struct Buffer<'t, T> {
     before: &'t mut [u8],
     data: &'t mut [T],
     after: &'t mut [u8],
+    /// Whether a device may write to it. This outlasts a loan that is leaked.
+    is_lent: bool,
 }
 
 /// A device misused a buffer.
@@ -106,57 +111,56 @@ impl<'t, T: Element> Buffer<'t, T> {
         // SAFETY: any bytes are valid elements.
         let (_, data, _) = unsafe { data.align_to_mut() };
         assert_eq!(data.len(), length);
-        Self { before, data, after }
+        Self { before, data, after, is_lent: false }
     }
 
-    fn loan(&self, writable: bool) -> Loan<'_> {
-        Loan {
-            address: self.data.as_ptr().expose_provenance() as u64,
-            bytes: size_of_val(self.data),
-            writable,
-            lines: self.before.as_ptr().addr()..self.after.as_ptr_range().end.addr(),
-            buffer: PhantomData,
-        }
+    /// Its addresses, with the guards.
+    fn lines(&self) -> Range<usize> {
+        self.before.as_ptr().addr()..self.after.as_ptr_range().end.addr()
     }
 
     /// Lends it to a device to read.
     pub fn lend_input(&self) -> Loan<'_> {
-        let loan = self.loan(false);
-        cache::clean(loan.lines.clone());
-        loan
+        let (address, bytes) = (self.as_ptr().expose_provenance() as u64, size_of_val(self.data));
+        cache::clean(self.lines());
+        Loan { address, bytes, output: None }
     }
 
-    /// Lends it to a device to write.
+    /// Lends it to a device to write. If the loan is leaked, the buffer stays the device's, and any
+    /// use of it panics.
     pub fn lend_output(&mut self) -> Loan<'_> {
-        let loan = self.loan(true);
+        let (address, bytes) =
+            (self.as_mut_ptr().expose_provenance() as u64, size_of_val(self.data));
         // A line left dirty could be evicted on top of the device's result.
-        cache::clean_and_invalidate(loan.lines.clone());
-        loan
+        cache::clean_and_invalidate(self.lines());
+        self.is_lent = true;
+        borrowers::open_output();
+        let output = Output { lines: self.lines(), is_lent: &mut self.is_lent };
+        Loan { address, bytes, output: Some(output) }
     }
 
     /// Makes DRAM and the cache agree on it, by more than one kind of maintenance, for a test that
     /// suspects one of them.
     pub fn flush(&mut self) {
-        let lines = self.loan(false).lines.clone();
-        cache::clean(lines.clone());
-        cache::clean_and_invalidate(lines);
+        cache::clean(self.lines());
+        cache::clean_and_invalidate(self.lines());
     }
 
     /// Its elements, as they lie in memory.
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: elements have no padding.
-        unsafe { self.data.align_to().1 }
+        unsafe { self.align_to().1 }
     }
 
     /// Poisons it again, for the next job.
     pub fn poison(&mut self) {
         // SAFETY: any bytes are valid elements.
-        unsafe { self.data.align_to_mut().1 }.fill(POISON);
+        unsafe { self.align_to_mut().1 }.fill(POISON);
     }
 
     /// Checks that a device wrote to the buffer, and not beside it.
     pub fn check_output(&self) -> Result<(), Misuse> {
-        let buffer = self.data.as_ptr().addr();
+        let buffer = self.as_ptr().addr();
         if let Some(byte) = self.before.iter().chain(&*self.after).find(|&&byte| byte != POISON) {
             return Err(Misuse::Outside {
                 buffer,
@@ -175,12 +179,14 @@ impl<T> Deref for Buffer<'_, T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
+        assert!(!self.is_lent, "{STILL_LENT}");
         self.data
     }
 }
 
 impl<T> DerefMut for Buffer<'_, T> {
     fn deref_mut(&mut self) -> &mut [T] {
+        assert!(!self.is_lent, "{STILL_LENT}");
         self.data
     }
 }
@@ -190,15 +196,21 @@ impl<T> DerefMut for Buffer<'_, T> {
 pub struct Loan<'b> {
     address: u64,
     bytes: usize,
-    writable: bool,
+    output: Option<Output<'b>>,
+}
+
+/// What a loan for writing has to undo.
+#[derive(Debug)]
+struct Output<'b> {
     lines: Range<usize>,
-    buffer: PhantomData<&'b ()>,
+    is_lent: &'b mut bool,
 }
 
 impl Loan<'_> {
     /// Where `device` finds it, by the `dma-ranges` above its node.
     pub fn address_for(&self, device: &Device<'_>) -> Result<DeviceAddress, Unreachable> {
         let Self { address, bytes, .. } = *self;
+        borrowers::add(device);
         let found = device.dma_address_of(address..address + bytes as u64);
         found.map(DeviceAddress).ok_or(Unreachable { address, bytes })
     }
@@ -210,16 +222,16 @@ impl Loan<'_> {
 
     /// Whether the device may write to it.
     pub fn is_writable(&self) -> bool {
-        self.writable
+        self.output.is_some()
     }
 }
 
-impl Drop for Loan<'_> {
+impl Drop for Output<'_> {
     fn drop(&mut self) {
-        if self.writable {
-            // SAFETY: the lines are this buffer's alone, and the CPU has not written to it since
-            // they were cleaned. It may have fetched them speculatively.
-            unsafe { cache::invalidate(self.lines.clone()) };
-        }
+        // SAFETY: the lines are this buffer's alone, and the CPU has not written to it since they
+        // were cleaned. It may have fetched them speculatively.
+        unsafe { cache::invalidate(self.lines.clone()) };
+        *self.is_lent = false;
+        borrowers::close_output();
     }
 }

@@ -239,6 +239,7 @@ pub trait MatmulEngine: Any {
     ) -> Result<JobCounts>;
     /// The side of its MAC array, if `c[i][j]` comes from the cell at `i` and `j` modulo that.
     fn tile(&self) -> Option<usize>;
-    /// Stops all its DMA. Called after a test was abandoned, perhaps in the middle of a method.
+    /// Stops all its DMA. The harness calls this after every test that lent it a buffer, and after an
+    /// abort, which may have come in the middle of a method.
     fn stop(&mut self);
 }

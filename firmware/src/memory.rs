@@ -1,6 +1,7 @@
 //! Physical memory: registers, and DRAM under test, which is reached without the caches.
 
 mod bursts;
+mod word;
 
 use alloc::vec::Vec;
 use core::marker::PhantomData;
@@ -14,6 +15,7 @@ use firstlight_boot::mmu::{self, Kind};
 use firstlight_platform::Claim;
 
 pub(crate) use self::bursts::run_in_bursts;
+pub(crate) use self::word::Word;
 use crate::outcome;
 
 /// A physical address as the CPU's pointers hold it. The map is an identity map.
@@ -134,7 +136,8 @@ impl<'a> Dram<'a> {
     /// afterwards as `Device` again. On first silicon the map never changes.
     pub(crate) fn remap(&mut self, kind: Kind) -> Result<(), mmu::Error> {
         self.windows.iter().try_for_each(|window| {
-            mmu::unmap(cpu_range(&window.range))?;
+            // SAFETY: a window makes no references, and nothing of it is dirty in the cache.
+            unsafe { mmu::unmap(cpu_range(&window.range)) }?;
             mmu::map(cpu_range(&window.range), kind)
         })
     }
@@ -160,64 +163,5 @@ impl Memory for Dram<'_> {
 
     fn write(&mut self, address: u64, value: u64) {
         self.window(address).write(address, value);
-    }
-}
-
-/// One aligned word at any physical address. If that was not mapped, it is until this is dropped.
-pub(crate) struct Word {
-    address: usize,
-    bytes: u64,
-    borrowed: bool,
-}
-
-impl Word {
-    pub fn at(address: u64, bytes: u64) -> Result<Self, mmu::Error> {
-        assert!(matches!(bytes, 1 | 2 | 4 | 8) && address.is_multiple_of(bytes));
-        let address = cpu_address(address);
-        let borrowed = mmu::kind_at(address).is_none();
-        if borrowed {
-            mmu::map(address..address.saturating_add(1), Kind::Device)?;
-        }
-        Ok(Self { address, bytes, borrowed })
-    }
-
-    /// # Safety
-    ///
-    /// The read has no effect on a device that other code relies on.
-    pub unsafe fn read(&self) -> u64 {
-        // SAFETY: it is mapped and aligned.
-        unsafe {
-            match self.bytes {
-                1 => pointer::<u8>(self.address).read_volatile().into(),
-                2 => pointer::<u16>(self.address).read_volatile().into(),
-                4 => pointer::<u32>(self.address).read_volatile().into(),
-                _ => pointer::<u64>(self.address).read_volatile(),
-            }
-        }
-    }
-
-    /// # Safety
-    ///
-    /// Nothing else relies on what is there.
-    #[expect(clippy::cast_possible_truncation, reason = "the word has no other bits")]
-    pub unsafe fn write(&self, value: u64) {
-        // SAFETY: it is mapped and aligned, and the caller says that it may change.
-        unsafe {
-            match self.bytes {
-                1 => pointer::<u8>(self.address).write_volatile(value as u8),
-                2 => pointer::<u16>(self.address).write_volatile(value as u16),
-                4 => pointer::<u32>(self.address).write_volatile(value as u32),
-                _ => pointer::<u64>(self.address).write_volatile(value),
-            }
-        }
-    }
-}
-
-impl Drop for Word {
-    fn drop(&mut self) {
-        if self.borrowed {
-            // Undoing a mapping that was just made cannot fail.
-            let _ = mmu::unmap(self.address..self.address + 1);
-        }
     }
 }

@@ -31,6 +31,8 @@ struct Ring {
     open: Option<u64>,
 }
 
+// A time may look like an address in the tests' heap.
+#[unsafe(link_section = ".data.unscanned")]
 static RING: SpinMutex<Ring> =
     SpinMutex::new(Ring { events: [Event::BLANK; _], first: 0, next: 0, open: None });
 

@@ -1,14 +1,18 @@
 //! Which UART to use: the one that the `console` option or the device tree names.
 
+mod bootargs;
+pub(crate) mod lookup;
+
 use alloc::format;
 use alloc::string::String;
+use alloc::vec::Vec;
 use core::fmt;
 
 use firstlight_platform::{Board, Device, NoConsole};
 use firstlight_protocol::options::number;
 
 use crate::config::ALL_VARIANTS;
-use crate::{Family, Layout, bootargs, lpuart, rp1};
+use crate::{Family, Layout, NoRate, Rate, lpuart, rp1};
 
 /// The layouts that the option can give.
 const ACCESSES: [(&str, Layout); 3] = [
@@ -48,7 +52,7 @@ pub enum Unusable<'a> {
 pub struct BadOption<'a>(&'a str);
 
 fn kinds() -> impl fmt::Display {
-    fmt::from_fn(|f| Family::all().try_for_each(|family| write!(f, " {}", family.names[0])))
+    fmt::from_fn(|f| lookup::all().try_for_each(|family| write!(f, " {}", family.names[0])))
 }
 
 impl Choice {
@@ -67,7 +71,7 @@ impl Choice {
     /// The UART that a node is.
     pub fn from_node<'a>(node: &Device<'a>) -> Result<Self, Unusable<'a>> {
         let name = node.name();
-        let family = Family::of_node(node).ok_or(Unusable::Driver(
+        let family = lookup::of_node(node).ok_or(Unusable::Driver(
             name,
             node.string("compatible").unwrap_or("node without compatible"),
         ))?;
@@ -105,7 +109,7 @@ impl Choice {
                 (_, "mmio32native") => (name, "mmio32"),
                 _ => (name, access),
             };
-            let family = Family::named(name)?;
+            let family = lookup::named(name)?;
             let layout = match access {
                 "" => family.layout,
                 _ => ACCESSES.iter().find(|(known, _)| *known == access)?.1,
@@ -125,7 +129,7 @@ impl Choice {
         // No chip has more of them, and each takes a look at all the buses above it.
         let mut tries = 0..64;
         let variant = board.find_map(|node| {
-            Family::of_node(node).filter(|family| family.names[1..].contains(&name))?;
+            lookup::of_node(node).filter(|family| family.names[1..].contains(&name))?;
             tries.next()?;
             Self::from_node(node).ok().filter(|uart| uart.address == self.address)
         });
@@ -142,7 +146,7 @@ impl Choice {
         match ACCESSES.iter().find(|(_, known)| *known == layout) {
             Some((access, _)) => Some(format!("{name},{access},{address:#x}")),
             // This is a plain 16550 with bytes that are a word apart.
-            None => (name == "uart8250" && layout == Family::named("tegra")?.layout)
+            None => (name == "uart8250" && layout == lookup::named("tegra")?.layout)
                 .then(|| format!("tegra,{address:#x}")),
         }
     }
@@ -164,5 +168,16 @@ impl fmt::Display for Choice {
             layout if layout == self.family.layout => Ok(()),
             Layout { shift, width } => write!(f, ", reg-shift {shift}, reg-io-width {width}"),
         }
+    }
+}
+
+impl Choice {
+    /// Gives `rate` back if this UART can be set to it. Its driver finds that out on plain memory.
+    pub fn rehearse(&self, rate: Rate) -> Result<Rate, NoRate> {
+        let mut registers = Vec::from_iter((0..Family::SPAN / 4).map(|_| 0_u32));
+        // SAFETY: the memory is as large as any UART, and the driver is dropped first.
+        unsafe { (self.family.open)(registers.as_mut_ptr().expose_provenance(), self.layout) }
+            .set_rate(rate)
+            .map(|()| rate)
     }
 }

@@ -6,7 +6,7 @@ use core::fmt;
 
 use firstlight_platform::{Board, Device};
 
-use crate::{Choice, Family};
+use crate::choice::{Choice, lookup};
 
 const MAX_LISTED: usize = 8;
 
@@ -54,7 +54,7 @@ pub fn likely_consoles<'a>(board: &Board<'a>) -> Vec<Likely<'a>> {
 fn collect<'a>(bus: &Device<'a>, bus_is_enabled: bool, found: &mut Vec<(Rank, bool, Device<'a>)>) {
     for node in bus.children() {
         let is_enabled = bus_is_enabled && node.is_enabled();
-        if Family::of_node(&node).is_none() {
+        if lookup::of_node(&node).is_none() {
             collect(&node, is_enabled, found);
         } else if node.wired_device().is_none() {
             let rank = match is_enabled {

@@ -1,12 +1,9 @@
 //! The baud rate, for a UART that no loader has set up.
 
-use alloc::vec::Vec;
 use core::fmt;
 use core::ops::RangeInclusive;
 
 use firstlight_platform::Board;
-
-use crate::{Choice, Family};
 
 const DEFAULT_BAUD: u32 = 115_200;
 /// A receiver samples the middle of ten bits, so the two ends together may be 5 % apart.
@@ -94,16 +91,5 @@ impl Rate {
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} baud from a clock of {} Hz", self.baud, self.clock_hz)
-    }
-}
-
-impl Choice {
-    /// Gives `rate` back if this UART can be set to it. Its driver finds that out on plain memory.
-    pub fn rehearse(&self, rate: Rate) -> Result<Rate, NoRate> {
-        let mut registers = Vec::from_iter((0..Family::SPAN / 4).map(|_| 0_u32));
-        // SAFETY: the memory is as large as any UART, and the driver is dropped first.
-        unsafe { (self.family.open)(registers.as_mut_ptr().expose_provenance(), self.layout) }
-            .set_rate(rate)
-            .map(|()| rate)
     }
 }

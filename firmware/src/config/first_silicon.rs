@@ -17,6 +17,7 @@ pub const MAY_BE_A_GUEST: bool = false;
 /// All but the image is Device memory, for good.
 pub const CACHED_DRAM: bool = false;
 pub const DMA_RANGES: bool = false;
+pub const STOPS_ANY_DMA: bool = false;
 pub const WATCHDOG_GATES: bool = false;
 /// The list is on the stack, and only later stages leave gaps.
 pub const MOST_BUFFER_GAPS: usize = 1;

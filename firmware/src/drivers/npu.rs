@@ -1,30 +1,32 @@
 //! The NPU of firstlight's SoC, as `docs/hsi.md` describes it.
 
+mod bound;
 mod error;
 mod extensions;
-mod flight;
-mod held;
 mod hybrid;
 mod job;
 mod progress;
 mod queue;
+mod result;
+mod running;
+mod terms;
 
 use alloc::boxed::Box;
 use alloc::rc::Rc;
 
+pub use bound::Bound;
 pub use error::JobError;
 pub use extensions::Extension;
 use firstlight_compiler::{Convolution, Operator, Output};
 use firstlight_hsi::registers::extensions::{self as listing, Extensions};
 use firstlight_hsi::registers::npu::{self as hsi, Command, Geometry, Version};
 use firstlight_hsi::{NPU_ID, VERSION_MAJOR};
-pub use flight::{Completion, Terms};
-pub use held::Held;
 #[doc(hidden)]
 pub use hybrid::FIRSTLIGHT_CPU_HALVES;
 pub use hybrid::{CpuHalf, Handover, Shared};
 pub use job::Job;
 pub use queue::{Client, Finished, Queue};
+pub use terms::{Completion, Terms};
 use tock_registers::interfaces::{Readable, Writeable};
 
 use crate::dma::Loan;
@@ -38,7 +40,7 @@ use crate::{Part, register_driver};
 pub const NPU: Part = Part::Compatible(hsi::COMPATIBLE);
 
 #[derive(Debug, thiserror::Error)]
-enum Stranger {
+enum IdentityError {
     #[error("ID reads {0:#010x}, expected {NPU_ID:#010x}")]
     Id(u32),
     #[error(
@@ -49,20 +51,21 @@ enum Stranger {
 
 /// An NPU that is powered, clocked, and of a version that this driver knows.
 pub struct Npu {
-    /// Its registers.
-    pub registers: &'static hsi::Npu,
+    /// Its registers. A write to them can send DMA anywhere, so other crates need `unsafe` for that.
+    pub(crate) registers: &'static hsi::Npu,
     /// Its instruction memory.
     pub iccm: Window<'static>,
     /// Its SRAM.
     pub sram: Window<'static>,
     /// Its interrupt, if that goes to the GIC.
     pub interrupt: Option<Interrupt>,
-    /// Its node in the device tree.
-    pub node: Device<'static>,
+    pub(crate) node: Device<'static>,
     listing: &'static Extensions,
     reset: Option<Rc<dyn ResetLine>>,
     /// How many jobs this driver has submitted.
     jobs: u32,
+    /// Whether a job has been started, and not finished or stopped.
+    has_job: bool,
 }
 
 register_driver!(&[hsi::COMPATIBLE], Role::Matmul(new));
@@ -73,14 +76,17 @@ fn new(device: &Powered<'_>) -> Result<Box<dyn MatmulEngine>> {
     match (registers.ID.get(), registers.VERSION.read(Version::MAJOR)) {
         (NPU_ID, VERSION_MAJOR) => {}
         (NPU_ID, major) => {
-            return Err(Stranger::Version(major, registers.VERSION.read(Version::MINOR)).into());
+            return Err(
+                IdentityError::Version(major, registers.VERSION.read(Version::MINOR)).into()
+            );
         }
-        (id, _) => return Err(Stranger::Id(id).into()),
+        (id, _) => return Err(IdentityError::Id(id).into()),
     }
     // SAFETY: an NPU of this version has these there.
     let listing =
         unsafe { map_registers(core::ptr::from_ref(registers).addr() + listing::OFFSET)? };
-    let (iccm, sram) = (device.window(1)?, device.window(2)?);
+    // SAFETY: these are its memories. A program in ICCM reaches only the regions that the driver binds.
+    let (iccm, sram) = unsafe { (device.window(1)?, device.window(2)?) };
     Ok(Box::new(Npu {
         registers,
         listing,
@@ -90,10 +96,20 @@ fn new(device: &Powered<'_>) -> Result<Box<dyn MatmulEngine>> {
         node: device.node.clone(),
         reset: device.reset.clone(),
         jobs: 0,
+        has_job: false,
     }))
 }
 
 impl Npu {
+    /// Its registers, for a test that goes past the driver.
+    ///
+    /// # Safety
+    ///
+    /// No job is started on a region that covers memory which is not on loan to the NPU.
+    pub unsafe fn registers(&self) -> &'static hsi::Npu {
+        self.registers
+    }
+
     /// Resets it through its power domain, which clears every register, and checks that it answers.
     pub fn reset(&mut self) -> Result<()> {
         defmt::println!("reset");
@@ -104,7 +120,7 @@ impl Npu {
             .pulse()?;
         match self.registers.ID.get() {
             NPU_ID => Ok(()),
-            id => Err(Stranger::Id(id).into()),
+            id => Err(IdentityError::Id(id).into()),
         }
     }
 }
@@ -128,6 +144,7 @@ impl MatmulEngine for Npu {
     }
 
     fn stop(&mut self) {
+        self.has_job = false;
         self.registers.COMMAND.write(Command::STOP::SET);
     }
 }

@@ -130,7 +130,11 @@ impl Powered<'_> {
     }
 
     /// Maps one entry of `reg` as the device's own memory.
-    pub fn window(&self, index: usize) -> Result<Window<'static>> {
+    ///
+    /// # Safety
+    ///
+    /// It is only memory: no write there can start DMA, and no Rust object lives in it.
+    pub unsafe fn window(&self, index: usize) -> Result<Window<'static>> {
         let range = self.node.reg(index).ok_or(self.lacks("reg"))?;
         mmu::map(cpu_range(&range), Kind::Device)?;
         // SAFETY: it is mapped for good, and `map` has refused any part of the image.

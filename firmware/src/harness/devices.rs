@@ -208,10 +208,26 @@ impl Devices {
         self.clocks.proven |= self.clocks.driver.get_mut().is_some();
     }
 
-    pub fn stop_dma(&mut self) {
+    /// Has the accelerator's driver, if there is one, stop its DMA.
+    pub fn stop_engine(&mut self) {
         if let Some(engine) = self.engine.driver.get_mut() {
             engine.stop();
         }
+    }
+
+    /// Stops the DMA of any device: by a new driver if it is an accelerator, or else by its reset.
+    pub fn stop_dma_of(&self, node: &Device<'static>) -> Result<()> {
+        let device = self.switch_on(node)?;
+        let accelerator = hal::roles_of(node)
+            .find_map(|role| if let Role::Matmul(new) = role { Some(new) } else { None });
+        if let Some(new) = accelerator {
+            return new(&device).map(|mut engine| engine.stop());
+        }
+        // A reset of the DDR controller would lose its training.
+        let domain = |node| self.power.id_of(node, "power-domains");
+        let resets_ddr = self.ddr.node().is_ok_and(|ddr| domain(ddr) == domain(node));
+        let reset = device.reset.filter(|_| !resets_ddr);
+        reset.ok_or_else(|| alloc::format!("{} has no reset of its own", node.name()))?.pulse()
     }
 
     /// Lets go of every driver without dropping it. The next test that needs one gets a new one.

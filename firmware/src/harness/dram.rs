@@ -200,12 +200,13 @@ impl Lease {
             .collect()
     }
 
-    /// Leaves DRAM unmapped, with nothing of it dirty in the cache.
+    /// Leaves DRAM unmapped, with nothing of it dirty in the cache. The other cores have been recalled.
     pub fn release(self) -> core::result::Result<(), mmu::Error> {
         let Some(mapped) = self.mapped.get().filter(|_| self.is_mapped.get()) else {
             return Ok(());
         };
         self.spans().into_iter().for_each(cache::clean_and_invalidate);
-        mapped.free.iter().try_for_each(|range| mmu::unmap(cpu_range(range)))
+        // SAFETY: every window and buffer borrowed from this lease, and the buffers have been cleaned.
+        mapped.free.iter().try_for_each(|range| unsafe { mmu::unmap(cpu_range(range)) })
     }
 }

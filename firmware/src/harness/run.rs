@@ -1,24 +1,26 @@
 //! Runs one test, and clears up after it, however it ended.
 
 use alloc::string::String;
-use core::fmt::{Arguments, Display};
+use core::cell::Cell;
+use core::fmt::Arguments;
 
 use firstlight_boot::abort::Abort;
 use firstlight_boot::heap;
 use firstlight_boot::recovery::{catch, take_pending_serrors};
+use firstlight_platform::Claim;
 use firstlight_protocol::log::{Line, Status};
 use firstlight_protocol::options::Options;
 
 use super::dram::Lease;
 use super::instrument::Instrument;
 use super::{Context, Devices, Test, diagnosis};
+use crate::dma::borrowers;
 use crate::time::{Instant, alarm};
-use crate::{Stop, console, cores, hal};
+use crate::{Stop, config, console, cores, hal};
 
-#[expect(
-    clippy::result_large_err,
-    reason = "an abort cannot be boxed: the heap may be what failed"
-)]
+/// Logs an error of the test that has just run.
+type LogError<'a> = &'a dyn Fn(Arguments<'_>);
+
 #[inline(never)]
 pub fn run_one(
     test: &Test,
@@ -29,80 +31,130 @@ pub fn run_one(
 ) -> Status<String> {
     console::write(Line::Start(test.name));
     devices.last_lent.set(None);
+    borrowers::clear();
     let t = Context::new(test.name, devices, options);
-    let body = || match instrument.around(test.name, options, &|| (test.run)(&t)) {
-        Ok(()) => None,
-        Err(Stop::Skip(why)) => Some(why),
-        Err(Stop::Fail(why)) => {
-            t.error(why);
-            None
-        }
-    };
     alarm::set_deadline(Some(Instant::deadline(test.limit)));
-    // SAFETY: after an abort, nothing that the test allocated or borrowed is used again, except to
-    // stop the engine.
-    let result = heap::for_tests(|| unsafe { catch(body) });
-    alarm::set_deadline(None);
-    instrument.end(test.name, result.is_err());
-    let (mut failed, dram) = t.finish();
-    let mut error = |why: &dyn Display| {
-        failed = true;
-        console::write(Line::Error(test.name, format_args!("{why}")));
+    let mut skipped = None;
+    // SAFETY: after an abort, nothing that the test borrowed is used again, except to stop the engine.
+    let abort = unsafe {
+        guarded(&mut || match instrument.around(test.name, options, &|| (test.run)(&t)) {
+            Ok(()) => {}
+            Err(Stop::Skip(why)) => skipped = Some(why),
+            Err(Stop::Fail(why)) => t.error(why),
+        })
     };
-    if let Err(abort) = &result {
-        error(abort);
-        take_pending_serrors();
-        // SAFETY: the drivers are forgotten below.
-        if let Err(abort) = heap::for_tests(|| unsafe { catch(|| devices.stop_dma()) }) {
-            error(&format_args!("DMA could not be stopped: {abort}"));
-            take_pending_serrors();
+    alarm::set_deadline(None);
+    instrument.end(test.name, abort.is_some());
+
+    let (failed, dram) = t.finish();
+    let failed = Cell::new(failed);
+    let error = |why: Arguments<'_>| {
+        failed.set(true);
+        console::write(Line::Error(test.name, why));
+    };
+    abort.as_ref().inspect(|abort| error(format_args!("{abort}")));
+    let engine_stopped = stop_engine(devices, abort.is_some(), &error);
+    cores::recall().inspect(|core| error(format_args!("{core} did not stop")));
+    if abort.is_some() || !engine_stopped {
+        core::mem::forget(skipped.take());
+        recover(devices);
+    }
+    // A reason to skip is in the tests' heap, which a later abort may free.
+    let skipped = skipped.map(|why| heap::kept(|| why.as_str().into()));
+    let mut buffers = dram.spans();
+    if borrowers::any_output_is_open() && !(engine_stopped && stop_borrowers(devices, &error)) {
+        // No later test gets these.
+        for span in core::mem::take(&mut buffers) {
+            let range = span.start as u64..span.end as u64;
+            devices.claims.push(Claim::new(range, "DMA that could not be stopped"));
         }
     }
-    if let Some(core) = cores::recall() {
-        error(&format_args!("{core} did not stop"));
-    }
-    let buffers = dram.spans();
-    if let Err(why) = dram.release() {
-        error(&why);
-    }
+    dram.release().unwrap_or_else(|why| error(format_args!("{why}")));
     if let Some(abort) = take_pending_serrors() {
-        error(&format_args!("when its buffers left the cache: {abort}"));
+        error(format_args!("when its buffers left the cache: {abort}"));
     }
+    if !failed.get() {
+        skipped.is_none().then(|| devices.passed());
+        return skipped.map_or(Status::Pass, Status::Skip);
+    }
+
     let exception =
-        if let Err(Abort::Exception(exception)) = result { Some(exception) } else { None };
-    match result {
-        Ok(Some(why)) if !failed => return Status::Skip(why),
-        Ok(_) if !failed => {
-            devices.passed();
-            return Status::Pass;
-        }
-        Ok(_) => {}
-        Err(_) => recover(devices),
-    }
-    let say = |finding: Arguments<'_>| console::write(Line::Error(test.name, finding));
+        if let Some(Abort::Exception(exception)) = abort { Some(exception) } else { None };
     let dram = Lease::new(test.name);
-    let investigate = || -> hal::Result<()> {
-        diagnosis::check_supplies(devices, exception, &say)?;
+    let diagnose = || -> hal::Result<()> {
+        diagnosis::check_supplies(devices, exception, &error)?;
         if none_has_failed && !buffers.is_empty() {
-            diagnosis::check_dram(dram.whole(devices, &options.exclude)?, &buffers, &say);
+            diagnosis::check_dram(dram.whole(devices, &options.exclude)?, &buffers, &error);
         }
         Ok(())
     };
     // SAFETY: after an abort, the drivers are forgotten. What goes wrong here adds nothing to the log.
-    if heap::for_tests(|| unsafe { catch(|| drop(investigate())) }).is_err() {
-        take_pending_serrors();
+    if unsafe { guarded(&mut || drop(diagnose())) }.is_some() {
         recover(devices);
     }
     let _ = dram.release();
     Status::Fail
 }
 
+/// Runs `work` with the tests' heap, and returns why it was abandoned, if it was.
+///
+/// # Safety
+///
+/// As for [`catch`].
+#[expect(
+    clippy::result_large_err,
+    reason = "an abort cannot be boxed: the heap may be what failed"
+)]
+unsafe fn guarded(work: &mut dyn FnMut()) -> Option<Abort> {
+    // SAFETY: as the caller says.
+    let abort = heap::for_tests(|| unsafe { catch(work) }).err()?;
+    // Any SError that came with it is not the next test's.
+    take_pending_serrors();
+    Some(abort)
+}
+
+/// Stops the accelerator, if it has had a buffer or the test was abandoned. Returns false if that
+/// was abandoned in turn, and the drivers then have to be forgotten.
+fn stop_engine(devices: &mut Devices, after_abort: bool, error: LogError<'_>) -> bool {
+    if !after_abort && !devices.engine.node().is_ok_and(borrowers::include) {
+        return true;
+    }
+    // SAFETY: after an abort, the caller forgets the drivers.
+    let abort = unsafe { guarded(&mut || devices.stop_engine()) };
+    abort.inspect(|abort| error(format_args!("DMA could not be stopped: {abort}"))).is_none()
+}
+
+/// Stops every device that has had a buffer, and returns whether that worked.
+fn stop_borrowers(devices: &mut Devices, error: LogError<'_>) -> bool {
+    if !config::STOPS_ANY_DMA {
+        return false;
+    }
+    let mut all_stopped = true;
+    let mut stop_each = || {
+        devices.board.for_each(|node| {
+            if borrowers::include(node)
+                && let Err(why) = devices.stop_dma_of(node)
+            {
+                all_stopped = false;
+                error(format_args!("DMA could not be stopped: {why}"));
+            }
+        });
+    };
+    // SAFETY: after an abort, the drivers are forgotten.
+    let Some(abort) = (unsafe { guarded(&mut stop_each) }) else { return all_stopped };
+    error(format_args!("DMA could not be stopped: {abort}"));
+    recover(devices);
+    false
+}
+
 /// Clears up after an abort.
 fn recover(devices: &mut Devices) {
     devices.forget_drivers();
-    if !cores::any_busy() {
-        // SAFETY: the test's stack is gone, no core is at its work, and the drivers were all else
-        // that could reach its allocations.
-        unsafe { heap::reclaim() };
+    // SAFETY: no other core is at work, and the test's stack is gone. The harness keeps nothing else
+    // in that heap but the drivers.
+    if !cores::any_busy() && !unsafe { heap::reclaim() } {
+        console::note(
+            "a static points into the tests' heap, so what this test allocated stays taken",
+        );
     }
 }

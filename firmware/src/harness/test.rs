@@ -6,8 +6,6 @@ use super::{Context, Part};
 use crate::Outcome;
 
 /// A test, as [`register_test!`](crate::register_test) takes it.
-///
-/// It must not leave an allocation in a static: a later abort empties the tests' heap.
 pub struct Test {
     pub(crate) name: &'static str,
     pub(super) run: fn(&Context<'_>) -> Outcome,

@@ -57,6 +57,8 @@ struct State {
     job: Option<(Counter, Job)>,
 }
 
+// A sampler is taken out before the tests' heap is freed, and leaves stale pointers behind.
+#[unsafe(link_section = ".data.unscanned")]
 static STATE: SpinMutex<State> =
     SpinMutex::new(State { line: None, connected: None, spurious: 0, job: None });
 /// The upper halves of the boot core's 32-bit counters.

@@ -13,6 +13,8 @@ use firstlight_hsi::instruction::{Encoded, Engine};
 use firstlight_hsi::registers::npu::{Command, Status};
 use tock_registers::interfaces::{Readable, Writeable};
 
+use crate::registers_of;
+
 const COPY: &str = "load region=0 sram=0 bytes=64 signal=1\nstore region=1 sram=0 bytes=64 wait=1";
 /// It takes 1,280 us, and next to none of the host's time.
 const SLOW: &str = "load region=0 sram=0 bytes=65536 x=10\n";
@@ -84,7 +86,7 @@ driver_test!("ext.driver.deadline", |t| {
     let (source, mut npu) = (t.buffer::<u8>(1 << 16)?, t.engine_as::<Npu>()?);
     let slow = program(&SLOW.repeat(SLOW_LOADS));
     for terms in [Terms::POLLED, Terms::INTERRUPT] {
-        npu.registers.SCRATCH.set(1);
+        registers_of(&npu).SCRATCH.set(1);
         let short = terms.within(Duration::from_micros(300));
         let late = npu.start_with(&slow, [source.lend_input()], short)?.wait();
         let named = matches!(
@@ -97,7 +99,7 @@ driver_test!("ext.driver.deadline", |t| {
             })
         );
         ensure!(named, "{late:?}");
-        ensure!(npu.registers.SCRATCH.get() == 0, "the NPU was not reset");
+        ensure!(registers_of(&npu).SCRATCH.get() == 0, "the NPU was not reset");
         ensure!(late.is_err_and(|why| !why.to_string().contains("stuck")), "it is called stuck");
         npu.start_with(&slow, [source.lend_input()], terms)?.wait()?;
         // No instruction takes as long as the limit.
@@ -134,7 +136,7 @@ driver_test!("ext.driver.queue", |t| {
     ensure!(queue.wait().is_none(), "a request ran twice");
     queue.submit(1, [&slow[..]], Terms::POLLED);
     drop(queue);
-    ensure!(npu.registers.STATUS.get() == 0, "the job ran on without its queue");
+    ensure!(registers_of(&npu).STATUS.get() == 0, "the job ran on without its queue");
     ensure!(*target == *source, "the copy is wrong");
     Ok(())
 });
@@ -176,9 +178,9 @@ driver_test!("ext.driver.queue_leaves_nothing", |t| {
 driver_test!("ext.driver.addresses", |t| {
     let (source, mut npu) = (t.buffer::<u8>(64)?, t.engine_as::<Npu>()?);
     npu.start(&program("load region=0 sram=0 bytes=64"), [source.lend_input()])?.wait()?;
-    t.metric("offset", npu.registers.REGION[0].BASE.get() - source.as_ptr() as u64, "");
+    t.metric("offset", registers_of(&npu).REGION[0].BASE.get() - source.as_ptr() as u64, "");
     // The same job again, as a driver that ignored `dma-ranges` would start it.
-    let registers = npu.registers;
+    let registers = registers_of(&npu);
     registers.REGION[0].BASE.set(source.as_ptr() as u64);
     registers.COMMAND.write(Command::START::SET);
     wait_for("STATUS", &registers.STATUS, Status::FAULT::SET, Duration::from_millis(1))?;

@@ -24,6 +24,7 @@ mod driver;
 mod hybrid;
 mod kernels;
 mod pmu;
+mod soundness;
 
 mod readme {
     use firstlight_firmware::prelude::*;
@@ -32,6 +33,11 @@ mod readme {
 
 /// More than half of the tests' heap.
 const BALLAST: usize = 3 << 20;
+
+fn registers_of(npu: &Npu) -> &'static firstlight_hsi::registers::npu::Npu {
+    // SAFETY: where these tests send DMA astray, it is on purpose, to bytes that nothing relies on.
+    unsafe { npu.registers() }
+}
 
 register_test!(Test::new("ext.abort.fault", |_| {
     // SAFETY: nothing is mapped there, so the store never completes.
@@ -91,7 +97,7 @@ fn abandon_job(t: &Context<'_>) -> Outcome {
 register_test!(Test::new("ext.dma.stopped", job_is_stopped).on(&[NPU]).needs(&["npu.power_on"]));
 
 fn job_is_stopped(t: &Context<'_>) -> Outcome {
-    let registers = t.engine_as::<Npu>()?.registers;
+    let registers = registers_of(&*t.engine_as::<Npu>()?);
     ensure!(registers.PROGRAM_LENGTH.get() == 1000, "the job was never started");
     ensure!(!registers.STATUS.matches_any(&[Status::BUSY::SET, Status::DONE::SET]), "it ran on");
     Ok(())
@@ -141,7 +147,7 @@ fn damage(t: &Context<'_>, address: usize) -> Outcome {
     let source = "matmul a=0 b=0 c=64 m=1 n=1 k=1 a_stride=1 b_stride=1 c_stride=4 init=1 signal=1
         store region=0 sram=64 bytes=1 wait=1";
     let mut npu = t.engine_as::<Npu>()?;
-    let registers = npu.registers;
+    let registers = registers_of(&npu);
     // It has no region, and faults, but it leaves the program in ICCM.
     let _ = npu.start(&Vec::from_iter(assemble(source).flatten()), [])?.wait();
     registers.REGION[0].BASE.set(address as u64);

@@ -88,7 +88,7 @@ impl Shared<'_> {
 
 impl Npu {
     /// Runs the CPU half of the instruction that the job waits at.
-    pub(super) fn take_over(&mut self) -> core::result::Result<(), JobError> {
+    pub(super) fn run_cpu_half(&mut self) -> core::result::Result<(), JobError> {
         let index = self.registers.ENGINE[Engine::Vector as usize].INDEX.get();
         let failed = |why: &dyn core::fmt::Display| JobError::CpuHalf(index, why.to_string());
         let (iccm, sram) = (self.iccm.range(), self.sram.range());

@@ -3,7 +3,7 @@
 use firstlight_compiler::Program;
 use firstlight_hsi::instruction::Encoded;
 
-use super::flight::Flight;
+use super::running::RunningJob;
 use super::{JobError, Npu, Terms};
 use crate::dma::Loan;
 use crate::hal::JobCounts;
@@ -11,7 +11,7 @@ use crate::hal::JobCounts;
 /// A running job. It holds its buffers, and is stopped if it is dropped.
 pub struct Job<'a, const N: usize> {
     npu: &'a mut Npu,
-    flight: Option<Flight>,
+    running: Option<RunningJob>,
     _regions: [Loan<'a>; N],
 }
 
@@ -33,7 +33,7 @@ impl Npu {
         terms: Terms,
     ) -> Result<Job<'a, N>, JobError> {
         self.bind(&regions)?;
-        Ok(Job { flight: Some(self.launch(program, terms)?), npu: self, _regions: regions })
+        Ok(Job { running: Some(self.submit_job(program, terms)?), npu: self, _regions: regions })
     }
 
     /// Runs a compiled program to its end, as a chain of jobs if it is larger than ICCM.
@@ -54,8 +54,8 @@ impl Npu {
     ) -> Result<JobCounts, JobError> {
         self.bind(&regions)?;
         program.jobs().try_fold(JobCounts::default(), |counts, piece| {
-            let flight = self.launch(piece, terms)?;
-            Ok(counts.then(self.land(flight)?))
+            let running = self.submit_job(piece, terms)?;
+            Ok(counts.then(self.finish(running)?))
         })
     }
 }
@@ -63,7 +63,7 @@ impl Npu {
 impl<const N: usize> Job<'_, N> {
     /// Whether it has ended, run out of time or come to a hybrid, so that it is time to [`wait`](Self::wait).
     pub fn is_due(&self) -> bool {
-        self.flight.as_ref().is_some_and(|flight| self.npu.is_due(flight))
+        self.running.as_ref().is_some_and(|running| self.npu.is_due(running))
     }
 
     /// Waits until the job has ended, and gives the buffers back.
@@ -74,15 +74,15 @@ impl<const N: usize> Job<'_, N> {
     /// As [`wait`](Self::wait). Every 2 ms, if the job has got further, `report` is given the index
     /// of its first unfinished instruction.
     pub fn wait_watched(mut self, mut report: impl FnMut(u32)) -> Result<JobCounts, JobError> {
-        let flight = self.flight.take().expect("only this and drop take the flight");
-        self.npu.land_watched(flight, &mut report)
+        let running = self.running.take().expect("only this and drop take the running job");
+        self.npu.finish_watched(running, &mut report)
     }
 }
 
 impl<const N: usize> Drop for Job<'_, N> {
     fn drop(&mut self) {
-        if let Some(flight) = self.flight.take() {
-            self.npu.abandon(flight);
+        if let Some(running) = self.running.take() {
+            self.npu.cancel(running);
         }
     }
 }

@@ -10,7 +10,7 @@ use firstlight_hsi::instruction::Encoded;
 use firstlight_hsi::registers::npu::Status;
 use tock_registers::interfaces::Readable;
 
-use super::flight::Flight;
+use super::running::RunningJob;
 use super::{JobError, Npu, Terms};
 use crate::dma::Loan;
 use crate::hal::JobCounts;
@@ -50,7 +50,7 @@ struct Turn<'a> {
     rest: Request<'a>,
     counts: JobCounts,
     /// Its job on the NPU, or why that did not start.
-    flight: Result<Flight, JobError>,
+    running: Result<RunningJob, JobError>,
 }
 
 /// The NPU, shared by `N` clients. It holds their buffers. If it is dropped, it stops the NPU and
@@ -68,6 +68,7 @@ pub struct Queue<'a, const N: usize> {
 impl<'a, const N: usize> Queue<'a, N> {
     /// An empty queue.
     pub fn new(npu: &'a mut Npu, clients: [Client<'a>; N]) -> Self {
+        npu.stop_leaked_job();
         Self { npu, clients, turn: None, owner: None, program_bytes: 0 }
     }
 
@@ -101,19 +102,20 @@ impl<'a, const N: usize> Queue<'a, N> {
 
     /// As [`wait`](Self::wait), but gives `None` at once if no request has ended.
     pub fn poll(&mut self) -> Option<Finished> {
-        match &self.turn.as_ref()?.flight {
-            Ok(flight) if !self.npu.is_due(flight) => None,
+        match &self.turn.as_ref()?.running {
+            Ok(running) if !self.npu.is_due(running) => None,
             _ => self.advance(),
         }
     }
 
-    /// Lands the running job and starts the next, of the same request if that has more.
+    /// Finishes the running job and starts the next, of the same request if that has more.
     fn advance(&mut self) -> Option<Finished> {
-        let Turn { client, mut rest, counts, flight } = self.turn.take()?;
-        let result = flight.and_then(|flight| self.npu.land(flight)).map(|last| counts.then(last));
+        let Turn { client, mut rest, counts, running } = self.turn.take()?;
+        let result =
+            running.and_then(|running| self.npu.finish(running)).map(|last| counts.then(last));
         if let (&Ok(counts), Some(job)) = (&result, rest.jobs.pop_front()) {
-            let flight = self.launch(job, rest.terms);
-            self.turn = Some(Turn { client, rest, counts, flight });
+            let running = self.submit_job(job, rest.terms);
+            self.turn = Some(Turn { client, rest, counts, running });
             return None;
         }
         self.begin_turn(client + 1);
@@ -128,13 +130,13 @@ impl<'a, const N: usize> Queue<'a, N> {
         self.turn = next.map(|(client, mut rest)| {
             defmt::println!("client {=usize} has its turn", client);
             let job = rest.jobs.pop_front().unwrap_or_default();
-            let flight = self.hand_to(client).and_then(|()| self.launch(job, rest.terms));
-            Turn { client, rest, counts: JobCounts::default(), flight }
+            let running = self.switch_to(client).and_then(|()| self.submit_job(job, rest.terms));
+            Turn { client, rest, counts: JobCounts::default(), running }
         });
     }
 
     /// Gives the NPU this client's regions, and leaves nothing of another's in it.
-    fn hand_to(&mut self, client: usize) -> Result<(), JobError> {
+    fn switch_to(&mut self, client: usize) -> Result<(), JobError> {
         // A job that neither STOP nor a reset has ended could write to SRAM after the wipe.
         let status = self.npu.registers.STATUS.get();
         if Status::BUSY.is_set(status) {
@@ -146,9 +148,9 @@ impl<'a, const N: usize> Queue<'a, N> {
         self.npu.bind(&self.clients[client].regions)
     }
 
-    fn launch(&mut self, job: &[Encoded], terms: Terms) -> Result<Flight, JobError> {
+    fn submit_job(&mut self, job: &[Encoded], terms: Terms) -> Result<RunningJob, JobError> {
         self.program_bytes = self.program_bytes.max(size_of_val(job));
-        self.npu.launch(job, terms)
+        self.npu.submit_job(job, terms)
     }
 
     /// Zeroes SRAM, and the programs in ICCM. The CPU does it, so it counts in no job's cycles, and
@@ -171,8 +173,8 @@ impl<'a, const N: usize> Queue<'a, N> {
 
 impl<const N: usize> Drop for Queue<'_, N> {
     fn drop(&mut self) {
-        if let Some(Turn { flight: Ok(flight), .. }) = self.turn.take() {
-            self.npu.abandon(flight);
+        if let Some(Turn { running: Ok(running), .. }) = self.turn.take() {
+            self.npu.cancel(running);
         }
         if self.owner.is_some() {
             self.wipe();

@@ -1,6 +1,6 @@
 //! The property channel of the Raspberry Pi's mailbox, through which its firmware answers questions.
 
-use alloc::boxed::Box;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use firstlight_boot::cache;
 use tock_registers::interfaces::{Readable, Writeable};
@@ -28,7 +28,7 @@ register_structs! {
 const PROPERTY_CHANNEL: u32 = 8;
 /// The code of a message that was understood, and the flag in the length of a tag that was answered.
 const ANSWERED: u32 = 1 << 31;
-const PATIENCE: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_millis(500);
 /// The mailbox holds this many words, so no more can be left from before.
 const DEPTH: usize = 8;
 
@@ -48,51 +48,46 @@ enum Error {
     Refused(u32, u32),
 }
 
-/// A message with one tag, on cache lines of its own.
+/// A message with one tag, on cache lines of its own: its size, its code, the tag, the room for
+/// values, their length, two values, and an end mark.
 #[repr(C, align(256))]
-#[derive(Clone, Copy, Default)]
-struct Message {
-    size: u32,
-    code: u32,
-    tag: u32,
-    room: u32,
-    length: u32,
-    values: [u32; 2],
-    end: u32,
-}
+struct Message([AtomicU32; 8]);
+
+/// It is a static, since the firmware may answer after a wait has ended, or a test was abandoned.
+static MESSAGE: Message = Message([const { AtomicU32::new(0) }; _]);
 
 pub struct Mailbox {
     registers: &'static Registers,
-    message: Box<Message>,
     /// The message's address as the firmware sees it, and the channel.
-    letter: u32,
+    request: u32,
 }
 
 impl Mailbox {
     pub fn new(device: &Powered<'_>) -> Result<Self> {
-        let mut message = Box::<Message>::default();
-        let at = (&raw mut *message).expose_provenance();
+        let at = (&raw const MESSAGE).expose_provenance();
         let address =
             device.node.dma_address(at as u64).and_then(|address| u32::try_from(address).ok());
-        let letter = address.ok_or(Error::Unreachable(at))? | PROPERTY_CHANNEL;
+        let request = address.ok_or(Error::Unreachable(at))? | PROPERTY_CHANNEL;
         // SAFETY: the node is compatible with this layout.
-        Ok(Self { registers: unsafe { device.registers(0)? }, message, letter })
+        Ok(Self { registers: unsafe { device.registers(0)? }, request })
     }
 
     /// Asks about the thing with this `id`. Returns the last word of the answer.
     pub fn ask(&mut self, Tag(tag, bytes, unanswered): Tag, id: u32) -> Result<u32> {
-        let (registers, message) = (self.registers, &raw mut *self.message);
+        let (registers, message) = (self.registers, &raw const MESSAGE);
         let lines = message.addr()..message.addr() + size_of::<Message>();
-        *self.message = Message { size: 32, tag, room: 8, values: [id, 0], ..Message::default() };
+        for (word, value) in MESSAGE.0.iter().zip([32, 0, tag, 8, 0, id, 0, 0]) {
+            word.store(value, Relaxed);
+        }
         cache::clean_and_invalidate(lines.clone());
 
-        wait_for("write STATUS", &registers.write_status, Status::FULL::CLEAR, PATIENCE)
+        wait_for("write STATUS", &registers.write_status, Status::FULL::CLEAR, TIMEOUT)
             .map_err(Error::Silent)?;
-        registers.write.set(self.letter);
+        registers.write.set(self.request);
         for attempt in 0.. {
-            wait_for("read STATUS", &registers.read_status, Status::EMPTY::CLEAR, PATIENCE)
+            wait_for("read STATUS", &registers.read_status, Status::EMPTY::CLEAR, TIMEOUT)
                 .map_err(Error::Silent)?;
-            if registers.read.get() == self.letter {
+            if registers.read.get() == self.request {
                 break;
             } else if attempt == DEPTH {
                 return Err(Error::Crossed.into());
@@ -101,12 +96,12 @@ impl Mailbox {
 
         // SAFETY: the lines are the message's alone, and it has not been written since it was cleaned.
         unsafe { cache::invalidate(lines) };
-        match *self.message {
-            Message { code: ANSWERED, length, values, .. } if length >= ANSWERED | bytes => {
-                Ok(values[bytes as usize / 4 - 1])
-            }
-            Message { code: ANSWERED, .. } => Err(Unsupported(unanswered).into()),
-            Message { code, .. } => Err(Error::Refused(tag, code).into()),
+        let [_, code, _, _, length, values @ .., _] =
+            MESSAGE.0.each_ref().map(|word| word.load(Relaxed));
+        match code {
+            ANSWERED if length >= ANSWERED | bytes => Ok(values[bytes as usize / 4 - 1]),
+            ANSWERED => Err(Unsupported(unanswered).into()),
+            _ => Err(Error::Refused(tag, code).into()),
         }
     }
 }

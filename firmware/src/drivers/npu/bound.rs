@@ -7,17 +7,17 @@ use crate::dma::Loan;
 use crate::hal::JobCounts;
 
 /// The NPU with its regions set. The loans outlive it.
-pub struct Held<'a>(&'a mut Npu);
+pub struct Bound<'a>(&'a mut Npu);
 
 impl Npu {
     /// Makes the buffers regions 0, 1 and so on, for any number of jobs.
-    pub fn hold<'a>(&'a mut self, regions: &[&'a Loan<'a>]) -> Result<Held<'a>, JobError> {
+    pub fn hold<'a>(&'a mut self, regions: &[&'a Loan<'a>]) -> Result<Bound<'a>, JobError> {
         self.bind(regions)?;
-        Ok(Held(self))
+        Ok(Bound(self))
     }
 }
 
-impl Held<'_> {
+impl Bound<'_> {
     /// Runs one job to its end.
     pub fn run(&mut self, job: &[Encoded], terms: Terms) -> Result<JobCounts, JobError> {
         self.run_watched(job, terms, |_| ())
@@ -30,7 +30,7 @@ impl Held<'_> {
         terms: Terms,
         mut report: impl FnMut(u32),
     ) -> Result<JobCounts, JobError> {
-        let flight = self.0.launch(job, terms)?;
-        self.0.land_watched(flight, &mut report)
+        let running = self.0.submit_job(job, terms)?;
+        self.0.finish_watched(running, &mut report)
     }
 }

@@ -2,7 +2,7 @@
 
 use firstlight_platform::{Board, Device};
 
-use crate::{Choice, Family};
+use super::{Choice, lookup};
 
 /// Linux takes no more `console=` parameters than this.
 const MAX_CONSOLES: usize = 8;
@@ -46,7 +46,7 @@ fn by_tty(board: &Board<'_>, value: &str) -> Option<Choice> {
     let (number, &(_, kinds)) =
         (number.parse().ok()?, TTYS.iter().find(|(tty, _)| *tty == driver)?);
     let is_of_driver = |node: &Device<'_>| {
-        Family::of_node(node).is_some_and(|family| kinds.contains(&family.names[0]))
+        lookup::of_node(node).is_some_and(|family| kinds.contains(&family.names[0]))
     };
     // Without aliases, a driver counts its ports in the tree's order.
     let in_order = || {
