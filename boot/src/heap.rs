@@ -37,6 +37,8 @@ unsafe impl GlobalAlloc for Allocator {
         block.map_or(ptr::null_mut(), NonNull::as_ptr)
     }
 
+    // Inlined into every drop, this would be a seventh of the image.
+    #[inline(never)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller says that `alloc` gave this block, with this layout.
         unsafe {
