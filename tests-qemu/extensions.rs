@@ -11,20 +11,20 @@ use crate::infer::staged;
 use crate::support::{ROOT, Ran, assert_has, firstlight, judged, succeed};
 
 /// A user's folder, in which the command is run.
-struct Folder(TempDir);
+pub struct Folder(TempDir);
 
 const PLUS: &str = "plus from=0 from_bytes=4 to=64 to_bytes=4";
 const OTHER: &str = ".name = \"other\", .uuid = { 9 }";
 
 impl Folder {
     /// With `plus.so`, whose descriptor has these changes.
-    fn new(changes: &str) -> Self {
+    pub fn new(changes: &str) -> Self {
         let folder = Self(tempfile::tempdir().unwrap());
         folder.build("plus.so", changes, &[]);
         folder
     }
 
-    fn build(&self, name: &str, changes: &str, flags: &[&str]) {
+    pub fn build(&self, name: &str, changes: &str, flags: &[&str]) {
         let mut cc = Command::new("cc");
         cc.args(["-shared", "-fPIC", "-o", name, &format!("-DCHANGES={changes}")]).args(flags);
         cc.arg("-I").arg(ROOT.join("extension")).arg(ROOT.join("tests-qemu/fakes/extension.c"));
@@ -49,7 +49,7 @@ impl Folder {
         self.command(arguments).output().unwrap().into()
     }
 
-    fn judged(&self, arguments: &str) -> Ran {
+    pub fn judged(&self, arguments: &str) -> Ran {
         judged(&mut self.command(arguments))
     }
 

@@ -31,6 +31,7 @@ mod linux_console;
 mod litert;
 mod loaders;
 mod machines;
+mod manual;
 mod matrix;
 mod memory;
 mod mirrors;
