@@ -114,22 +114,24 @@ impl Clocks {
     pub fn read(&self, place: Place, power: &Power, now: u64) -> u64 {
         let count = self.meter.filter(|(done, _)| *done <= now).map(|(_, count)| count);
         match place {
-            Place::Own(hsi::Clocks::METER_STATUS) => count.is_some().into(),
-            Place::Own(hsi::Clocks::METER_COUNT) => count.unwrap_or(0).min(u32::MAX.into()),
-            Place::Own(_) => 0,
-            Place::Element(_, id, hsi::Output::PLL) => self.outputs[id].pll.get().into(),
-            Place::Element(_, id, hsi::Output::STATUS) => {
+            Place::Single(hsi::Clocks::METER_STATUS) => count.is_some().into(),
+            Place::Single(hsi::Clocks::METER_COUNT) => count.unwrap_or(0).min(u32::MAX.into()),
+            Place::Single(_) => 0,
+            Place::Element { index: id, register: hsi::Output::PLL, .. } => {
+                self.outputs[id].pll.get().into()
+            }
+            Place::Element { index: id, register: hsi::Output::STATUS, .. } => {
                 let status = PllStatus::LOCKED.val(self.pll_hz(id, power, now).is_some().into())
                     + PllStatus::LOST.val(self.has_lost_lock(id, now).into());
                 status.value.into()
             }
-            Place::Element(_, id, _) => self.outputs[id].control.get().into(),
+            Place::Element { index: id, .. } => self.outputs[id].control.get().into(),
         }
     }
 
     pub fn write(&mut self, place: Place, value: u32, power: &Power, now: u64) {
         match place {
-            Place::Own(hsi::Clocks::METER) => {
+            Place::Single(hsi::Clocks::METER) => {
                 let periods = u64::from(MeterControl::PERIODS.read(value));
                 let id = MeterControl::OUTPUT.read(value) as usize;
                 let hz = match MeterControl::PAST_GATE.is_set(value) {
@@ -143,10 +145,12 @@ impl Clocks {
                     )
                 });
             }
-            Place::Element(_, id, hsi::Output::PLL) if self.outputs[id].pll.get() != value => {
+            Place::Element { index: id, register: hsi::Output::PLL, .. }
+                if self.outputs[id].pll.get() != value =>
+            {
                 self.set_pll(id, value, now);
             }
-            Place::Element(_, id, hsi::Output::CONTROL) => {
+            Place::Element { index: id, register: hsi::Output::CONTROL, .. } => {
                 self.outputs[id].control.set(value);
                 self.outputs[id].gate_is_open =
                     gate(&self.faults, id, OutputControl::UNGATE.is_set(value));

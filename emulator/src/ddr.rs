@@ -160,17 +160,17 @@ impl Ddr {
 
     pub fn read_register(&self, place: Place, now: u64) -> u64 {
         u64::from(match place {
-            Place::Own(hsi::Ddr::CONTROL) => self.settings.control,
-            Place::Own(hsi::Ddr::STATUS) => self.is_ready(now).into(),
-            Place::Own(_) => self.settings.pads,
-            Place::Element(_, lane, _) => self.settings.delays[lane],
+            Place::Single(hsi::Ddr::CONTROL) => self.settings.control,
+            Place::Single(hsi::Ddr::STATUS) => self.is_ready(now).into(),
+            Place::Single(_) => self.settings.pads,
+            Place::Element { index: lane, .. } => self.settings.delays[lane],
         })
     }
 
     pub fn write_register(&mut self, place: Place, value: u32, now: u64) {
         let training = Control::TRAINING.is_set(self.settings.control);
         match place {
-            Place::Own(hsi::Ddr::CONTROL) => {
+            Place::Single(hsi::Ddr::CONTROL) => {
                 if !Control::ENABLE.is_set(value) {
                     self.settings.ready_at = None;
                 } else if !Control::ENABLE.is_set(self.settings.control) {
@@ -178,8 +178,8 @@ impl Ddr {
                 }
                 self.settings.control = value & 0xffff_0003;
             }
-            Place::Own(hsi::Ddr::PADS) if training => self.settings.pads = value & 0xffff,
-            Place::Element(_, lane, _) if training => {
+            Place::Single(hsi::Ddr::PADS) if training => self.settings.pads = value & 0xffff,
+            Place::Element { index: lane, .. } if training => {
                 self.settings.delays[lane] = Delay::TAP.read(value)
             }
             _ => {}

@@ -14,7 +14,7 @@ pub const DDR_CONTROLLER: Range<u64> = 0x0b00_2000..0x0b00_3000;
 /// The NPU's registers.
 pub const NPU: Range<u64> = 0x0b10_0000..0x0b10_1000;
 /// The part of them that lists its extensions.
-pub const EXTENSIONS: Range<u64> = NPU.start + hsi::extensions::OFFSET as u64..NPU.end;
+pub(crate) const EXTENSIONS: Range<u64> = NPU.start + hsi::extensions::OFFSET as u64..NPU.end;
 /// The NPU's instruction memory.
 pub const ICCM: Range<u64> = 0x0b11_0000..0x0b11_0000 + ICCM_BYTES as u64;
 /// The NPU's SRAM.
@@ -26,10 +26,10 @@ pub(crate) const DDR_BYTES: u64 = 256 << 20;
 /// The device addresses at which the NPU's DMA finds the DRAM.
 pub const DDR_FOR_DMA: Range<u64> = 0x20_8000_0000..0x20_8000_0000 + DDR_BYTES;
 /// The addresses that are the same for the NPU's DMA as for the CPU. The machine's own RAM is here.
-pub const SHARED_WITH_DMA: Range<u64> = 0..DDR.start;
+pub(crate) const SHARED_WITH_DMA: Range<u64> = 0..DDR.start;
 
 /// The NPU's interrupt.
-pub const NPU_SPI: u32 = 176;
+pub(crate) const NPU_SPI: u32 = 176;
 
 /// The DDR controller's power domain and clock output.
 pub const DDR_ID: usize = 0;
@@ -37,7 +37,7 @@ pub const DDR_ID: usize = 0;
 pub const NPU_ID: usize = 1;
 
 /// The rails, in the order that they come up.
-pub const RAIL_NAMES: [&str; power::RAILS] = ["vdd_soc", "vdd_pll", "vdd_ddr", "vdd_npu"];
+pub(crate) const RAIL_NAMES: [&str; power::RAILS] = ["vdd_soc", "vdd_pll", "vdd_ddr", "vdd_npu"];
 pub(crate) const RAIL_MILLIVOLTS: [u32; power::RAILS] = [850, 1800, 1100, 800];
 pub(crate) const SOC_RAIL: usize = 0;
 pub(crate) const PLL_RAIL: usize = 1;
@@ -46,7 +46,7 @@ pub(crate) const DOMAIN_RAILS: [usize; power::DOMAINS] = [2, 3];
 
 pub(crate) const REFERENCE_HZ: u32 = 25_000_000;
 /// The clock outputs.
-pub const CLOCK_NAMES: [&str; clocks::OUTPUTS] = ["ddr", "npu"];
+pub(crate) const CLOCK_NAMES: [&str; clocks::OUTPUTS] = ["ddr", "npu"];
 const CLOCK_HZ: [u32; clocks::OUTPUTS] = [1_600_000_000, 1_000_000_000];
 
 /// One register of the SoC.

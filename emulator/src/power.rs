@@ -86,21 +86,23 @@ impl Power {
     /// The supplies are `loaded` while the NPU multiplies.
     pub fn read(&self, place: Place, now: u64, loaded: bool) -> u64 {
         match place {
-            Place::Element(hsi::Power::RAIL, index, register) => {
+            Place::Element { array: hsi::Power::RAIL, index, register } => {
                 self.read_rail(index, register, now, loaded)
             }
-            Place::Element(_, id, hsi::Domain::CONTROL) => self.domains[id].control.get().into(),
-            Place::Element(_, id, _) => {
+            Place::Element { index: id, register: hsi::Domain::CONTROL, .. } => {
+                self.domains[id].control.get().into()
+            }
+            Place::Element { index: id, .. } => {
                 let Domain { isolated, running, .. } = self.domains[id];
                 let status = DomainStatus::SETTLED.val(self.is_settled(id, now).into())
                     + DomainStatus::ISOLATED.val(isolated.into())
                     + DomainStatus::IN_RESET.val((!running).into());
                 status.value.into()
             }
-            Place::Own(hsi::Power::SUPPLY) => {
+            Place::Single(hsi::Power::SUPPLY) => {
                 Supply::WAS_LOW.val(self.faults.has(Defect::Brownout {}).into()).value.into()
             }
-            Place::Own(_) => struck!(self.faults, Defect::Hot { celsius } => celsius)
+            Place::Single(_) => struck!(self.faults, Defect::Hot { celsius } => celsius)
                 .next()
                 .unwrap_or(self.celsius),
         }
@@ -133,10 +135,14 @@ impl Power {
     /// `clocked` says which domains have a running clock.
     pub fn write(&mut self, place: Place, value: u32, now: u64, clocked: [bool; DOMAINS]) {
         match place {
-            Place::Element(hsi::Power::RAIL, index, hsi::Rail::CONTROL) => {
+            Place::Element { array: hsi::Power::RAIL, index, register: hsi::Rail::CONTROL } => {
                 self.switch_rail(index, RailControl::ENABLE.is_set(value), now);
             }
-            Place::Element(hsi::Power::DOMAIN, id, hsi::Domain::CONTROL) => {
+            Place::Element {
+                array: hsi::Power::DOMAIN,
+                index: id,
+                register: hsi::Domain::CONTROL,
+            } => {
                 let ready = self.is_settled(id, now) && clocked[id];
                 let (domain, faults, this) = (&mut self.domains[id], &self.faults, id as u64);
                 let was =

@@ -59,7 +59,7 @@ pub const HYBRID: u16 = 4;
 
 /// One custom instruction. A panic in any of its functions faults the job.
 pub trait Extension {
-    /// What it is.
+    /// Its name, operands, limits and self-tests.
     const DESCRIPTION: Description;
     /// What [`verify`](Self::verify) hands on to the rest of one execution. It is put on a 64-byte
     /// boundary, and counts towards the context quota.
@@ -75,7 +75,7 @@ pub trait Extension {
 
 /// What the assembler, the device and the firmware know of an extension.
 pub struct Description {
-    /// Tells it from every other.
+    /// Its UUID, which no other extension may have.
     pub uuid: u128,
     /// Its mnemonic: up to 32 bytes, a letter and then `a-z`, `0-9` and `_`.
     pub name: &'static str,
@@ -87,9 +87,9 @@ pub struct Description {
     pub max_sram: u32,
     /// The most cycles that one instruction takes.
     pub max_cycles: u32,
-    /// Up to four. In assembly, NAME is one's address and NAME_bytes its size.
+    /// The name and access of each buffer: up to four. In assembly, NAME is one's address and NAME_bytes its size.
     pub buffers: &'static [(&'static CStr, Access)],
-    /// The names of up to seven.
+    /// The names of its INT32 parameters: up to seven.
     pub parameters: &'static [&'static CStr],
     /// Its self-tests, of which at least one is accepted.
     pub vectors: &'static [Vector],
@@ -98,11 +98,11 @@ pub struct Description {
 /// How an instruction uses a buffer.
 #[derive(Clone, Copy)]
 pub enum Access {
-    /// It reads it.
+    /// The instruction reads it.
     Read = 1,
-    /// It writes it.
+    /// The instruction writes it.
     Write = 2,
-    /// Its CPU half writes it.
+    /// A hybrid's CPU half writes it.
     CpuWrite = 3,
 }
 
@@ -117,7 +117,7 @@ pub enum Refusal {
 
 /// The operands of one execution.
 pub struct Call<'a> {
-    /// Copies of its ranges of SRAM. Only those with [`Access::Write`] go back.
+    /// Copies of its ranges of SRAM. Only those with [`Access::Write`] are copied back.
     pub buffers: [&'a mut [u8]; BUFFERS],
     /// Its parameters.
     pub parameters: [i32; PARAMETERS],

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use firstlight_emulator::extensions::Extension;
-use firstlight_hsi::assembler::assemble_with;
+use firstlight_hsi::assembler::assemble_checked;
 use firstlight_hsi::extension::Call;
 use firstlight_hsi::instruction::{Encoded, INSTRUCTION_BYTES, Instruction};
 
@@ -53,7 +53,7 @@ fn assembled(source: &Path, bytes: &[u8], extensions: &[Extension]) -> Result<Ve
     const MAX_SHOWN: usize = 20;
     let (mut program, mut mistakes) = (Vec::new(), 0);
     let opcodes = Vec::from_iter(extensions.iter().map(|extension| &extension.opcode));
-    for result in assemble_with(&input::text(bytes), &opcodes) {
+    for result in assemble_checked(&input::text(bytes), &opcodes) {
         match result {
             Ok(encoded) => program.extend(encoded),
             Err(mistake) => {

@@ -76,7 +76,7 @@ pub fn assemble(source: &str) -> impl Iterator<Item = Result<Encoded, Error<'_>>
 }
 
 /// Assembles `source` for an NPU that has these extensions, and reports each broken [rule](crate::rules) too.
-pub fn assemble_with<'a>(
+pub fn assemble_checked<'a>(
     source: &'a str,
     extensions: &'a [&Opcode],
 ) -> impl Iterator<Item = Result<Encoded, Error<'a>>> {

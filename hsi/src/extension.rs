@@ -7,7 +7,7 @@ use crate::instruction::{EXTENSION_OPCODES, Events};
 
 /// How many ranges of SRAM an instruction can name.
 pub const BUFFERS: usize = 4;
-/// How many numbers it can carry.
+/// How many INT32 parameters it can have.
 pub const PARAMETERS: usize = 7;
 /// The longest name of an extension or a vector.
 pub const NAME_BYTES: usize = 32;
@@ -57,12 +57,12 @@ operands! {
     }
 }
 
-/// What tells one extension from every other.
+/// Identifies an extension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Uuid(pub u128);
 
 impl Uuid {
-    /// What its instructions carry, so that none runs after the opcodes have been given out anew.
+    /// A hash that each of its instructions has, so that none runs on another extension with the same opcode.
     pub fn tag(self) -> u16 {
         let bytes = self.0.to_be_bytes();
         bytes.as_chunks().0.iter().fold(0, |tag, half| tag ^ u16::from_be_bytes(*half))

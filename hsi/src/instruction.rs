@@ -1,4 +1,4 @@
-//! The NPU's instructions. Each has one size, and carries no state to the next.
+//! The NPU's instructions. Each has one size, and leaves no state for the next.
 
 use core::ops::RangeInclusive;
 

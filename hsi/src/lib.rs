@@ -43,4 +43,4 @@ pub const SRAM_BANKS: u32 = 16;
 /// How many regions of system memory a job can name.
 pub const REGIONS: usize = 8;
 /// The highest event ID. 0 stands for no event.
-pub const LAST_EVENT: u32 = 1024;
+const LAST_EVENT: u32 = 1024;

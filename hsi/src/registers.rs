@@ -53,10 +53,17 @@ pub enum Shape {
 /// The register that an offset falls on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
-    /// One of the block's own, by its offset.
-    Own(usize),
-    /// One in an array: the array's offset, the index, and the offset in that sub-block.
-    Element(usize, usize, usize),
+    /// One that is in no array, by its offset.
+    Single(usize),
+    /// One in an array of sub-blocks.
+    Element {
+        /// The array's offset in the block.
+        array: usize,
+        /// The sub-block's index in the array.
+        index: usize,
+        /// The register's offset in the sub-block.
+        register: usize,
+    },
 }
 
 /// Finds the register of `size` bytes at `offset` in a block with these `registers`.
@@ -64,11 +71,17 @@ pub fn locate(registers: &[Register], offset: usize, size: usize) -> Option<Plac
     let register = registers.iter().rfind(|register| register.offset <= offset)?;
     let within = offset - register.offset;
     match register.shape {
-        Shape::Word { bytes, .. } => (within == 0 && size == bytes).then_some(Place::Own(offset)),
+        Shape::Word { bytes, .. } => {
+            (within == 0 && size == bytes).then_some(Place::Single(offset))
+        }
         Shape::Array { count, stride, registers } => {
             let (index, inner) = (within / stride, within % stride);
             locate(registers, inner, size)?;
-            (index < count).then_some(Place::Element(register.offset, index, inner))
+            (index < count).then_some(Place::Element {
+                array: register.offset,
+                index,
+                register: inner,
+            })
         }
     }
 }

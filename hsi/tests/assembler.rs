@@ -1,6 +1,6 @@
 //! The assembler and the encoding, by example and by property.
 
-use firstlight_hsi::assembler::{assemble, assemble_with};
+use firstlight_hsi::assembler::{assemble, assemble_checked};
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::{EXTENSION_OPCODES, Encoded, Instruction, OPCODES};
 use proptest::prelude::*;
@@ -94,14 +94,14 @@ proptest! {
     fn printing_an_instruction_gives_assembly_for_the_same_bytes(source in any_source_line()) {
         let encoded = one(&source);
         let printed = Instruction::decode(&encoded).unwrap().to_string();
-prop_assert_eq!(assemble_with(&printed, &[]).next(), Some(Ok(encoded)));
+prop_assert_eq!(assemble_checked(&printed, &[]).next(), Some(Ok(encoded)));
     }
 
     #[test]
     fn any_text_gives_valid_instructions_or_errors_inside_it(
         source in "((load|matmul|\\.equ|region=|sram=|bytes=|init=|0x|-|9{1,20}|é|;|=|\n) ?){0,14}"
     ) {
-        for result in assemble_with(&source, &[]) {
+        for result in assemble_checked(&source, &[]) {
             match result {
                 Ok(encoded) => prop_assert!(Instruction::decode(&encoded).is_ok()),
                 Err(error) => {

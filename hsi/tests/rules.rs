@@ -1,6 +1,6 @@
 //! Each rule that the assembler holds an instruction to, on both sides of its limit.
 
-use firstlight_hsi::assembler::{assemble, assemble_with};
+use firstlight_hsi::assembler::{assemble, assemble_checked};
 use firstlight_hsi::instruction::Instruction;
 
 /// Asserts that `{}` in `line` may be `good`, and that `bad` gets this message, pointed at `operand`.
@@ -8,7 +8,7 @@ use firstlight_hsi::instruction::Instruction;
 fn rule(line: &str, [good, bad]: [u32; 2], operand: &str, message: &str) {
     let [good, bad] = [good, bad].map(|value| line.replace("{}", &value.to_string()));
     let checked =
-        |line: &str| assemble_with(line, &[]).next().unwrap().map_err(|error| error.to_string());
+        |line: &str| assemble_checked(line, &[]).next().unwrap().map_err(|error| error.to_string());
     assert_eq!(checked(&good).err(), None);
     let column = bad.find(&format!(" {operand}=")).unwrap() + operand.len() + 3;
     assert_eq!(checked(&format!("; first\n{bad}")), Err(format!("2:{column}: {message}")));

@@ -39,7 +39,7 @@ impl<'a> Board<'a> {
             .try_fold(self.root(), |node, step| node.children().find(|child| child.is_named(step)))
     }
 
-    /// The first answer that `ask` gives for an enabled node, in the tree's order.
+    /// The first `Some` that `ask` returns for an enabled node, in the tree's order.
     pub fn find_map<T>(&self, mut ask: impl FnMut(&Device<'a>) -> Option<T>) -> Option<T> {
         let mut answer = None;
         self.root().search(&mut |node| {

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use crate::tree::{Mark, Node};
+use crate::tree::{Node, NodeId};
 
 /// How deep in the tree a node can be and still be found.
 const MAX_DEPTH: usize = 12;
@@ -13,8 +13,8 @@ const MAX_DEPTH: usize = 12;
 pub struct Device<'a> {
     node: Node<'a>,
     root: Node<'a>,
-    /// From the root down to the parent. A search has several copies on the stack for each level.
-    ancestors: heapless::Vec<Mark, MAX_DEPTH>,
+    /// From the root down to the parent. They are IDs, since a search copies this list at each level.
+    ancestors: heapless::Vec<NodeId, MAX_DEPTH>,
 }
 
 /// An interrupt, as a GIC numbers it.
@@ -30,10 +30,17 @@ fn cell(node: Node<'_>, name: &str) -> Option<u32> {
     Some(u32::from_be_bytes(node.property(name)?.try_into().ok()?))
 }
 
-/// The sizes in bytes of an address and of a length on the bus that `node` is.
-fn bus_widths(node: Node<'_>) -> (usize, usize) {
+/// How many bytes an address and a size each take in a property.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Widths {
+    pub address: usize,
+    pub size: usize,
+}
+
+/// The widths on the bus that `node` is.
+fn bus_widths(node: Node<'_>) -> Widths {
     let width = |name, default| 4 * cell(node, name).unwrap_or(default) as usize;
-    (width("#address-cells", 2), width("#size-cells", 1))
+    Widths { address: width("#address-cells", 2), size: width("#size-cells", 1) }
 }
 
 /// A big-endian number of any length. Of a PCI address this keeps the low 64 bits.
@@ -45,32 +52,62 @@ fn entries(table: &[u8], size: usize) -> impl Iterator<Item = &[u8]> {
     table.chunks_exact(size.max(1)).filter(move |_| size != 0)
 }
 
-/// The entries of a `ranges` or `dma-ranges` table: an address on `bus`, the same on its `parent`'s
-/// bus, and a length.
-fn ranges(table: &[u8], bus: Node<'_>, parent: Node<'_>) -> impl Iterator<Item = (u64, u64, u64)> {
-    let ((inner, length), (outer, _)) = (bus_widths(bus), bus_widths(parent));
-    entries(table, inner + outer + length).map(move |entry| {
-        (number(&entry[..inner]), number(&entry[inner..][..outer]), number(&entry[inner + outer..]))
-    })
+/// An entry of `ranges` or `dma-ranges`: where the same bytes are on a bus and on its parent's.
+#[derive(Clone, Copy)]
+struct Window {
+    child: u64,
+    parent: u64,
+    length: u64,
 }
 
-fn rebase(address: u64, from: u64, to: u64, length: u64) -> Option<u64> {
-    address.checked_sub(from).filter(|&offset| offset < length)?.checked_add(to)
+impl Window {
+    fn to_parent(self, address: u64) -> Option<u64> {
+        address
+            .checked_sub(self.child)
+            .filter(|&offset| offset < self.length)?
+            .checked_add(self.parent)
+    }
+
+    fn to_child(self, address: u64) -> Option<u64> {
+        Self { child: self.parent, parent: self.child, ..self }.to_parent(address)
+    }
 }
 
-/// Takes an address on `bus` to its `parent`'s bus.
-fn translate(bus: Node<'_>, parent: Node<'_>, address: u64) -> Option<u64> {
-    match bus.property("ranges")? {
-        [] => Some(address),
-        table => ranges(table, bus, parent)
-            .find_map(|(inner, outer, length)| rebase(address, inner, outer, length)),
+/// A node that has children, and its own parent.
+#[derive(Clone, Copy)]
+struct Bus<'a> {
+    node: Node<'a>,
+    parent: Node<'a>,
+}
+
+impl<'a> Bus<'a> {
+    fn windows(self, table: &'a [u8]) -> impl Iterator<Item = Window> {
+        let (own, parent) = (bus_widths(self.node), bus_widths(self.parent));
+        entries(table, own.address + parent.address + own.size).map(move |entry| {
+            let (child, rest) = entry.split_at(own.address);
+            let (parent, length) = rest.split_at(parent.address);
+            Window { child: number(child), parent: number(parent), length: number(length) }
+        })
+    }
+
+    /// Takes an address on this bus to its parent's.
+    fn translate(self, address: u64) -> Option<u64> {
+        match self.node.property("ranges")? {
+            [] => Some(address),
+            table => self.windows(table).find_map(|window| window.to_parent(address)),
+        }
+    }
+
+    /// Its `dma-ranges`, unless DMA has the same addresses on both sides of it.
+    fn dma_ranges(self) -> Option<&'a [u8]> {
+        self.node.property("dma-ranges").filter(|table| !table.is_empty())
     }
 }
 
 /// Whether both are the same node of one tree.
 impl PartialEq for Device<'_> {
     fn eq(&self, other: &Self) -> bool {
-        self.node.mark() == other.node.mark()
+        self.node.id() == other.node.id()
     }
 }
 
@@ -79,9 +116,12 @@ impl<'a> Device<'a> {
         Self { node, root: node, ancestors: heapless::Vec::new() }
     }
 
-    /// Each bus above it with that bus's parent, from the root down.
-    fn buses(&self) -> impl DoubleEndedIterator<Item = (Node<'a>, Node<'a>)> {
-        self.ancestors.windows(2).map(|pair| (self.root.below(pair[1]), self.root.below(pair[0])))
+    /// Each bus above it, from the root down.
+    fn buses(&self) -> impl DoubleEndedIterator<Item = Bus<'a>> {
+        self.ancestors.windows(2).map(|pair| Bus {
+            node: self.root.descendant(pair[1]),
+            parent: self.root.descendant(pair[0]),
+        })
     }
 
     /// The node's name, with its unit address.
@@ -98,12 +138,12 @@ impl<'a> Device<'a> {
     pub fn children(&self) -> impl Iterator<Item = Self> + use<'a, '_> {
         self.node.children().filter_map(|node| {
             let mut ancestors = self.ancestors.clone();
-            ancestors.push(self.node.mark()).ok()?;
+            ancestors.push(self.node.id()).ok()?;
             Some(Self { node, root: self.root, ancestors })
         })
     }
 
-    /// Shows `found` this node and each enabled one below it, until it returns true.
+    /// Calls `found` for this node and each enabled one below it, until it returns true.
     pub(crate) fn search(&self, found: &mut dyn FnMut(&Self) -> bool) -> bool {
         found(self) || self.children().any(|child| child.is_enabled() && child.search(found))
     }
@@ -149,17 +189,16 @@ impl<'a> Device<'a> {
     pub fn regs(&self) -> impl Iterator<Item = Option<Range<u64>>> + use<'a, '_> {
         self.regs_on_its_bus().map(|range| {
             let mut outwards = self.buses().rev();
-            let start =
-                outwards.try_fold(range.start, |at, (bus, parent)| translate(bus, parent, at))?;
+            let start = outwards.try_fold(range.start, |at, bus| bus.translate(at))?;
             Some(start..start.checked_add(range.end - range.start)?)
         })
     }
 
     /// The entries of `reg`, as they are written.
     fn regs_on_its_bus(&self) -> impl Iterator<Item = Range<u64>> + use<'a> {
-        let (address, length) =
-            self.ancestors.last().map_or((0, 0), |&bus| bus_widths(self.root.below(bus)));
-        entries(self.bytes("reg").unwrap_or_default(), address + length).map(move |entry| {
+        let widths = self.ancestors.last().map(|&bus| bus_widths(self.root.descendant(bus)));
+        let Widths { address, size } = widths.unwrap_or(Widths { address: 0, size: 0 });
+        entries(self.bytes("reg").unwrap_or_default(), address + size).map(move |entry| {
             let start = number(&entry[..address]);
             start..start.saturating_add(number(&entry[address..]))
         })
@@ -172,22 +211,21 @@ impl<'a> Device<'a> {
 
     /// The address at which this device's DMA reaches a CPU address, by each `dma-ranges` above it.
     pub fn dma_address(&self, cpu: u64) -> Option<u64> {
-        self.buses().try_fold(cpu, |address, (bus, parent)| match bus.property("dma-ranges") {
-            None | Some([]) => Some(address),
-            Some(table) => ranges(table, bus, parent)
-                .find_map(|(inner, outer, length)| rebase(address, outer, inner, length)),
+        self.buses().try_fold(cpu, |address, bus| match bus.dma_ranges() {
+            None => Some(address),
+            Some(table) => bus.windows(table).find_map(|window| window.to_child(address)),
         })
     }
 
     /// The same for the start of a buffer, if the device finds all of it there, in one piece.
     pub fn dma_address_of(&self, buffer: Range<u64>) -> Option<u64> {
         let bytes = buffer.end.checked_sub(buffer.start)?;
-        self.buses().try_fold(buffer.start, |start, (bus, parent)| {
-            let Some(table @ [_, ..]) = bus.property("dma-ranges") else { return Some(start) };
+        self.buses().try_fold(buffer.start, |start, bus| {
+            let Some(table) = bus.dma_ranges() else { return Some(start) };
             // An address on the bus, and how many bytes its entry has from there on.
             let look_up = |at: u64| {
-                ranges(table, bus, parent).find_map(|(inner, outer, length)| {
-                    Some((rebase(at, outer, inner, length)?, length - (at - outer)))
+                bus.windows(table).find_map(|window| {
+                    Some((window.to_child(at)?, window.length - (at - window.parent)))
                 })
             };
             let (first, mut reached) = look_up(start)?;
@@ -208,15 +246,16 @@ impl<'a> Device<'a> {
         const MOST: usize = 256;
         // Each range comes with the address of its start on the bus that has been reached.
         let mut reach = Vec::from([(0..u64::MAX, 0_u64)]);
-        for (bus, parent) in self.buses() {
-            let Some(table @ [_, ..]) = bus.property("dma-ranges") else { continue };
+        for bus in self.buses() {
+            let Some(table) = bus.dma_ranges() else { continue };
             let narrowed = reach.into_iter().flat_map(|(cpu, at)| {
-                ranges(table, bus, parent).filter_map(move |(inner, outer, length)| {
-                    let start = at.max(outer);
-                    let end =
-                        at.saturating_add(cpu.end - cpu.start).min(outer.saturating_add(length));
-                    let inner = rebase(start, outer, inner, length).filter(|_| start < end)?;
-                    Some((cpu.start + (start - at)..cpu.start + (end - at), inner))
+                bus.windows(table).filter_map(move |window| {
+                    let start = at.max(window.parent);
+                    let end = at
+                        .saturating_add(cpu.end - cpu.start)
+                        .min(window.parent.saturating_add(window.length));
+                    let on_bus = window.to_child(start).filter(|_| start < end)?;
+                    Some((cpu.start + (start - at)..cpu.start + (end - at), on_bus))
                 })
             });
             reach = narrowed.take(MOST).collect();
@@ -226,7 +265,7 @@ impl<'a> Device<'a> {
 
     /// The phandle of the controller that its interrupts go to.
     pub(crate) fn interrupt_parent(&self) -> Option<u32> {
-        let above = self.ancestors.iter().rev().map(|&mark| self.root.below(mark));
+        let above = self.ancestors.iter().rev().map(|&id| self.root.descendant(id));
         [self.node].into_iter().chain(above).find_map(|node| cell(node, "interrupt-parent"))
     }
 }

@@ -2,22 +2,21 @@
 //! early boot would leave alone: `docs/boards.md` lists the rules.
 
 mod command_line;
+mod free_list;
 mod reserved;
-mod rooms;
 
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use crate::device::number;
-use crate::ranges::{union, whole_pages, without};
+use crate::device::{Widths, number};
+use crate::ranges::{PAGE, union, whole_pages, without};
 use crate::{Board, Device, Start};
 
-const PAGE: u64 = 4096;
 const EVERYTHING: Range<u64> = 0..u64::MAX;
 const USABLE: &str = "linux,usable-memory";
 const USABLE_RANGE: &str = "linux,usable-memory-range";
 
-/// Memory that is someone else's.
+/// Memory that is reserved, and must not be overwritten.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Claim<'a> {
     /// Its addresses.
@@ -49,15 +48,16 @@ pub fn free_pages(banks: &[Range<u64>], claims: &[Claim<'_>]) -> Vec<Range<u64>>
     free
 }
 
-/// How many bytes an address and a size each take in a property.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Widths {
-    address: usize,
-    size: usize,
+/// The two entries of `linux,usable-memory-range`.
+struct UsableRanges {
+    /// No memory outside this is usable.
+    cap: Range<u64>,
+    /// This is usable in any case.
+    added: Range<u64>,
 }
 
 impl Widths {
-    /// Those that a node gives its children, with the `default` for any that it leaves out.
+    /// The widths that a node gives its children, with the `default` for any that it leaves out.
     fn of(node: &Device<'_>, default: Self) -> Self {
         let width = |name, default| node.cells(name).next().map_or(default, |it| 4 * it as usize);
         Self {
@@ -91,7 +91,7 @@ impl<'a> Board<'a> {
         self.at("/chosen")?.bytes(property)
     }
 
-    /// The set that the memory nodes give, each by the first of these properties that it has.
+    /// The banks of the memory nodes. Each node is read by the first of these properties that it has.
     fn banks(&self, [first, second]: [&str; 2]) -> Vec<Range<u64>> {
         let (root, widths) = (self.root(), self.widths());
         let is_memory =
@@ -101,18 +101,25 @@ impl<'a> Board<'a> {
         union(&mut tables.flat_map(|table| widths.ranges(table)).map(|bank| whole_pages(&bank)))
     }
 
-    /// The first range of `linux,usable-memory-range` caps all memory, and a second is added to it.
-    fn usable_ranges(&self) -> [Range<u64>; 2] {
+    fn usable_ranges(&self) -> UsableRanges {
         let mut ranges = self.widths().ranges(self.chosen(USABLE_RANGE).unwrap_or_default());
         let cap = ranges.next().filter(|cap| !cap.is_empty());
-        [cap.unwrap_or(EVERYTHING), ranges.next().unwrap_or_default()]
+        UsableRanges { cap: cap.unwrap_or(EVERYTHING), added: ranges.next().unwrap_or_default() }
+    }
+
+    /// The memory that Linux is offered, before any cap.
+    fn usable_banks(&self, added: Range<u64>) -> Vec<Range<u64>> {
+        union(&mut self.banks([USABLE, "reg"]).into_iter().chain([added]))
+    }
+
+    /// The `usable` banks, and any other memory that the nodes' `reg` gives.
+    fn all_banks(&self, usable: &[Range<u64>]) -> Vec<Range<u64>> {
+        union(&mut self.banks(["reg", USABLE]).iter().chain(usable).cloned())
     }
 
     /// The memory that the board has, usable or not, lowest first. Banks that meet become one.
     pub fn memory(&self) -> Vec<Range<u64>> {
-        let [_, added] = self.usable_ranges();
-        let banks = self.banks(["reg", USABLE]).into_iter().chain(self.banks([USABLE, "reg"]));
-        union(&mut banks.chain(core::iter::once(added)))
+        self.all_banks(&self.usable_banks(self.usable_ranges().added))
     }
 
     /// Where the loader put the initrd.
@@ -128,12 +135,12 @@ impl<'a> Board<'a> {
 
     /// The memory that the tree, or Linux's command line in it, keeps from us.
     pub fn claims(&self) -> Vec<Claim<'a>> {
-        let (mut claims, memory, widths) = (Vec::new(), self.memory(), self.widths());
+        let UsableRanges { cap, added } = self.usable_ranges();
+        let usable = self.usable_banks(added.clone());
+        let (mut claims, memory, widths) = (Vec::new(), self.all_banks(&usable), self.widths());
         let mut claim = |ranges: &[Range<u64>], owner| {
             claims.extend(ranges.iter().map(|range| Claim::new(range.clone(), owner)))
         };
-        let [cap, added] = self.usable_ranges();
-        let usable = union(&mut self.banks([USABLE, "reg"]).into_iter().chain([added.clone()]));
         claim(&without(&memory, &usable), "outside linux,usable-memory");
         let beyond = without(&[EVERYTHING], &union(&mut [cap, added].into_iter()));
         claim(&beyond, "outside linux,usable-memory-range");
@@ -160,7 +167,7 @@ impl<'a> Board<'a> {
                 claims.push(Claim::unreadable(EVERYTHING, name));
             }
         }
-        // With this, Linux goes by that map in place of the memory nodes.
+        // Linux then reads UEFI's memory map in place of the memory nodes, and we cannot.
         if self.chosen("linux,uefi-mmap-start").is_some() {
             claims.push(Claim::unreadable(EVERYTHING, "UEFI's memory map"));
         }

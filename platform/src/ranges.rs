@@ -4,7 +4,7 @@ use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
 use core::ops::Range;
 
-const PAGE: u64 = 4096;
+pub(crate) const PAGE: u64 = 4096;
 
 /// The set of all the addresses in `ranges`.
 pub(crate) fn union(ranges: &mut dyn Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {

@@ -7,6 +7,22 @@ use core::ops::Range;
 const MAGIC: u32 = 0xd00d_feed;
 const VERSION: u32 = 17;
 
+// The header's words, as the Devicetree Specification names them.
+const TOTALSIZE: usize = 1;
+const OFF_DT_STRUCT: usize = 2;
+const OFF_DT_STRINGS: usize = 3;
+const OFF_MEM_RSVMAP: usize = 4;
+const HEADER_VERSION: usize = 5;
+const LAST_COMP_VERSION: usize = 6;
+const SIZE_DT_STRINGS: usize = 8;
+const SIZE_DT_STRUCT: usize = 9;
+
+// The tokens of the structure block.
+const FDT_BEGIN_NODE: usize = 1;
+const FDT_END_NODE: usize = 2;
+const FDT_PROP: usize = 3;
+const FDT_NOP: usize = 4;
+
 /// The bytes are not a flattened device tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[expect(missing_docs, reason = "each message says what its variant is")]
@@ -34,8 +50,7 @@ fn text(bytes: &[u8], at: usize) -> Option<&str> {
 enum Token<'a> {
     Begin(Node<'a>),
     End,
-    /// Where its name is among the strings, and its value.
-    Property(usize, &'a [u8]),
+    Property { name_offset: usize, value: &'a [u8] },
 }
 
 /// A place in the structure block.
@@ -60,18 +75,18 @@ impl<'a> Cursor<'a> {
     fn token(&mut self) -> Option<Token<'a>> {
         loop {
             return match self.word()? {
-                1 => {
+                FDT_BEGIN_NODE => {
                     let name = text(self.rest, 0)?;
                     self.take(name.len() + 1)?;
                     Some(Token::Begin(Node { name, body: *self }))
                 }
-                2 => Some(Token::End),
-                3 => {
-                    let (length, name) = (self.word()?, self.word()?);
-                    Some(Token::Property(name, self.take(length)?))
-                        .filter(|_| name < self.strings.len())
+                FDT_END_NODE => Some(Token::End),
+                FDT_PROP => {
+                    let (length, name_offset) = (self.word()?, self.word()?);
+                    Some(Token::Property { name_offset, value: self.take(length)? })
+                        .filter(|_| name_offset < self.strings.len())
                 }
-                4 => continue,
+                FDT_NOP => continue,
                 _ => None,
             };
         }
@@ -84,16 +99,16 @@ impl<'a> Cursor<'a> {
             match self.token()? {
                 Token::Begin(_) => depth += 1,
                 Token::End => depth -= 1,
-                Token::Property(..) => {}
+                Token::Property { .. } => {}
             }
         }
         Some(())
     }
 }
 
-/// How much of the structure block is left at the start of a node's body.
+/// Identifies a node, by the bytes from the start of its body to the end of the structure block.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Mark(u32);
+pub(crate) struct NodeId(u32);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Node<'a> {
@@ -104,22 +119,21 @@ pub(crate) struct Node<'a> {
 impl<'a> Node<'a> {
     pub fn property(self, wanted: &str) -> Option<&'a [u8]> {
         let mut cursor = self.body;
-        while let Token::Property(name, value) = cursor.token()? {
-            if let Some([0, ..]) = cursor.strings[name..].strip_prefix(wanted.as_bytes()) {
+        while let Token::Property { name_offset, value } = cursor.token()? {
+            if let Some([0, ..]) = cursor.strings[name_offset..].strip_prefix(wanted.as_bytes()) {
                 return Some(value);
             }
         }
         None
     }
 
-    /// Where it is in its tree, in a form that is small to keep.
-    pub fn mark(self) -> Mark {
+    pub fn id(self) -> NodeId {
         // The header gives the block's size in 32 bits.
-        Mark(self.body.rest.len().try_into().unwrap_or(u32::MAX))
+        NodeId(self.body.rest.len().try_into().unwrap_or(u32::MAX))
     }
 
-    /// This node or one below it, by its mark, and without its name.
-    pub fn below(self, Mark(left): Mark) -> Self {
+    /// This node or one below it, by its ID, and without its name.
+    pub fn descendant(self, NodeId(left): NodeId) -> Self {
         let rest = &self.body.rest[self.body.rest.len() - left as usize..];
         Self { name: "", body: Cursor { rest, ..self.body } }
     }
@@ -130,7 +144,7 @@ impl<'a> Node<'a> {
             match cursor.token()? {
                 Token::Begin(child) => return cursor.leave().map(|()| child),
                 Token::End => return None,
-                Token::Property(..) => {}
+                Token::Property { .. } => {}
             }
         };
         core::iter::from_fn(next).fuse()
@@ -150,16 +164,18 @@ impl<'a> Tree<'a> {
         if word(bytes, 0) != Some(MAGIC) {
             return Err(BadTree::Magic);
         }
-        let tree = bytes.get(..field(1)).ok_or(BadTree::Short(field(1)))?;
-        if !(field(6)..=field(5)).contains(&(VERSION as usize)) {
+        let tree = bytes.get(..field(TOTALSIZE)).ok_or(BadTree::Short(field(TOTALSIZE)))?;
+        if !(field(LAST_COMP_VERSION)..=field(HEADER_VERSION)).contains(&(VERSION as usize)) {
             return Err(BadTree::Version);
         }
         let block = |start, size| {
             tree.get(start..).and_then(|rest| rest.get(..size)).ok_or(BadTree::Header)
         };
-        let mut cursor =
-            Cursor { rest: block(field(2), field(9))?, strings: block(field(3), field(8))? };
-        let reservations = tree.get(field(4)..).ok_or(BadTree::Header)?;
+        let mut cursor = Cursor {
+            rest: block(field(OFF_DT_STRUCT), field(SIZE_DT_STRUCT))?,
+            strings: block(field(OFF_DT_STRINGS), field(SIZE_DT_STRINGS))?,
+        };
+        let reservations = tree.get(field(OFF_MEM_RSVMAP)..).ok_or(BadTree::Header)?;
         match (cursor.token(), cursor.leave()) {
             (Some(Token::Begin(root)), Some(())) => Ok(Self { root, reservations }),
             _ => Err(BadTree::Structure),

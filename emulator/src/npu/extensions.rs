@@ -76,8 +76,8 @@ fn word(bytes: &[u8], offset: usize) -> u64 {
 impl Selection {
     pub fn write(&mut self, place: Place, value: u32) {
         match place {
-            Place::Own(Registers::SELECT) => self.slot = value,
-            Place::Own(Registers::VECTOR_OFFSET) => self.offset = value,
+            Place::Single(Registers::SELECT) => self.slot = value,
+            Place::Single(Registers::VECTOR_OFFSET) => self.offset = value,
             _ => {}
         }
     }
@@ -86,25 +86,27 @@ impl Selection {
         let ExtensionCounters { runs, cycles } =
             counters.extensions.get(&self.slot).copied().unwrap_or_default();
         match (place, extensions.get(self.slot as usize)) {
-            (Place::Own(Registers::COUNT), _) => extensions.len() as u64,
-            (Place::Own(Registers::SELECT), _) => self.slot.into(),
-            (Place::Own(Registers::VECTOR_OFFSET), _) => self.offset.into(),
+            (Place::Single(Registers::COUNT), _) => extensions.len() as u64,
+            (Place::Single(Registers::SELECT), _) => self.slot.into(),
+            (Place::Single(Registers::VECTOR_OFFSET), _) => self.offset.into(),
             (_, None) => 0,
-            (Place::Own(Registers::VERSION), Some(it)) => {
+            (Place::Single(Registers::VERSION), Some(it)) => {
                 word(it.version.map(u16::to_le_bytes).as_flattened(), 0)
             }
-            (Place::Own(Registers::ATTRIBUTES), Some(it)) => it.attributes.into(),
-            (Place::Own(Registers::ACCESS), Some(it)) => {
+            (Place::Single(Registers::ATTRIBUTES), Some(it)) => it.attributes.into(),
+            (Place::Single(Registers::ACCESS), Some(it)) => {
                 word(&it.access.map(|access| access as u8), 0)
             }
-            (Place::Own(Registers::RUNS), _) => runs,
-            (Place::Own(Registers::CYCLES), _) => cycles,
-            (Place::Own(Registers::VECTOR_BYTES), Some(it)) => it.vectors.len() as u64,
-            (Place::Own(_), Some(it)) => word(&it.vectors, self.offset as usize),
-            (Place::Element(Registers::UUID, part, _), Some(it)) => {
+            (Place::Single(Registers::RUNS), _) => runs,
+            (Place::Single(Registers::CYCLES), _) => cycles,
+            (Place::Single(Registers::VECTOR_BYTES), Some(it)) => it.vectors.len() as u64,
+            (Place::Single(_), Some(it)) => word(&it.vectors, self.offset as usize),
+            (Place::Element { array: Registers::UUID, index: part, .. }, Some(it)) => {
                 word(&it.uuid.0.to_be_bytes(), 8 * part)
             }
-            (Place::Element(_, part, _), Some(it)) => word(it.opcode.mnemonic.as_bytes(), 8 * part),
+            (Place::Element { index: part, .. }, Some(it)) => {
+                word(it.opcode.mnemonic.as_bytes(), 8 * part)
+            }
         }
     }
 }

@@ -16,13 +16,13 @@ impl Npu {
     pub fn read(&self, place: Place) -> u64 {
         let Volatile { job, regions, .. } = &self.state;
         match place {
-            Place::Own(register) => self.read_own(register),
-            Place::Element(Registers::REGION, index, register) => match register {
+            Place::Single(register) => self.read_own(register),
+            Place::Element { array: Registers::REGION, index, register } => match register {
                 RegionRegisters::BASE => regions[index].base,
                 RegionRegisters::SIZE => regions[index].size.into(),
                 _ => regions[index].writable.into(),
             },
-            Place::Element(_, engine, register) => match register {
+            Place::Element { index: engine, register, .. } => match register {
                 EngineRegisters::INDEX => job.oldest(engine).map_or(u32::MAX.into(), |i| i as u64),
                 EngineRegisters::WAITING => job.awaited(engine).unwrap_or(0).into(),
                 counter => {
@@ -101,14 +101,14 @@ impl Npu {
     pub fn write(&mut self, place: Place, value: u64, now: u64) {
         let (state, word) = (&mut self.state, low_word(value));
         match place {
-            Place::Own(Registers::SCRATCH) => state.scratch = word,
-            Place::Own(Registers::COMMAND) => self.command(word, now),
-            Place::Own(Registers::IRQ_ENABLE) => state.irq_enable = word & 0b1111,
-            Place::Own(Registers::BREAKPOINT) => state.breakpoint = word & 0x8000_ffff,
-            Place::Own(Registers::IRQ_STATUS) => state.irq_status &= !word,
-            Place::Own(Registers::PROGRAM_START) => state.program_start = word,
-            Place::Own(Registers::PROGRAM_LENGTH) => state.program_length = word,
-            Place::Element(Registers::REGION, index, register) => match register {
+            Place::Single(Registers::SCRATCH) => state.scratch = word,
+            Place::Single(Registers::COMMAND) => self.command(word, now),
+            Place::Single(Registers::IRQ_ENABLE) => state.irq_enable = word & 0b1111,
+            Place::Single(Registers::BREAKPOINT) => state.breakpoint = word & 0x8000_ffff,
+            Place::Single(Registers::IRQ_STATUS) => state.irq_status &= !word,
+            Place::Single(Registers::PROGRAM_START) => state.program_start = word,
+            Place::Single(Registers::PROGRAM_LENGTH) => state.program_length = word,
+            Place::Element { array: Registers::REGION, index, register } => match register {
                 RegionRegisters::BASE => state.regions[index].base = value,
                 RegionRegisters::SIZE => state.regions[index].size = word,
                 _ => state.regions[index].writable = RegionFlags::WRITABLE.is_set(word),

@@ -5,7 +5,7 @@ use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::rooms::{End, Rooms};
+use super::free_list::{Direction, FreeList, Layout};
 use super::{Claim, EVERYTHING, Widths, free_pages};
 use crate::device::number;
 use crate::{Board, Device};
@@ -17,13 +17,13 @@ const CACHE_LINE: u64 = 64;
 /// ones are empty, or have one entry.
 const MAX_RANGES_BYTES: usize = 1024;
 
-/// Adds their claims to those that there are on `memory`.
+/// Adds a claim for each reservation to `claims`, which has all others on `memory`.
 pub(super) fn claim<'a>(board: &Board<'a>, memory: &[Range<u64>], claims: &mut Vec<Claim<'a>>) {
     let (root, root_widths) = (board.root(), board.widths());
     let parents = || root.children().filter(|node| node.is_named("reserved-memory"));
     for parent in parents() {
-        // Linux ignores a parent whose cells are not the root's, or that lacks `ranges`. Whatever
-        // its children stand for is there all the same.
+        // Linux ignores a parent whose cells are not the root's, or that lacks `ranges`. The memory
+        // that its children describe is in use all the same.
         let widths = Widths::of(&parent, root_widths);
         let ranges = parent.bytes("ranges").unwrap_or_default();
         if ranges.len() > MAX_RANGES_BYTES {
@@ -68,9 +68,9 @@ pub(super) fn claim<'a>(board: &Board<'a>, memory: &[Range<u64>], claims: &mut V
         let total = demand.entry(request.alloc_ranges).or_default();
         *total = total.saturating_add(request.size);
     }
-    // Those that are pinned may leave another only one place.
+    // A second pass, since the claims of the first may leave another reservation only one place.
     for _ in 0..2 {
-        let mut free = Rooms::new(free_pages(memory, claims));
+        let mut free = FreeList::new(free_pages(memory, claims));
         dynamic.retain(|request| {
             let demand = demand.get(request.alloc_ranges).copied().unwrap_or(0);
             !request.claim_if_pinned(demand, &mut free, claims)
@@ -113,20 +113,27 @@ impl<'a> Request<'a> {
         Some(Self { name: node.name(), alloc_ranges, widths, size, alignment, reusable })
     }
 
-    /// Returns whether it claimed anything. Nobody can be using a reservation yet that Linux may place
-    /// freely. `demand` is the size of all those with the same `alloc-ranges` that are not reusable.
-    fn claim_if_pinned(&self, demand: u64, free: &mut Rooms, claims: &mut Vec<Claim<'a>>) -> bool {
-        let before = claims.len();
+    /// Claims it if it is pinned, which means that Linux has next to no choice of where to put it, and
+    /// returns whether it did. Nothing can be using a reservation yet that Linux may place freely.
+    /// `demand` is the size of all those with the same `alloc-ranges` that are not reusable.
+    fn claim_if_pinned(
+        &self,
+        demand: u64,
+        free: &mut FreeList,
+        claims: &mut Vec<Claim<'a>>,
+    ) -> bool {
+        let (before, layout) =
+            (claims.len(), Layout { size: self.size, alignment: self.alignment });
         // Linux takes the first range that it fits in.
         for range in self.widths.ranges(self.alloc_ranges) {
             let span = |part| self.span(part);
-            let [lowest, highest] = [End::Lowest, End::Highest]
-                .map(|end| free.find(end, &range, (self.size, self.alignment), &span));
+            let [lowest, highest] = [Direction::BottomUp, Direction::TopDown]
+                .map(|direction| free.find(direction, &range, layout, &span));
             let fits = lowest.zip(highest).map(|(lowest, highest)| lowest.start..highest.end);
-            // A range with so little to spare was made for something that lies in it.
+            // A range that is barely larger than the reservation describes something already there.
             let length = range.end - range.start;
             let is_tight = !self.reusable && (length / 2 < self.size || length <= demand);
-            // If Linux finds no room, that is still there.
+            // Even if Linux finds no room, whatever the reservation describes is in the range.
             let places = fits.clone().or_else(|| span(range.clone())).unwrap_or(range);
             if is_tight || places.end - places.start <= self.size {
                 claims.push(Claim::new(places, self.name));

@@ -9,45 +9,59 @@ use crate::ranges::within;
 /// Up to this many ranges are tried one by one.
 const FEW: usize = 16;
 
-/// The end of memory from which to search.
+/// Which end of memory a search starts from.
 #[derive(Clone, Copy)]
-pub(super) enum End {
-    Lowest,
-    Highest,
+pub(super) enum Direction {
+    BottomUp,
+    TopDown,
+}
+
+/// What has to fit. The alignment is not 0.
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    pub size: u64,
+    pub alignment: u64,
+}
+
+/// The most aligned bytes that fit in one range. Entry 1 is for all ranges, and entries 2N and 2N + 1
+/// are for the halves of N's.
+struct SegmentTree {
+    alignment: u64,
+    largest: Vec<u64>,
 }
 
 /// A set of free ranges.
-pub(super) struct Rooms {
+pub(super) struct FreeList {
     free: Vec<Range<u64>>,
-    /// For each alignment that has been asked for, a binary tree of the most aligned bytes that fit
-    /// in one range. Entry 1 is for all ranges, and entries 2N and 2N + 1 are for the halves of N's.
-    largest: Vec<(u64, Vec<u64>)>,
+    /// One for each alignment that has been asked for.
+    trees: Vec<SegmentTree>,
 }
 
-impl Rooms {
+impl FreeList {
     pub fn new(free: Vec<Range<u64>>) -> Self {
-        Self { free, largest: Vec::new() }
+        Self { free, trees: Vec::new() }
     }
 
-    /// The first answer of `place` for the free parts of `range`, from one end. It need not be asked
-    /// about a part that has no `size` bytes at a multiple of `alignment`, which is not 0.
+    /// Tries `place` on the free parts of `range` until it succeeds. Parts that are too small for the
+    /// layout may be passed over.
     pub fn find(
         &mut self,
-        end: End,
+        direction: Direction,
         range: &Range<u64>,
-        (size, alignment): (u64, u64),
+        Layout { size, alignment }: Layout,
         place: &dyn Fn(Range<u64>) -> Option<Range<u64>>,
     ) -> Option<Range<u64>> {
         // Its largest factor that is a power of two, so that there are at most 64 trees.
         let alignment = 1 << alignment.trailing_zeros();
-        let known = self.largest.iter().position(|&(known, _)| known == alignment);
+        let known = self.trees.iter().position(|tree| tree.alignment == alignment);
         let index = known.unwrap_or_else(|| {
             let mut largest = vec![0; 2 * self.free.len().div_ceil(FEW).next_power_of_two()];
             fill(&mut largest, 1, &self.free, alignment);
-            self.largest.push((alignment, largest));
-            self.largest.len() - 1
+            self.trees.push(SegmentTree { alignment, largest });
+            self.trees.len() - 1
         });
-        Search { largest: &self.largest[index].1, end, range, size, place }.below(1, &self.free)
+        Search { largest: &self.trees[index].largest, direction, range, size, place }
+            .below(1, &self.free)
     }
 }
 
@@ -72,7 +86,7 @@ fn fill(largest: &mut [u64], entry: usize, free: &[Range<u64>], alignment: u64) 
 
 struct Search<'a> {
     largest: &'a [u64],
-    end: End,
+    direction: Direction,
     range: &'a Range<u64>,
     size: u64,
     place: &'a dyn Fn(Range<u64>) -> Option<Range<u64>>,
@@ -86,15 +100,15 @@ impl Search<'_> {
         }
         let Some([low, high]) = halves(free) else {
             let mut parts = within(free, self.range.clone());
-            return match self.end {
-                End::Lowest => parts.find_map(self.place),
-                End::Highest => parts.rev().find_map(self.place),
+            return match self.direction {
+                Direction::BottomUp => parts.find_map(self.place),
+                Direction::TopDown => parts.rev().find_map(self.place),
             };
         };
         let (low, high) = (|| self.below(2 * entry, low), || self.below(2 * entry + 1, high));
-        match self.end {
-            End::Lowest => low().or_else(high),
-            End::Highest => high().or_else(low),
+        match self.direction {
+            Direction::BottomUp => low().or_else(high),
+            Direction::TopDown => high().or_else(low),
         }
     }
 }
@@ -117,14 +131,15 @@ mod tests {
     fn ranges_that_are_too_small_or_misaligned_are_not_tried() {
         let mut free = Vec::from_iter((0..10_000).map(|index| 64 * index + 8..64 * index + 24));
         free[5000].start -= 8;
-        let (mut rooms, tries) = (Rooms::new(free), Cell::new(0));
+        let (mut list, tries) = (FreeList::new(free), Cell::new(0));
         for (size, alignment) in [(20, 1), (8, 32)] {
             let counted = |room| {
                 tries.set(tries.get() + 1);
                 place(room, size, alignment)
             };
-            for end in [End::Lowest, End::Highest] {
-                let found = rooms.find(end, &(0..u64::MAX), (size, alignment), &counted);
+            for direction in [Direction::BottomUp, Direction::TopDown] {
+                let found =
+                    list.find(direction, &(0..u64::MAX), Layout { size, alignment }, &counted);
                 assert_eq!(found, Some(320_000..320_000 + size));
                 assert!(tries.take() <= FEW);
             }
@@ -140,9 +155,9 @@ mod tests {
             let free = union(&mut ranges.iter().map(|&(start, length)| start..start + length));
             let (range, place) = (start..start + length, |room| place(room, size, alignment));
             let fits = Vec::from_iter(within(&free, range.clone()).filter_map(place));
-            let mut rooms = Rooms::new(free);
-            for (end, expected) in [(End::Lowest, fits.first()), (End::Highest, fits.last())] {
-                prop_assert_eq!(rooms.find(end, &range, (size, alignment), &place), expected.cloned());
+            let mut list = FreeList::new(free);
+            for (direction, expected) in [(Direction::BottomUp, fits.first()), (Direction::TopDown, fits.last())] {
+                prop_assert_eq!(list.find(direction, &range, Layout { size, alignment }, &place), expected.cloned());
             }
         }
     }
