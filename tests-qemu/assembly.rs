@@ -41,7 +41,7 @@ fn a_broken_rule_is_located_and_the_npu_refuses_it_when_it_is_unchecked() {
     desk.write("bad.npu", &source);
     for command in ["asm bad.npu -o bad.bin", "exec bad.npu"] {
         let expected =
-            format!("bad.npu:{line}:69: c_stride must be at least 4 * n, which is 12, not 8");
+            format!("bad.npu:{line}:63: c_stride must be at least 4 * n, which is 12, not 8");
         assert_has(&desk.call(command).exits(2).stderr, &expected);
     }
     desk.write("bad.npu", source.replace("\nmatmul", "\n.unchecked matmul"));
