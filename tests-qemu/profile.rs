@@ -1,7 +1,9 @@
 //! `profile`, and `--baseline`.
 
 use std::fs;
+use std::path::Path;
 
+use firstlight_protocol::profile::ROOT_SYMBOL;
 use serde_json::Value;
 
 use crate::harness::IMAGE;
@@ -101,6 +103,28 @@ fn a_test_that_aborts_keeps_its_samples_and_a_board_without_the_interrupt_says_s
     assert_has(&ran.stdout, "misbehaving_image::pmu::rounds");
     let ran = call("profile --cpu max,pmu=off --only cpu.timer").exits(2);
     assert_has(&ran.stderr, "there are no samples: the core has no PMUv3");
+}
+
+#[test]
+fn the_harness_is_cut_from_each_stack_or_else_the_user_is_told() {
+    let folder = tempfile::tempdir().unwrap();
+    let [renamed, folded] = ["elf", "folded"].map(|name| folder.path().join(name));
+    let mut elf = fs::read(&*IMAGE).unwrap();
+    for at in 0..elf.len() {
+        if elf[at..].starts_with(ROOT_SYMBOL.as_bytes()) {
+            elf[at] = b'_';
+        }
+    }
+    fs::write(&renamed, elf).unwrap();
+    for (image, has_symbol) in [(Path::new(&*IMAGE), true), (&renamed, false)] {
+        let ran =
+            call(&format!("profile --image {image:?} --only matmul.cpu_sdot --folded {folded:?}"))
+                .exits(0);
+        let stacks = fs::read_to_string(&folded).unwrap();
+        assert_has(&stacks, "tiles::Sdot as ");
+        assert_eq!(stacks.contains(&ROOT_SYMBOL[1..]), !has_symbol, "{stacks}");
+        assert_eq!(ran.stderr.contains(&format!("has no symbol {ROOT_SYMBOL}")), !has_symbol);
+    }
 }
 
 #[test]

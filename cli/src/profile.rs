@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use firstlight_host::image::Image;
 use firstlight_host::log::Seen;
-use firstlight_host::profile::{Calls, Samples, flame_graph};
+use firstlight_host::profile::{Calls, Gathered, Samples, flame_graph};
 use firstlight_host::{check, output};
 use firstlight_protocol::log::Verdict;
 use firstlight_protocol::options::Setting;
@@ -61,7 +61,7 @@ pub fn profile(Profile { log, top, folded, flame, run: mut arguments }: Profile)
         tell!("{report}");
         Ok(())
     })?;
-    let (boot, damaged) = samples.finish();
+    let Gathered { boot, damaged } = samples.finish();
     for test in &damaged {
         tell!("firstlight: the samples of {test} are damaged or cut short, and are left out");
     }

@@ -46,7 +46,7 @@ impl Image {
     }
 
     /// The ELF files that a log may have come from: this image's, and the built-in ones.
-    pub fn elves(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn elf_files(&self) -> impl Iterator<Item = &[u8]> {
         self.elf.as_deref().into_iter().chain([BUILT_IN, FIRST_SILICON])
     }
 

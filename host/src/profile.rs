@@ -6,4 +6,4 @@ mod samples;
 
 pub use calls::Calls;
 pub use flame::draw as flame_graph;
-pub use samples::Samples;
+pub use samples::{Gathered, SampledBoot, Samples};

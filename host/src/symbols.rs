@@ -36,7 +36,7 @@ pub fn locate_faults(boot: &mut Boot, image: &Image) {
         return;
     };
     // Debug information that cannot be read costs the locations, not the verdict.
-    let looked_up = Source::read(elf).and_then(|source| {
+    let looked_up = DebugInfo::read(elf).and_then(|source| {
         faults.try_for_each(|(text, locations)| {
             addresses(text).try_for_each(|(register, offset)| {
                 source.locate(register, offset).map(|found| locations.extend(found))
@@ -60,7 +60,7 @@ fn addresses(text: &str) -> impl Iterator<Item = (&str, u32)> {
 
 /// The ELF file of `image` or a built-in one: whichever is this build.
 pub fn elf_of<'a>(build: &str, image: &'a Image) -> Option<&'a [u8]> {
-    image.elves().find(|elf| build_of(elf).as_deref() == Some(build))
+    image.elf_files().find(|elf| build_of(elf).as_deref() == Some(build))
 }
 
 /// The start of its build ID, as the log's header has it.
@@ -99,13 +99,27 @@ pub fn expected_build(path: Option<&Path>, image: &Image) -> Result<Option<Strin
 }
 
 /// An ELF file's debug information.
-pub struct Source<'a> {
+pub struct DebugInfo<'a> {
     lines: addr2line::Context<EndianSlice<'a, LittleEndian>>,
-    /// Each function's address, size and symbol, in order.
-    functions: Vec<(u64, u64, &'a str)>,
+    /// The functions, by their addresses.
+    symbols: Vec<Symbol<'a>>,
 }
 
-impl<'a> Source<'a> {
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Symbol<'a> {
+    address: u64,
+    size: u64,
+    mangled: &'a str,
+}
+
+#[derive(PartialEq, Eq)]
+pub struct Function {
+    pub address: u64,
+    /// Its whole path.
+    pub name: String,
+}
+
+impl<'a> DebugInfo<'a> {
     pub fn read(elf: &'a [u8]) -> Result<Self> {
         let elf = object::File::parse(elf)?;
         let dwarf = Dwarf::load(|id| {
@@ -113,10 +127,12 @@ impl<'a> Source<'a> {
             data.map(|data| EndianSlice::new(data, LittleEndian))
         })?;
         let symbols = elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text);
-        let functions = symbols.filter_map(|it| Some((it.address(), it.size(), it.name().ok()?)));
-        let mut functions = Vec::from_iter(functions);
-        functions.sort_unstable();
-        Ok(Self { lines: addr2line::Context::from_dwarf(dwarf)?, functions })
+        let functions = symbols.filter_map(|it| {
+            Some(Symbol { address: it.address(), size: it.size(), mangled: it.name().ok()? })
+        });
+        let mut symbols = Vec::from_iter(functions);
+        symbols.sort_unstable();
+        Ok(Self { lines: addr2line::Context::from_dwarf(dwarf)?, symbols })
     }
 
     /// A line for the function at `offset`, and one for each that it was inlined into.
@@ -133,7 +149,7 @@ impl<'a> Source<'a> {
             found.push((name.unwrap_or("?").to_string(), place.unwrap_or_default()));
         }
         // The symbol has the outermost function's whole path, and is all that assembly has.
-        if let Some((_, name)) = self.function_at(probe) {
+        if let Some(Function { name, .. }) = self.function_at(probe) {
             let (_, place) = found.pop().unwrap_or_default();
             found.push((name, place));
         }
@@ -142,11 +158,15 @@ impl<'a> Source<'a> {
         Ok(leads.zip(found).map(|(lead, (name, place))| format!("{lead} {name}{place}")).collect())
     }
 
-    /// The address and the whole path of the function that has this address.
-    pub fn function_at(&self, address: u64) -> Option<(u64, String)> {
-        let before = self.functions.partition_point(|function| function.0 <= address);
-        let &(start, size, symbol) = self.functions[..before].last()?;
-        (address - start < size)
-            .then(|| (start, addr2line::demangle_auto(symbol.into(), None).into()))
+    pub fn has_function(&self, symbol: &str) -> bool {
+        self.symbols.iter().any(|it| it.mangled == symbol)
+    }
+
+    /// The function whose code includes this offset into the image.
+    pub fn function_at(&self, offset: u64) -> Option<Function> {
+        let before = self.symbols.partition_point(|symbol| symbol.address <= offset);
+        let &Symbol { address, size, mangled } = self.symbols[..before].last()?;
+        let name = || addr2line::demangle_auto(mangled.into(), None).into();
+        (offset - address < size).then(|| Function { address, name: name() })
     }
 }

@@ -1,30 +1,39 @@
 //! Samples as stacks of functions: the table of the hottest, and the folded form.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Context, Result};
-use firstlight_protocol::profile::{MAX_DEPTH, OUTSIDE, Source as Counted};
+use firstlight_protocol::profile::{MAX_DEPTH, OUTSIDE, ROOT_SYMBOL, Source as Counted};
 
-use super::samples::Boot;
+use super::samples::{SampledBoot, Stack};
 use crate::image::Image;
-use crate::symbols::{self, Source};
+use crate::notice::tell;
+use crate::symbols::{self, DebugInfo, Function};
 
-/// Every stack begins in the harness, and this is its last function.
-const HARNESS: &str = "firstlight_firmware::harness::instrument::Instrument::around";
 const UNKNOWN: &str = "[unknown]";
 const DEEPER: &str = "[deeper]";
 const LOST: &str = "[no room for the stack]";
 
+/// The sampled call stacks of a boot, with their functions named.
 pub struct Calls {
     /// For each stack, the test first and the running function last: its samples times their period.
-    pub stacks: BTreeMap<Vec<String>, u128>,
+    pub(super) stacks: BTreeMap<Vec<String>, u128>,
     samples: u64,
     /// `instructions` or `cycles`.
-    pub unit: &'static str,
+    pub(super) unit: &'static str,
 }
 
-/// The functions of a stack, outermost first. `function_at` gives one's address and name.
-fn functions(stack: &[u32], function_at: impl Fn(u32) -> Option<(u64, String)>) -> Vec<String> {
+/// The weight of the samples in which a function was running, and of those that have it anywhere.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Share {
+    own: u128,
+    with_callees: u128,
+}
+
+/// The functions of a stack, outermost first. The harness's are left out: [`ROOT_SYMBOL`], which calls
+/// each test, and its callers.
+fn functions(stack: &[u32], function_at: impl Fn(u32) -> Option<Function>) -> Vec<String> {
     let [pc, link, records @ ..] = stack else { return Vec::new() };
     // A return address is one instruction past its call.
     let caller = |&at: &u32| if at == OUTSIDE { None } else { function_at(at.saturating_sub(4)) };
@@ -33,10 +42,10 @@ fn functions(stack: &[u32], function_at: impl Fn(u32) -> Option<(u64, String)>) 
     let unrecorded =
         caller(link).filter(|it| Some(it) != running.as_ref() && records.first() != Some(link));
     let found = [running].into_iter().chain(unrecorded.map(Some)).chain(records.iter().map(caller));
-    let names = found.map(|function| function.map_or(UNKNOWN.into(), |(_, name)| name));
+    let names = found.map(|function| function.map_or(UNKNOWN.into(), |function| function.name));
     let mut names = Vec::from_iter(names);
-    match names.iter().position(|name| name == HARNESS) {
-        Some(harness) => names.truncate(harness.max(1)),
+    match names.iter().position(|name| name == ROOT_SYMBOL) {
+        Some(root) => names.truncate(root.max(1)),
         None if stack.len() == MAX_DEPTH => names.push(DEEPER.into()),
         None => {}
     }
@@ -45,19 +54,26 @@ fn functions(stack: &[u32], function_at: impl Fn(u32) -> Option<(u64, String)>) 
 }
 
 impl Calls {
-    pub fn new(boot: &Boot, image: &Image) -> Result<Self> {
+    /// Names the functions by the ELF file of `image`, or by a built-in one: whichever wrote the log.
+    pub fn new(boot: &SampledBoot, image: &Image) -> Result<Self> {
         let build = &boot.build;
         let elf = symbols::elf_of(build, image).with_context(|| {
             format!("to name the functions, give --image the ELF file of build {build}")
         })?;
-        let source = Source::read(elf)?;
+        let source = DebugInfo::read(elf)?;
+        if !source.has_function(ROOT_SYMBOL) {
+            tell!(
+                "firstlight: build {build} has no symbol {ROOT_SYMBOL} to show where a test begins, so \
+                 its stacks include the harness's functions"
+            );
+        }
         let mut calls = Self { stacks: BTreeMap::new(), samples: 0, unit: "instructions" };
         for sampled in &boot.tests {
             if sampled.header.source == Counted::Cycles {
                 calls.unit = "cycles";
             }
-            let named = sampled.stacks.iter().map(|(count, stack)| {
-                (*count, functions(stack, |offset| source.function_at(offset.into())))
+            let named = sampled.stacks.iter().map(|Stack { samples, offsets }| {
+                (*samples, functions(offsets, |offset| source.function_at(offset.into())))
             });
             for (count, names) in named.chain([(sampled.header.lost, vec![LOST.into()])]) {
                 let weight = u128::from(count) * u128::from(sampled.header.period);
@@ -71,30 +87,31 @@ impl Calls {
         Ok(calls)
     }
 
-    pub fn total(&self) -> u128 {
+    pub(super) fn total(&self) -> u128 {
         self.stacks.values().sum()
     }
 
     /// The functions that most samples fell in, each with its own share and that with its callees.
     pub fn table(&self, top: usize) -> String {
-        let mut shares = HashMap::<&str, [u128; 2]>::new();
+        let mut shares = HashMap::<&str, Share>::new();
         for (stack, weight) in &self.stacks {
             for function in HashSet::<_>::from_iter(&stack[1..]) {
-                let [own, with_callees] = shares.entry(function).or_default();
+                let Share { own, with_callees } = shares.entry(function).or_default();
                 *own += if stack.last() == Some(function) { *weight } else { 0 };
                 *with_callees += weight;
             }
         }
         let mut rows = Vec::from_iter(shares);
-        rows.sort_by(|a, b| b.1.cmp(&a.1).then(a.0.cmp(b.0)));
+        rows.sort_by_key(|&(function, share)| (Reverse(share), function));
         let (Self { samples, unit, .. }, total) = (self, self.total());
         let mut lines = vec![
             format!("{samples} samples of about {total} {unit} on the boot core"),
             format!("{:>7} {:>7} {unit:>13}  function", "self", "total"),
         ];
-        lines.extend(rows.iter().take(top).map(|(function, weights)| {
-            let [own, all] = weights.map(|weight| 100.0 * weight as f64 / total as f64);
-            format!("{own:>6.2}% {all:>6.2}% {:>13}  {function}", weights[0])
+        lines.extend(rows.iter().take(top).map(|(function, share)| {
+            let [own, all] =
+                [share.own, share.with_callees].map(|weight| 100.0 * weight as f64 / total as f64);
+            format!("{own:>6.2}% {all:>6.2}% {:>13}  {function}", share.own)
         }));
         lines.join("\n")
     }
@@ -115,9 +132,10 @@ mod tests {
 
     #[test]
     fn the_link_register_counts_only_where_it_adds_a_caller() {
-        let names = ["leaf", "middle", "outer", HARNESS, "main"];
+        let names = ["leaf", "middle", "outer", ROOT_SYMBOL, "main"];
         let at = |offset: u32| {
-            Some((u64::from(offset / 100), names.get(offset as usize / 100)?.to_string()))
+            let name = names.get(offset as usize / 100)?.to_string();
+            Some(Function { address: (offset / 100).into(), name })
         };
         for (stack, expected) in [
             // No record yet; a record; a record, and a call that has returned; x30 put to other use.

@@ -19,6 +19,7 @@ struct Graph<'a> {
     svg: String,
 }
 
+/// The flame graph of these stacks, as SVG.
 pub fn draw(calls: &Calls) -> String {
     let height = ROW * (calls.stacks.keys().map(Vec::len).max().unwrap_or(0) + 2);
     let mut graph = Graph { calls, total: calls.total() as f64, height, svg: String::new() };
@@ -49,11 +50,12 @@ fn label(name: &str, width: f64) -> String {
 impl Graph<'_> {
     /// Draws the boxes at `depth` of these stacks, which are sorted, and alike below it.
     fn row(&mut self, stacks: &[(&Vec<String>, &u128)], depth: usize, mut x: f64) {
-        for alike in stacks.chunk_by(|a, b| a.0.get(depth) == b.0.get(depth)) {
-            let weight: u128 = alike.iter().map(|stack| stack.1).sum();
+        for alike in stacks.chunk_by(|(a, _), (b, _)| a.get(depth) == b.get(depth)) {
+            let weight: u128 = alike.iter().map(|&(_, weight)| weight).sum();
             let share = weight as f64 / self.total;
             let width = WIDTH * share;
-            if let Some(name) = alike[0].0.get(depth).filter(|_| width >= NARROWEST) {
+            let (first, _) = alike[0];
+            if let Some(name) = first.get(depth).filter(|_| width >= NARROWEST) {
                 let (y, hue) =
                     (self.height - ROW * (depth + 1), 10 + CRC.checksum(name.as_bytes()) % 45);
                 self.svg += &format!(

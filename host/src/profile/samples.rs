@@ -14,34 +14,50 @@ use crate::log::Seen;
 const MAX_BYTES: usize = 16 << 20;
 
 /// One test's samples.
-pub struct Sampled {
+pub struct SampledTest {
     pub test: String,
     pub header: Header,
-    /// Each stack, after its number of samples.
-    pub stacks: Vec<(u32, Vec<u32>)>,
+    pub stacks: Vec<Stack>,
+}
+
+pub struct Stack {
+    /// How many samples had this stack.
+    pub samples: u32,
+    /// The PC, the link register and the return addresses, as offsets into the image.
+    pub offsets: Vec<u32>,
 }
 
 /// One boot's samples.
 #[derive(Default)]
-pub struct Boot {
-    pub build: String,
-    pub tests: Vec<Sampled>,
+pub struct SampledBoot {
+    pub(super) build: String,
+    pub(super) tests: Vec<SampledTest>,
     damaged: Vec<String>,
     bytes: usize,
 }
 
+/// What a whole log has of samples.
+pub struct Gathered {
+    /// The last boot that has any, or why none has.
+    pub boot: Result<SampledBoot>,
+    /// The tests of that boot whose samples are damaged, and are left out.
+    pub damaged: Vec<String>,
+}
+
+/// Gathers the samples from a log's lines.
 #[derive(Default)]
 pub struct Samples {
-    current: Boot,
+    current: SampledBoot,
     /// The last boot before the current one that had any.
-    earlier: Option<Boot>,
+    earlier: Option<SampledBoot>,
     /// The test whose samples are arriving, and their bytes so far.
     arriving: Option<(String, Vec<u8>)>,
     /// Why the firmware took none.
-    lack: Option<String>,
+    why_none: Option<String>,
 }
 
 impl Samples {
+    /// Takes the next line.
     pub fn take(&mut self, seen: Seen<'_>) -> Result<()> {
         match seen {
             Seen::Ours(_, Line::Version) => self.end_boot(),
@@ -49,7 +65,7 @@ impl Samples {
             Seen::Ours(_, Line::Result { .. }) => self.cut_off(),
             Seen::Ours(_, Line::Comment(text)) => {
                 if let Some(why) = text.strip_prefix("note no samples: ") {
-                    self.lack = Some(why.into());
+                    self.why_none = Some(why.into());
                 } else if let Some(Data { test, name: profile::NAME, piece }) =
                     Data::parse(text, &mut [0; LINE_BYTES])
                 {
@@ -73,10 +89,11 @@ impl Samples {
             Piece::Bytes(more) => bytes.extend(more),
             Piece::End(length, crc) if (length, crc) == (bytes.len(), CRC.checksum(bytes)) => {
                 let mut stacks = Vec::new();
-                let header =
-                    profile::read(bytes, |count, stack| stacks.push((count, stack.into())))
-                        .with_context(|| format!("cannot read the samples of {test}"))?;
-                self.current.tests.push(Sampled { test: test.into(), header, stacks });
+                let header = profile::read(bytes, |samples, offsets| {
+                    stacks.push(Stack { samples, offsets: offsets.into() })
+                })
+                .with_context(|| format!("cannot read the samples of {test}"))?;
+                self.current.tests.push(SampledTest { test: test.into(), header, stacks });
                 self.arriving = None;
             }
             Piece::End(..) => self.cut_off(),
@@ -96,14 +113,14 @@ impl Samples {
         }
     }
 
-    /// The last boot that has samples, and its tests whose samples are damaged.
-    pub fn finish(mut self) -> (Result<Boot>, Vec<String>) {
+    /// Ends the log.
+    pub fn finish(mut self) -> Gathered {
         self.end_boot();
         let mut boot = self.earlier.unwrap_or_default();
         let damaged = take(&mut boot.damaged);
-        let why = match self.lack {
+        let why = match self.why_none {
             _ if boot.tests.iter().any(|test| !test.stacks.is_empty()) => {
-                return (Ok(boot), damaged);
+                return Gathered { boot: Ok(boot), damaged };
             }
             Some(why) => why,
             None if !damaged.is_empty() => "none arrived whole".into(),
@@ -112,6 +129,6 @@ impl Samples {
                      clock.cores and those of the pmu stage"
                 .into(),
         };
-        (Err(anyhow!("there are no samples: {why}")), damaged)
+        Gathered { boot: Err(anyhow!("there are no samples: {why}")), damaged }
     }
 }
