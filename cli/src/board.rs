@@ -158,9 +158,9 @@ pub fn bundle_beside(image: &Path) -> PathBuf {
 pub fn image(path: &Path, contents: &Contents, silicon: &Silicon) -> Result<()> {
     let mut image = contents.image(silicon.first_silicon)?;
     if let Some(tree) = &silicon.dtb {
-        image.carry(&probe::read_tree(tree)?)?;
+        image.embed_tree(&probe::read_tree(tree)?)?;
     }
-    let notes = image.review()?;
+    let notes = image.check_bootable()?;
     let mut outputs = vec![(path, image.flat.clone())];
     if let Some((path, address)) = silicon.elf.as_deref().zip(silicon.load_addr) {
         outputs.push((path, image.elf_at(address)?));
@@ -177,7 +177,7 @@ pub fn image(path: &Path, contents: &Contents, silicon: &Silicon) -> Result<()> 
 
 pub fn flash(arguments: &Flash) -> Result<u8> {
     let Flash { serial, contents, reporting, .. } = arguments;
-    let image = || contents.image(false).and_then(|image| image.review().map(|_| image));
+    let image = || contents.image(false).and_then(|image| image.check_bootable().map(|_| image));
     let (bundle, print) = (contents.bundle()?, &|line: &str| print_line(line));
     let bundle = bundle.as_deref();
     match (&arguments.to, &arguments.port) {

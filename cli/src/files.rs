@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use clap::{ArgMatches, FromArgMatches};
-use firstlight_host::output::{Files, Kind};
+use firstlight_host::output::{self, Files, Input, Kind, Output};
 use firstlight_host::qemu::{self, Model};
 use firstlight_host::tensor::Wanted;
 
@@ -46,42 +46,42 @@ fn paths(matches: &ArgMatches, id: &str) -> Vec<PathBuf> {
     paths
 }
 
-pub fn files(mut matches: &ArgMatches) -> Files {
+pub fn named_by(mut matches: &ArgMatches) -> Files {
     let mut command = "";
     while let Some(inner) = matches.subcommand() {
         (command, matches) = inner;
     }
-    let mut files = Files::default();
+    let (mut files, input) = (Files::default(), |path| Input { role: "an input", path });
     if values(matches, "dry_run").any(|&dry: &bool| dry) {
         return files;
     }
     for id in matches.ids().map(|id| id.as_str()) {
         for path in paths(matches, id) {
             match (kind_of(command, id), id) {
-                (Some(kind), _) => files.outputs.push((kind, path)),
-                (None, "saved") if path == *"-" => files.inputs.push(("an input", STDIN.into())),
-                (None, "source") => files.inputs.push(("the source", path)),
-                (None, _) => files.inputs.push(("an input", path)),
+                (Some(kind), _) => files.outputs.push(Output { kind, path }),
+                (None, "saved") if path == *"-" => files.inputs.push(input(STDIN.into())),
+                (None, "source") => files.inputs.push(Input { role: "the source", path }),
+                (None, _) => files.inputs.push(input(path)),
             }
         }
     }
     if command == "image" && matches.contains_id("model") {
         let bundles = values(matches, "output").map(|it: &PathBuf| board::bundle_beside(it));
-        files.outputs.extend(bundles.map(|bundle| (Kind::Product, bundle)));
+        files.outputs.extend(bundles.map(|path| Output { kind: Kind::Product, path }));
     }
     if matches.try_contains_id("config").is_ok()
         && let Ok(extensions) = Extensions::from_arg_matches(matches)
     {
-        files.inputs.extend(extensions.get().files().map(|path| ("an input", path.into())));
+        files.inputs.extend(extensions.get().files().map(|path| input(path.into())));
     }
-    files.inputs.extend(std::env::current_exe().map(|path| ("this command", path)));
-    files.inputs.extend(qemu::ours().map(|path| ("our QEMU", path)));
+    files.inputs.extend(std::env::current_exe().map(|path| Input { role: "this command", path }));
+    files.inputs.extend(qemu::ours().map(|path| Input { role: "our QEMU", path }));
     files
 }
 
-/// Of a command line that could not be parsed: the paths after a report's flag, and all else that
-/// could be a file in use.
-pub fn reports_among(words: &[OsString]) -> (Vec<PathBuf>, Vec<PathBuf>) {
+/// For a command line that could not be parsed: empties the earlier reports that it names, so that
+/// none is taken for this command's result.
+pub fn empty_old_reports(words: &[OsString]) {
     let pieces = words.iter().map(|word| word.as_bytes()).flat_map(|word| {
         word.splitn(if word.starts_with(b"--") { 2 } else { 1 }, |&byte| byte == b'=')
     });
@@ -89,11 +89,11 @@ pub fn reports_among(words: &[OsString]) -> (Vec<PathBuf>, Vec<PathBuf>) {
     let (mut reports, mut after_flag) = (Vec::new(), false);
     for piece in pieces.map(OsStr::from_bytes) {
         if piece == "--dry-run" {
-            return Default::default();
+            return;
         }
         if after_flag { &mut reports } else { &mut others }.push(piece.into());
         let flag = piece.to_str().and_then(|piece| piece.strip_prefix("--"));
         after_flag = flag.is_some_and(|flag| REPORTS.contains(&flag));
     }
-    (reports, others)
+    output::empty_old_reports(&reports, &others);
 }

@@ -29,7 +29,7 @@ fn main() -> ExitCode {
     notice::set_sink(terminal::print_notice);
     let words = Vec::from_iter(std::env::args_os());
     let status = match Arguments::command().try_get_matches_from(&words) {
-        Ok(matches) => output::claim(&files::files(&matches))
+        Ok(matches) => output::begin(&files::named_by(&matches))
             .and_then(|()| Arguments::from_arg_matches(&matches)?.subcommand.dispatch()),
         Err(error) => explain_usage(&error, &words),
     };
@@ -48,8 +48,7 @@ fn explain_usage(error: &clap::Error, words: &[OsString]) -> Result<u8> {
         let _ = error.print();
         return Ok(0);
     }
-    let (reports, others) = files::reports_among(words);
-    output::withdraw(&reports, &others);
+    files::empty_old_reports(words);
     terminal::print_failure(error.render());
     Ok(USAGE)
 }

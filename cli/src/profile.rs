@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Args;
 use firstlight_host::image::Image;
-use firstlight_host::log::Seen;
+use firstlight_host::log::InputLine;
 use firstlight_host::profile::{Calls, Gathered, Samples, flame_graph};
 use firstlight_host::{check, output};
 use firstlight_protocol::log::Verdict;
@@ -51,7 +51,7 @@ pub fn profile(Profile { log, top, folded, flame, run: mut arguments }: Profile)
     let Run { machine, reporting, .. } = &arguments;
 
     let mut samples = Samples::default();
-    let watch = |seen: Seen<'_>| samples.take(seen);
+    let watch = |seen: InputLine<'_>| samples.take(seen);
     let report = match &log {
         Some(log) => check::check(log, machine.image.as_deref(), &reporting.get(), watch)?,
         None if arguments.dry_run => return arguments.print_command_line(),

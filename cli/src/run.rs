@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use firstlight_host::log::Seen;
+use firstlight_host::log::InputLine;
 use firstlight_host::run;
 use firstlight_protocol::log::Line;
 use firstlight_protocol::options::Setting;
@@ -55,15 +55,15 @@ pub fn run(arguments: &Run) -> Result<u8> {
     let run = arguments.get()?;
     let mut session = run.start()?;
     if arguments.choosing.shell {
-        return shell::attend(session.qemu());
+        return shell::connect(session.qemu());
     }
     let report = session.follow(if arguments.list { list } else { show })?;
     if arguments.list && report.log_is_whole { Ok(0) } else { conclude(&report, as_comments) }
 }
 
-fn list(seen: Seen<'_>) -> Result<()> {
+fn list(seen: InputLine<'_>) -> Result<()> {
     match seen {
-        Seen::Ours(_, Line::Listed(name, about)) => {
+        InputLine::Log(_, Line::Listed(name, about)) => {
             print_line(format!("{name:<22} {about}").trim_end())
         }
         _ => Ok(()),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use firstlight_host::live::Event;
-use firstlight_host::qemu::Process;
+use firstlight_host::qemu::{Exit, Process};
 use firstlight_protocol::log::Verdict;
 use firstlight_protocol::shell::{Command, Editor, PROMPT};
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Termios};
@@ -20,10 +20,10 @@ const LEAVE: &[u8] = b"\r\rexit\r";
 
 /// Returns the shell's own exit status after `exit`. Any other end has no verdict, though QEMU's
 /// status is 0 after a reset too.
-pub fn attend(qemu: &mut Process) -> Result<u8> {
+pub fn connect(qemu: &mut Process) -> Result<u8> {
     let _keys = SingleKeys::begin()?;
     let (mut screen, mut last_line) = (Editor::default(), String::new());
-    let (mut keyboard, mut typist) = (Some(qemu.keyboard()?), None);
+    let (mut keyboard, mut input_thread) = (Some(qemu.keyboard()?), None);
     let (input_ended, without_exit) = mpsc::channel();
     let cause = loop {
         match qemu.next(Duration::MAX) {
@@ -37,7 +37,7 @@ pub fn attend(qemu: &mut Process) -> Result<u8> {
                         && let Some(keyboard) = keyboard.take()
                     {
                         let input_ended = input_ended.clone();
-                        typist = Some(thread::spawn(move || {
+                        input_thread = Some(thread::spawn(move || {
                             type_input(keyboard, || input_ended.send(()).unwrap_or(()))
                         }));
                     }
@@ -45,20 +45,20 @@ pub fn attend(qemu: &mut Process) -> Result<u8> {
             }
             Event::Interrupted => break "interrupted".into(),
             Event::Timeout | Event::Closed => {
-                let (status, said) = qemu.last_words()?;
+                let Exit { status, stderr } = qemu.wait()?;
                 let exited = last_line.strip_prefix(PROMPT).is_some_and(is_exit);
                 match status.code() {
-                    Some(1..) if typist.is_none() && !said.is_empty() => {
-                        bail!("QEMU did not start the image ({status}): {said}")
+                    Some(1..) if input_thread.is_none() && !stderr.is_empty() => {
+                        bail!("QEMU did not start the image ({status}): {stderr}")
                     }
-                    Some(2) if typist.is_none() => return Ok(terminal::USAGE),
+                    Some(2) if input_thread.is_none() => return Ok(terminal::USAGE),
                     _ if exited && without_exit.try_recv().is_ok() => {
                         break "the input ended".into();
                     }
                     Some(code @ 0..=3) if exited => return Ok(code.try_into()?),
                     Some(0) => break "the machine was reset or switched off".into(),
                     Some(3) => break "the firmware gave up".into(),
-                    _ => break format!("QEMU ended with {status} {said}").trim().to_string(),
+                    _ => break format!("QEMU ended with {status} {stderr}").trim().to_string(),
                 }
             }
         }

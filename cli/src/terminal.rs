@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result, bail};
-use firstlight_host::log::Seen;
+use firstlight_host::log::InputLine;
 use firstlight_host::notice::Notice;
 use firstlight_host::report::Report;
 use firstlight_protocol::log::{Line, Status, Verdict};
@@ -115,19 +115,19 @@ macro_rules! tell {
 pub(crate) use tell;
 
 /// Prints a line of a live log, so that the results stand out.
-pub fn show(seen: Seen<'_>) -> Result<()> {
+pub fn show(seen: InputLine<'_>) -> Result<()> {
     let (text, style) = match seen {
-        Seen::Ours(text, Line::Result { status: Status::Pass, .. }) => {
+        InputLine::Log(text, Line::Result { status: Status::Pass, .. }) => {
             (text, AnsiColor::Green.on_default())
         }
-        Seen::Ours(text, Line::Result { status: Status::Skip(_), .. }) => {
+        InputLine::Log(text, Line::Result { status: Status::Skip(_), .. }) => {
             (text, AnsiColor::Yellow.on_default())
         }
-        Seen::Ours(text, Line::Result { .. } | Line::Error(..) | Line::BailOut(_)) => {
+        InputLine::Log(text, Line::Result { .. } | Line::Error(..) | Line::BailOut(_)) => {
             (text, AnsiColor::Red.on_default())
         }
-        Seen::Ours(text, Line::Start(_) | Line::Metric { .. }) => (text, Style::new().dimmed()),
-        Seen::Ours(text, _) | Seen::Other(text) => (text, Style::new()),
+        InputLine::Log(text, Line::Start(_) | Line::Metric { .. }) => (text, Style::new().dimmed()),
+        InputLine::Log(text, _) | InputLine::Other(text) => (text, Style::new()),
     };
     // The run goes on to its reports. Printing the verdict meets the same error, and tells of it.
     print_styled(text, style).or(Ok(()))
@@ -135,8 +135,8 @@ pub fn show(seen: Seen<'_>) -> Result<()> {
 
 /// Prints a line of a live log if it gives the progress or the figures of the test `name`, or if it
 /// says that any test has gone wrong.
-pub fn show_test(name: &str, seen: Seen<'_>) -> Result<()> {
-    let Seen::Ours(_, line) = &seen else { return Ok(()) };
+pub fn show_test(name: &str, seen: InputLine<'_>) -> Result<()> {
+    let InputLine::Log(_, line) = &seen else { return Ok(()) };
     match *line {
         Line::Comment(text) if text.split(' ').take(2).eq(["progress", name]) => show(seen),
         Line::Metric { test, .. } | Line::Info(test, _) if test == name => show(seen),

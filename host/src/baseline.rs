@@ -1,7 +1,7 @@
 //! `--baseline`: compares a run with an earlier JSON report.
 
 mod comparison;
-mod kind;
+mod run_kind;
 #[cfg(test)]
 mod tests;
 mod threshold;
@@ -11,9 +11,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use comparison::Change;
-pub use comparison::Comparison;
+pub use comparison::{Comparison, Regression};
 use firstlight_protocol::{glob, is_name};
-use kind::Kind;
+use run_kind::RunKind;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Number;
@@ -31,15 +31,15 @@ const ONLY_BY_NAME: [&str; 2] = ["op.exec", "model.infer"];
 
 /// What is read of a report. Those of the first release have neither options nor coverage.
 #[derive(Deserialize)]
-struct Report {
+struct StoredReport {
     firmware: Option<Firmware>,
     options: Option<Vec<String>>,
     coverage: Option<Coverage>,
-    tests: Vec<Earlier>,
+    tests: Vec<StoredTest>,
 }
 
 #[derive(Deserialize)]
-struct Earlier {
+struct StoredTest {
     name: String,
     #[serde(default)]
     status: Outcome,
@@ -89,7 +89,7 @@ impl Baseline {
         let text = input::text(bytes);
         let Versioned { format } = from_json(&text)?;
         ensure!(format == FORMAT, "it has format {format}, and this firstlight reads {FORMAT}");
-        let Report { firmware, options, coverage, tests } = from_json(&text)?;
+        let StoredReport { firmware, options, coverage, tests } = from_json(&text)?;
         let metrics = || tests.iter().flat_map(|test| test.metrics.keys());
         ensure!(metrics().next().is_some(), "it has no metrics");
         for name in tests.iter().map(|test| &test.name).chain(metrics()) {
@@ -100,7 +100,7 @@ impl Baseline {
             ensure!(matched, "--threshold '{pattern}' matches none of its metrics");
         }
         let ran = tests.into_iter().filter(|test| test.status != Outcome::Skip);
-        let tests = ran.map(|Earlier { name, status, message, metrics }| Test {
+        let tests = ran.map(|StoredTest { name, status, message, metrics }| Test {
             name,
             status,
             message,
@@ -115,7 +115,7 @@ impl Baseline {
 
     pub fn compare(&self, boot: &Boot) -> Comparison {
         let mut found = Comparison::default();
-        if let Some(how) = Kind::of(&self.run).differences(&Kind::of(boot)) {
+        if let Some(how) = RunKind::of(&self.run).differences(&RunKind::of(boot)) {
             found.void = Some(format!("the baseline is from another kind of run: {how}"));
             let names = self.run.tests.iter().map(|test| &test.name);
             names.for_each(|name| found.leave_out(name, "another kind of run"));
@@ -130,8 +130,8 @@ impl Baseline {
                     has_chosen |= is_matched(boot, &test.name);
                     self.compare_metrics(earlier, test, &mut found);
                 }
-                test => match self.excuse(earlier, test.copied(), &logged, boot) {
-                    Some(excuse) => found.leave_out(&earlier.name, excuse),
+                test => match self.why_not_run(earlier, test.copied(), &logged, boot) {
+                    Some(why_not_run) => found.leave_out(&earlier.name, why_not_run),
                     None => found.miss(&earlier.name, test.map(|test| &*test.message)),
                 },
             }
@@ -152,7 +152,7 @@ impl Baseline {
 
     /// Why it is no regression that a test of the baseline did not run. `skipped` is its result, if
     /// it was in the plan.
-    fn excuse(
+    fn why_not_run(
         &self,
         earlier: &Test,
         skipped: Option<&Test>,
@@ -206,7 +206,7 @@ impl Baseline {
                 regression: past.is_some(),
             };
             let why = past.map(|limit| format!("{change}, past the threshold of {limit} %"));
-            found.regressions.extend(why.map(|why| (test.name.clone(), why)));
+            found.regressions.extend(why.map(|why| Regression { test: test.name.clone(), why }));
             found.changes.push(change);
         }
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
-use crate::output::Draft;
+use crate::output::PendingFile;
 
 pub fn folder() -> Result<PathBuf> {
     let all = dirs::cache_dir().context("there is no cache folder: set XDG_CACHE_HOME or HOME")?;
@@ -31,7 +31,7 @@ pub fn file(name: &str, bytes: &[u8]) -> Result<PathBuf> {
         let folder = path.parent().unwrap_or(&path);
         let write = || -> std::io::Result<()> {
             fs::create_dir_all(folder)?;
-            Draft::new(&path, bytes)?.commit()
+            PendingFile::new(&path, bytes)?.commit()
         };
         write().with_context(|| {
             format!(

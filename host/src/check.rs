@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use firstlight_protocol::log::Line;
 
 use crate::image::Image;
-use crate::log::{Saved, Seen};
+use crate::log::{InputLine, NumberedLine, SavedLog};
 use crate::report::Report;
 use crate::reporter::{Reporter, Reporting};
 use crate::symbols;
@@ -28,7 +28,7 @@ pub fn check(
     path: &Path,
     image_path: Option<&Path>,
     reporting: &Reporting,
-    mut watch: impl FnMut(Seen<'_>) -> Result<()>,
+    mut watch: impl FnMut(InputLine<'_>) -> Result<()>,
 ) -> Result<Report> {
     let image = Image::load(image_path)?;
     let build = symbols::expected_build(image_path, &image)?;
@@ -42,12 +42,12 @@ pub fn check(
     if let (true, Some(log)) = (input.metadata()?.is_file(), &mut reporter.log) {
         log.hold_back()?;
     }
-    let (mut saved, mut reader) = (Saved::default(), reporter.criteria.reader(build));
+    let (mut saved, mut reader) = (SavedLog::default(), reporter.criteria.reader(build));
     for block in read_ahead(input)? {
         let block = block.with_context(unreadable)?;
-        for (number, line) in saved.lines(&block)? {
-            let seen = reader.take(number, &line)?;
-            if let (Seen::Ours(text, _), Some(log)) = (&seen, &mut reporter.log) {
+        for NumberedLine { number, text } in saved.lines(&block)? {
+            let seen = reader.take(number, &text)?;
+            if let (InputLine::Log(text, _), Some(log)) = (&seen, &mut reporter.log) {
                 log.write(format!("{text}\n").as_bytes());
             }
             watch(seen)?;
@@ -59,7 +59,7 @@ pub fn check(
     let mut cause = "the log ends";
     if INTERRUPTED.load(Ordering::Relaxed) {
         cause = "interrupted";
-        reader.overrule("interrupted before the end of the log".into());
+        reader.revoke_pass("interrupted before the end of the log".into());
     }
     let (boots, boot) = (reader.boots(), reader.finish(cause));
     if let (Some(problem), Some(log)) = (&boot.problem, &mut reporter.log) {

@@ -12,12 +12,12 @@ const F_SETSIG: libc::c_int = 10;
 
 /// The write end of a pipe that a child's process group has the read end of. When it closes, by a
 /// drop or by our death, the kernel kills that group.
-pub struct Lifeline {
+pub struct KillOnDrop {
     _pipe: PipeWriter,
 }
 
 /// Starts a command in a process group of its own, where the terminal's Ctrl-C does not reach it.
-pub fn spawn(mut command: Command) -> io::Result<(Child, Lifeline)> {
+pub fn spawn(mut command: Command) -> io::Result<(Child, KillOnDrop)> {
     let (theirs, ours) = io::pipe()?;
     let attach = move || {
         let pipe = theirs.as_raw_fd();
@@ -33,13 +33,13 @@ pub fn spawn(mut command: Command) -> io::Result<(Child, Lifeline)> {
     };
     // SAFETY: the closure only makes system calls, and allocates nothing.
     unsafe { command.pre_exec(attach) };
-    Ok((command.process_group(0).spawn()?, Lifeline { _pipe: ours }))
+    Ok((command.process_group(0).spawn()?, KillOnDrop { _pipe: ours }))
 }
 
 /// Runs a command without input to its end, and returns what it printed.
 pub fn output(mut command: Command) -> io::Result<Output> {
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let (child, _lifeline) = spawn(command)?;
+    let (child, _kill_on_drop) = spawn(command)?;
     child.wait_with_output()
 }
 

@@ -15,7 +15,7 @@ use crate::input;
 
 /// The ELF file of the built-in image.
 const BUILT_IN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/image.elf"));
-/// That of its first-silicon build.
+/// The ELF file of its first-silicon build.
 const FIRST_SILICON: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/first-silicon.elf"));
 
 /// The most that a file may have, and the most that an image may take in memory.
@@ -24,12 +24,13 @@ const OFFSET_FIELD: Range<usize> = 0x08..0x10;
 const SIZE_FIELD: Range<usize> = 0x10..0x18;
 const MAGIC_FIELD: Range<usize> = 0x38..0x3c;
 
+/// A firmware image.
 #[derive(Clone)]
 pub struct Image {
     /// What a loader puts in memory.
     pub flat: Vec<u8>,
     /// The same with its symbols, if it came as an ELF file.
-    pub elf: Option<Vec<u8>>,
+    pub(crate) elf: Option<Vec<u8>>,
 }
 
 impl Image {
@@ -40,7 +41,7 @@ impl Image {
         image.with_context(|| format!("cannot use the image {}", path.display()))
     }
 
-    /// The same, or the built-in first-silicon build.
+    /// The built-in first-silicon build if that is asked for, and else as [`Self::load`].
     pub fn choose(path: Option<&Path>, first_silicon: bool) -> Result<Self> {
         if first_silicon { Self::from_bytes(FIRST_SILICON.to_vec()) } else { Self::load(path) }
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use firstlight_protocol::log::Line;
 
-use crate::log::{Reader, Seen};
+use crate::log::{InputLine, Reader};
 use crate::output::Log;
 
 /// How long a boot may go without a line, unless there is a `--timeout`.
@@ -16,7 +16,7 @@ const MAX_BOOTS: usize = 4;
 /// How long to wait.
 pub struct Limits {
     started: Instant,
-    /// For everything. It takes the place of the other two.
+    /// The limit for the whole session. If there is one, the two limits on silence do not apply.
     timeout: Option<Duration>,
     first_line: Duration,
     next_line: Duration,
@@ -33,7 +33,7 @@ impl Limits {
         self.timeout.map(|limit| limit.saturating_sub(self.started.elapsed()))
     }
 
-    /// The words for a `--timeout` that has run out.
+    /// The message for a `--timeout` that has run out.
     pub fn expired(&self) -> Option<String> {
         let limit = self.timeout.filter(|&limit| self.started.elapsed() >= limit)?;
         Some(format!("the timeout of {limit:?} ran out"))
@@ -53,7 +53,7 @@ pub enum Event {
 }
 
 pub enum End {
-    /// The firmware has said its last.
+    /// The firmware has logged its last line.
     Over,
     /// We stopped listening, for this reason.
     Early(String),
@@ -63,13 +63,15 @@ pub enum End {
 
 /// Whether only the firmware can have sent a line. Noise and other software must not keep us waiting
 /// for ever, and their text may well have `# ` or `1..2` in it.
-fn is_sign_of_life(seen: &Seen<'_>) -> bool {
+fn is_from_firmware(seen: &InputLine<'_>) -> bool {
     match seen {
-        Seen::Ours(_, Line::Comment(text)) => ["data ", "layer ", "note ", "progress ", "trace "]
-            .iter()
-            .any(|it| text.starts_with(it)),
-        Seen::Ours(_, Line::Plan(_)) | Seen::Other(_) => false,
-        Seen::Ours(..) => true,
+        InputLine::Log(_, Line::Comment(text)) => {
+            ["data ", "layer ", "note ", "progress ", "trace "]
+                .iter()
+                .any(|it| text.starts_with(it))
+        }
+        InputLine::Log(_, Line::Plan(_)) | InputLine::Other(_) => false,
+        InputLine::Log(..) => true,
     }
 }
 
@@ -79,7 +81,7 @@ pub fn follow(
     limits: &Limits,
     reader: &mut Reader,
     mut log: Option<&mut Log>,
-    mut watch: impl FnMut(Seen<'_>) -> Result<()>,
+    mut watch: impl FnMut(InputLine<'_>) -> Result<()>,
 ) -> Result<End> {
     let mut last_line = Instant::now();
     // The end line is complete at its CR, and the log should have the LF too.
@@ -89,12 +91,12 @@ pub fn follow(
             return Ok(End::Early("the board keeps resetting".into()));
         }
         let silence = if reader.boots() == 0 { limits.first_line } else { limits.next_line };
-        let patience = limits.left().unwrap_or(silence.saturating_sub(last_line.elapsed()));
-        match if patience.is_zero() { Event::Timeout } else { next(patience) } {
+        let max_wait = limits.left().unwrap_or(silence.saturating_sub(last_line.elapsed()));
+        match if max_wait.is_zero() { Event::Timeout } else { next(max_wait) } {
             Event::Serial(bytes) => {
                 log.iter_mut().for_each(|log| log.write(&bytes));
                 reader.feed(&bytes, |seen| {
-                    if is_sign_of_life(&seen) {
+                    if is_from_firmware(&seen) {
                         last_line = Instant::now();
                     }
                     watch(seen)

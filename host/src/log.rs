@@ -16,29 +16,37 @@ pub use coverage::Coverage;
 use firstlight_protocol::log::{Line, Malformed, Verdict};
 use firstlight_protocol::{STAGES, stage_of};
 pub use layer::Layer;
+pub use lines::NumberedLine;
 use lines::{Splitter, find_line};
 pub use other_errors::OtherErrors;
 pub use result::{Cause, Outcome, Test};
-pub use saved::Saved;
+pub use saved::SavedLog;
 
 /// A line of the input, without colours and noise.
-pub enum Seen<'a> {
-    /// One of the log's, without what came before it on the line.
-    Ours(&'a str, Line<'a>),
-    /// Anything else.
+pub enum InputLine<'a> {
+    /// A line of the firmware's log: its text without any prefix, and what that parses to.
+    Log(&'a str, Line<'a>),
+    /// Anything else, such as a loader's output.
     Other(&'a str),
 }
 
-/// What a boot comes to with all that the user asks of it.
+/// Gives a boot's verdict under the user's criteria, such as `--require`.
 type Ranking = Box<dyn Fn(&Boot) -> Verdict>;
+
+/// How badly a boot went. Of two boots with one verdict, one that logged an error says more.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Severity {
+    verdict: Verdict,
+    has_errors: bool,
+}
 
 /// Follows a log that may hold several boots.
 #[derive(Default)]
 pub struct Reader {
     splitter: Splitter,
     current: Option<Boot>,
-    /// The first of the worst boots so far, after its verdict and whether it has errors.
-    worst: Option<((Verdict, bool), Boot)>,
+    /// The first of the worst boots so far.
+    worst: Option<(Severity, Boot)>,
     other_errors: OtherErrors,
     boots: usize,
     /// Without one, a boot's own verdict says whether it is worse than another.
@@ -57,16 +65,16 @@ impl Reader {
     pub fn feed(
         &mut self,
         bytes: &[u8],
-        mut watch: impl FnMut(Seen<'_>) -> Result<()>,
+        mut watch: impl FnMut(InputLine<'_>) -> Result<()>,
     ) -> Result<()> {
-        for (number, text) in self.splitter.split(bytes) {
+        for NumberedLine { number, text } in self.splitter.split(bytes) {
             watch(self.take(number, &text)?)?;
         }
         Ok(())
     }
 
     /// Takes one line, with its number in the file.
-    pub fn take<'a>(&mut self, number: u64, text: &'a str) -> Result<Seen<'a>> {
+    pub fn take<'a>(&mut self, number: u64, text: &'a str) -> Result<InputLine<'a>> {
         let running = self.current.as_mut().filter(|boot| !boot.is_over());
         match (find_line(text), running) {
             (Some((_, Err(newer @ Malformed::NewerFormat(_)))), _) => {
@@ -74,11 +82,11 @@ impl Reader {
             }
             (Some((text, Ok(Line::Version))), _) => {
                 self.begin("the board was reset");
-                return Ok(Seen::Ours(text, Line::Version));
+                return Ok(InputLine::Log(text, Line::Version));
             }
             (Some((text, Ok(line))), Some(boot)) => {
                 boot.take(number, line);
-                return Ok(Seen::Ours(text, line));
+                return Ok(InputLine::Log(text, line));
             }
             (Some((text, Err(Malformed::Damaged))), Some(boot)) => {
                 boot.damaged(number, &format!("cannot read '{text:.80}'"));
@@ -91,16 +99,16 @@ impl Reader {
             }
             _ => {}
         }
-        Ok(Seen::Other(text))
+        Ok(InputLine::Other(text))
     }
 
     fn begin(&mut self, cause: &str) -> &mut Boot {
-        self.retire(cause);
+        self.end_boot(cause);
         self.boots += 1;
         self.current.insert(Boot::new(self.boots))
     }
 
-    fn retire(&mut self, cause: &str) {
+    fn end_boot(&mut self, cause: &str) {
         if let Some(mut boot) = self.current.take() {
             boot.cut_off(cause);
             if let (Some(expected), Some(Firmware { build, .. })) = (&self.build, &boot.firmware)
@@ -109,13 +117,11 @@ impl Reader {
                 boot.wrong_build =
                     Some(format!("the board ran build {build:.40}, and the image is {expected}"));
             }
-            // Of two boots without a verdict, one that logged an error says more.
-            let rank = |boot: &Boot| {
-                let verdict = self.ranking.as_ref().map_or(boot.verdict(), |it| it(boot));
-                (verdict, boot.failures().next().is_some())
+            let rank = Severity {
+                verdict: self.ranking.as_ref().map_or(boot.verdict(), |ranking| ranking(&boot)),
+                has_errors: boot.failures().next().is_some(),
             };
-            let (rank, worst) = (rank(&boot), self.worst.as_ref().map(|(rank, _)| *rank));
-            let other = match Some(rank) > worst {
+            let other = match self.worst.as_ref().is_none_or(|(worst, _)| rank > *worst) {
                 true => self.worst.replace((rank, boot)).map(|(_, boot)| boot),
                 false => Some(boot),
             };
@@ -124,7 +130,7 @@ impl Reader {
     }
 
     /// Takes a pass away from the latest boot, for something that went wrong after its last line.
-    pub fn overrule(&mut self, why: String) {
+    pub fn revoke_pass(&mut self, why: String) {
         let has_passed = |boot: &&mut Boot| boot.is_over() && boot.verdict() == Verdict::Pass;
         if let Some(boot) = self.current.as_mut().filter(has_passed) {
             boot.problem = Some(why);
@@ -136,7 +142,7 @@ impl Reader {
         self.boots
     }
 
-    /// Whether the latest boot has said its last.
+    /// Whether the latest boot has logged its last line.
     pub fn is_over(&self) -> bool {
         self.current.as_ref().is_some_and(Boot::is_over)
     }
@@ -144,14 +150,14 @@ impl Reader {
     /// The boot that decides the verdict. `cause` says why the log ends here, should that be early.
     pub fn finish(mut self, cause: &str) -> Boot {
         // A board may hang in the middle of an error line. Half of any other line tells nothing.
-        if let Some((number, text)) = self.splitter.end_line()
+        if let Some(NumberedLine { number, text }) = self.splitter.end_line()
             && let Some((_, Ok(line @ Line::Error(_, error)))) = find_line(&text)
             && !error.is_empty()
             && let Some(boot) = self.current.as_mut().filter(|boot| !boot.is_over())
         {
             boot.take(number, line);
         }
-        self.retire(cause);
+        self.end_boot(cause);
         let mut boot = self.worst.map_or_else(|| Boot::missing(cause), |(_, boot)| boot);
         self.other_errors.kept.sort_by_key(|error| error.boot);
         boot.other_errors = self.other_errors;

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::image::Image;
 use crate::live::{self, End, Limits, SILENCE};
-use crate::log::{Reader, Seen};
+use crate::log::{InputLine, Reader};
 use crate::notice::tell;
 use crate::output::Log;
 use crate::port::Port;
@@ -34,7 +34,7 @@ pub fn monitor(
     serial: &Serial<'_>,
     image_path: Option<&Path>,
     reporting: &Reporting,
-    watch: impl FnMut(Seen<'_>) -> Result<()>,
+    watch: impl FnMut(InputLine<'_>) -> Result<()>,
 ) -> Result<Report> {
     let (name, image) = (serial.port, Image::load(image_path)?);
     let build = symbols::expected_build(image_path, &image)?;
@@ -59,16 +59,16 @@ pub(crate) fn listen(
     mut reader: Reader,
     mut reporter: Reporter<'_>,
     advice: &str,
-    watch: impl FnMut(Seen<'_>) -> Result<()>,
+    watch: impl FnMut(InputLine<'_>) -> Result<()>,
 ) -> Result<Report> {
     // A boot ROM may use another rate than the loader, so noise is no reason to stop.
     let mut warned = false;
-    let next = |patience| {
+    let next = |max_wait| {
         if !warned && let Some(warning) = port.wrong_baud_rate() {
             tell!("firstlight: {warning}");
             warned = true;
         }
-        port.next(patience)
+        port.next(max_wait)
     };
     let end = live::follow(next, limits, &mut reader, reporter.log.as_mut(), watch)?;
     let boots = reader.boots();

@@ -1,11 +1,11 @@
 //! The one rule for output files, which `docs/command.md` gives in the user's terms.
 //!
-//! `main` calls [`claim`] before a command does anything else, and [`finish`] after it. In between,
-//! the command writes by [`report`], [`products`] and [`Log`].
+//! `main` calls [`begin`] before a command does anything else, and [`finish`] after it. In between,
+//! the command writes by `report`, [`products`] and `Log`.
 
-mod draft;
+mod destination;
 mod log;
-mod place;
+mod pending;
 mod stale;
 
 use std::fs::File;
@@ -15,11 +15,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use self::draft::Draft;
+use self::destination::{Destination, Identity};
 pub use self::log::Log;
-use self::place::{Identity, Place};
+pub use self::pending::PendingFile;
 use crate::notice::tell;
 
+/// When an output's earlier contents go.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     /// It holds a verdict, so it is emptied at once.
@@ -35,13 +36,30 @@ pub enum Kind {
 /// The files that a command line names.
 #[derive(Default)]
 pub struct Files {
-    /// Each with what it is to the command, such as "an input".
-    pub inputs: Vec<(&'static str, PathBuf)>,
-    pub outputs: Vec<(Kind, PathBuf)>,
+    /// Those that it reads, which no output may overwrite.
+    pub inputs: Vec<Input>,
+    /// Those that it writes.
+    pub outputs: Vec<Output>,
+}
+
+/// A file that a command reads.
+pub struct Input {
+    /// What a message calls it, such as "an input".
+    pub role: &'static str,
+    /// Its path as it was given.
+    pub path: PathBuf,
+}
+
+/// A file that a command writes.
+pub struct Output {
+    /// Which rule it is written by.
+    pub kind: Kind,
+    /// Its path as it was given.
+    pub path: PathBuf,
 }
 
 /// An output of this process.
-struct Claimed {
+struct Registered {
     kind: Kind,
     path: PathBuf,
     /// A pipe, a device or an inherited descriptor. It is opened once, and never truncated.
@@ -50,14 +68,14 @@ struct Claimed {
     failed: bool,
 }
 
-static CLAIMED: Mutex<Vec<Claimed>> = Mutex::new(Vec::new());
+static REGISTERED: Mutex<Vec<Registered>> = Mutex::new(Vec::new());
 
-fn claimed() -> MutexGuard<'static, Vec<Claimed>> {
-    CLAIMED.lock().unwrap_or_else(PoisonError::into_inner)
+fn registered() -> MutexGuard<'static, Vec<Registered>> {
+    REGISTERED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn mark(path: &Path, change: impl FnMut(&mut Claimed)) {
-    claimed().iter_mut().filter(|output| output.path == path).for_each(change);
+fn mark(path: &Path, change: impl FnMut(&mut Registered)) {
+    registered().iter_mut().filter(|output| output.path == path).for_each(change);
 }
 
 fn cannot_write(path: &Path) -> String {
@@ -66,22 +84,23 @@ fn cannot_write(path: &Path) -> String {
 
 /// Empties the reports, and refuses an output that cannot be written or would overwrite another file
 /// of the command. One bad output does not keep the other reports from being emptied.
-pub fn claim(files: &Files) -> Result<()> {
-    let unwritten = |(kind, path): &(Kind, PathBuf)| Claimed {
+pub fn begin(files: &Files) -> Result<()> {
+    let unwritten = |Output { kind, path }: &Output| Registered {
         kind: *kind,
         path: path.clone(),
         stream: None,
         written: false,
         failed: false,
     };
-    *claimed() = files.outputs.iter().map(unwritten).collect();
-    let places = Vec::from_iter(files.outputs.iter().map(|output| claim_one(output, files)));
-    let places = places.into_iter().collect::<Result<Vec<_>>>()?;
+    *registered() = files.outputs.iter().map(unwritten).collect();
+    let destinations =
+        Vec::from_iter(files.outputs.iter().map(|output| check_output(output, files)));
+    let destinations = destinations.into_iter().collect::<Result<Vec<_>>>()?;
     // This comes last, as a named pipe waits for its reader.
     let mut takes_stdout = false;
-    for (output, place) in claimed().iter_mut().zip(places) {
-        output.stream = place.open_stream().with_context(|| cannot_write(&output.path))?;
-        takes_stdout |= output.kind != Kind::Log && place.is_stdout();
+    for (output, destination) in registered().iter_mut().zip(destinations) {
+        output.stream = destination.open_stream().with_context(|| cannot_write(&output.path))?;
+        takes_stdout |= output.kind != Kind::Log && destination.is_stdout();
     }
     // Its reader could not parse it with our own lines around it. The stream above is a duplicate.
     if takes_stdout {
@@ -90,46 +109,46 @@ pub fn claim(files: &Files) -> Result<()> {
     Ok(())
 }
 
-fn claim_one((kind, path): &(Kind, PathBuf), files: &Files) -> Result<Place> {
+fn check_output(Output { kind, path }: &Output, files: &Files) -> Result<Destination> {
     let name = path.display();
     ensure!(
         *kind != Kind::Trace || path.is_file() || !path.exists(),
         "--trace needs a regular file, which {name} is not"
     );
-    let place = Place::of(path).with_context(|| cannot_write(path))?;
+    let destination = Destination::of(path).with_context(|| cannot_write(path))?;
     let is_ours = |other: &Path| Identity::of(other) == Identity::of(path);
     let twice = format!("{name} is given twice, and would be overwritten");
-    if place.could_harm_an_input() {
-        for (role, input) in &files.inputs {
+    if destination.could_harm_an_input() {
+        for Input { role, path: input } in &files.inputs {
             ensure!(!is_ours(input), "{twice}: it is {role}");
         }
     }
     // Outputs to one stream follow each other. Any others would overwrite each other.
-    if matches!(place, Place::File(_)) || *kind == Kind::Trace {
+    if matches!(destination, Destination::File(_)) || *kind == Kind::Trace {
         ensure!(
             !["/dev/stdout", "/dev/stderr"].into_iter().any(|stream| is_ours(stream.as_ref())),
             "{name} is where this command's output goes"
         );
-        let sharing = Vec::from_iter(files.outputs.iter().filter(|(_, other)| is_ours(other)));
+        let sharing = Vec::from_iter(files.outputs.iter().filter(|other| is_ours(&other.path)));
         if sharing.len() > 1 {
-            if sharing.iter().all(|(kind, _)| *kind == Kind::Report) {
+            if sharing.iter().all(|other| other.kind == Kind::Report) {
                 stale::empty_if_report(path, []);
             }
             bail!("{twice}");
         }
     }
-    if let Place::File(file) = &place {
-        place::check_writable(file).with_context(|| cannot_write(path))?;
+    if let Destination::File(file) = &destination {
+        destination::check_writable(file).with_context(|| cannot_write(path))?;
         if *kind == Kind::Report {
             stale::empty_unless_log(file).with_context(|| cannot_write(path))?;
         }
     }
-    Ok(place)
+    Ok(destination)
 }
 
 /// For a command line that could not be parsed, so that any word may be meant as something else:
 /// empties those of the `reports` that hold an earlier report, and are none of the `others`.
-pub fn withdraw(reports: &[PathBuf], others: &[PathBuf]) {
+pub fn empty_old_reports(reports: &[PathBuf], others: &[PathBuf]) {
     for path in reports {
         stale::empty_if_report(path, others.iter().map(PathBuf::as_path));
     }
@@ -137,8 +156,8 @@ pub fn withdraw(reports: &[PathBuf], others: &[PathBuf]) {
 
 /// Names the products that were not written. Returns whether every write has succeeded.
 pub fn finish() -> bool {
-    let outputs = claimed();
-    for Claimed { path, stream, .. } in
+    let outputs = registered();
+    for Registered { path, stream, .. } in
         outputs.iter().filter(|output| output.kind == Kind::Product && !output.written)
     {
         let is_old = stream.is_none() && path.is_file();
@@ -149,7 +168,7 @@ pub fn finish() -> bool {
 }
 
 fn stream(path: &Path) -> io::Result<Option<File>> {
-    let outputs = claimed();
+    let outputs = registered();
     let output = outputs.iter().find(|output| output.path == path);
     output.and_then(|output| output.stream.as_ref()).map(File::try_clone).transpose()
 }
@@ -184,22 +203,22 @@ pub fn product(path: &Path, bytes: &[u8]) -> Result<()> {
 
 /// Writes products that belong together. No file is replaced until all the new ones are complete.
 pub fn products(all: &[(&Path, &[u8])]) -> Result<()> {
-    let mut drafts = Vec::new();
+    let mut all_pending = Vec::new();
     for &(path, bytes) in all {
-        let draft = match (stream(path)?, Place::of(path)) {
+        let pending = match (stream(path)?, Destination::of(path)) {
             (Some(mut stream), _) => stream.write_all(bytes).map(|()| None),
-            (None, place) => {
-                let place = place.with_context(|| cannot_write(path))?;
-                Draft::new(place.path(), bytes).map(Some)
+            (None, destination) => {
+                let destination = destination.with_context(|| cannot_write(path))?;
+                PendingFile::new(destination.path(), bytes).map(Some)
             }
         };
-        match draft.with_context(|| cannot_write(path))? {
-            Some(draft) => drafts.push((path, draft)),
+        match pending.with_context(|| cannot_write(path))? {
+            Some(pending) => all_pending.push((path, pending)),
             None => mark(path, |output| output.written = true),
         }
     }
-    for (path, draft) in drafts {
-        draft.commit().with_context(|| cannot_write(path))?;
+    for (path, pending) in all_pending {
+        pending.commit().with_context(|| cannot_write(path))?;
         mark(path, |output| output.written = true);
     }
     Ok(())

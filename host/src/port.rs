@@ -57,10 +57,10 @@ impl Port {
         (self.received, self.noise) = (0, 0);
     }
 
-    pub fn next(&mut self, patience: Duration) -> Event {
+    pub fn next(&mut self, max_wait: Duration) -> Event {
         let (started, mut buffer) = (Instant::now(), [0; 4096]);
         while !INTERRUPTED.load(Ordering::Relaxed) {
-            let left = patience.saturating_sub(started.elapsed());
+            let left = max_wait.saturating_sub(started.elapsed());
             if left.is_zero() {
                 return Event::Timeout;
             }
@@ -94,12 +94,12 @@ impl Port {
         self.noise = 0;
     }
 
-    /// The words for a port that has gone.
+    /// The message for a port that has gone.
     pub fn gone(&self) -> String {
         format!("{} was unplugged or closed", self.name)
     }
 
-    /// The words for a line on which much of what arrives is not text.
+    /// The message for a line on which much of what arrives is not text.
     pub fn wrong_baud_rate(&self) -> Option<String> {
         (self.noise >= GLITCH_BYTES && self.noise * 4 > self.received).then(|| {
             format!(
@@ -110,7 +110,7 @@ impl Port {
         })
     }
 
-    /// What to check when the awaited text never came. `if_text` is for a line that itself is sound.
+    /// What to check when the awaited text never came. `if_text` is for a serial line that works.
     pub fn diagnosis(&self, if_text: &str) -> String {
         let name = &self.name;
         self.wrong_baud_rate().unwrap_or_else(|| match self.received {

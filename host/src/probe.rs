@@ -57,8 +57,9 @@ fn consoles(board: &Board<'_>) -> Vec<(&'static str, String)> {
         Err(why) => {
             let none =
                 ("console", format!("none, so the image cannot print without --console: {why}"));
-            let likely = likely_consoles(board).into_iter().map(|uart| ("try", uart.to_string()));
-            Vec::from_iter([none].into_iter().chain(likely))
+            let candidates =
+                likely_consoles(board).into_iter().map(|uart| ("try", uart.to_string()));
+            Vec::from_iter([none].into_iter().chain(candidates))
         }
     };
     if board.at("/").is_some_and(|root| root.is_compatible("brcm,bcm2712")) {

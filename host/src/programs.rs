@@ -21,7 +21,7 @@ fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
     input::read(path, limit).with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Writes nothing if there is a mistake.
+/// Assembles `source` into `output`. It sends a notice for each mistake, and then writes nothing.
 pub fn asm(source: &Path, output: &Path, extensions: &Extensions) -> Result<()> {
     output::product(output, &assembled(source, &read(source, MAX_SOURCE)?, extensions.load()?)?)
 }
@@ -48,7 +48,7 @@ fn instructions<'a>(path: &Path, bytes: &'a [u8]) -> Result<&'a [Encoded]> {
     Ok(program)
 }
 
-/// Prints the first mistakes with their places.
+/// Sends notices of the first mistakes, with their lines and columns.
 fn assembled(source: &Path, bytes: &[u8], extensions: &[Extension]) -> Result<Vec<u8>> {
     const MAX_SHOWN: usize = 20;
     let (mut program, mut mistakes) = (Vec::new(), 0);

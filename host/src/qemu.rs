@@ -18,8 +18,8 @@ use checksums::Checksums;
 pub(crate) use command::Launch;
 pub use machine::Machine;
 pub use models::Model;
-pub(crate) use models::blame;
-pub use process::Process;
+pub(crate) use models::library_failure;
+pub use process::{Exit, Process};
 
 use crate::cache;
 use crate::notice::tell;

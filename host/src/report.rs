@@ -3,7 +3,7 @@
 mod criteria;
 pub mod html;
 mod junit;
-mod words;
+mod summary;
 
 use std::collections::HashMap;
 
@@ -13,19 +13,21 @@ use firstlight_protocol::{STAGES, stage_of};
 pub use html::markup;
 use serde::Serialize;
 
-use crate::baseline::Comparison;
+use crate::baseline::{Comparison, Regression};
 use crate::log::{Boot, Coverage, Firmware, OtherErrors, Outcome, Test};
 
 /// The version of the JSON.
 pub const FORMAT: u32 = 1;
 
+/// The verdict on a log, with each test's result. It displays as a summary for the terminal.
 #[derive(Serialize)]
 pub struct Report {
     format: u32,
+    /// The verdict, under the user's criteria.
     #[serde(serialize_with = "lower_case")]
     pub verdict: Verdict,
     /// Why there is no verdict.
-    pub reason: Option<String>,
+    pub(crate) reason: Option<String>,
     /// Where in the source the addresses in `reason` are.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     locations: Vec<String>,
@@ -45,7 +47,8 @@ pub struct Report {
     /// The stages in which every test was skipped.
     skipped_stages: Vec<String>,
     /// The test that the log ends in.
-    pub running: Option<Test>,
+    pub(crate) running: Option<Test>,
+    /// The tests that have a result, in the log's order.
     pub tests: Vec<Test>,
     /// What has changed since `--baseline`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,7 +77,7 @@ impl Report {
         let unmatched =
             criteria.unmatched(&boot).or(void.filter(|_| boot.verdict() != Verdict::Incomplete));
         let incomplete = Vec::from_iter(boot.wrong_build.into_iter().chain(boot.incomplete));
-        // A run that is wanting in itself has no verdict, whatever else it was to be held to.
+        // A log that is damaged or incomplete is the reason, whatever the criteria say.
         let own_reason = boot.problem.or((!incomplete.is_empty()).then(|| incomplete.join("; ")));
         let unmatched = unmatched.filter(|_| own_reason.is_none() || verdict == Verdict::Fail);
         let reason = own_reason.or(unmatched.clone()).unwrap_or("no test ran".into());
@@ -130,7 +133,7 @@ impl Report {
 fn fail_regressions(tests: &mut Vec<Test>, comparison: &Comparison) {
     let mut places: HashMap<_, _> = tests.iter().map(|test| test.name.clone()).zip(0..).collect();
     let logged = tests.len();
-    for (name, why) in &comparison.regressions {
+    for Regression { test: name, why } in &comparison.regressions {
         let place = *places.entry(name.clone()).or_insert_with(|| {
             tests.push(Test::named(name));
             tests.len() - 1

@@ -15,9 +15,9 @@ use crate::bundle::Workload;
 use crate::cache;
 use crate::image::Image;
 use crate::live::{self, End, Limits, SILENCE};
-use crate::log::{Outcome, Reader, Seen, Test};
+use crate::log::{InputLine, Outcome, Reader, Test};
 use crate::notice::{self, Notice, tell};
-use crate::qemu::{self, Launch, Machine, Process};
+use crate::qemu::{self, Exit, Launch, Machine, Process};
 use crate::report::Report;
 use crate::reporter::{Reporter, Reporting};
 use crate::scratch::Scratch;
@@ -121,7 +121,7 @@ impl Session<'_> {
 
     /// Shows each line of the log to `watch` until the run is over. Then writes the workload's
     /// outputs and the reports.
-    pub fn follow(mut self, mut watch: impl FnMut(Seen<'_>) -> Result<()>) -> Result<Report> {
+    pub fn follow(mut self, mut watch: impl FnMut(InputLine<'_>) -> Result<()>) -> Result<Report> {
         let (run, mut reader) = (self.run, Reader::default());
         let mut outputs = run.workload.as_ref().map(Outputs::new);
         let cause = self.read_to_end(&mut reader, |seen| {
@@ -147,33 +147,33 @@ impl Session<'_> {
     fn read_to_end(
         &mut self,
         reader: &mut Reader,
-        watch: impl FnMut(Seen<'_>) -> Result<()>,
+        watch: impl FnMut(InputLine<'_>) -> Result<()>,
     ) -> Result<String> {
         let Self { run: Run { machine, timeout, .. }, qemu, reporter, .. } = self;
         let silence = if machine.gdb.is_some() { Duration::MAX } else { SILENCE };
         let limits = Limits::new(*timeout, silence, silence);
         let end = live::follow(
-            |patience| qemu.next(patience),
+            |max_wait| qemu.next(max_wait),
             &limits,
             reader,
             reporter.log.as_mut(),
             watch,
         )?;
-        if let Some(cause) = qemu::blame(machine, qemu, &end, reader)? {
+        if let Some(cause) = qemu::library_failure(machine, qemu, &end, reader)? {
             return Ok(cause);
         }
         match end {
             End::Over => Ok(String::new()),
             End::Early(cause) => Ok(cause),
-            End::Closed => match qemu.last_words()? {
-                (status, said) if reader.boots() == 0 && status.code().is_some() => {
-                    bail!("QEMU did not start the image ({status}): {said}")
+            End::Closed => match qemu.wait()? {
+                Exit { status, stderr } if reader.boots() == 0 && status.code().is_some() => {
+                    bail!("QEMU did not start the image ({status}): {stderr}")
                 }
-                (status, _) if status.success() => {
+                Exit { status, .. } if status.success() => {
                     Ok("the machine was reset or switched off".into())
                 }
-                (status, said) => {
-                    tell!("{said}");
+                Exit { status, stderr } => {
+                    tell!("{stderr}");
                     Ok(format!("QEMU ended with {status}"))
                 }
             },

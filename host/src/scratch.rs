@@ -14,7 +14,7 @@ pub fn file() -> Result<File> {
     tempfile::tempfile().context("cannot make a temporary file: set TMPDIR")
 }
 
-/// One that a child process can open too, for as long as this lives.
+/// A temporary file that a child process can open too, for as long as this lives.
 pub struct Scratch {
     _file: File,
     path: PathBuf,
@@ -38,7 +38,7 @@ impl Scratch {
     }
 }
 
-/// A folder needs a name, so a process stands by to remove it if this one dies.
+/// A temporary folder. It cannot be without a name, so a process stands by to remove it if this one dies.
 pub struct Folder {
     folder: TempDir,
     remover: Child,

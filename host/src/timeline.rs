@@ -1,4 +1,4 @@
-//! The file of `run --trace`. The emulator writes it; this begins it before, and mends it after.
+//! The file of `run --trace`. The emulator writes it; this begins it before, and repairs its end after.
 
 use std::path::Path;
 

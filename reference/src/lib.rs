@@ -28,7 +28,7 @@ use self::call::{Call, Operand, Value};
 pub enum Error {
     /// The inputs are not the model's, or an output is never written.
     #[error("the model's inputs or outputs: {0}")]
-    Ends(Reason),
+    InputsOrOutputs(Reason),
     /// The operator at this place in the model cannot run.
     #[error("layer {0}: {1}")]
     Layer(usize, Reason),
@@ -147,9 +147,9 @@ pub fn run(
     mut observe: impl FnMut(Layer<'_>),
 ) -> Result<Vec<Vec<u8>>, Error> {
     let mut memory = Memory { model, values: vec![None; model.tensors.len()] };
-    require(inputs.len() == model.inputs.len(), Reason::Missing).map_err(Error::Ends)?;
+    require(inputs.len() == model.inputs.len(), Reason::Missing).map_err(Error::InputsOrOutputs)?;
     for (tensor, bytes) in numbers(model, model.inputs).zip(inputs) {
-        memory.fill(tensor, bytes).map_err(Error::Ends)?;
+        memory.fill(tensor, bytes).map_err(Error::InputsOrOutputs)?;
     }
     let mut last_reader = vec![0; model.tensors.len()];
     for (layer, operator) in model.operators.iter().enumerate() {
@@ -168,5 +168,5 @@ pub fn run(
         }
     }
     let outputs = model.outputs.iter().map(|tensor| Ok(memory.operand(tensor)?.bytes.to_vec()));
-    outputs.collect::<Result<_>>().map_err(Error::Ends)
+    outputs.collect::<Result<_>>().map_err(Error::InputsOrOutputs)
 }

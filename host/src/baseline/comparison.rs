@@ -1,4 +1,4 @@
-//! What a run comes to beside its baseline.
+//! The differences between a run and its baseline.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -30,18 +30,23 @@ pub struct NotCompared {
     pub regression: bool,
 }
 
+/// A test that fails because of the baseline.
+pub struct Regression {
+    pub test: String,
+    pub why: String,
+}
+
 #[derive(Default, Serialize)]
 pub struct Comparison {
-    /// How many metrics.
+    /// How many metrics were compared.
     pub compared: usize,
     pub changes: Vec<Change>,
     pub not_compared: Vec<NotCompared>,
     /// Why the comparison proves nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub void: Option<String>,
-    /// Each test that fails by it, and why.
     #[serde(skip)]
-    pub regressions: Vec<(String, String)>,
+    pub regressions: Vec<Regression>,
 }
 
 impl Comparison {
@@ -52,7 +57,8 @@ impl Comparison {
     /// Notes a test that should have run. It has a reason for its `skip`, or is not in the plan.
     pub(super) fn miss(&mut self, test: &str, skip: Option<&str>) {
         let how = if skip.is_some() { "is now skipped" } else { "is no longer in the plan" };
-        self.regressions.push((test.into(), format!("it passed in the baseline, and {how}")));
+        let why = format!("it passed in the baseline, and {how}");
+        self.regressions.push(Regression { test: test.into(), why });
         let reason = "chosen, and not run";
         self.not_compared.push(NotCompared { test: test.into(), reason, regression: true });
     }

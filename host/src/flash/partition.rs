@@ -4,7 +4,6 @@ mod backup;
 mod card;
 mod console;
 mod disk;
-mod encoding;
 mod extlinux;
 mod fit;
 mod format_1;
@@ -17,6 +16,7 @@ mod setup;
 #[cfg(test)]
 mod tests;
 mod text;
+mod text_format;
 mod tree;
 mod undo;
 mod unflashed;
@@ -24,7 +24,7 @@ mod unflashed;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use backup::{Backup, Note};
+use backup::{Backup, FileVersions};
 use card::{Card, MAX_TEXT_BYTES};
 use loader::{Loader, plain_text};
 use setup::Setup;
@@ -60,25 +60,26 @@ pub fn install(
 ) -> Result<()> {
     let _lock = disk::lock(folder)?;
     let mut backup = Backup::open(folder)?;
-    let files = unflashed::survey(folder, &backup)?;
-    let (mut setups, mut forecasts) = (Vec::new(), Vec::new());
+    let files = unflashed::examine_partition(folder, &backup)?;
+    let (mut setups, mut descriptions) = (Vec::new(), Vec::new());
     for (file, loader) in loaders_in_use(folder, &backup, &files)? {
-        let (setup, forecast) = set_up(folder, file, loader, &mut image, bundle.is_some())
+        let (setup, description) = set_up(folder, file, loader, &mut image, bundle.is_some())
             .with_context(|| format!("cannot use {}", folder.join(&file.path).display()))?;
         setups.push((file, setup));
-        forecasts.push(format!("By {}, {forecast}.", file.path.display()));
+        descriptions.push(format!("By {}, {description}.", file.path.display()));
     }
     let changes = plan(folder, &files, &setups, &image.flat, bundle)?;
     changes.iter().try_for_each(|change| show(change, print))?;
-    forecasts.iter().try_for_each(|line| print(line))?;
+    descriptions.iter().try_for_each(|line| print(line))?;
     if dry_run {
         return print("Nothing was changed: this is a dry run.");
     }
     let undo =
         format!("firstlight flash --to {} --undo", shlex::try_quote(&folder.to_string_lossy())?);
-    let notes = Vec::from_iter(files.iter().filter_map(|file| note(file, &changes, &backup)));
+    let versions =
+        Vec::from_iter(files.iter().filter_map(|file| versions_of(file, &changes, &backup)));
     let mut write = || {
-        backup.update(&notes)?;
+        backup.update(&versions)?;
         for Change { file, new } in &changes {
             undo::copy_aside(folder, file, print)?;
             disk::write(&folder.join(&file.path), new)?;
@@ -127,8 +128,8 @@ fn set_up(
     if setup.is_for_odroid || setup.tree.is_amlogic() {
         image.raise_text_offset(AMLOGIC_TEXT_OFFSET);
     }
-    let forecast = console::settle(&card, &setup, image)?;
-    Ok((setup, forecast))
+    let description = console::ensure_console(&card, &setup, image)?;
+    Ok((setup, description))
 }
 
 /// In order: the images come before the files that have them booted.
@@ -141,7 +142,7 @@ fn plan<'a>(
 ) -> Result<Vec<Change<'a>>> {
     let mut changes = Vec::new();
     for file in files {
-        let place = folder.join(&file.path);
+        let full_path = folder.join(&file.path);
         let mut beside = setups.iter().filter(|(it, _)| it.path.parent() == file.path.parent());
         let new = beside.find_map(|(loaders_file, setup)| match &setup.tree {
             _ if file.path == loaders_file.path => Some(setup.file.clone()),
@@ -156,7 +157,7 @@ fn plan<'a>(
         ensure!(
             file.state != State::Unreachable,
             "cannot use {}: it is a link or a folder, which could not be restored",
-            place.display()
+            full_path.display()
         );
         changes.push(Change { file, new });
     }
@@ -164,12 +165,16 @@ fn plan<'a>(
 }
 
 /// What the backup has to know of a file, if this flash or an earlier one writes it.
-fn note<'a>(file: &'a File, changes: &'a [Change<'_>], backup: &Backup) -> Option<Note<'a>> {
+fn versions_of<'a>(
+    file: &'a File,
+    changes: &'a [Change<'_>],
+    backup: &Backup,
+) -> Option<FileVersions<'a>> {
     let File { path, state, now, unflashed } = file;
     let new = changes.iter().find(|change| change.file.path == *path).map(|change| &change.new[..]);
     let earlier = now.as_deref().filter(|_| *state == State::Intact && now != unflashed);
-    let note = Note { path, original: unflashed.as_deref(), earlier, new };
-    (new.is_some() || earlier.is_some() || backup.has(path)).then_some(note)
+    let versions_of = FileVersions { path, original: unflashed.as_deref(), earlier, new };
+    (new.is_some() || earlier.is_some() || backup.has(path)).then_some(versions_of)
 }
 
 fn show(Change { file, new }: &Change<'_>, print: Print<'_>) -> Result<()> {

@@ -14,7 +14,7 @@ use console::{Console, NoAnswer};
 use super::{BUNDLE_NAME, CRC_32, IMAGE_NAME, hexadecimal};
 use crate::image::Image;
 use crate::live::{Limits, SILENCE};
-use crate::log::{Boot, Seen};
+use crate::log::{Boot, InputLine};
 use crate::monitor::Serial;
 use crate::notice::tell;
 use crate::output::Log;
@@ -59,7 +59,7 @@ pub fn boot(
     bundle: Option<&[u8]>,
     starts_shell: bool,
     reporting: &Reporting,
-    mut watch: impl FnMut(Seen<'_>) -> Result<()>,
+    mut watch: impl FnMut(InputLine<'_>) -> Result<()>,
 ) -> Result<Option<Report>> {
     let (name, tree) = (serial.port, u_boot.dtb.map(read_tree).transpose()?);
     let mut reporter = Reporter::new(reporting, image)?;

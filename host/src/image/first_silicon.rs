@@ -1,4 +1,4 @@
-//! A first-silicon image, and the device tree that it carries at its end.
+//! A first-silicon image, and the device tree that is embedded at its end.
 
 use std::collections::HashSet;
 
@@ -34,13 +34,13 @@ impl Image {
         self.room().is_some()
     }
 
-    /// The device tree that it carries.
+    /// Its embedded device tree.
     pub fn tree(&self) -> Option<&[u8]> {
         self.flat.get(self.room()?.start..).filter(|tree| Board::parse(tree).is_ok())
     }
 
-    /// Makes it carry this device tree, in place of any other.
-    pub fn carry(&mut self, tree: &[u8]) -> Result<()> {
+    /// Embeds this device tree in a first-silicon image, in place of any other.
+    pub fn embed_tree(&mut self, tree: &[u8]) -> Result<()> {
         let Room { start, limit } = self.room().context(
             "only a first-silicon image carries a device tree; the others get theirs from the loader",
         )?;
@@ -71,9 +71,9 @@ impl Image {
         Ok(())
     }
 
-    /// Finds now what would keep a first-silicon image silent on the chip. Returns what its user
-    /// should know besides.
-    pub fn review(&self) -> Result<Vec<String>> {
+    /// Refuses a first-silicon image that could not start or print on the chip. Returns notes for
+    /// its user.
+    pub fn check_bootable(&self) -> Result<Vec<String>> {
         if !self.is_first_silicon() {
             return Ok(Vec::new());
         }

@@ -47,7 +47,8 @@ fn tenths(numerator: u128, denominator: u64) -> String {
 
 fn size(bytes: u64) -> String {
     let units = [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)];
-    let (unit, shift) = units.into_iter().find(|it| bytes >> it.1 != 0).unwrap_or(("bytes", 0));
+    let (unit, shift) =
+        units.into_iter().find(|(_, shift)| bytes >> shift != 0).unwrap_or(("bytes", 0));
     format!("{} {unit}", tenths(bytes.into(), 1 << shift))
 }
 

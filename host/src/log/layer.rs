@@ -4,18 +4,19 @@ use firstlight_hsi::PEAK_MACS;
 use firstlight_protocol::layer;
 use serde::Serialize;
 
+/// The cycles and the traffic of one layer of a model.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Layer {
-    pub number: usize,
-    pub operator: String,
-    pub name: String,
+    pub(crate) number: usize,
+    pub(crate) operator: String,
+    pub(crate) name: String,
     engine: String,
-    pub npu_cycles: u64,
+    pub(crate) npu_cycles: u64,
     cpu_cycles: u64,
-    pub macs: u64,
+    pub(crate) macs: u64,
     /// In percent of the array's peak.
     utilisation: f64,
-    pub ddr_bytes: u64,
+    pub(crate) ddr_bytes: u64,
     dma_stall: u64,
     bank_stall: u64,
     sync_stall: u64,
@@ -25,6 +26,7 @@ pub struct Layer {
 }
 
 impl Layer {
+    /// The headings of a table of layers.
     pub const HEADINGS: [&str; 10] = [
         "Layer",
         "Operator",

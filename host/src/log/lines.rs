@@ -10,6 +10,14 @@ const MIN_KIND: usize = 4;
 /// The first line of a boot.
 pub const VERSION: &str = "TAP version 13";
 
+/// A line of the input.
+#[derive(Debug)]
+pub struct NumberedLine {
+    /// The number that an editor shows for it.
+    pub number: u64,
+    pub text: String,
+}
+
 /// Cuts bytes into lines at CR and LF, and drops NULs and colours.
 #[derive(Default)]
 pub struct Splitter {
@@ -21,8 +29,8 @@ pub struct Splitter {
 }
 
 impl Splitter {
-    /// The lines that these bytes complete, with the numbers that an editor shows for them.
-    pub fn split(&mut self, bytes: &[u8]) -> Vec<(u64, String)> {
+    /// The lines that these bytes complete.
+    pub fn split(&mut self, bytes: &[u8]) -> Vec<NumberedLine> {
         let mut lines = Vec::new();
         for &byte in bytes {
             match byte {
@@ -41,10 +49,10 @@ impl Splitter {
     }
 
     /// Takes what has come of the current line, if anything has.
-    pub fn end_line(&mut self) -> Option<(u64, String)> {
+    pub fn end_line(&mut self) -> Option<NumberedLine> {
         let text = clean(&String::from_utf8_lossy(&self.partial));
         self.partial.clear();
-        (!text.is_empty()).then(|| (self.number(), text))
+        (!text.is_empty()).then(|| NumberedLine { number: self.number(), text })
     }
 
     /// The number of the current line.

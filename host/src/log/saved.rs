@@ -1,8 +1,8 @@
 //! Reads a log that some program has saved, in any encoding and with that program's text around it.
 
-mod pieces;
 mod quoted;
 mod record;
+mod split_lines;
 #[cfg(test)]
 mod tests;
 mod wrapper;
@@ -12,16 +12,16 @@ use std::mem::take;
 use anyhow::{Result, bail};
 use encoding_rs::{Decoder, UTF_8};
 
-use super::lines::{Splitter, VERSION};
-use pieces::Joiner;
+use super::lines::{NumberedLine, Splitter, VERSION};
+use split_lines::Joiner;
 use wrapper::Unwrapper;
 
 /// How far into a file a boot in plain ASCII overrules a byte-order mark.
 const HEAD: usize = 64 << 10;
 
-/// Turns a file's bytes into the lines that the board sent, each with its number in the file.
+/// Turns a file's bytes into the lines that the board sent.
 #[derive(Default)]
-pub struct Saved {
+pub struct SavedLog {
     /// What has not been decoded yet.
     bytes: Vec<u8>,
     decoder: Option<Decoder>,
@@ -30,9 +30,9 @@ pub struct Saved {
     unwrapper: Unwrapper,
 }
 
-impl Saved {
+impl SavedLog {
     /// Takes the file's next bytes, or none at its end. A line may come out of a later call.
-    pub fn lines(&mut self, bytes: &[u8]) -> Result<Vec<(u64, String)>> {
+    pub fn lines(&mut self, bytes: &[u8]) -> Result<Vec<NumberedLine>> {
         let is_end = bytes.is_empty();
         self.bytes.extend(bytes);
         let decoder = match &mut self.decoder {
@@ -54,8 +54,8 @@ impl Saved {
         if is_end {
             lines.extend(self.splitter.end_line());
         }
-        for (number, line) in lines {
-            self.unwrapper.push(number, &self.joiner.join(&line));
+        for NumberedLine { number, text } in lines {
+            self.unwrapper.push(number, &self.joiner.join(&text));
         }
         if is_end {
             let last = self.splitter.number();

@@ -3,7 +3,7 @@ use std::rc::Rc;
 use firstlight_protocol::log::Verdict;
 use proptest::prelude::*;
 
-use super::{Boot, Reader, Seen};
+use super::{Boot, InputLine, Reader};
 use crate::report::Criteria;
 
 pub const PASSING: &str = r#"TAP version 13
@@ -173,8 +173,8 @@ fn random_noise_has_no_line_of_the_log_in_it() {
     assert!(noise.windows(2).any(|pair| pair == b"# "));
     let log = [b"TAP version 13\n[1.5] # progress ddr.cells 5 %\n", &noise[..]].concat();
     let mut ours = 0;
-    let count = |seen: Seen<'_>| {
-        ours += usize::from(matches!(seen, Seen::Ours(..)));
+    let count = |seen: InputLine<'_>| {
+        ours += usize::from(matches!(seen, InputLine::Log(..)));
         Ok(())
     };
     Reader::default().feed(&log, count).unwrap();

@@ -1,11 +1,11 @@
-//! Empties an earlier run's report before the command is known to be sound. A slip on the command
+//! Empties an earlier run's report before the command line is known to be valid. A slip on the command
 //! line may have put another file's name there, so this looks at what the file holds.
 
 use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use super::place::{Identity, Place};
+use super::destination::{Destination, Identity};
 use crate::input;
 
 /// Room for a loader's text before a log.
@@ -38,7 +38,7 @@ pub fn empty_unless_log(path: &Path) -> io::Result<()> {
 
 /// Empties a regular file that holds a report, unless it is also one of the `others`.
 pub fn empty_if_report<'a>(path: &Path, others: impl IntoIterator<Item = &'a Path>) {
-    if let Ok(Place::File(path)) = Place::of(path)
+    if let Ok(Destination::File(path)) = Destination::of(path)
         && !others.into_iter().any(|other| Identity::of(other) == Identity::of(&path))
         && is_report(&head(&path))
     {

@@ -8,7 +8,7 @@ use firstlight_protocol::data::{Data, LINE_BYTES, Piece};
 use firstlight_protocol::log::Line;
 use firstlight_protocol::profile::{self, Header};
 
-use crate::log::Seen;
+use crate::log::InputLine;
 
 /// The most bytes of samples in one boot.
 const MAX_BYTES: usize = 16 << 20;
@@ -58,12 +58,12 @@ pub struct Samples {
 
 impl Samples {
     /// Takes the next line.
-    pub fn take(&mut self, seen: Seen<'_>) -> Result<()> {
+    pub fn take(&mut self, seen: InputLine<'_>) -> Result<()> {
         match seen {
-            Seen::Ours(_, Line::Version) => self.end_boot(),
-            Seen::Ours(_, Line::Header(header)) => self.current.build = header.build.into(),
-            Seen::Ours(_, Line::Result { .. }) => self.cut_off(),
-            Seen::Ours(_, Line::Comment(text)) => {
+            InputLine::Log(_, Line::Version) => self.end_boot(),
+            InputLine::Log(_, Line::Header(header)) => self.current.build = header.build.into(),
+            InputLine::Log(_, Line::Result { .. }) => self.cut_off(),
+            InputLine::Log(_, Line::Comment(text)) => {
                 if let Some(why) = text.strip_prefix("note no samples: ") {
                     self.why_none = Some(why.into());
                 } else if let Some(Data { test, name: profile::NAME, piece }) =

@@ -11,10 +11,16 @@ use crate::input;
 
 const MAX_LIST_BYTES: u64 = 1 << 20;
 
-/// The files of one folder, each by its name there and with its SHA-256 in hexadecimal.
+/// The checksums of one folder's files.
 pub struct Checksums {
     folder: PathBuf,
-    files: Vec<(String, String)>,
+    files: Vec<Entry>,
+}
+
+struct Entry {
+    name: String,
+    /// In hexadecimal.
+    sha256: String,
 }
 
 impl Checksums {
@@ -24,23 +30,24 @@ impl Checksums {
         let bytes = bytes.with_context(|| format!("cannot read {}", list.display()))?;
         let text = input::text(&bytes);
         let entries = text.lines().map(|line| line.split_once("  "));
-        let files = entries.map(|it| it.map(|(sum, name)| (name.to_string(), sum.to_string())));
+        let files =
+            entries.map(|it| it.map(|(sum, name)| Entry { name: name.into(), sha256: sum.into() }));
         let files = files.collect::<Option<Vec<_>>>();
-        let files = files.filter(|files| files.iter().any(|(name, _)| name == wanted));
+        let files = files.filter(|files| files.iter().any(|file| file.name == wanted));
         let files = files.with_context(|| format!("{} is damaged", list.display()))?;
         Ok(Self { folder: folder.into(), files })
     }
 
     /// Checks the listed files whose names are `chosen`, and returns their paths.
     pub fn verify(&self, chosen: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
-        let verify = |(name, expected): &(String, String)| {
+        let verify = |Entry { name, sha256 }: &Entry| {
             let path = self.folder.join(name);
             let found =
                 sha256_of(&path).with_context(|| format!("cannot read {}", path.display()))?;
-            ensure!(found == *expected, "{} is damaged: its checksum has changed", path.display());
+            ensure!(found == *sha256, "{} is damaged: its checksum has changed", path.display());
             Ok(path)
         };
-        self.files.iter().filter(|(name, _)| chosen(name)).map(verify).collect()
+        self.files.iter().filter(|file| chosen(&file.name)).map(verify).collect()
     }
 }
 

@@ -30,8 +30,16 @@ const BOOT_ROM: [u32; 8] = [
     0xd503_207f, // 0: wfi
     0x17ff_ffff, //    b    0b
 ];
-/// On first silicon the ROM passes no device tree: this takes the place of the `mov` to x0.
-const NO_TREE: (usize, u32) = (3, 0xd280_0000);
+/// Which of those instructions passes the device tree. On first silicon it is `mov x0, #0`.
+const PASS_TREE: usize = 3;
+const MOV_X0_ZERO: u32 = 0xd280_0000;
+
+/// Keys to type when a prompt comes on the serial line. Keys that are typed ahead may be lost.
+#[derive(Clone, Copy)]
+pub struct Reply {
+    pub prompt: &'static str,
+    pub keys: &'static str,
+}
 
 /// How to boot an image.
 pub struct Launch {
@@ -41,8 +49,7 @@ pub struct Launch {
     pub ours: bool,
     /// Whether it loads a model or an extension of the user's.
     pub has_libraries: bool,
-    /// A prompt on the serial line, and what to type when it comes. Keys typed ahead may be lost.
-    pub keys: Option<(&'static str, &'static str)>,
+    pub reply: Option<Reply>,
     /// Where the image will be, if that is known.
     pub load_address: Option<u64>,
 }
@@ -85,12 +92,12 @@ impl Launch {
     ) -> Result<Self> {
         match image.is_first_silicon() {
             true => first_silicon::launch(purpose, machine, image, bootargs),
-            false => Self::by_loader(purpose, machine, image, bootargs),
+            false => Self::with_loader(purpose, machine, image, bootargs),
         }
     }
 
     /// With the image as it is, and with `bootargs` in the device tree that the loader has.
-    pub(super) fn by_loader(
+    pub(super) fn with_loader(
         purpose: Purpose,
         machine: &Machine,
         image: &Image,
@@ -134,7 +141,7 @@ impl Launch {
         let has_models = models.iter().any(|model| model.library().is_some());
         let line = vec![text(&qemu)?.into()];
         let has_libraries = has_models || !extensions.is_empty();
-        let mut launch = Self { line, ours, has_libraries, keys: None, load_address: None };
+        let mut launch = Self { line, ours, has_libraries, reply: None, load_address: None };
         let kernel = cache::file("image", &image.flat)?;
         let mut dtb = machine.dtb.clone();
         dtb.as_deref().map(probe::read_tree).transpose()?;
@@ -236,14 +243,14 @@ impl Launch {
             (Kind::UBoot, 3) => bail!("U-Boot enters an image at EL1 or EL2, not at EL3"),
             (Kind::UBoot, _) => {
                 // It takes the image from QEMU and starts it with `booti`. Its countdown is slow here.
-                self.keys = Some(("stop autoboot:", "\nboot\n"));
+                self.reply = Some(Reply { prompt: "stop autoboot:", keys: "\nboot\n" });
                 self.add(&["-bios", machines::u_boot(purpose)?]);
                 return Ok(());
             }
             (_, 3) => {
                 let mut rom = BOOT_ROM;
                 if image.is_first_silicon() {
-                    rom[NO_TREE.0] = NO_TREE.1;
+                    rom[PASS_TREE] = MOV_X0_ZERO;
                 }
                 let rom = cache::file("rom", rom.map(u32::to_le_bytes).as_flattened())?;
                 let loader =

@@ -14,7 +14,7 @@ use crate::image::Image;
 use crate::notice::tell;
 use crate::{child, probe, scratch};
 
-/// The tree is that of `--dtb`, or else the one that the image carries, or else the machine's own.
+/// The tree is that of `--dtb`, or else the one that is embedded in the image, or else the machine's own.
 pub fn launch(
     purpose: Purpose,
     machine: &Machine,
@@ -23,7 +23,8 @@ pub fn launch(
 ) -> Result<Launch> {
     let (mut machine, mut image) = (machine.clone(), image.clone());
     let given = machine.dtb.as_deref().map(probe::read_tree).transpose()?;
-    let kind = Kind::named(machine.name_and_properties().0)?;
+    let (name, _) = machine.name_and_properties();
+    let kind = Kind::named(name)?;
     if !matches!(kind, Kind::Board(_)) {
         // QEMU does not get the tree, so it keeps its models.
         machine.dtb = None;
@@ -32,10 +33,10 @@ pub fn launch(
         machine.el.get_or_insert(3);
     }
     match (given, image.tree(), kind) {
-        (Some(tree), ..) => image.carry(&tree)?,
+        (Some(tree), ..) => image.embed_tree(&tree)?,
         (None, Some(_), _) => {}
         (None, None, _) => match own_tree(purpose, kind, &machine, &image)? {
-            Some(tree) => image.carry(&tree)?,
+            Some(tree) => image.embed_tree(&tree)?,
             None => tell!(
                 "firstlight: the image in this line lacks the machine's device tree, which a dry run \
                  does not fetch or build: run once without --dry-run, or give --dtb"
@@ -45,9 +46,9 @@ pub fn launch(
     let options = format!("{} {bootargs}", image.options()?);
     image.set_options(options.trim())?;
     if image.tree().is_some() {
-        image.review()?;
+        image.check_bootable()?;
     }
-    Launch::by_loader(purpose, &machine, &image, "")
+    Launch::with_loader(purpose, &machine, &image, "")
 }
 
 /// The machine's own tree. A dry run goes without, if that would take a download or a build.
@@ -64,7 +65,7 @@ fn own_tree(
         }
         return probe::read_tree(&board.dtb(purpose)?).map(Some);
     }
-    let Launch { line, ours, .. } = Launch::by_loader(purpose, machine, image, "")?;
+    let Launch { line, ours, .. } = Launch::with_loader(purpose, machine, image, "")?;
     let lacks_u_boot =
         matches!(kind, Kind::UBoot) && !Path::new(machines::u_boot(purpose)?).exists();
     if is_dry && (lacks_u_boot || ours && !super::is_set_up()) {

@@ -72,8 +72,8 @@ impl Kind {
         let boards = BOARDS.iter().map(|board| (board.name, Self::Board(board)));
         let all: Vec<_> =
             [("virt", Self::Virt), ("u-boot", Self::UBoot)].into_iter().chain(boards).collect();
-        all.iter().find(|machine| machine.0 == name).map(|machine| machine.1).with_context(|| {
-            let names: Vec<_> = all.iter().map(|machine| machine.0).collect();
+        all.iter().find(|(known, _)| *known == name).map(|&(_, kind)| kind).with_context(|| {
+            let names: Vec<_> = all.iter().map(|&(name, _)| name).collect();
             format!("there is no machine '{name}'; the machines are {}", names.join(", "))
         })
     }

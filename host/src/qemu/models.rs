@@ -15,14 +15,18 @@ use crate::live::{End, Event};
 use crate::log::Reader;
 
 /// How long QEMU gets to exit by itself after the log's last line.
-const WINDING_UP: Duration = Duration::from_secs(10);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// A hardware model for QEMU's bridge to load.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Model {
     /// The emulated SoC.
     BuiltIn,
+    /// One of the user's.
     Library {
+        /// Its shared library.
         path: PathBuf,
+        /// The text that it is created with.
         options: String,
     },
 }
@@ -43,6 +47,7 @@ impl FromStr for Model {
 }
 
 impl Model {
+    /// Its shared library, unless it is the built-in one.
     pub fn library(&self) -> Option<&Path> {
         if let Self::Library { path, .. } = self { Some(path) } else { None }
     }
@@ -60,7 +65,7 @@ pub(super) fn check(path: &Path) -> Result<()> {
     read().with_context(|| format!("cannot use the model {}", path.display()))
 }
 
-/// The user's libraries in words, if there are any.
+/// A phrase that names the user's libraries, if there are any.
 pub fn names(machine: &Machine) -> Option<String> {
     let models = machine.soc.iter().filter_map(Model::library).map(|path| ("model", path));
     let libraries = models.chain(machine.extensions.paths().map(|path| ("extension", path)));
@@ -69,9 +74,9 @@ pub fn names(machine: &Machine) -> Option<String> {
         .reduce(|all, next| format!("{all} and {next}"))
 }
 
-/// Why the log ended early, if QEMU's end is for one of the user's libraries to answer for. One
-/// that crashes or fails on its way out takes a pass away.
-pub fn blame(
+/// Why the log ended early, if one of the user's libraries may have ended QEMU. A crash or a
+/// failure after the last test takes a pass away.
+pub fn library_failure(
     machine: &Machine,
     qemu: &mut Process,
     end: &End,
@@ -86,7 +91,7 @@ pub fn blame(
     if !is_gone {
         return Ok(None);
     }
-    let (status, _) = qemu.last_words()?;
+    let status = qemu.wait()?.status;
     let cause = match status.code() {
         None => format!("QEMU crashed with {models} in it ({status})"),
         Some(_) if reader.boots() == 0 => bail!("QEMU did not start with {models} ({status})"),
@@ -94,7 +99,7 @@ pub fn blame(
         Some(_) => format!("QEMU ended with {models} in it ({status})"),
     };
     if matches!(end, End::Over) && !status.success() {
-        reader.overrule(format!("{cause} after the last test"));
+        reader.revoke_pass(format!("{cause} after the last test"));
     }
     Ok(Some(cause))
 }
@@ -102,7 +107,7 @@ pub fn blame(
 fn closes_soon(qemu: &Process) -> bool {
     let start = Instant::now();
     loop {
-        match qemu.next(WINDING_UP.saturating_sub(start.elapsed())) {
+        match qemu.next(EXIT_TIMEOUT.saturating_sub(start.elapsed())) {
             Event::Serial(_) => {}
             Event::Closed => return true,
             Event::Interrupted | Event::Timeout => return false,

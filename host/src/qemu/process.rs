@@ -12,8 +12,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::Launch;
-use crate::child::{self, Lifeline};
+use super::command::{Launch, Reply};
+use crate::child::{self, KillOnDrop};
 use crate::live::Event;
 use crate::notice::{self, Notice};
 use crate::{input, scratch};
@@ -23,9 +23,18 @@ const LAST_MESSAGES: Duration = Duration::from_secs(2);
 /// The most that is read of QEMU's messages at once.
 const MESSAGE_BYTES: u64 = 4096;
 
+/// How QEMU ended.
+pub struct Exit {
+    /// Its exit status or its signal.
+    pub status: ExitStatus,
+    /// The start of what it wrote to standard error.
+    pub stderr: String,
+}
+
+/// A running QEMU. It is killed when this is dropped.
 pub struct Process {
     child: Child,
-    lifeline: Option<Lifeline>,
+    kill_on_drop: Option<KillOnDrop>,
     events: Receiver<Event>,
     keyboard: File,
     stderr: File,
@@ -50,7 +59,7 @@ fn relay(pipe: io::PipeReader) -> Receiver<()> {
 impl Process {
     /// Starts it. With `catch_interrupt`, Ctrl-C is an [`Event`] from here on.
     pub(crate) fn start(launch: &Launch, catch_interrupt: bool) -> Result<Self> {
-        let Launch { line, keys, has_libraries, .. } = launch;
+        let Launch { line, reply, has_libraries, .. } = launch;
         let (sender, events) = mpsc::sync_channel(16);
         if catch_interrupt {
             let on_signal = sender.clone();
@@ -71,28 +80,28 @@ impl Process {
             command.args(&line[1..]).stdin(stdin).stdout(stdout).stderr(stderr.try_clone()?);
             (keyboard.into(), serial.into(), None)
         };
-        let (child, lifeline) =
+        let (child, kill_on_drop) =
             child::spawn(command).with_context(|| format!("cannot run {}", line[0]))?;
 
         let (keyboard, mut serial) = (File::from(keyboard), File::from(serial));
         let mut typist = keyboard.try_clone()?;
-        let mut keys = *keys;
+        let mut reply = *reply;
         thread::spawn(move || {
             let (mut buffer, mut before_prompt) = ([0; 4096], String::new());
             while let Ok(length @ 1..) = serial.read(&mut buffer) {
-                if let Some((prompt, answer)) = keys {
+                if let Some(Reply { prompt, keys }) = reply {
                     before_prompt += &String::from_utf8_lossy(&buffer[..length]);
                     if before_prompt.contains(prompt) {
                         // If it has gone already, the events will say so.
-                        (_, keys) = (typist.write_all(answer.as_bytes()), None);
+                        (_, reply) = (typist.write_all(keys.as_bytes()), None);
                     }
                 }
                 sender.send(Event::Serial(buffer[..length].to_vec()))?;
             }
             sender.send(Event::Closed)
         });
-        let (lifeline, has_libraries) = (Some(lifeline), *has_libraries);
-        Ok(Self { child, lifeline, events, keyboard, stderr, relayed, has_libraries })
+        let (kill_on_drop, has_libraries) = (Some(kill_on_drop), *has_libraries);
+        Ok(Self { child, kill_on_drop, events, keyboard, stderr, relayed, has_libraries })
     }
 
     /// What is written to this arrives on the machine's serial line.
@@ -100,24 +109,25 @@ impl Process {
         self.keyboard.try_clone()
     }
 
-    pub fn next(&self, patience: Duration) -> Event {
-        if patience.is_zero() {
+    /// Waits for what happens next on its serial line.
+    pub fn next(&self, max_wait: Duration) -> Event {
+        if max_wait.is_zero() {
             return Event::Timeout;
         }
-        self.events.recv_timeout(patience).unwrap_or(Event::Timeout)
+        self.events.recv_timeout(max_wait).unwrap_or(Event::Timeout)
     }
 
     /// Whether it has ended. A process that a model started may still hold the serial line open.
-    pub fn has_ended(&mut self) -> bool {
+    pub(super) fn has_ended(&mut self) -> bool {
         matches!(self.child.try_wait(), Ok(Some(_)))
     }
 
-    /// Waits for a QEMU that has closed its serial line. Returns how it ended, and what it said.
-    pub fn last_words(&mut self) -> io::Result<(ExitStatus, String)> {
+    /// Waits for a QEMU that has closed its serial line.
+    pub fn wait(&mut self) -> io::Result<Exit> {
         let status = self.child.wait()?;
         self.stderr.rewind()?;
         let said = input::up_to(&self.stderr, MESSAGE_BYTES)?;
-        Ok((status, String::from_utf8_lossy(&said).trim().to_string()))
+        Ok(Exit { status, stderr: String::from_utf8_lossy(&said).trim().into() })
     }
 }
 
@@ -129,7 +139,7 @@ impl Drop for Process {
             let _ = self.child.wait();
         }
         // This ends what a library has started, even if QEMU went first.
-        self.lifeline = None;
+        self.kill_on_drop = None;
         let _ = self.relayed.as_ref().map(|relayed| relayed.recv_timeout(LAST_MESSAGES));
     }
 }

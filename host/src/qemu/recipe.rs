@@ -1,4 +1,4 @@
-//! The scripts and sources that the command carries, and running them.
+//! The scripts and sources that build QEMU and fetch device trees. They are embedded in this library.
 
 use std::ffi::OsStr;
 use std::fs;

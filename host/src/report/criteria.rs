@@ -45,7 +45,7 @@ impl Criteria {
         self.required.iter().any(|glob| glob::matches(glob, &test.name))
     }
 
-    /// The words for a `--require` glob that matches no test of a whole run.
+    /// The message for a `--require` glob that matches no test of a whole run.
     pub(super) fn unmatched(&self, boot: &Boot) -> Option<String> {
         let matches_none =
             |glob: &&String| !boot.tests.iter().any(|it| glob::matches(glob, &it.name));

@@ -16,7 +16,7 @@ use std::fmt::{self, Formatter};
 use firstlight_protocol::log::Verdict;
 
 use super::Report;
-use super::words::tally;
+use super::summary::tally;
 use job::Job;
 use markup::{section, text};
 

@@ -8,7 +8,7 @@ use firstlight_protocol::data::{Data, LINE_BYTES, Piece};
 use firstlight_protocol::log::{Line, Verdict};
 
 use crate::bundle::{Output, Workload};
-use crate::log::{Boot, Outcome, Seen};
+use crate::log::{Boot, InputLine, Outcome};
 use crate::notice::tell;
 
 pub struct Outputs<'a> {
@@ -34,8 +34,8 @@ impl<'a> Outputs<'a> {
         Self { workload, received: HashMap::new() }
     }
 
-    pub fn take(&mut self, seen: &Seen<'_>) {
-        if let Seen::Ours(_, Line::Comment(text)) = seen
+    pub fn take(&mut self, seen: &InputLine<'_>) {
+        if let InputLine::Log(_, Line::Comment(text)) = seen
             && let Some(Data { test, name, piece }) = Data::parse(text, &mut [0; LINE_BYTES])
             && test == self.workload.test
         {

@@ -18,7 +18,7 @@ use crate::flash::{CRC_32, PAYLOADS};
 pub const FOLDER: &str = "firstlight.undo";
 const RECORD: &str = "record.json";
 /// The record's name once the files are restored, until the copies have been deleted.
-const SPENT_RECORD: &str = "undone.json";
+const UNDONE_RECORD: &str = "undone.json";
 /// The version of the record. Format 1 has only the `path` and `crc32` of each file.
 const FORMAT: u64 = 2;
 
@@ -44,7 +44,7 @@ struct Entry {
 }
 
 /// What the backup has to know of a file before a flash writes anything.
-pub struct Note<'a> {
+pub struct FileVersions<'a> {
     pub path: &'a Path,
     /// What an undo would leave.
     pub original: Option<&'a [u8]>,
@@ -66,7 +66,7 @@ impl Backup {
         let folder = partition.join(FOLDER);
         ensure!(!folder.is_symlink(), "{} is a link", folder.display());
         let record = read_record(&folder.join(RECORD))?;
-        if record.is_none() && !folder.join(SPENT_RECORD).exists() {
+        if record.is_none() && !folder.join(UNDONE_RECORD).exists() {
             refuse_orphans(partition, &folder)?;
         }
         let record = record.unwrap_or(Record { format: FORMAT, files: Vec::new() });
@@ -128,8 +128,8 @@ impl Backup {
         Ok(may_be_outdated.then(newer).flatten().or(Some(bytes)))
     }
 
-    /// Brings the copies and the record up to date. `notes` has to include every recorded file.
-    pub fn update(&mut self, notes: &[Note<'_>]) -> Result<()> {
+    /// Brings the copies and the record up to date. `versions` has to include every recorded file.
+    pub fn update(&mut self, versions: &[FileVersions<'_>]) -> Result<()> {
         self.finish_discarding()?;
         let made =
             fs::create_dir_all(&self.folder).and_then(|()| disk::sync_folder_of(&self.folder));
@@ -137,7 +137,7 @@ impl Backup {
         self.record.format = FORMAT;
         let checksum = |bytes: &[u8]| CRC_32.checksum(bytes);
         let mut files = Vec::new();
-        for &Note { path, original, earlier, new } in notes {
+        for &FileVersions { path, original, earlier, new } in versions {
             if let Some(original) = original {
                 self.write_copy(path, original)?;
             }
@@ -182,17 +182,17 @@ impl Backup {
         let record = self.folder.join(RECORD);
         let cannot = || format!("cannot remove {}", self.folder.display());
         if record.exists() {
-            let spent = self.folder.join(SPENT_RECORD);
-            fs::rename(&record, &spent)
-                .and_then(|()| disk::sync_folder_of(&spent))
+            let undone = self.folder.join(UNDONE_RECORD);
+            fs::rename(&record, &undone)
+                .and_then(|()| disk::sync_folder_of(&undone))
                 .with_context(cannot)?;
         }
         self.finish_discarding()?;
-        // A flash that was cut off before its record leaves drafts, and copies that equal the files.
+        // A flash that was cut off before its record leaves temporary files, and copies that equal the files.
         for (copy, path) in copies_in(&self.folder) {
             let is_redundant =
                 || Some(fs::read(&copy).ok()? == fs::read(self.partition.join(&path)).ok()?);
-            if disk::is_draft(&copy) || is_flashed(&path) && is_redundant() == Some(true) {
+            if disk::is_temporary(&copy) || is_flashed(&path) && is_redundant() == Some(true) {
                 disk::remove(&copy)?;
             }
         }
@@ -207,10 +207,10 @@ impl Backup {
 
     /// Deletes the copies of a record that has been undone, and then that record.
     fn finish_discarding(&self) -> Result<()> {
-        let spent = self.folder.join(SPENT_RECORD);
-        let Some(record) = read_record(&spent)? else { return Ok(()) };
+        let undone = self.folder.join(UNDONE_RECORD);
+        let Some(record) = read_record(&undone)? else { return Ok(()) };
         record.files.iter().try_for_each(|entry| disk::remove(&self.copy_of(&entry.path)))?;
-        disk::remove(&spent)
+        disk::remove(&undone)
     }
 }
 

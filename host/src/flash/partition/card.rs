@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use firstlight_protocol::glob;
 
-use super::encoding::Form;
+use super::text_format::TextFormat;
 use crate::input;
 
 /// The most that a script or a file of settings may have.
@@ -80,7 +80,7 @@ impl Card {
 
     /// The text of the file at `path`, if there is one.
     pub fn text(&self, path: &str) -> Result<Option<String>> {
-        let plain = self.bytes(path, MAX_TEXT_BYTES)?.map(|bytes| Form::split(&bytes).1);
+        let plain = self.bytes(path, MAX_TEXT_BYTES)?.map(|bytes| TextFormat::decode(&bytes).plain);
         Ok(plain.map(|bytes| input::text(&bytes).into()))
     }
 

@@ -10,7 +10,7 @@ use rustix::fs::{Advice, fadvise};
 use super::loader::Loader;
 use crate::input;
 
-const DRAFT: &str = "firstlight-new";
+const TEMPORARY: &str = "firstlight-new";
 /// Well above the most that a flash takes, so that whatever it makes of that can be undone.
 const MAX_LOADER_BYTES: u64 = 16 << 20;
 /// The most that any other file may have, such as a model's bundle. It is FAT's limit too.
@@ -61,26 +61,26 @@ pub fn aside_names(path: &Path) -> impl Iterator<Item = PathBuf> {
 
 /// Where a file is written before it takes its place. The name is fixed, so that what an
 /// interrupted write leaves is found again.
-fn draft_of(path: &Path) -> PathBuf {
-    path.with_added_extension(DRAFT)
+fn temporary_of(path: &Path) -> PathBuf {
+    path.with_added_extension(TEMPORARY)
 }
 
-pub fn is_draft(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == DRAFT)
+pub fn is_temporary(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == TEMPORARY)
 }
 
 /// Removes what an interrupted write of this file has left.
-pub fn remove_draft(path: &Path) -> Result<()> {
-    let draft = draft_of(path);
-    if draft.exists() { remove(&draft) } else { Ok(()) }
+pub fn remove_temporary(path: &Path) -> Result<()> {
+    let temporary = temporary_of(path);
+    if temporary.exists() { remove(&temporary) } else { Ok(()) }
 }
 
 /// Replaces a file in one step, with bytes that have been read back from the medium.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    let draft = draft_of(path);
+    let temporary = temporary_of(path);
     let write = || {
-        remove_file(&draft)?;
-        let mut file = File::create_new(&draft)?;
+        remove_file(&temporary)?;
+        let mut file = File::create_new(&temporary)?;
         file.write_all(bytes)?;
         if let Ok(old) = fs::metadata(path) {
             // FAT has no permissions, and may refuse to set any.
@@ -90,19 +90,19 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
         // Or the read would come from memory.
         fadvise(&file, 0, None, Advice::DontNeed)?;
         ensure!(
-            fs::read(&draft)? == bytes,
+            fs::read(&temporary)? == bytes,
             "it does not read back as it was written; the card may be faulty"
         );
-        fs::rename(&draft, path)?;
+        fs::rename(&temporary, path)?;
         Ok(sync_folder_of(path)?)
     };
-    let written = write().inspect_err(|_| drop(fs::remove_file(&draft)));
+    let written = write().inspect_err(|_| drop(fs::remove_file(&temporary)));
     written.with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Removes a file if it is there, and any draft of it.
+/// Removes a file if it is there, and its temporary file.
 pub fn remove(path: &Path) -> Result<()> {
-    let removed = remove_file(&draft_of(path)).and_then(|()| remove_file(path));
+    let removed = remove_file(&temporary_of(path)).and_then(|()| remove_file(path));
     removed
         .and_then(|()| sync_folder_of(path))
         .with_context(|| format!("cannot remove {}", path.display()))

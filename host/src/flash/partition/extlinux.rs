@@ -23,7 +23,7 @@ const MAX_TIMEOUT: u64 = 100;
 const TIMEOUT: u64 = 10;
 /// Makes a comment of a line that the user added to our entry, while there is no such entry. Left
 /// as it was, it would become a part of the entry before.
-const PARKED: &[u8] = b"#firstlight entry# ";
+const DISABLED_ENTRY_LINE: &[u8] = b"#firstlight entry# ";
 
 /// What a flash adds that depends on the card.
 #[derive(Default)]
@@ -45,7 +45,7 @@ fn tree_lines(entry: &Entry) -> Vec<(String, Vec<u8>)> {
 }
 
 /// What a flash of any version may have added, as far as the file itself shows.
-pub fn likely_additions(old: &[u8], with_bundle: bool) -> Additions {
+pub fn predicted_additions(old: &[u8], with_bundle: bool) -> Additions {
     let menu = Menu::without_includes(old);
     let marked = menu.entries.iter().filter(|entry| entry.is_marked_default);
     let mut tree_lines = Vec::from_iter(menu.attempts().take(1).chain(marked).flat_map(tree_lines));
@@ -60,8 +60,8 @@ pub fn configure(old: &[u8], additions: &Additions) -> Vec<u8> {
     let would_replace_ours =
         |key: &str| KERNEL.contains(&key) || key == "localboot" || with_bundle && key == "initrd";
     for line in text::lines(old) {
-        match line.bytes.strip_prefix(PARKED).map(Line::new) {
-            Some(own) if !would_replace_ours(&own.setting().0) => users_own.push(own),
+        match line.bytes.strip_prefix(DISABLED_ENTRY_LINE).map(Line::new) {
+            Some(own) if !would_replace_ours(&own.key()) => users_own.push(own),
             _ => lines.push(line),
         }
     }
@@ -73,7 +73,7 @@ pub fn configure(old: &[u8], additions: &Additions) -> Vec<u8> {
     // U-Boot takes the first line with a keyword, so ours would hide the user's.
     let is_chosen = |key: &str| {
         let is_overlays = |key: &str| OVERLAYS.contains(&key);
-        users_own.iter().map(|own| own.setting().0).any(|own| match is_overlays(key) {
+        users_own.iter().map(|own| own.key()).any(|own| match is_overlays(key) {
             true => is_overlays(&own),
             false => [TREE_FILE, TREE_FOLDER].as_flattened().contains(&&*own),
         })
@@ -81,12 +81,12 @@ pub fn configure(old: &[u8], additions: &Additions) -> Vec<u8> {
     for (key, value) in additions.tree_lines.iter().filter(|(key, _)| !is_chosen(key)) {
         block.push([b"  ", key.as_bytes(), b" ", value].concat());
     }
-    let in_the_way = |line: &Line<'_>| {
+    let conflicts = |line: &Line<'_>| {
         let (key, value) = line.setting();
         names_default(&key) || marks_default(&key, value) || is_broken_include(line)
     };
     // U-Boot would take a CR for a part of a name.
-    let mut file = text::edit(&lines, in_the_way, &block, b"\n");
+    let mut file = text::edit(&lines, conflicts, &block, b"\n");
     // A comment does not end an entry.
     for own in users_own {
         file.extend([own.bytes.trim_ascii_end(), b"\n"].concat());
@@ -104,7 +104,7 @@ pub fn without_flash(lines: &[Line<'_>]) -> Vec<u8> {
         }
         if !line.is_from_flash {
             if is_in_our_entry && belongs_to_an_entry(&key, value) {
-                file.extend(PARKED);
+                file.extend(DISABLED_ENTRY_LINE);
             }
             file.extend(line.bytes);
         }
@@ -119,7 +119,7 @@ fn is_keyword_of_an_entry(key: &str) -> bool {
 
 fn belongs_to_an_entry(key: &str, value: &[u8]) -> bool {
     is_keyword_of_an_entry(key)
-        || key == "menu" && matches!(&*Line::new(value).setting().0, "label" | "default")
+        || key == "menu" && matches!(&*Line::new(value).key(), "label" | "default")
 }
 
 fn names_default(key: &str) -> bool {
@@ -133,6 +133,6 @@ fn marks_default(key: &str, value: &[u8]) -> bool {
 /// U-Boot takes a CR or a space after an included file's name for a part of it, and then gives up.
 fn is_broken_include(line: &Line<'_>) -> bool {
     let (key, value) = line.setting();
-    let is_include = key == "include" || key == "menu" && Line::new(value).setting().0 == "include";
+    let is_include = key == "include" || key == "menu" && Line::new(value).key() == "include";
     is_include && !line.bytes.strip_suffix(b"\n").unwrap_or(line.bytes).ends_with(value)
 }

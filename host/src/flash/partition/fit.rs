@@ -76,7 +76,7 @@ fn contents(file: &[u8], image: &Device<'_>) -> Result<Vec<u8>> {
 
 /// A boot script in a FIT.
 pub struct Script {
-    /// That of its image, by which U-Boot may ask for it.
+    /// The name of its image in the FIT, by which U-Boot may ask for it.
     pub name: String,
     pub text: Vec<u8>,
     pub is_signed: bool,

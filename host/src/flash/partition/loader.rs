@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::encoding::Form;
-use super::text::{self, Clues};
+use super::text::{self, BlockHints};
+use super::text_format::{Decoded, TextFormat};
 use super::{extlinux, raspberry_pi, script};
 
 pub const CONFIG: &str = "config.txt";
@@ -33,13 +33,13 @@ impl Loader {
         }
     }
 
-    /// What a flash is likely to have made of its text, to go by that alone. `None` for a script.
-    pub fn likely_flash(self, old: &[u8], with_bundle: bool) -> Option<Vec<u8>> {
+    /// What a flash would make of the text `old`, without a look at the rest of the card. `None` for a script.
+    pub fn predicted_flash(self, old: &[u8], with_bundle: bool) -> Option<Vec<u8>> {
         let old = plain_text(old).ok()?;
         match self {
             Self::RaspberryPi => Some(raspberry_pi::configure(&old, with_bundle, |_| true)),
             Self::Extlinux => {
-                Some(extlinux::configure(&old, &extlinux::likely_additions(&old, with_bundle)))
+                Some(extlinux::configure(&old, &extlinux::predicted_additions(&old, with_bundle)))
             }
             Self::Script => None,
         }
@@ -58,25 +58,29 @@ impl Loader {
             Self::Extlinux => (extlinux::CHOOSING_KEYS, extlinux::without_flash),
             Self::Script => return None,
         };
-        let (form, plain) = Form::split(file);
-        let (original_form, original_plain) = Form::split(original.unwrap_or_default());
+        let Decoded { format, plain } = TextFormat::decode(file);
+        let Decoded { format: original_format, plain: original_plain } =
+            TextFormat::decode(original.unwrap_or_default());
         // A record of format 1 has no lines, and an update may have renamed the device tree in ours.
         let mut added = recorded.to_vec();
         for base in [&original_plain, &text::before_block(&plain)] {
-            added.extend(text::block_of(&self.likely_flash(base, true).unwrap_or_default()));
+            added.extend(text::block_of(&self.predicted_flash(base, true).unwrap_or_default()));
         }
         let has_own_name = original.is_some() && !text::mentions_firstlight(&original_plain);
-        let clues = Clues { added: &added, choosing_keys, has_own_name };
-        let mut rest = without_flash(&text::attribute(&plain, &clues)?);
+        let hints = BlockHints { added: &added, choosing_keys, has_own_name };
+        let mut rest = without_flash(&text::mark_flash_lines(&plain, &hints)?);
         text::trim_added_line_end(&mut rest, &original_plain);
-        // A flash writes plain text, so any other form is from someone who saved the file since.
-        Some(if form == Form::default() { original_form } else { form }.apply(rest))
+        // A flash writes plain text, so any other format is from someone who saved the file since.
+        Some(if format == TextFormat::default() { original_format } else { format }.encode(rest))
     }
 
     /// Its file, to show to the user.
     pub fn text(self, file: &[u8]) -> String {
-        let text =
-            if self == Self::Script { script::source(file).into() } else { Form::split(file).1 };
+        let text = if self == Self::Script {
+            script::source(file).into()
+        } else {
+            TextFormat::decode(file).plain
+        };
         String::from_utf8_lossy(&text).replace(|c: char| c.is_control() && !"\n\t".contains(c), "")
     }
 }
@@ -88,7 +92,7 @@ pub fn is_layerscape_script(name: &str) -> bool {
 }
 
 pub fn is_binary(file: &[u8]) -> bool {
-    Form::split(file).1.contains(&0)
+    TextFormat::decode(file).plain.contains(&0)
 }
 
 /// A text file as a loader can read it. It would take a byte-order mark for a part of the first word.
@@ -97,7 +101,7 @@ pub fn plain_text(file: &[u8]) -> Result<Vec<u8>> {
         !is_binary(file),
         "it is binary, or UTF-16 without a byte-order mark: save it as plain text"
     );
-    let (_, plain) = Form::split(file);
+    let plain = TextFormat::decode(file).plain;
     ensure!(
         !text::lines(&plain).iter().any(|line| line.bytes.trim_ascii().contains(&b'\r')),
         "some of its lines end in CR alone, and others in LF: save it with LF"

@@ -23,7 +23,7 @@ const SETTINGS: [(&str, &str); 7] = [
     ("pciex4_reset", "0"),
 ];
 /// These would choose another kernel, move ours, or put a RAM disk or the tree in its memory.
-const IN_THE_WAY: [&str; 7] = [
+const CONFLICTING_KEYS: [&str; 7] = [
     "kernel",
     "kernel_old",
     "initramfs",
@@ -35,7 +35,7 @@ const IN_THE_WAY: [&str; 7] = [
 /// With these, a relative name may be looked for in another folder.
 const PREFIXING: [&str; 3] = ["os_prefix", "upstream_kernel", "include"];
 /// More that only a Pi's file has.
-const TELLTALES: [&str; 7] =
+const PI_ONLY_KEYS: [&str; 7] =
     ["armstub", "dtoverlay", "dtparam", "gpu_mem", "[all]", "[pi4]", "[pi5]"];
 
 pub fn is_start_file(name: &str) -> bool {
@@ -52,13 +52,13 @@ pub fn is_firmware(name: &str) -> bool {
 /// Whether it has a setting of the Pi's.
 pub fn is_config(file: &[u8]) -> bool {
     text::lines(file).iter().any(|line| {
-        let (key, _) = line.setting();
-        is_ours(&key) || TELLTALES.contains(&&*key)
+        let key = line.key();
+        is_ours(&key) || PI_ONLY_KEYS.contains(&&*key)
     })
 }
 
 fn is_ours(key: &str) -> bool {
-    IN_THE_WAY.contains(&key) || is_overridden(key)
+    CONFLICTING_KEYS.contains(&key) || is_overridden(key)
 }
 
 /// Whether our block, which comes last, makes an earlier line with this key harmless.
@@ -66,7 +66,7 @@ fn is_overridden(key: &str) -> bool {
     key == "kernel" || SETTINGS.iter().any(|(ours, _)| key == *ours)
 }
 
-fn is_in_the_way(key: &str, value: &[u8], starts_kernel: impl Fn(&[u8]) -> bool) -> bool {
+fn conflicts(key: &str, value: &[u8], starts_kernel: impl Fn(&[u8]) -> bool) -> bool {
     // An empty device_tree would leave the image without one.
     is_ours(key)
         || key == "device_tree" && value.is_empty()
@@ -76,19 +76,19 @@ fn is_in_the_way(key: &str, value: &[u8], starts_kernel: impl Fn(&[u8]) -> bool)
 /// `starts_kernel` tells whether the armstub of that name does so, and not UEFI or another loader.
 pub fn configure(old: &[u8], with_bundle: bool, starts_kernel: impl Fn(&[u8]) -> bool) -> Vec<u8> {
     let lines = text::lines(old);
-    let prefixed = lines.iter().any(|line| PREFIXING.contains(&&*line.setting().0));
+    let prefixed = lines.iter().any(|line| PREFIXING.contains(&&*line.key()));
     let root = if prefixed { "/" } else { "" };
     let kernel = format!("kernel={root}{IMAGE_NAME}");
     let mut block = vec![ALL.into(), kernel.into()];
     block.extend(SETTINGS.map(|(key, value)| format!("{key}={value}").into()));
     // Clear of the image's stacks and heaps, which `followkernel` might not count.
     block.extend(with_bundle.then(|| format!("initramfs {root}{BUNDLE_NAME} 0x8000000").into()));
-    let in_the_way = |line: &Line<'_>| {
+    let conflicts = |line: &Line<'_>| {
         let (key, value) = line.setting();
-        is_in_the_way(&key, value, &starts_kernel)
+        conflicts(&key, value, &starts_kernel)
     };
     let line_end: &[u8] = if old.contains(&b'\r') { b"\r\n" } else { b"\n" };
-    text::edit(&lines, in_the_way, &block, line_end)
+    text::edit(&lines, conflicts, &block, line_end)
 }
 
 /// The lines that are not from a flash. The flash's `[all]` stays if a later setting relies on it.
@@ -97,7 +97,7 @@ pub fn without_flash(lines: &[Line<'_>]) -> Vec<u8> {
     // Our `[all]` and its place in `file`, while it is all that ends a filter.
     let mut dropped = None;
     for line in lines {
-        let (key, _) = line.setting();
+        let key = line.key();
         if line.is_from_flash {
             if key == ALL && is_filtered {
                 dropped = Some((file.len(), line.bytes));

@@ -32,7 +32,7 @@ enum Container {
 }
 
 impl Container {
-    /// That of the `old` script at `path`.
+    /// The container of the `old` script at `path`.
     fn like(old: Option<&Vec<u8>>, path: &Path) -> Result<Self> {
         let old = old.map_or(&[][..], Vec::as_slice);
         if path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(ODROID_SCRIPT)) {

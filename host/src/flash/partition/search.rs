@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::card::Card;
-use super::encoding::Form;
 use super::loader::{self, CONFIG, ODROID_SCRIPT, SCRIPT};
+use super::text_format::TextFormat;
 use super::{disk, raspberry_pi, script};
 
 const EXTLINUX: &str = "extlinux.conf";
@@ -23,7 +23,10 @@ pub fn find(folder: &Path) -> Result<Vec<PathBuf>> {
     let has_firmware = names.iter().any(|name| raspberry_pi::is_firmware(name));
     let read = |path: &Path| disk::read(&folder.join(path)).map(Option::unwrap_or_default);
     match look_up(folder, CONFIG)? {
-        Some(path) if has_firmware || raspberry_pi::is_config(&Form::split(&read(&path)?).1) => {
+        Some(path)
+            if has_firmware
+                || raspberry_pi::is_config(&TextFormat::decode(&read(&path)?).plain) =>
+        {
             return Ok(vec![path]);
         }
         // A U-Boot partition may have the device trees of every board, but not this.

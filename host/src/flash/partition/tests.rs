@@ -13,7 +13,7 @@ const SCRIPT: &str = "((if|then|elif|else|fi|for|in|do|done|while|test|-e|-z|-o|
 
 /// The lines that the loader acts on.
 fn active(loader: Loader, old: &str) -> Vec<String> {
-    let new = String::from_utf8(loader.likely_flash(old.as_bytes(), false).unwrap()).unwrap();
+    let new = String::from_utf8(loader.predicted_flash(old.as_bytes(), false).unwrap()).unwrap();
     new.lines().map(|line| line.trim().to_string()).filter(|line| !line.starts_with('#')).collect()
 }
 
@@ -46,18 +46,18 @@ proptest! {
             _ => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         };
         for loader in TEXT_LOADERS {
-            let new = loader.likely_flash(&old, with_bundle).unwrap();
+            let new = loader.predicted_flash(&old, with_bundle).unwrap();
             prop_assert_eq!(&loader.take_out(&new, Some(&old), &[]).unwrap(), &old);
             prop_assert_eq!(loader.take_out(&old, Some(&old), &[]), None);
         }
     }
 
     #[test]
-    fn a_line_that_is_added_anywhere_is_kept_with_all_the_others(text in TEXT, place: Index) {
+    fn a_line_that_is_added_anywhere_is_kept_with_all_the_others(text in TEXT, full_path: Index) {
         for loader in TEXT_LOADERS {
-            let new = String::from_utf8(loader.likely_flash(text.as_bytes(), true).unwrap()).unwrap();
+            let new = String::from_utf8(loader.predicted_flash(text.as_bytes(), true).unwrap()).unwrap();
             let mut lines = Vec::from_iter(new.lines());
-            lines.insert(place.index(lines.len() + 1), "timeout 5");
+            lines.insert(full_path.index(lines.len() + 1), "timeout 5");
             let edited = lines.join("\n") + "\n";
             let rest = loader.take_out(edited.as_bytes(), Some(text.as_bytes()), &[]).unwrap();
             let rest = String::from_utf8(rest).unwrap();
@@ -94,18 +94,18 @@ proptest! {
     }
 
     #[test]
-    fn no_damage_to_a_tree_or_a_fit_makes_it_panic(place: Index, byte: u8) {
+    fn no_damage_to_a_tree_or_a_fit_makes_it_panic(full_path: Index, byte: u8) {
         let whole = fit::pack_script("main", "boot");
         prop_assert_eq!(script::source(&overlay::apply(&whole, &whole).unwrap()), "boot");
         let mut damaged = whole.clone();
-        damaged[place.index(whole.len())] = byte;
+        damaged[full_path.index(whole.len())] = byte;
         let _ = (overlay::apply(&damaged, &whole), overlay::apply(&whole, &damaged), script::source(&damaged));
     }
 
     #[test]
     fn no_bytes_make_it_panic(file: Vec<u8>, original: Vec<u8>) {
         for loader in TEXT_LOADERS {
-            let flashed = loader.likely_flash(&original, false).unwrap_or_default();
+            let flashed = loader.predicted_flash(&original, false).unwrap_or_default();
             let rest = loader.take_out(&[&flashed[..], &file].concat(), Some(&original), &[]);
             prop_assert_eq!(rest.is_some(), !flashed.is_empty());
         }

@@ -28,11 +28,17 @@ impl<'a> Line<'a> {
         (String::from_utf8_lossy(key).to_ascii_lowercase(), value)
     }
 
+    /// Its first word in lower case.
+    pub fn key(&self) -> String {
+        let (key, _) = self.setting();
+        key
+    }
+
     fn is(&self, text: &str) -> bool {
         String::from_utf8_lossy(self.bytes).trim() == text.trim()
     }
 
-    /// Whether it is such as the Pi's `[pi4]`.
+    /// Whether it is a conditional filter of `config.txt`, such as `[pi4]`.
     pub fn is_filter(&self) -> bool {
         self.bytes.trim_ascii().starts_with(b"[")
     }
@@ -51,16 +57,16 @@ pub fn mentions_firstlight(bytes: &[u8]) -> bool {
     String::from_utf8_lossy(bytes).contains("firstlight")
 }
 
-/// `lines`, with those that are `in_the_way` as comments, and then `block`.
+/// `lines`, with each that `conflicts` with the block as comments, and then `block`.
 pub fn edit(
     lines: &[Line<'_>],
-    in_the_way: impl Fn(&Line<'_>) -> bool,
+    conflicts: impl Fn(&Line<'_>) -> bool,
     block: &[Vec<u8>],
     line_end: &[u8],
 ) -> Vec<u8> {
     let mut file = Vec::new();
     for line in lines {
-        if in_the_way(line) {
+        if conflicts(line) {
             file.extend(OFF);
         }
         file.extend(line.bytes);
@@ -90,7 +96,7 @@ pub fn before_block(file: &[u8]) -> Vec<u8> {
 }
 
 /// What tells the lines of a flash from those that others have put among them.
-pub struct Clues<'a> {
+pub struct BlockHints<'a> {
     /// The lines that a flash may have put in the block.
     pub added: &'a [String],
     /// The key with which the block makes the loader choose the image, then any that go with it.
@@ -99,7 +105,7 @@ pub struct Clues<'a> {
     pub has_own_name: bool,
 }
 
-impl Clues<'_> {
+impl BlockHints<'_> {
     fn has_added(&self, line: &Line<'_>) -> bool {
         self.added.iter().any(|added| line.is(added))
     }
@@ -107,9 +113,9 @@ impl Clues<'_> {
 
 /// The lines of a flashed file, switched on again, with those from the flash marked. `None` if the
 /// file has no trace of a flash.
-pub fn attribute<'a>(file: &'a [u8], clues: &Clues<'_>) -> Option<Vec<Line<'a>>> {
+pub fn mark_flash_lines<'a>(file: &'a [u8], hints: &BlockHints<'_>) -> Option<Vec<Line<'a>>> {
     let mut lines = lines(file);
-    let unmarked_start = start_without_comment(&lines, clues);
+    let unmarked_start = start_without_comment(&lines, hints);
     let (mut is_in_block, mut filters) = (false, 0);
     for (index, line) in lines.iter_mut().enumerate() {
         if line.is(BEGIN) || unmarked_start == Some(index) {
@@ -118,7 +124,7 @@ pub fn attribute<'a>(file: &'a [u8], clues: &Clues<'_>) -> Option<Vec<Line<'a>>>
         is_in_block &= !line.is(END);
         // A block has one filter, at its start. A later one ends someone else's.
         filters += usize::from(line.is_filter());
-        let is_added = is_in_block && clues.has_added(line) && !(line.is_filter() && filters > 1);
+        let is_added = is_in_block && hints.has_added(line) && !(line.is_filter() && filters > 1);
         line.is_from_flash = is_added || line.is(BEGIN) || line.is(END);
     }
     if !lines.iter().any(|line| line.is_from_flash || line.bytes.starts_with(OFF)) {
@@ -128,23 +134,23 @@ pub fn attribute<'a>(file: &'a [u8], clues: &Clues<'_>) -> Option<Vec<Line<'a>>>
     // A kernel update may have rewritten our line, which was the only active one with its key. What
     // the update has set anew is then out of date in the earlier lines, which stay comments.
     let is_set_anew = |key: &&str| {
-        let setting = Vec::from_iter(lines.iter().filter(|line| line.setting().0 == *key));
+        let setting = Vec::from_iter(lines.iter().filter(|line| line.key() == *key));
         !setting.is_empty() && setting.iter().all(|line| !line.is_from_flash)
     };
-    let outdated = Vec::from_iter(clues.choosing_keys.iter().copied().take_while(is_set_anew));
+    let outdated = Vec::from_iter(hints.choosing_keys.iter().copied().take_while(is_set_anew));
     for line in lines.iter_mut().filter(|line| line.bytes.starts_with(OFF)) {
-        let is_outdated = outdated.contains(&&*line.switched_on().setting().0);
+        let is_outdated = outdated.contains(&&*line.switched_on().key());
         line.bytes = &line.bytes[OFF.len() - if is_outdated { COMMENT.len() } else { 0 }..];
     }
     Some(lines)
 }
 
 /// Where the block starts, if someone has deleted the comment that says so.
-fn start_without_comment(lines: &[Line<'_>], clues: &Clues<'_>) -> Option<usize> {
-    if !clues.has_own_name || lines.iter().any(|line| line.is(BEGIN)) {
+fn start_without_comment(lines: &[Line<'_>], hints: &BlockHints<'_>) -> Option<usize> {
+    if !hints.has_own_name || lines.iter().any(|line| line.is(BEGIN)) {
         return None;
     }
-    let is_added = |line: &Line<'_>| clues.has_added(line);
+    let is_added = |line: &Line<'_>| hints.has_added(line);
     let named = lines.iter().position(|line| is_added(line) && mentions_firstlight(line.bytes))?;
     // In config.txt, a filter comes before the first line that has our name.
     let is_our_filter = |&at: &usize| lines[at].is_filter() && is_added(&lines[at]);

@@ -14,7 +14,7 @@ pub fn undo(folder: &Path, print: Print<'_>) -> Result<()> {
     let _lock = disk::lock(folder)?;
     let backup = Backup::open(folder)?;
     // All are read first, so that a damaged backup stops the undo before it has begun.
-    let mut files = unflashed::survey(folder, &backup)?;
+    let mut files = unflashed::examine_partition(folder, &backup)?;
     files.retain(|file| backup.has(&file.path) || file.now != file.unflashed);
     for File { path, now, unflashed, .. } in &files {
         ensure!(
@@ -36,15 +36,15 @@ pub fn undo(folder: &Path, print: Print<'_>) -> Result<()> {
 }
 
 fn restore(folder: &Path, file: &File, print: Print<'_>) -> Result<()> {
-    let (place, name) = (folder.join(&file.path), file.path.display());
+    let (full_path, name) = (folder.join(&file.path), file.path.display());
     if file.state == State::Unreachable {
         return print(&format!("skip {name}: it or its folder has been replaced or deleted"));
     }
     copy_aside(folder, file, print)?;
     match &file.unflashed {
-        _ if file.now == file.unflashed => disk::remove_draft(&place)?,
-        Some(bytes) => disk::write(&place, bytes)?,
-        None => disk::remove(&place)?,
+        _ if file.now == file.unflashed => disk::remove_temporary(&full_path)?,
+        Some(bytes) => disk::write(&full_path, bytes)?,
+        None => disk::remove(&full_path)?,
     }
     print(&match (file.state, &file.unflashed) {
         (State::Foreign, Some(_)) => format!("leave {name}: it has been replaced since the flash"),

@@ -37,7 +37,7 @@ pub struct File {
 }
 
 /// Every file that a flash has written or would write. The loaders' files come last.
-pub fn survey(folder: &Path, backup: &Backup) -> Result<Vec<File>> {
+pub fn examine_partition(folder: &Path, backup: &Backup) -> Result<Vec<File>> {
     let recorded = Vec::from_iter(backup.paths().map(Path::to_path_buf));
     // What stops a flash from finding its loader need not stop an undo.
     let found = search::find(folder).unwrap_or_default();
@@ -131,6 +131,6 @@ fn is_cut_short(path: &Path, now: &[u8], original: &[u8]) -> bool {
     if is_text && now.ends_with(b"\n") && !now.len().is_multiple_of(SECTOR) {
         return false;
     }
-    let flashed = [false, true].map(|it| loader.likely_flash(original, it).unwrap_or_default());
+    let flashed = [false, true].map(|it| loader.predicted_flash(original, it).unwrap_or_default());
     original.starts_with(kept) || flashed.iter().any(|whole| whole.starts_with(kept))
 }

@@ -144,8 +144,8 @@ impl<'a> Console<'a> {
 
     /// Waits for more bytes. Returns false if the time runs out first.
     fn receive(&mut self, deadline: Instant) -> Result<bool> {
-        let patience = deadline.saturating_duration_since(Instant::now());
-        match self.port.next(patience.min(self.limits.left().unwrap_or(patience))) {
+        let max_wait = deadline.saturating_duration_since(Instant::now());
+        match self.port.next(max_wait.min(self.limits.left().unwrap_or(max_wait))) {
             Event::Serial(bytes) => {
                 self.log.iter_mut().for_each(|log| log.write(&bytes));
                 self.pending.drain(..self.pending.len().saturating_sub(MAX_PENDING));

@@ -84,8 +84,8 @@ fn deliver(link: &mut impl Link, block: &[u8]) -> Result<()> {
 }
 
 /// The first of the `expected` bytes to arrive.
-fn answer(link: &mut impl Link, patience: Duration, expected: &[u8]) -> Result<Option<u8>> {
-    let deadline = Instant::now() + patience;
+fn answer(link: &mut impl Link, max_wait: Duration, expected: &[u8]) -> Result<Option<u8>> {
+    let deadline = Instant::now() + max_wait;
     loop {
         match link.byte(deadline)? {
             // Text means that it has left loady, and would take more blocks for commands.

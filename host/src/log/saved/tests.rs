@@ -1,14 +1,14 @@
 use firstlight_protocol::log::Verdict;
 use proptest::prelude::*;
 
-use super::Saved;
+use super::SavedLog;
 use crate::log::tests::{PASSING, failing, read};
-use crate::log::{Boot, Reader};
+use crate::log::{Boot, NumberedLine, Reader};
 
 fn read_saved(file: impl AsRef<[u8]>) -> Boot {
-    let (mut saved, mut reader) = (Saved::default(), Reader::default());
+    let (mut saved, mut reader) = (SavedLog::default(), Reader::default());
     for block in file.as_ref().chunks(101).chain([&[][..]]) {
-        for (number, line) in saved.lines(block).unwrap() {
+        for NumberedLine { number, text: line } in saved.lines(block).unwrap() {
             // Damage can make the header that of a newer format.
             if reader.take(number, &line).is_err() {
                 return Boot::default();
@@ -202,7 +202,7 @@ fn any_encoding_and_any_noise_that_looks_like_one_gives_the_same_log() {
 
 #[test]
 fn an_endless_line_is_refused() {
-    let error = Saved::default().lines(&vec![b'x'; 2 << 20]).unwrap_err();
+    let error = SavedLog::default().lines(&vec![b'x'; 2 << 20]).unwrap_err();
     assert!(error.to_string().contains("line 1 is longer than 1 MiB"));
 }
 

@@ -13,7 +13,7 @@ use std::mem::{replace, take};
 use firstlight_protocol::log::{Line, Status, Verdict};
 
 use super::record::{MAX_CONTEXT, Record};
-use crate::log::lines::VERSION;
+use crate::log::lines::{NumberedLine, VERSION};
 
 /// How much is held back before the best guess at the wrapper has to do.
 const MAX_HELD: usize = 8 << 20;
@@ -141,8 +141,8 @@ pub struct Unwrapper {
     previous: String,
     /// What stands for `"` in this boot's lines.
     quote: Option<String>,
-    /// The log's lines so far, each with its number in the file.
-    pub ready: Vec<(u64, String)>,
+    /// The log's lines so far.
+    pub ready: Vec<NumberedLine>,
 }
 
 impl Unwrapper {
@@ -192,7 +192,7 @@ impl Unwrapper {
                 self.quote = quote_in(line).map(String::from);
             }
             let line = self.quote.as_ref().map_or(line.into(), |quote| line.replace(quote, "\""));
-            self.ready.push((record.number, line));
+            self.ready.push(NumberedLine { number: record.number, text: line });
         }
         self.held_bytes = 0;
     }

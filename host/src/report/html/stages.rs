@@ -6,7 +6,7 @@ use firstlight_protocol::stage_of;
 
 use super::markup::{badge, note, table, text};
 use crate::log::{Outcome, Test};
-use crate::report::words::tally;
+use crate::report::summary::tally;
 
 /// The badge of a stage that nothing went wrong in, but that skipped half of its tests or more.
 const PARTIAL: &str = r#"<span class="badge partial">partial</span>"#;

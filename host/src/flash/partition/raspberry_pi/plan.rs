@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use firstlight_protocol::options::Options;
 use firstlight_uarts::{Choice, PI_5_HEADER};
 
-use super::{ALL, configure, is_config, is_in_the_way, is_overridden};
+use super::{ALL, configure, conflicts, is_config, is_overridden};
 use crate::flash::partition::card::{Card, count_included};
 use crate::flash::partition::setup::Setup;
 use crate::flash::partition::text;
@@ -95,7 +95,7 @@ pub fn set_up(card: &Card, old: &[u8], with_bundle: bool, options: &str) -> Resu
     for Setting { key, value, file, .. } in &settings {
         if let Some(file) = file
             && !is_overridden(key)
-            && is_in_the_way(key, value.as_bytes(), starts_kernel)
+            && conflicts(key, value.as_bytes(), starts_kernel)
         {
             bail!(
                 "it includes {file}, whose `{key}` line would keep the image from starting: make \
@@ -109,7 +109,7 @@ pub fn set_up(card: &Card, old: &[u8], with_bundle: bool, options: &str) -> Resu
             ensure!(
                 starts_kernel(stub.as_bytes()),
                 "the firmware would take {stub} as its armstub, and that starts a loader of its \
-                 own in place of the image: rename the file"
+                 own in full_path of the image: rename the file"
             );
         }
     }

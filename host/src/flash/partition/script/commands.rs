@@ -4,7 +4,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::trace::{Assumption, Load};
+use super::trace::{Assumption, Load, TreeChoice};
 use crate::flash::{BUNDLE_NAME, IMAGE_NAME};
 
 /// Starts every script.
@@ -37,8 +37,8 @@ pub struct Commands {
     pub was_added: bool,
     pub is_for_odroid: bool,
     pub with_bundle: bool,
-    /// The trees to try before the usual ones, each with any condition that it is for.
-    pub trees: Vec<(Option<Assumption>, Load)>,
+    /// The trees to try before the usual ones.
+    pub trees: Vec<TreeChoice>,
     pub overlays: Vec<Load>,
     /// Where the old script put its RAM disk.
     pub ramdisk_address: Option<String>,
@@ -92,7 +92,7 @@ impl Commands {
             "setenv fl_given".into(),
             "test -n \"${fdt_addr}\" && itest ${fdt_addr} -gt ${fl_kernel} && setenv fl_given ${fdt_addr}".into(),
         ]);
-        let old = self.trees.iter().map(|(_, tree)| &*tree.address).find(|it| !it.is_empty());
+        let old = self.trees.iter().map(|it| &*it.tree.address).find(|it| !it.is_empty());
         let places = [Some("${fdt_addr_r}"), old, Some("${dtbaddr}"), Some("${fl_given}")];
         lines.extend(first_set("fl_fdt", &places)?);
         if self.with_bundle {
@@ -121,11 +121,12 @@ impl Commands {
             ]
             .map(String::from),
         );
-        let usual = USUAL_TREES.map(|path| (None, Load { path: path.into(), ..Load::default() }));
-        for (assumption, tree) in self.trees.iter().chain(&usual) {
+        let usual = USUAL_TREES
+            .map(|path| TreeChoice::always(Load { path: path.into(), ..Load::default() }));
+        for TreeChoice { condition, tree } in self.trees.iter().chain(&usual) {
             let (device, path) = source(tree)?;
             let mut tests = vec!["test -z \"${fl_get}\"".to_string()];
-            if let Some((name, value)) = assumption {
+            if let Some(Assumption { variable: name, value }) = condition {
                 // Within quotes, these are plain too.
                 value.split([' ', '(', ')']).try_for_each(|part| plain(part).map(drop))?;
                 tests.push(format!("test \"x${{{}}}\" = \"x{value}\"", plain(name)?));

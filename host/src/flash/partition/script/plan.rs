@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::commands::{Commands, USUAL_TREES};
-use super::trace::{self, Assumption, Boot, Load, Trace};
+use super::trace::{self, Assumption, Boot, Load, Trace, TreeChoice};
 use super::{Container, hush, source};
 use crate::flash::TREE_NAME;
 use crate::flash::partition::card::Card;
@@ -22,7 +22,7 @@ pub fn set_up(card: &Card, file: &File, with_bundle: bool) -> Result<Setup> {
     let container = Container::like(file.unflashed.as_ref().or(file.now.as_ref()), &file.path)?;
     let text = source(file.unflashed.as_deref().unwrap_or_default());
     let script = hush::parse(&text);
-    let Trace { boot, questions, .. } = Trace::of(card, &script, None);
+    let Trace { boot, tested_values, .. } = Trace::of(card, &script, None);
     let mut boot = boot.unwrap_or_default();
     ensure!(
         boot.command != "bootz" || text.contains("booti"),
@@ -39,18 +39,21 @@ pub fn set_up(card: &Card, file: &File, with_bundle: bool) -> Result<Setup> {
     let variant = |assumption: Assumption| {
         let tree = Trace::of(card, &script, Some(&assumption)).boot?.tree?;
         let is_other = boot.tree.as_ref().is_none_or(|usual| usual.path != tree.path);
-        (is_other && !tree.files.is_empty()).then_some((Some(assumption), tree))
+        (is_other && !tree.files.is_empty())
+            .then_some(TreeChoice { condition: Some(assumption), tree })
     };
-    let mut trees = Vec::from_iter(questions.into_iter().take(MAX_ASSUMPTIONS).filter_map(variant));
-    trees.extend(boot.tree.clone().map(|tree| (None, tree)));
+    let mut trees =
+        Vec::from_iter(tested_values.into_iter().take(MAX_ASSUMPTIONS).filter_map(variant));
+    trees.extend(boot.tree.clone().map(TreeChoice::always));
     let mut overlays = boot.tree.map(|tree| tree.overlays).unwrap_or_default();
     let made = from_fit.or_else(|| overlaid(card, &trees));
     let writes_tree = made.is_some();
     let tree = made.map_or_else(|| tree_among(card, &trees, &overlays), Ok)?;
     if writes_tree {
-        let address = trees.pop().map(|(_, tree)| tree.address).unwrap_or_default();
+        let address = trees.pop().map(|it| it.tree.address).unwrap_or_default();
         let path = format!("${{prefix}}{TREE_NAME}");
-        (trees, overlays) = (vec![(None, Load { path, address, ..Load::default() })], Vec::new());
+        (trees, overlays) =
+            (vec![TreeChoice::always(Load { path, address, ..Load::default() })], Vec::new());
     }
 
     let is_for_odroid = matches!(container, Container::Odroid(_));
@@ -116,14 +119,14 @@ fn follow_armbian(card: &Card, settings: &str, boot: &mut Boot) -> Result<()> {
 }
 
 /// The tree's file, if it is the same on every board.
-fn only_file(trees: &[(Option<Assumption>, Load)]) -> Option<(&Load, &Path)> {
-    let [(None, only)] = trees else { return None };
+fn only_file(trees: &[TreeChoice]) -> Option<(&Load, &Path)> {
+    let [TreeChoice { condition: None, tree: only }] = trees else { return None };
     Some((only, only.files.first().filter(|_| only.is_fixed())?))
 }
 
 /// The one tree with its overlays applied here, which not every U-Boot can do. If one does not
 /// apply, they are left to our script, which then goes without any, as Armbian's do.
-fn overlaid(card: &Card, trees: &[(Option<Assumption>, Load)]) -> Option<Tree> {
+fn overlaid(card: &Card, trees: &[TreeChoice]) -> Option<Tree> {
     let (tree, file) = only_file(trees)?;
     let overlays =
         tree.overlays.iter().map(|it| it.files.first().filter(|_| it.is_fixed()).cloned());
@@ -132,24 +135,20 @@ fn overlaid(card: &Card, trees: &[(Option<Assumption>, Load)]) -> Option<Tree> {
 }
 
 /// What our script will load, given these `trees` to try.
-fn tree_among(
-    card: &Card,
-    trees: &[(Option<Assumption>, Load)],
-    overlays: &[Load],
-) -> Result<Tree> {
+fn tree_among(card: &Card, trees: &[TreeChoice], overlays: &[Load]) -> Result<Tree> {
     if let Some((_, file)) = only_file(trees) {
         return Tree::read(card, file, &[]);
     }
     let fixed = overlays.iter().filter(|overlay| overlay.is_fixed());
     let overlay_files = Vec::from_iter(fixed.flat_map(|overlay| overlay.files.clone()));
-    let mut files: Vec<PathBuf> = trees.iter().flat_map(|(_, tree)| tree.files.clone()).collect();
+    let mut files: Vec<PathBuf> = trees.iter().flat_map(|it| it.tree.files.clone()).collect();
     if files.is_empty() {
         files.extend(USUAL_TREES.iter().flat_map(|path| Load::at(card, path).files));
     }
     files.sort();
     files.dedup();
     Ok(match (Tree::one_of(files, overlay_files), trees.last()) {
-        (Tree::LoadersOwn, Some((_, named))) => Tree::Missing(named.path.replace("${prefix}", "")),
+        (Tree::LoadersOwn, Some(last)) => Tree::Missing(last.tree.path.replace("${prefix}", "")),
         (tree, _) => tree,
     })
 }

@@ -67,7 +67,24 @@ pub struct Boot {
 }
 
 /// One of U-Boot's variables, and a value that it may have.
-pub type Assumption = (String, String);
+#[derive(Clone, PartialEq)]
+pub struct Assumption {
+    pub variable: String,
+    pub value: String,
+}
+
+/// A device tree that a script may load.
+pub struct TreeChoice {
+    /// What has to hold for it to be loaded. The script's usual tree has no condition.
+    pub condition: Option<Assumption>,
+    pub tree: Load,
+}
+
+impl TreeChoice {
+    pub fn always(tree: Load) -> Self {
+        Self { condition: None, tree }
+    }
+}
 
 pub struct Trace<'a> {
     card: &'a Card,
@@ -83,7 +100,7 @@ pub struct Trace<'a> {
     depth: usize,
     pub boot: Option<Boot>,
     /// The values that the script has tested U-Boot's variables for.
-    pub questions: Vec<Assumption>,
+    pub tested_values: Vec<Assumption>,
 }
 
 impl<'a> Trace<'a> {
@@ -92,14 +109,16 @@ impl<'a> Trace<'a> {
             let mut trace = Self {
                 card,
                 is_lenient,
-                variables: assumption.cloned().into_iter().collect(),
+                variables: HashMap::from_iter(
+                    assumption.map(|it| (it.variable.clone(), it.value.clone())),
+                ),
                 memory: HashMap::new(),
                 working_tree: String::new(),
                 budget: BUDGET,
                 text_left: MAX_TEXT,
                 depth: 0,
                 boot: None,
-                questions: Vec::new(),
+                tested_values: Vec::new(),
             };
             trace.run(script);
             trace
@@ -279,9 +298,10 @@ impl<'a> Trace<'a> {
         if let Some((start, name)) = left.strip_suffix('}').and_then(|it| it.split_once("${"))
             && let Some(value) = right.strip_prefix(start)
             && !format!("{name}{value}").contains('$')
-            && !self.questions.contains(&(name.into(), value.into()))
+            && let tested = (Assumption { variable: name.into(), value: value.into() })
+            && !self.tested_values.contains(&tested)
         {
-            self.questions.push((name.into(), value.into()));
+            self.tested_values.push(tested);
         }
         for_test(left) == for_test(right)
     }

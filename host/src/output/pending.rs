@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat};
 use tempfile::{Builder, NamedTempFile};
 
-/// That of any new file, before the umask.
+/// The mode of a new file, before the umask.
 const MODE: u32 = 0o666;
 
-pub struct Draft<'a> {
+pub struct PendingFile<'a> {
     path: PathBuf,
     bytes: &'a [u8],
     /// None if the folder takes no new file.
@@ -37,7 +37,7 @@ fn names() -> Builder<'static, 'static> {
     builder
 }
 
-impl<'a> Draft<'a> {
+impl<'a> PendingFile<'a> {
     /// Writes the bytes beside `path`, which is absolute and no symbolic link.
     pub fn new(path: &Path, bytes: &'a [u8]) -> io::Result<Self> {
         let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;

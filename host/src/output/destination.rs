@@ -14,7 +14,7 @@ use rustix::fs::{Access, OFlags};
 const MAX_LINKS: usize = 40;
 
 /// Each holds a path without symbolic links, but for those of `/proc/PID/fd`.
-pub enum Place {
+pub enum Destination {
     /// A regular file, or none yet.
     File(PathBuf),
     /// A device or a named pipe.
@@ -23,7 +23,7 @@ pub enum Place {
     Descriptor(PathBuf),
 }
 
-impl Place {
+impl Destination {
     pub fn of(path: &Path) -> Result<Self> {
         let is_folder = path.is_dir() || path.as_os_str().as_bytes().ends_with(b"/");
         ensure!(!is_folder, "it is a folder");
@@ -109,7 +109,9 @@ impl Identity {
     pub fn of(path: &Path) -> Self {
         match fs::metadata(path) {
             Ok(file) => Self::Existing { device: file.dev(), inode: file.ino() },
-            Err(_) => Self::Absent(Place::of(path).map_or(path.into(), |it| it.path().into())),
+            Err(_) => {
+                Self::Absent(Destination::of(path).map_or(path.into(), |it| it.path().into()))
+            }
         }
     }
 }

@@ -7,10 +7,18 @@ use crate::log::{Boot, Outcome};
 /// The boot options that change how much work a test does, or what is counted with that work.
 const OPTIONS: [&str; 5] = ["full", "quick", "sample", "repeat", "duration"];
 
-/// Each thing that decides the counts, with its value if the run tells it.
-pub struct Kind(Vec<(String, Option<String>)>);
+/// The properties of a run that decide its counts, always in the same order.
+pub struct RunKind {
+    properties: Vec<Property>,
+}
 
-impl Kind {
+struct Property {
+    name: String,
+    /// None if the run does not state it.
+    value: Option<String>,
+}
+
+impl RunKind {
     pub fn of(run: &Boot) -> Self {
         let (firmware, options, tests) = (run.firmware.as_ref(), run.options.as_ref(), &run.tests);
         let test = |name| tests.iter().find(|it| it.name == name && it.status == Outcome::Pass);
@@ -32,7 +40,7 @@ impl Kind {
             // This gives `--full` away where the options are not stated.
             ("the size of matmul.cpu_scalar", metric("matmul.cpu_scalar", "macs")),
         ];
-        let facts = facts.into_iter().map(|(what, value)| (what.into(), value));
+        let facts = facts.into_iter().map(|(name, value)| Property { name: name.into(), value });
         let options = OPTIONS.map(|key| {
             let value = options.map(|_| match run.option(key).last() {
                 None | Some("0") => "off".into(),
@@ -42,17 +50,18 @@ impl Kind {
                     _ => value.into(),
                 },
             });
-            (format!("--{key}"), value)
+            Property { name: format!("--{key}"), value }
         });
-        Self(options.into_iter().chain(facts).collect())
+        Self { properties: options.into_iter().chain(facts).collect() }
     }
 
     /// How the run of `now` differs from this one, as far as both tell.
     pub fn differences(&self, now: &Self) -> Option<String> {
         let short = |value: &String| format!("{value:.80}").replace(char::is_control, " ");
-        let changed = self.0.iter().zip(&now.0).filter_map(|((what, before), (_, after))| {
-            let (before, after) = before.as_ref().zip(after.as_ref()).filter(|(a, b)| a != b)?;
-            Some(format!("{what} was '{}', and is '{}'", short(before), short(after)))
+        let changed = self.properties.iter().zip(&now.properties).filter_map(|(old, new)| {
+            let (before, after) =
+                old.value.as_ref().zip(new.value.as_ref()).filter(|(a, b)| a != b)?;
+            Some(format!("{} was '{}', and is '{}'", old.name, short(before), short(after)))
         });
         changed.reduce(|all, next| format!("{all}; {next}"))
     }

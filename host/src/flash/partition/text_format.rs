@@ -1,19 +1,26 @@
 //! How a loader's text file was saved. A loader reads only plain bytes with line feeds, so a flash
-//! writes those, and an undo goes back to the user's form.
+//! writes those, and an undo goes back to the user's format.
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Form {
+pub struct TextFormat {
     /// The encoding that the file's byte-order mark names, if it has one.
     marked: Option<&'static Encoding>,
     /// Whether its lines end in CR alone.
     has_only_cr: bool,
 }
 
-impl Form {
-    /// The file's form, and its plain text. Only UTF-16 is decoded, so Latin-1 keeps its bytes.
-    pub fn split(file: &[u8]) -> (Self, Vec<u8>) {
+/// A text file, taken apart.
+pub struct Decoded {
+    pub format: TextFormat,
+    /// Its text with line feeds, and without a byte-order mark.
+    pub plain: Vec<u8>,
+}
+
+impl TextFormat {
+    /// Only UTF-16 is converted, so Latin-1 keeps its bytes.
+    pub fn decode(file: &[u8]) -> Decoded {
         let mark = Encoding::for_bom(file);
         let mut plain = match mark {
             None => file.to_vec(),
@@ -24,11 +31,11 @@ impl Form {
         if has_only_cr {
             replace(&mut plain, b'\r', b'\n');
         }
-        (Self { marked: mark.map(|(encoding, _)| encoding), has_only_cr }, plain)
+        Decoded { format: Self { marked: mark.map(|(encoding, _)| encoding), has_only_cr }, plain }
     }
 
-    /// The file that has this plain text in this form.
-    pub fn apply(self, mut plain: Vec<u8>) -> Vec<u8> {
+    /// The file that has this plain text in this format.
+    pub fn encode(self, mut plain: Vec<u8>) -> Vec<u8> {
         if self.has_only_cr && !plain.contains(&b'\r') {
             replace(&mut plain, b'\n', b'\r');
         }
