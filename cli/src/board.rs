@@ -14,7 +14,7 @@ use crate::terminal::{USAGE, as_comments, conclude, print_line, show, tell};
 
 /// What goes into an image.
 #[derive(Args)]
-pub struct Contents {
+pub(crate) struct Contents {
     /// Use this image, flat or ELF, in place of the built-in one
     #[arg(long, value_name = "FILE")]
     image: Option<PathBuf>,
@@ -42,7 +42,7 @@ impl Contents {
 
 #[derive(Args)]
 #[command(next_help_heading = "First silicon")]
-pub struct Silicon {
+pub(crate) struct Silicon {
     /// Use the built-in build for 256 KiB of SRAM, with the stages from power to ddr
     #[arg(long, conflicts_with = "image", requires = "dtb")]
     first_silicon: bool,
@@ -58,7 +58,7 @@ pub struct Silicon {
 }
 
 #[derive(Args)]
-pub struct Serial {
+pub(crate) struct Serial {
     /// The board's baud rate. Rockchip boards use 1500000
     #[arg(long, value_name = "RATE", default_value_t = 115_200, value_parser = value_parser!(u32).range(50..))]
     baud: u32,
@@ -74,7 +74,7 @@ impl Serial {
 }
 
 #[derive(Args)]
-pub struct Monitor {
+pub(crate) struct Monitor {
     /// The serial port, such as /dev/ttyUSB0
     port: String,
     #[command(flatten)]
@@ -88,7 +88,7 @@ pub struct Monitor {
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("way").required(true).args(["to", "port"])))]
-pub struct Flash {
+pub(crate) struct Flash {
     /// Install on the boot partition that is mounted here: a Raspberry Pi's, or U-Boot's
     #[arg(long, value_name = "DIR", conflicts_with_all = ["Serial", "Reporting", "load_addr", "dtb", "stop_string"])]
     to: Option<PathBuf>,
@@ -129,7 +129,7 @@ fn address(text: &str) -> Result<u64, &'static str> {
 }
 
 /// Returns 2 if a file cannot be read, else 1 if the image could not print on one of the boards.
-pub fn probe(paths: &[PathBuf]) -> Result<u8> {
+pub(crate) fn probe(paths: &[PathBuf]) -> Result<u8> {
     let (mut status, mut usable) = (0, 0);
     for path in paths {
         match probe::probe(path) {
@@ -151,11 +151,11 @@ pub fn probe(paths: &[PathBuf]) -> Result<u8> {
 }
 
 /// Where the bundle of an image's model goes.
-pub fn bundle_beside(image: &Path) -> PathBuf {
+pub(crate) fn bundle_beside(image: &Path) -> PathBuf {
     image.with_extension("bundle")
 }
 
-pub fn image(path: &Path, contents: &Contents, silicon: &Silicon) -> Result<()> {
+pub(crate) fn image(path: &Path, contents: &Contents, silicon: &Silicon) -> Result<()> {
     let mut image = contents.image(silicon.first_silicon)?;
     if let Some(tree) = &silicon.dtb {
         image.embed_tree(&probe::read_tree(tree)?)?;
@@ -175,7 +175,7 @@ pub fn image(path: &Path, contents: &Contents, silicon: &Silicon) -> Result<()> 
     Ok(())
 }
 
-pub fn flash(arguments: &Flash) -> Result<u8> {
+pub(crate) fn flash(arguments: &Flash) -> Result<u8> {
     let Flash { serial, contents, reporting, .. } = arguments;
     let image = || contents.image(false).and_then(|image| image.check_bootable().map(|_| image));
     let (bundle, print) = (contents.bundle()?, &|line: &str| print_line(line));
@@ -199,7 +199,7 @@ pub fn flash(arguments: &Flash) -> Result<u8> {
     }
 }
 
-pub fn monitor(Monitor { port, serial, image, reporting }: &Monitor) -> Result<u8> {
+pub(crate) fn monitor(Monitor { port, serial, image, reporting }: &Monitor) -> Result<u8> {
     let report = monitor::monitor(&serial.at(port), image.as_deref(), &reporting.get(), show)?;
     conclude(&report, as_comments)
 }

@@ -16,13 +16,13 @@ use crate::{bench, board, exec, faults, infer, profile, run};
 #[command(
     after_help = "Exit status: 0 passed, 1 a test failed, 2 wrong usage, bad input or missing set-up, 3 no verdict."
 )]
-pub struct Arguments {
+pub(crate) struct Arguments {
     #[command(subcommand)]
     pub subcommand: Subcommand,
 }
 
 #[derive(clap::Subcommand)]
-pub enum Subcommand {
+pub(crate) enum Subcommand {
     /// Build QEMU if it is not in the cache, and print its path
     Setup,
     /// Boot the firmware under QEMU, and give the verdict
@@ -95,7 +95,7 @@ pub enum Subcommand {
 
 impl Subcommand {
     /// Returns the exit status.
-    pub fn dispatch(self) -> Result<u8> {
+    pub(crate) fn dispatch(self) -> Result<u8> {
         match self {
             Self::Setup => print_line(qemu::setup()?.display()).map(|()| 0),
             Self::Run(arguments) => run::run(&arguments),

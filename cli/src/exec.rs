@@ -13,7 +13,7 @@ use crate::flags::{Machine, Reporting, seconds, setting};
 use crate::terminal::{as_comments, conclude, show_test};
 
 #[derive(Args)]
-pub struct Exec {
+pub(crate) struct Exec {
     /// The program: assembly, or what `asm` wrote
     program: PathBuf,
     /// A .npy file of int8, uint8 or int32. The inputs are regions 0, 1 and so on
@@ -41,7 +41,7 @@ pub struct Exec {
     reporting: Reporting,
 }
 
-pub fn exec(arguments: &Exec) -> Result<u8> {
+pub(crate) fn exec(arguments: &Exec) -> Result<u8> {
     let Exec { program, input, output, expect, machine, .. } = arguments;
     let extensions = machine.extensions.get();
     let workload = exec::Exec { program, extensions, input, output, expect }.workload()?;

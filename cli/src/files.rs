@@ -46,7 +46,7 @@ fn paths(matches: &ArgMatches, id: &str) -> Vec<PathBuf> {
     paths
 }
 
-pub fn named_by(mut matches: &ArgMatches) -> Files {
+pub(crate) fn named_by(mut matches: &ArgMatches) -> Files {
     let mut command = "";
     while let Some(inner) = matches.subcommand() {
         (command, matches) = inner;
@@ -81,7 +81,7 @@ pub fn named_by(mut matches: &ArgMatches) -> Files {
 
 /// For a command line that could not be parsed: empties the earlier reports that it names, so that
 /// none is taken for this command's result.
-pub fn empty_old_reports(words: &[OsString]) {
+pub(crate) fn empty_old_reports(words: &[OsString]) {
     let pieces = words.iter().map(|word| word.as_bytes()).flat_map(|word| {
         word.splitn(if word.starts_with(b"--") { 2 } else { 1 }, |&byte| byte == b'=')
     });

@@ -6,16 +6,16 @@ mod machine;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use choosing::{Choosing, setting};
+pub(crate) use choosing::{Choosing, setting};
 use clap::Args;
 use firstlight_host::baseline::Threshold;
 use firstlight_host::{model, reporter};
 use firstlight_protocol::glob;
-pub use machine::{Extensions, Machine};
+pub(crate) use machine::{Extensions, Machine};
 
 #[derive(Args)]
 #[command(next_help_heading = "Judging the log")]
-pub struct Reporting {
+pub(crate) struct Reporting {
     /// Count a skip of these tests as a failure
     #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = test_glob)]
     require: Vec<String>,
@@ -40,7 +40,7 @@ pub struct Reporting {
 }
 
 impl Reporting {
-    pub fn get(&self) -> reporter::Reporting {
+    pub(crate) fn get(&self) -> reporter::Reporting {
         reporter::Reporting {
             require: self.require.clone(),
             baseline: self.baseline.clone(),
@@ -55,7 +55,7 @@ impl Reporting {
 
 /// What goes with a model.
 #[derive(Args)]
-pub struct ModelFiles {
+pub(crate) struct ModelFiles {
     /// A .npy file with one input, or many along its first axis. Give one for each input of the model
     #[arg(long, value_name = "FILE", requires = "model")]
     input: Vec<PathBuf>,
@@ -72,13 +72,13 @@ pub struct ModelFiles {
 }
 
 impl ModelFiles {
-    pub fn get(&self) -> model::Files<'_> {
+    pub(crate) fn get(&self) -> model::Files<'_> {
         let Self { input, expect, reference, labels } = self;
         model::Files { input, expect, reference, labels: labels.as_deref() }
     }
 }
 
-pub fn test_glob(text: &str) -> Result<String, &'static str> {
+pub(crate) fn test_glob(text: &str) -> Result<String, &'static str> {
     match glob::is_valid(text) {
         true => Ok(text.into()),
         false => Err(
@@ -87,7 +87,7 @@ pub fn test_glob(text: &str) -> Result<String, &'static str> {
     }
 }
 
-pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|seconds| (0.001..=1e9).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("expected a positive number of seconds")
 }

@@ -15,7 +15,7 @@ use crate::terminal::{as_comments, conclude, print_line, show_test};
 
 #[derive(Args)]
 #[command(mut_arg("input", |input| input.required(true)))]
-pub struct Infer {
+pub(crate) struct Infer {
     /// The model: a full-integer INT8 .tflite file
     model: PathBuf,
     #[command(flatten)]
@@ -38,7 +38,7 @@ pub struct Infer {
     reporting: Reporting,
 }
 
-pub fn infer(arguments: &Infer) -> Result<u8> {
+pub(crate) fn infer(arguments: &Infer) -> Result<u8> {
     let Infer { model, files, output, force, timeout, stretch, machine, reporting } = arguments;
     let workload = model::workload(model, &files.get(), output)?;
     let options = force.iter().map(|glob| Setting::Force(glob)).chain(*stretch);

@@ -24,7 +24,7 @@ const OF_A_RUN: [&str; 14] = [
 #[derive(Args)]
 #[command(mut_arg("list", |it| it.hide(true)), mut_arg("shell", |it| it.hide(true)))]
 #[command(mut_arg("stop_after", |it| it.hide(true)))]
-pub struct Profile {
+pub(crate) struct Profile {
     /// The saved log of an image that was made with --sample, or - for standard input [default: run under QEMU]
     #[arg(id = "saved", value_name = "LOG", conflicts_with_all = OF_A_RUN)]
     log: Option<PathBuf>,
@@ -41,7 +41,9 @@ pub struct Profile {
     run: Run,
 }
 
-pub fn profile(Profile { log, top, folded, flame, run: mut arguments }: Profile) -> Result<u8> {
+pub(crate) fn profile(
+    Profile { log, top, folded, flame, run: mut arguments }: Profile,
+) -> Result<u8> {
     let Run { list, choosing, .. } = &mut arguments;
     ensure!(
         !*list && !choosing.shell && choosing.stop_after.is_none(),

@@ -15,7 +15,7 @@ use crate::terminal::{as_comments, conclude, print_line, show};
 
 #[derive(Args)]
 #[command(mut_arg("shell", |shell| shell.conflicts_with_all(["list", "timeout", "Reporting"])))]
-pub struct Run {
+pub(crate) struct Run {
     /// Give up after this many seconds [default: after 30 without output]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
@@ -37,18 +37,18 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn get(&self) -> Result<run::Run<'_>> {
+    pub(crate) fn get(&self) -> Result<run::Run<'_>> {
         let options = self.choosing.settings().chain(self.list.then_some(Setting::List(true)));
         self.machine.run(self.first_silicon, options, self.timeout, &self.reporting)
     }
 
-    pub fn print_command_line(&self) -> Result<u8> {
+    pub(crate) fn print_command_line(&self) -> Result<u8> {
         let line = self.get()?.command_line()?;
         print_line(shlex::try_join(line.iter().map(String::as_str))?).map(|()| 0)
     }
 }
 
-pub fn run(arguments: &Run) -> Result<u8> {
+pub(crate) fn run(arguments: &Run) -> Result<u8> {
     if arguments.dry_run {
         return arguments.print_command_line();
     }

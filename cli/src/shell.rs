@@ -20,7 +20,7 @@ const LEAVE: &[u8] = b"\r\rexit\r";
 
 /// Returns the shell's own exit status after `exit`. Any other end has no verdict, though QEMU's
 /// status is 0 after a reset too.
-pub fn connect(qemu: &mut Process) -> Result<u8> {
+pub(crate) fn connect(qemu: &mut Process) -> Result<u8> {
     let _keys = SingleKeys::begin()?;
     let (mut screen, mut last_line) = (Editor::default(), String::new());
     let (mut keyboard, mut input_thread) = (Some(qemu.keyboard()?), None);

@@ -12,7 +12,7 @@ use firstlight_host::report::Report;
 use firstlight_protocol::log::{Line, Status, Verdict};
 
 /// The exit status for wrong usage, bad input or missing set-up.
-pub const USAGE: u8 = 2;
+pub(crate) const USAGE: u8 = 2;
 
 /// How many characters a message keeps of one word, and of one line.
 const MAX_WORD: usize = 240;
@@ -49,7 +49,7 @@ fn clipped(text: &str, most: usize) -> String {
 }
 
 /// A message without the middle of any word or line that is too long to be our own.
-pub fn brief(text: impl Display) -> String {
+pub(crate) fn brief(text: impl Display) -> String {
     let line = |line: &str| {
         let words = Vec::from_iter(line.split(' ').map(|word| clipped(word, MAX_WORD)));
         clipped(&words.join(" "), MAX_LINE)
@@ -58,7 +58,7 @@ pub fn brief(text: impl Display) -> String {
 }
 
 /// Prints a line. A reader that has left, such as `head`, does not change the verdict.
-pub fn print_line(text: impl Display) -> Result<()> {
+pub(crate) fn print_line(text: impl Display) -> Result<()> {
     print_styled(text, Style::new())
 }
 
@@ -70,12 +70,12 @@ fn print_styled(text: impl Display, style: Style) -> Result<()> {
 }
 
 /// Prints a message to standard error, in [`brief`]. If that is closed, the command carries on.
-pub fn print_error(text: impl Display) {
+pub(crate) fn print_error(text: impl Display) {
     relay(format_args!("{}\n", brief(text)));
 }
 
 /// Prints the error that ends the command, which may quote any number of lines.
-pub fn print_failure(error: impl Display) {
+pub(crate) fn print_failure(error: impl Display) {
     let text = brief(error);
     let mut lines = Vec::from_iter(text.lines());
     if lines.len() > MAX_LINES {
@@ -85,7 +85,7 @@ pub fn print_failure(error: impl Display) {
 }
 
 /// Prints one of the library's messages to standard error.
-pub fn print_notice(notice: Notice<'_>) {
+pub(crate) fn print_notice(notice: Notice<'_>) {
     match notice {
         Notice::Message(text) => print_error(text),
         Notice::Verbatim(text) => relay(text),
@@ -98,7 +98,7 @@ fn relay(text: impl Display) {
 }
 
 /// Shows the bench shell's output as it comes, with the controls that its line editor needs.
-pub fn echo(bytes: &[u8]) {
+pub(crate) fn echo(bytes: &[u8]) {
     let shown = |&byte| match byte {
         b' '..=b'~' | b'\x08' | b'\t' | b'\n' | b'\r' => byte,
         _ => b'?',
@@ -115,7 +115,7 @@ macro_rules! tell {
 pub(crate) use tell;
 
 /// Prints a line of a live log, so that the results stand out.
-pub fn show(seen: InputLine<'_>) -> Result<()> {
+pub(crate) fn show(seen: InputLine<'_>) -> Result<()> {
     let (text, style) = match seen {
         InputLine::Log(text, Line::Result { status: Status::Pass, .. }) => {
             (text, AnsiColor::Green.on_default())
@@ -135,7 +135,7 @@ pub fn show(seen: InputLine<'_>) -> Result<()> {
 
 /// Prints a line of a live log if it gives the progress or the figures of the test `name`, or if it
 /// says that any test has gone wrong.
-pub fn show_test(name: &str, seen: InputLine<'_>) -> Result<()> {
+pub(crate) fn show_test(name: &str, seen: InputLine<'_>) -> Result<()> {
     let InputLine::Log(_, line) = &seen else { return Ok(()) };
     match *line {
         Line::Comment(text) if text.split(' ').take(2).eq(["progress", name]) => show(seen),
@@ -146,7 +146,7 @@ pub fn show_test(name: &str, seen: InputLine<'_>) -> Result<()> {
 }
 
 /// Has `print` give the verdict, and returns the exit status.
-pub fn conclude(report: &Report, print: impl FnOnce(&Report) -> Result<()>) -> Result<u8> {
+pub(crate) fn conclude(report: &Report, print: impl FnOnce(&Report) -> Result<()>) -> Result<u8> {
     match print(report) {
         Err(error) if report.verdict != Verdict::Pass => tell!("firstlight: {error:#}"),
         printed => printed?,
@@ -160,7 +160,7 @@ pub fn conclude(report: &Report, print: impl FnOnce(&Report) -> Result<()>) -> R
 }
 
 /// Prints the verdict after a live log: as comments, so that the whole output is still TAP.
-pub fn as_comments(report: &Report) -> Result<()> {
+pub(crate) fn as_comments(report: &Report) -> Result<()> {
     brief(report).lines().try_for_each(|line| print_line(format_args!("# {line}")))
 }
 

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use comparison::Change;
-pub use comparison::{Comparison, Regression};
+pub(crate) use comparison::{Comparison, Regression};
 use firstlight_protocol::{glob, is_name};
 use run_kind::RunKind;
 use serde::de::{DeserializeOwned, Error};
@@ -60,7 +60,7 @@ fn metrics<'de, D: Deserializer<'de>>(json: D) -> Result<BTreeMap<String, Number
     BTreeMap::deserialize(json)?.into_iter().map(bounded).collect()
 }
 
-pub struct Baseline {
+pub(crate) struct Baseline {
     /// What the report tells of its run, without the tests that were skipped.
     run: Boot,
     thresholds: Vec<Threshold>,
@@ -76,7 +76,7 @@ fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
 }
 
 impl Baseline {
-    pub fn load(path: &Path, thresholds: &[Threshold]) -> Result<Self> {
+    pub(crate) fn load(path: &Path, thresholds: &[Threshold]) -> Result<Self> {
         let read = || Self::parse(&input::read(path, MAX_BYTES)?, thresholds);
         read().with_context(|| format!("cannot use the baseline {}", path.display()))
     }
@@ -113,7 +113,7 @@ impl Baseline {
         Ok(Self { run, thresholds: thresholds.into() })
     }
 
-    pub fn compare(&self, boot: &Boot) -> Comparison {
+    pub(crate) fn compare(&self, boot: &Boot) -> Comparison {
         let mut found = Comparison::default();
         if let Some(how) = RunKind::of(&self.run).differences(&RunKind::of(boot)) {
             found.void = Some(format!("the baseline is from another kind of run: {how}"));

@@ -8,13 +8,13 @@ use sha2::{Digest, Sha256};
 
 use crate::output::PendingFile;
 
-pub fn folder() -> Result<PathBuf> {
+pub(crate) fn folder() -> Result<PathBuf> {
     let all = dirs::cache_dir().context("there is no cache folder: set XDG_CACHE_HOME or HOME")?;
     Ok(all.join("firstlight"))
 }
 
 /// The file name for something called `name`, made from these `parts`.
-pub fn name_for<'a>(name: &str, parts: impl IntoIterator<Item = &'a [u8]>) -> String {
+pub(crate) fn name_for<'a>(name: &str, parts: impl IntoIterator<Item = &'a [u8]>) -> String {
     let mut hash = Sha256::new();
     for part in parts {
         hash.update(part.len().to_le_bytes());
@@ -25,7 +25,7 @@ pub fn name_for<'a>(name: &str, parts: impl IntoIterator<Item = &'a [u8]>) -> St
 }
 
 /// A file with these bytes, for QEMU to open. It appears whole or not at all.
-pub fn file(name: &str, bytes: &[u8]) -> Result<PathBuf> {
+pub(crate) fn file(name: &str, bytes: &[u8]) -> Result<PathBuf> {
     let path = folder()?.join(name_for(name, [bytes]));
     if !fs::read(&path).is_ok_and(|kept| kept == bytes) {
         let folder = path.parent().unwrap_or(&path);

@@ -12,12 +12,12 @@ const F_SETSIG: libc::c_int = 10;
 
 /// The write end of a pipe that a child's process group has the read end of. When it closes, by a
 /// drop or by our death, the kernel kills that group.
-pub struct KillOnDrop {
+pub(crate) struct KillOnDrop {
     _pipe: PipeWriter,
 }
 
 /// Starts a command in a process group of its own, where the terminal's Ctrl-C does not reach it.
-pub fn spawn(mut command: Command) -> io::Result<(Child, KillOnDrop)> {
+pub(crate) fn spawn(mut command: Command) -> io::Result<(Child, KillOnDrop)> {
     let (theirs, ours) = io::pipe()?;
     let attach = move || {
         let pipe = theirs.as_raw_fd();
@@ -37,7 +37,7 @@ pub fn spawn(mut command: Command) -> io::Result<(Child, KillOnDrop)> {
 }
 
 /// Runs a command without input to its end, and returns what it printed.
-pub fn output(mut command: Command) -> io::Result<Output> {
+pub(crate) fn output(mut command: Command) -> io::Result<Output> {
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let (child, _kill_on_drop) = spawn(command)?;
     child.wait_with_output()
@@ -45,7 +45,7 @@ pub fn output(mut command: Command) -> io::Result<Output> {
 
 /// Runs a script to its end. It shares the terminal, where `sudo` may ask for a password, and if this
 /// process dies it gets SIGTERM, so that it can finish an installation and clean up.
-pub fn script(command: &mut Command) -> io::Result<ExitStatus> {
+pub(crate) fn script(command: &mut Command) -> io::Result<ExitStatus> {
     // SAFETY: the closure makes one system call, and allocates nothing.
     unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?)) };
     command.stdin(Stdio::null()).status()

@@ -10,7 +10,7 @@ use crate::notice::tell;
 use crate::symbols::elf_of;
 
 /// Decodes the boot's events with `image` or the built-in one: whichever wrote the log.
-pub fn decode(boot: &mut Boot, image: &Image) {
+pub(crate) fn decode(boot: &mut Boot, image: &Image) {
     let tests = boot.tests.iter_mut().chain(&mut boot.running);
     let mut events = tests.flat_map(|test| &mut test.events).peekable();
     let (Some(firmware), Some(_)) = (&boot.firmware, events.peek()) else { return };

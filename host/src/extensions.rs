@@ -80,7 +80,7 @@ impl Extensions {
     }
 
     /// The libraries. If any is missing there are none, and `load` says why.
-    pub fn paths(&self) -> impl Iterator<Item = &Path> + Clone {
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> + Clone {
         let libraries = self.resolved().map_or(&[][..], |resolved| &resolved.libraries);
         libraries.iter().map(|listed| listed.library.as_path())
     }
@@ -91,7 +91,7 @@ impl Extensions {
     }
 
     /// The extensions in the order of their opcodes, loaded and checked at the first call.
-    pub fn load(&self) -> Result<&[Extension]> {
+    pub(crate) fn load(&self) -> Result<&[Extension]> {
         once(&self.loaded, || self.resolved()?.load()).map(Vec::as_slice)
     }
 }

@@ -47,18 +47,18 @@ impl Image {
     }
 
     /// The ELF files that a log may have come from: this image's, and the built-in ones.
-    pub fn elf_files(&self) -> impl Iterator<Item = &[u8]> {
+    pub(crate) fn elf_files(&self) -> impl Iterator<Item = &[u8]> {
         self.elf.as_deref().into_iter().chain([BUILT_IN, FIRST_SILICON])
     }
 
     /// How much memory it takes from a 2 MiB boundary: the header's offset, then its size.
-    pub fn footprint(&self) -> Result<u64> {
+    pub(crate) fn footprint(&self) -> Result<u64> {
         let field = |at: Range<usize>| <[u8; 8]>::try_from(&self.flat[at]).map(u64::from_le_bytes);
         Ok(field(OFFSET_FIELD)?.saturating_add(field(SIZE_FIELD)?.max(self.flat.len() as u64)))
     }
 
     /// Asks the loader to put it this far above a 2 MiB boundary, unless it has an offset already.
-    pub fn raise_text_offset(&mut self, offset: u64) {
+    pub(crate) fn raise_text_offset(&mut self, offset: u64) {
         if self.flat[OFFSET_FIELD] == [0; 8] {
             self.flat[OFFSET_FIELD].copy_from_slice(&offset.to_le_bytes());
         }

@@ -9,14 +9,14 @@ use anyhow::{Result, ensure};
 
 /// The next `count` bytes, or fewer if the stream ends first. Memory is taken only as bytes arrive,
 /// so `count` may come from a damaged header.
-pub fn up_to(stream: impl Read, count: u64) -> io::Result<Vec<u8>> {
+pub(crate) fn up_to(stream: impl Read, count: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     stream.take(count).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
 /// A whole file of at most `limit` bytes, which is whole MiB. The caller's error names the file.
-pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+pub(crate) fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let file = File::open(path)?;
     // A regular file that is too large is not read at all. A pipe or a device has no length.
     let length = file.metadata()?.len();
@@ -26,6 +26,6 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
 }
 
 /// A saved text file: UTF-8, or UTF-16 with a byte-order mark.
-pub fn text(bytes: &[u8]) -> Cow<'_, str> {
+pub(crate) fn text(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }

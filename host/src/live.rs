@@ -9,12 +9,12 @@ use crate::log::{InputLine, Reader};
 use crate::output::Log;
 
 /// How long a boot may go without a line, unless there is a `--timeout`.
-pub const SILENCE: Duration = Duration::from_secs(30);
+pub(crate) const SILENCE: Duration = Duration::from_secs(30);
 /// A board that has begun this many boots and finished none is in a reset loop.
 const MAX_BOOTS: usize = 4;
 
 /// How long to wait.
-pub struct Limits {
+pub(crate) struct Limits {
     started: Instant,
     /// The limit for the whole session. If there is one, the two limits on silence do not apply.
     timeout: Option<Duration>,
@@ -24,17 +24,21 @@ pub struct Limits {
 
 impl Limits {
     /// Starts the clock.
-    pub fn new(timeout: Option<Duration>, first_line: Duration, next_line: Duration) -> Self {
+    pub(crate) fn new(
+        timeout: Option<Duration>,
+        first_line: Duration,
+        next_line: Duration,
+    ) -> Self {
         Self { started: Instant::now(), timeout, first_line, next_line }
     }
 
     /// What is left of `--timeout`, if there is one.
-    pub fn left(&self) -> Option<Duration> {
+    pub(crate) fn left(&self) -> Option<Duration> {
         self.timeout.map(|limit| limit.saturating_sub(self.started.elapsed()))
     }
 
     /// The message for a `--timeout` that has run out.
-    pub fn expired(&self) -> Option<String> {
+    pub(crate) fn expired(&self) -> Option<String> {
         let limit = self.timeout.filter(|&limit| self.started.elapsed() >= limit)?;
         Some(format!("the timeout of {limit:?} ran out"))
     }
@@ -52,7 +56,7 @@ pub enum Event {
     Timeout,
 }
 
-pub enum End {
+pub(crate) enum End {
     /// The firmware has logged its last line.
     Over,
     /// We stopped listening, for this reason.
@@ -76,7 +80,7 @@ fn is_from_firmware(seen: &InputLine<'_>) -> bool {
 }
 
 /// Feeds `reader` from `next`, which waits at most as long as it is told, to the end of the run.
-pub fn follow(
+pub(crate) fn follow(
     mut next: impl FnMut(Duration) -> Event,
     limits: &Limits,
     reader: &mut Reader,

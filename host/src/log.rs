@@ -11,16 +11,17 @@ mod saved;
 mod tests;
 
 use anyhow::{Result, bail};
-pub use boot::{Boot, Firmware};
-pub use coverage::Coverage;
+pub(crate) use boot::{Boot, Firmware};
+pub(crate) use coverage::Coverage;
 use firstlight_protocol::log::{Line, Malformed, Verdict};
 use firstlight_protocol::{STAGES, stage_of};
 pub use layer::Layer;
-pub use lines::NumberedLine;
+pub(crate) use lines::NumberedLine;
 use lines::{Splitter, find_line};
-pub use other_errors::OtherErrors;
-pub use result::{Cause, Outcome, Test};
-pub use saved::SavedLog;
+pub(crate) use other_errors::OtherErrors;
+pub use result::Cause;
+pub use result::{Outcome, Test};
+pub(crate) use saved::SavedLog;
 
 /// A line of the input, without colours and noise.
 pub enum InputLine<'a> {
@@ -42,7 +43,7 @@ struct Severity {
 
 /// Follows a log that may hold several boots.
 #[derive(Default)]
-pub struct Reader {
+pub(crate) struct Reader {
     splitter: Splitter,
     current: Option<Boot>,
     /// The first of the worst boots so far.
@@ -57,12 +58,12 @@ pub struct Reader {
 
 impl Reader {
     /// A reader that finds the worst boot by `verdict`. One of another `build` cannot pass.
-    pub fn new(verdict: impl Fn(&Boot) -> Verdict + 'static, build: Option<String>) -> Self {
+    pub(crate) fn new(verdict: impl Fn(&Boot) -> Verdict + 'static, build: Option<String>) -> Self {
         Self { ranking: Some(Box::new(verdict)), build, ..Self::default() }
     }
 
     /// Takes more of the log, and shows each line that it completes to `watch`.
-    pub fn feed(
+    pub(crate) fn feed(
         &mut self,
         bytes: &[u8],
         mut watch: impl FnMut(InputLine<'_>) -> Result<()>,
@@ -74,7 +75,7 @@ impl Reader {
     }
 
     /// Takes one line, with its number in the file.
-    pub fn take<'a>(&mut self, number: u64, text: &'a str) -> Result<InputLine<'a>> {
+    pub(crate) fn take<'a>(&mut self, number: u64, text: &'a str) -> Result<InputLine<'a>> {
         let running = self.current.as_mut().filter(|boot| !boot.is_over());
         match (find_line(text), running) {
             (Some((_, Err(newer @ Malformed::NewerFormat(_)))), _) => {
@@ -130,7 +131,7 @@ impl Reader {
     }
 
     /// Takes a pass away from the latest boot, for something that went wrong after its last line.
-    pub fn revoke_pass(&mut self, why: String) {
+    pub(crate) fn revoke_pass(&mut self, why: String) {
         let has_passed = |boot: &&mut Boot| boot.is_over() && boot.verdict() == Verdict::Pass;
         if let Some(boot) = self.current.as_mut().filter(has_passed) {
             boot.problem = Some(why);
@@ -138,17 +139,17 @@ impl Reader {
     }
 
     /// How many boots have begun.
-    pub fn boots(&self) -> usize {
+    pub(crate) fn boots(&self) -> usize {
         self.boots
     }
 
     /// Whether the latest boot has logged its last line.
-    pub fn is_over(&self) -> bool {
+    pub(crate) fn is_over(&self) -> bool {
         self.current.as_ref().is_some_and(Boot::is_over)
     }
 
     /// The boot that decides the verdict. `cause` says why the log ends here, should that be early.
-    pub fn finish(mut self, cause: &str) -> Boot {
+    pub(crate) fn finish(mut self, cause: &str) -> Boot {
         // A board may hang in the middle of an error line. Half of any other line tells nothing.
         if let Some(NumberedLine { number, text }) = self.splitter.end_line()
             && let Some((_, Ok(line @ Line::Error(_, error)))) = find_line(&text)

@@ -16,7 +16,7 @@ use crate::reporter::{Reporter, Reporting};
 use crate::symbols;
 
 /// How long the user has to switch the board on, unless there is a `--timeout`.
-pub const POWER_ON: Duration = Duration::from_secs(60);
+pub(crate) const POWER_ON: Duration = Duration::from_secs(60);
 
 /// A board's serial console.
 pub struct Serial<'a> {

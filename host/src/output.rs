@@ -16,8 +16,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result, bail, ensure};
 
 use self::destination::{Destination, Identity};
-pub use self::log::Log;
-pub use self::pending::PendingFile;
+pub(crate) use self::log::Log;
+pub(crate) use self::pending::PendingFile;
 use crate::notice::tell;
 
 /// When an output's earlier contents go.
@@ -185,7 +185,7 @@ fn fail(path: &Path, error: &io::Error) {
 }
 
 /// Writes a report, if it was asked for. A failure costs neither the verdict nor the other reports.
-pub fn report<T: AsRef<[u8]>>(path: Option<&Path>, make: impl FnOnce() -> io::Result<T>) {
+pub(crate) fn report<T: AsRef<[u8]>>(path: Option<&Path>, make: impl FnOnce() -> io::Result<T>) {
     let Some(path) = path else { return };
     let write = |bytes: T| {
         // Opening it again empties a file, so that no half of a report is left.

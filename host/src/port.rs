@@ -24,7 +24,7 @@ const GLITCH_BYTES: u64 = 16;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
-pub struct Port {
+pub(crate) struct Port {
     tty: TTYPort,
     name: String,
     baud: u32,
@@ -36,7 +36,7 @@ pub struct Port {
 impl Port {
     /// Opens it as 8N1 without flow control, and drops what was sent before. From here on, Ctrl-C
     /// is an [`Event`].
-    pub fn open(name: &str, baud: u32) -> Result<Self> {
+    pub(crate) fn open(name: &str, baud: u32) -> Result<Self> {
         let opened = serialport::new(name, baud).open_native();
         let tty = opened.map_err(|error| anyhow!(why_not_open(name, baud, &error)))?;
         if let Some(others) = other_users(name) {
@@ -57,7 +57,7 @@ impl Port {
         (self.received, self.noise) = (0, 0);
     }
 
-    pub fn next(&mut self, max_wait: Duration) -> Event {
+    pub(crate) fn next(&mut self, max_wait: Duration) -> Event {
         let (started, mut buffer) = (Instant::now(), [0; 4096]);
         while !INTERRUPTED.load(Ordering::Relaxed) {
             let left = max_wait.saturating_sub(started.elapsed());
@@ -79,28 +79,28 @@ impl Port {
         Event::Interrupted
     }
 
-    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.tty.set_timeout(WRITE_TIMEOUT)?;
         self.tty.write_all(bytes)
     }
 
     /// How long `bytes` take on the wire.
-    pub fn time_for(&self, bytes: usize) -> Duration {
+    pub(crate) fn time_for(&self, bytes: usize) -> Duration {
         Duration::from_secs_f64(bytes as f64 * 10.0 / f64::from(self.baud))
     }
 
     /// Notes that the baud rate has proved right, whatever has arrived so far.
-    pub fn forget_noise(&mut self) {
+    pub(crate) fn forget_noise(&mut self) {
         self.noise = 0;
     }
 
     /// The message for a port that has gone.
-    pub fn gone(&self) -> String {
+    pub(crate) fn gone(&self) -> String {
         format!("{} was unplugged or closed", self.name)
     }
 
     /// The message for a line on which much of what arrives is not text.
-    pub fn wrong_baud_rate(&self) -> Option<String> {
+    pub(crate) fn wrong_baud_rate(&self) -> Option<String> {
         (self.noise >= GLITCH_BYTES && self.noise * 4 > self.received).then(|| {
             format!(
                 "what arrives is not text, so {} is probably the wrong baud rate: most boards \
@@ -111,7 +111,7 @@ impl Port {
     }
 
     /// What to check when the awaited text never came. `if_text` is for a serial line that works.
-    pub fn diagnosis(&self, if_text: &str) -> String {
+    pub(crate) fn diagnosis(&self, if_text: &str) -> String {
         let name = &self.name;
         self.wrong_baud_rate().unwrap_or_else(|| match self.received {
             0 => format!(

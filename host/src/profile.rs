@@ -5,5 +5,5 @@ mod flame;
 mod samples;
 
 pub use calls::Calls;
-pub use flame::draw as flame_graph;
+pub use flame::flame_graph;
 pub use samples::{Gathered, SampledBoot, Samples};

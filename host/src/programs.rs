@@ -28,7 +28,7 @@ pub fn asm(source: &Path, output: &Path, extensions: &Extensions) -> Result<()> 
 
 /// The instructions in a file of either form. Every assembled one has a reserved second byte of 0,
 /// which neither UTF-8 text nor a byte-order mark has.
-pub fn load(path: &Path, extensions: &Extensions) -> Result<Vec<u8>> {
+pub(crate) fn load(path: &Path, extensions: &Extensions) -> Result<Vec<u8>> {
     let bytes = read(path, MAX_SOURCE)?;
     if bytes.get(1) == Some(&0) {
         instructions(path, &bytes)?;

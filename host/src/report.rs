@@ -1,23 +1,23 @@
 //! The verdict on a boot, as JSON, as JUnit XML, as a web page and in words.
 
 mod criteria;
-pub mod html;
+pub(crate) mod html;
 mod junit;
 mod summary;
 
 use std::collections::HashMap;
 
-pub use criteria::Criteria;
+pub(crate) use criteria::Criteria;
 use firstlight_protocol::log::Verdict;
 use firstlight_protocol::{STAGES, stage_of};
-pub use html::markup;
+pub(crate) use html::markup;
 use serde::Serialize;
 
 use crate::baseline::{Comparison, Regression};
 use crate::log::{Boot, Coverage, Firmware, OtherErrors, Outcome, Test};
 
 /// The version of the JSON.
-pub const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 
 /// The verdict on a log, with each test's result. It displays as a summary for the terminal.
 #[derive(Serialize)]
@@ -70,7 +70,7 @@ fn if_stated<S: serde::Serializer>(coverage: &Coverage, serializer: S) -> Result
 }
 
 impl Report {
-    pub fn new(boot: Boot, boots: usize, criteria: &Criteria) -> Self {
+    pub(crate) fn new(boot: Boot, boots: usize, criteria: &Criteria) -> Self {
         let (verdict, baseline) = (criteria.verdict(&boot), criteria.compare(&boot));
         let log_is_whole = boot.problem.is_none();
         let void = baseline.as_ref().and_then(|comparison| comparison.void.clone());

@@ -40,7 +40,7 @@ pub(crate) struct Reporter<'a> {
 
 impl<'a> Reporter<'a> {
     /// Reads the baseline, and touches no output.
-    pub fn new(reporting: &'a Reporting, image: &'a Image) -> Result<Self> {
+    pub(crate) fn new(reporting: &'a Reporting, image: &'a Image) -> Result<Self> {
         let Reporting { require, baseline, thresholds, log, .. } = reporting;
         let baseline =
             baseline.as_ref().map(|path| Baseline::load(path, thresholds)).transpose()?;
@@ -49,7 +49,7 @@ impl<'a> Reporter<'a> {
     }
 
     /// Makes the report on `boot`, which is one of the log's `boots`, and writes the files.
-    pub fn finish(self, mut boot: Boot, boots: usize) -> Report {
+    pub(crate) fn finish(self, mut boot: Boot, boots: usize) -> Report {
         let Reporting { json, junit, html, .. } = self.reporting;
         self.log.into_iter().for_each(Log::finish);
         symbols::locate_faults(&mut boot, self.image);

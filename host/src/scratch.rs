@@ -10,42 +10,42 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 /// A file without a name in any folder.
-pub fn file() -> Result<File> {
+pub(crate) fn file() -> Result<File> {
     tempfile::tempfile().context("cannot make a temporary file: set TMPDIR")
 }
 
 /// A temporary file that a child process can open too, for as long as this lives.
-pub struct Scratch {
+pub(crate) struct Scratch {
     _file: File,
     path: PathBuf,
 }
 
 impl Scratch {
-    pub fn new() -> Result<Self> {
+    pub(crate) fn new() -> Result<Self> {
         let (file, process) =
             (file()?, fs::canonicalize("/proc/self").context("/proc is missing")?);
         Ok(Self { path: process.join(format!("fd/{}", file.as_raw_fd())), _file: file })
     }
 
-    pub fn holding(bytes: &[u8]) -> Result<Self> {
+    pub(crate) fn holding(bytes: &[u8]) -> Result<Self> {
         let scratch = Self::new()?;
         fs::write(scratch.path(), bytes).context("cannot write a temporary file: set TMPDIR")?;
         Ok(scratch)
     }
 
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 }
 
 /// A temporary folder. It cannot be without a name, so a process stands by to remove it if this one dies.
-pub struct Folder {
+pub(crate) struct Folder {
     folder: TempDir,
     remover: Child,
 }
 
 impl Folder {
-    pub fn new() -> Result<Self> {
+    pub(crate) fn new() -> Result<Self> {
         let folder = tempfile::tempdir().context("cannot make a temporary folder: set TMPDIR")?;
         // Its input ends when we do. In a group of its own, it outlives the terminal's Ctrl-C.
         let mut remover = Command::new("/bin/sh");
@@ -54,7 +54,7 @@ impl Folder {
         Ok(Self { remover: remover.spawn().context("cannot run /bin/sh")?, folder })
     }
 
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         self.folder.path()
     }
 }

@@ -18,7 +18,7 @@ const OFFSET: &str = " (image+0x";
 const MAX_ADDRESSES: usize = 32;
 
 /// Fills in the boot's locations, from `image` or the built-in one: whichever wrote the log.
-pub fn locate_faults(boot: &mut Boot, image: &Image) {
+pub(crate) fn locate_faults(boot: &mut Boot, image: &Image) {
     let Boot { firmware: Some(firmware), tests, running, problem, locations, .. } = boot else {
         return;
     };
@@ -59,12 +59,12 @@ fn addresses(text: &str) -> impl Iterator<Item = (&str, u32)> {
 }
 
 /// The ELF file of `image` or a built-in one: whichever is this build.
-pub fn elf_of<'a>(build: &str, image: &'a Image) -> Option<&'a [u8]> {
+pub(crate) fn elf_of<'a>(build: &str, image: &'a Image) -> Option<&'a [u8]> {
     image.elf_files().find(|elf| build_of(elf).as_deref() == Some(build))
 }
 
 /// The start of its build ID, as the log's header has it.
-pub fn build_of(elf: &[u8]) -> Option<String> {
+pub(crate) fn build_of(elf: &[u8]) -> Option<String> {
     let id = object::File::parse(elf).ok()?.build_id().ok()??.first_chunk()?;
     Some(shortened(*id))
 }
@@ -74,7 +74,7 @@ fn shortened(id: [u8; 4]) -> String {
 }
 
 /// The same for an image, flat or ELF. The firmware reads its ID from a note that is loaded with it.
-pub fn build_of_image(image: &Image) -> Option<String> {
+pub(crate) fn build_of_image(image: &Image) -> Option<String> {
     let (words, _) = image.flat.as_chunks::<4>();
     // A note has the size of its owner's name, its own size, its type, that name, and its content.
     words.windows(5).find_map(|note| match *note {
@@ -86,7 +86,7 @@ pub fn build_of_image(image: &Image) -> Option<String> {
 }
 
 /// The build that a log has to be of, if `--image` gave the `path` of `image`.
-pub fn expected_build(path: Option<&Path>, image: &Image) -> Result<Option<String>> {
+pub(crate) fn expected_build(path: Option<&Path>, image: &Image) -> Result<Option<String>> {
     let build = |path: &Path| {
         build_of_image(image).with_context(|| {
             format!(
@@ -99,7 +99,7 @@ pub fn expected_build(path: Option<&Path>, image: &Image) -> Result<Option<Strin
 }
 
 /// An ELF file's debug information.
-pub struct DebugInfo<'a> {
+pub(crate) struct DebugInfo<'a> {
     lines: addr2line::Context<EndianSlice<'a, LittleEndian>>,
     /// The functions, by their addresses.
     symbols: Vec<Symbol<'a>>,
@@ -113,14 +113,14 @@ struct Symbol<'a> {
 }
 
 #[derive(PartialEq, Eq)]
-pub struct Function {
+pub(crate) struct Function {
     pub address: u64,
     /// Its whole path.
     pub name: String,
 }
 
 impl<'a> DebugInfo<'a> {
-    pub fn read(elf: &'a [u8]) -> Result<Self> {
+    pub(crate) fn read(elf: &'a [u8]) -> Result<Self> {
         let elf = object::File::parse(elf)?;
         let dwarf = Dwarf::load(|id| {
             let data = elf.section_by_name(id.name()).map_or(Ok(&[][..]), |section| section.data());
@@ -158,12 +158,12 @@ impl<'a> DebugInfo<'a> {
         Ok(leads.zip(found).map(|(lead, (name, place))| format!("{lead} {name}{place}")).collect())
     }
 
-    pub fn has_function(&self, symbol: &str) -> bool {
+    pub(crate) fn has_function(&self, symbol: &str) -> bool {
         self.symbols.iter().any(|it| it.mangled == symbol)
     }
 
     /// The function whose code includes this offset into the image.
-    pub fn function_at(&self, offset: u64) -> Option<Function> {
+    pub(crate) fn function_at(&self, offset: u64) -> Option<Function> {
         let before = self.symbols.partition_point(|symbol| symbol.address <= offset);
         let &Symbol { address, size, mangled } = self.symbols[..before].last()?;
         let name = || addr2line::demangle_auto(mangled.into(), None).into();

@@ -8,11 +8,11 @@ use firstlight_emulator::trace::{MAX_BYTES, TraceFile};
 use crate::notice::tell;
 
 /// A trace that is mended when this is dropped, which has to be after QEMU has gone.
-pub struct Timeline<'a>(&'a Path);
+pub(crate) struct Timeline<'a>(&'a Path);
 
 impl<'a> Timeline<'a> {
     /// Starts it empty, so that it is valid even if QEMU never starts.
-    pub fn begin(path: &'a Path) -> Result<Self> {
+    pub(crate) fn begin(path: &'a Path) -> Result<Self> {
         TraceFile::create(path).with_context(|| format!("cannot write {}", path.display()))?;
         Ok(Self(path))
     }

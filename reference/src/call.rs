@@ -13,27 +13,27 @@ use crate::{Math, Reason, Result, require, shape};
 
 /// A tensor's contents, little-endian and row-major.
 #[derive(Clone)]
-pub struct Value<'a> {
+pub(crate) struct Value<'a> {
     pub shape: Vec<usize>,
     pub bytes: Cow<'a, [u8]>,
 }
 
 impl Value<'_> {
-    pub fn new(shape: impl Into<Vec<usize>>, bytes: impl IntoIterator<Item = u8>) -> Self {
+    pub(crate) fn new(shape: impl Into<Vec<usize>>, bytes: impl IntoIterator<Item = u8>) -> Self {
         Self { shape: shape.into(), bytes: bytes.into_iter().collect() }
     }
 }
 
 /// An 8-bit element q stands for `scale * (q - zero)`.
 #[derive(Clone, Copy)]
-pub struct Quantisation {
+pub(crate) struct Quantisation {
     pub scale: f32,
     pub zero: i32,
     is_signed: bool,
 }
 
 impl Quantisation {
-    pub fn of(tensor: &Tensor<'_>) -> Result<Self> {
+    pub(crate) fn of(tensor: &Tensor<'_>) -> Result<Self> {
         let is_eight_bits = matches!(tensor.kind, "int8" | "uint8");
         require(
             is_eight_bits && tensor.scales.len() == 1 && tensor.zeros.len() == 1,
@@ -46,26 +46,26 @@ impl Quantisation {
     }
 
     /// The values of its type.
-    pub fn range(self) -> RangeInclusive<i32> {
+    pub(crate) fn range(self) -> RangeInclusive<i32> {
         if self.is_signed { -128..=127 } else { 0..=255 }
     }
 
     /// An element less the zero point.
-    pub fn centred(self, byte: u8) -> i16 {
+    pub(crate) fn centred(self, byte: u8) -> i16 {
         let value = if self.is_signed { byte.cast_signed().into() } else { i32::from(byte) };
         #[expect(clippy::cast_possible_truncation, reason = "both have 8 bits")]
         return (value - self.zero) as i16;
     }
 
     /// The nearest element to a real number, within the type's range.
-    pub fn nearest(self, real: f32) -> i32 {
+    pub(crate) fn nearest(self, real: f32) -> i32 {
         #[expect(clippy::cast_possible_truncation, reason = "the cast saturates")]
         let steps = libm::roundf(real / self.scale) as i32;
         steps.saturating_add(self.zero).clamp(*self.range().start(), *self.range().end())
     }
 
     /// The values that the activation with this code lets through.
-    pub fn activation(self, code: u8) -> Result<RangeInclusive<i32>> {
+    pub(crate) fn activation(self, code: u8) -> Result<RangeInclusive<i32>> {
         let (low, high) = match code {
             activation::NONE => (f32::NEG_INFINITY, f32::INFINITY),
             activation::RELU => (0.0, f32::INFINITY),
@@ -78,13 +78,13 @@ impl Quantisation {
 }
 
 /// The byte for a value that is held to these limits.
-pub fn clamped(value: i32, limits: &RangeInclusive<i32>) -> u8 {
+pub(crate) fn clamped(value: i32, limits: &RangeInclusive<i32>) -> u8 {
     value.max(*limits.start()).min(*limits.end()).to_le_bytes()[0]
 }
 
 /// An input, whose bytes agree with its shape and its type.
 #[derive(Clone, Copy)]
-pub struct Operand<'a> {
+pub(crate) struct Operand<'a> {
     pub tensor: &'a Tensor<'a>,
     pub shape: &'a [usize],
     pub bytes: &'a [u8],
@@ -93,7 +93,10 @@ pub struct Operand<'a> {
 }
 
 impl<'a> Operand<'a> {
-    pub fn new(tensor: &'a Tensor<'a>, Value { shape, bytes }: &'a Value<'a>) -> Result<Self> {
+    pub(crate) fn new(
+        tensor: &'a Tensor<'a>,
+        Value { shape, bytes }: &'a Value<'a>,
+    ) -> Result<Self> {
         let width = match (tensor.kind, tensor.unusual) {
             ("int8" | "uint8", None) => 1,
             ("int32" | "float32", None) => 4,
@@ -104,7 +107,7 @@ impl<'a> Operand<'a> {
         Ok(Self { tensor, shape, bytes, width })
     }
 
-    pub fn integers(self) -> Result<Vec<i64>> {
+    pub(crate) fn integers(self) -> Result<Vec<i64>> {
         let narrow = |word: &[u8; 4]| i32::from_le_bytes(*word).into();
         let wide = |word: &[u8; 8]| i64::from_le_bytes(*word);
         match self.tensor.kind {
@@ -115,13 +118,13 @@ impl<'a> Operand<'a> {
     }
 
     /// Its shape, which has to have `N` axes and some elements.
-    pub fn lengths<const N: usize>(self) -> Result<[usize; N]> {
+    pub(crate) fn lengths<const N: usize>(self) -> Result<[usize; N]> {
         require(!self.bytes.is_empty(), Reason::Shape)?;
         self.shape.try_into().map_err(|_| Reason::Shape)
     }
 }
 
-pub struct Call<'a> {
+pub(crate) struct Call<'a> {
     pub operator: &'a Operator<'a>,
     /// An optional one may be left out.
     pub inputs: Vec<Option<Operand<'a>>>,
@@ -131,35 +134,35 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub fn input(&self, place: usize) -> Result<Operand<'a>> {
+    pub(crate) fn input(&self, place: usize) -> Result<Operand<'a>> {
         self.inputs.get(place).copied().flatten().ok_or(Reason::Missing)
     }
 
     /// An input of type `int8`.
-    pub fn int8(&self, place: usize) -> Result<(Operand<'a>, Quantisation)> {
+    pub(crate) fn int8(&self, place: usize) -> Result<(Operand<'a>, Quantisation)> {
         let input = self.input(place)?;
         require(input.tensor.kind == "int8", Reason::Type)?;
         Ok((input, Quantisation::of(input.tensor)?))
     }
 
     /// The quantisation of an output of type `int8`.
-    pub fn int8_output(&self) -> Result<Quantisation> {
+    pub(crate) fn int8_output(&self) -> Result<Quantisation> {
         require(self.output.kind == "int8", Reason::Type)?;
         Quantisation::of(self.output)
     }
 
     /// An option that is an enumeration or a flag, and is 0 by default.
-    pub fn code(&self, field: u16) -> Result<u8> {
+    pub(crate) fn code(&self, field: u16) -> Result<u8> {
         Ok(self.operator.option(field, 0)?)
     }
 
     /// An option that is an integer, and is 0 by default.
-    pub fn integer(&self, field: u16) -> Result<i64> {
+    pub(crate) fn integer(&self, field: u16) -> Result<i64> {
         Ok(self.operator.option::<i32>(field, 0)?.into())
     }
 
     /// What a variable of 32 bits makes of a value.
-    pub fn wrapped(&self, exact: i64) -> i32 {
+    pub(crate) fn wrapped(&self, exact: i64) -> i32 {
         #[expect(clippy::cast_possible_truncation, reason = "LiteRT's integers wrap around")]
         let wrapped = exact as i32;
         if i64::from(wrapped) != exact {
@@ -169,7 +172,7 @@ impl<'a> Call<'a> {
     }
 
     /// Scales a value, with the two roundings of LiteRT's `MultiplyByQuantizedMultiplier`.
-    pub fn scale(&self, exact: i64, multiplier: Multiplier) -> i32 {
+    pub(crate) fn scale(&self, exact: i64, multiplier: Multiplier) -> i32 {
         // Converters give a dead channel the largest bias. Whatever its sums do, they scale to 0.
         if multiplier.is_zero() {
             return 0;
@@ -178,7 +181,7 @@ impl<'a> Call<'a> {
     }
 
     /// The element for a value that has been scaled.
-    pub fn element(&self, scaled: i32, zero: i32, limits: &RangeInclusive<i32>) -> u8 {
+    pub(crate) fn element(&self, scaled: i32, zero: i32, limits: &RangeInclusive<i32>) -> u8 {
         clamped(self.wrapped(i64::from(scaled) + i64::from(zero)), limits)
     }
 }

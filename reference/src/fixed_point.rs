@@ -2,14 +2,14 @@
 //! bits ahead of its point, beside the sign.
 
 /// The product of two Q0 numbers, with ties rounded up.
-pub fn multiply(a: i32, b: i32) -> i32 {
+pub(crate) fn multiply(a: i32, b: i32) -> i32 {
     let product = (i64::from(a) * i64::from(b) + (1 << 30)).div_euclid(1 << 31);
     // Only -1 times -1 does not fit.
     product.try_into().unwrap_or(i32::MAX)
 }
 
 /// `value / 2^bits` for up to 31 bits, with ties rounded away from zero.
-pub fn divide(value: i32, bits: u32) -> i32 {
+pub(crate) fn divide(value: i32, bits: u32) -> i32 {
     let (floor, twice_the_rest) = (value >> bits, 2 * i64::from(value).rem_euclid(1 << bits));
     let rounds_up = twice_the_rest > 1 << bits || (twice_the_rest == 1 << bits && value > 0);
     floor + i32::from(rounds_up)
@@ -17,14 +17,14 @@ pub fn divide(value: i32, bits: u32) -> i32 {
 
 /// A real factor as `fraction * 2^exponent`, where the fraction is a Q0 number from a half on, or 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Multiplier {
+pub(crate) struct Multiplier {
     pub fraction: i32,
     pub exponent: i32,
 }
 
 impl Multiplier {
     /// The nearest to a factor that is not negative. One below 2^-32 is 0.
-    pub fn new(factor: f64) -> Self {
+    pub(crate) fn new(factor: f64) -> Self {
         // A normal `f64` is 53 bits of significand, whose first is 1, times 2^(its field - 1075).
         let bits = factor.to_bits();
         let (significand, field) = (bits & ((1 << 52) - 1) | 1 << 52, (bits >> 52 & 0x7ff) as i32);
@@ -35,23 +35,23 @@ impl Multiplier {
         if exponent < -31 { Self { fraction: 0, exponent: 0 } } else { Self { fraction, exponent } }
     }
 
-    pub fn is_zero(self) -> bool {
+    pub(crate) fn is_zero(self) -> bool {
         self.fraction == 0
     }
 
     /// The first half of scaling: the exact product with the power of two, if that is above 1.
-    pub fn raise(self, value: i32) -> i64 {
+    pub(crate) fn raise(self, value: i32) -> i64 {
         i64::from(value) * i64::from(1_u32.wrapping_shl(self.exponent.max(0).unsigned_abs()))
     }
 
     /// The second half: the fraction, and then the power of two, if that is below 1.
-    pub fn lower(self, raised: i32) -> i32 {
+    pub(crate) fn lower(self, raised: i32) -> i32 {
         divide(multiply(raised, self.fraction), self.exponent.min(0).unsigned_abs())
     }
 }
 
 /// e^x in Q0, for a Q5 number x that is not positive.
-pub fn exp(x: i32) -> i32 {
+pub(crate) fn exp(x: i32) -> i32 {
     const QUARTER: i32 = 1 << 24;
     const EXP_MINUS_EIGHTH: i32 = 1_895_147_668;
     const THIRD: i32 = 715_827_883;
@@ -77,7 +77,7 @@ pub fn exp(x: i32) -> i32 {
 }
 
 /// 1 / 2x in Q0, for a Q0 number x from a half on, by Newton's method in Q2.
-pub fn half_reciprocal(x: i32) -> i32 {
+pub(crate) fn half_reciprocal(x: i32) -> i32 {
     const ONE: i32 = 1 << 29;
     const FORTY_EIGHT_SEVENTEENTHS: i32 = 1_515_870_810;
     const MINUS_THIRTY_TWO_SEVENTEENTHS: i32 = -1_010_580_540;

@@ -15,7 +15,7 @@ use crate::{Reason, Result};
 /// An operator's output.
 type Output = Result<Value<'static>>;
 
-pub fn run(call: &Call<'_>) -> Output {
+pub(crate) fn run(call: &Call<'_>) -> Output {
     match &*call.operator.name {
         "ADD" => elementwise::add(call),
         "AVERAGE_POOL_2D" => reductions::pool(call, true),

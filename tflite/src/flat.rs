@@ -4,11 +4,11 @@ use flatbuffers::{
     Follow, ForwardsUOffset, InvalidFlatbuffer, Vector, Verifiable, Verifier, VerifierOptions,
 };
 
-pub type Result<T> = core::result::Result<T, InvalidFlatbuffer>;
+pub(crate) type Result<T> = core::result::Result<T, InvalidFlatbuffer>;
 
 /// A table whose vtable has been verified.
 #[derive(Clone, Copy)]
-pub struct Table<'a>(flatbuffers::Table<'a>);
+pub(crate) struct Table<'a>(flatbuffers::Table<'a>);
 
 impl<'a> Follow<'a> for Table<'a> {
     type Inner = Self;
@@ -26,15 +26,18 @@ impl Verifiable for Table<'_> {
 }
 
 /// A vector of tables.
-pub type Tables<'a> = Vector<'a, ForwardsUOffset<Table<'a>>>;
+pub(crate) type Tables<'a> = Vector<'a, ForwardsUOffset<Table<'a>>>;
 
 impl<'a> Table<'a> {
-    pub fn root(bytes: &'a [u8]) -> Result<Self> {
+    pub(crate) fn root(bytes: &'a [u8]) -> Result<Self> {
         flatbuffers::root::<Self>(bytes)
     }
 
     /// The field with this number in the schema, unless it was left out.
-    pub fn field<T: Follow<'a> + Verifiable + 'a>(self, number: u16) -> Result<Option<T::Inner>> {
+    pub(crate) fn field<T: Follow<'a> + Verifiable + 'a>(
+        self,
+        number: u16,
+    ) -> Result<Option<T::Inner>> {
         let (slot, options) = (4 + 2 * number, VerifierOptions::default());
         Verifier::new(&options, self.0.buf())
             .visit_table(self.0.loc())?
@@ -44,7 +47,7 @@ impl<'a> Table<'a> {
     }
 
     /// The first field from this number on that is not left out.
-    pub fn first_field_from(self, number: u16) -> Option<u16> {
+    pub(crate) fn first_field_from(self, number: u16) -> Option<u16> {
         let vtable = self.0.vtable();
         // A vtable starts with two sizes, and then has an offset for each field.
         let fields = u16::try_from(vtable.num_bytes() / 2).ok()?.saturating_sub(2);
@@ -52,19 +55,19 @@ impl<'a> Table<'a> {
     }
 
     /// A number whose default is 0.
-    pub fn number<T>(self, number: u16) -> Result<T>
+    pub(crate) fn number<T>(self, number: u16) -> Result<T>
     where
         T: Follow<'a, Inner = T> + Verifiable + Default + 'a,
     {
         Ok(self.field::<T>(number)?.unwrap_or_default())
     }
 
-    pub fn table(self, number: u16) -> Result<Option<Self>> {
+    pub(crate) fn table(self, number: u16) -> Result<Option<Self>> {
         self.field::<ForwardsUOffset<Self>>(number)
     }
 
     /// A vector, which is empty if it was left out.
-    pub fn vector<T: Follow<'a> + 'a>(self, number: u16) -> Result<Vector<'a, T>>
+    pub(crate) fn vector<T: Follow<'a> + 'a>(self, number: u16) -> Result<Vector<'a, T>>
     where
         Vector<'a, T>: Verifiable,
     {
@@ -75,7 +78,7 @@ impl<'a> Table<'a> {
         Ok(self.field::<ForwardsUOffset<Vector<'a, T>>>(number)?.unwrap_or_default())
     }
 
-    pub fn text(self, number: u16) -> Result<&'a str> {
+    pub(crate) fn text(self, number: u16) -> Result<&'a str> {
         Ok(str::from_utf8(self.vector::<u8>(number)?.bytes()).unwrap_or("?"))
     }
 }

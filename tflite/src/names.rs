@@ -26,11 +26,11 @@ const OPERATORS: &str = "\
 const TYPES: &str = "float32 float16 int32 uint8 int64 string bool int16 complex64 int8 float64 \
     complex128 uint64 resource variant uint32 uint16 int4 bfloat16 int2 uint4";
 
-pub fn operator(code: u32) -> Option<&'static str> {
+pub(crate) fn operator(code: u32) -> Option<&'static str> {
     OPERATORS.split(' ').nth(code as usize)
 }
 
 /// As NumPy would call it.
-pub fn tensor_type(code: u8) -> &'static str {
+pub(crate) fn tensor_type(code: u8) -> &'static str {
     TYPES.split(' ').nth(code.into()).unwrap_or("an unknown type")
 }

@@ -73,7 +73,7 @@ pub(crate) struct OptionsTable {
 }
 
 impl OptionsTable {
-    pub fn of(operator: &str) -> Option<Self> {
+    pub(crate) fn of(operator: &str) -> Option<Self> {
         Some(match operator {
             "ADD" => Self { tag: 11, fields: 2 },
             "AVERAGE_POOL_2D" | "MAX_POOL_2D" => Self { tag: 5, fields: 6 },

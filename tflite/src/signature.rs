@@ -9,13 +9,13 @@ use crate::{Error, MAX_OPERANDS, Result, Vector};
 /// What converters call a model's main signature.
 pub const SERVING_DEFAULT: &str = "serving_default";
 
-pub struct Signature<'a> {
+pub(crate) struct Signature<'a> {
     pub name: &'a str,
     pub subgraph: u32,
     table: Table<'a>,
 }
 
-pub fn all(tables: Tables<'_>) -> Result<Vec<Signature<'_>>> {
+pub(crate) fn all(tables: Tables<'_>) -> Result<Vec<Signature<'_>>> {
     let parse = |table| {
         Ok(Signature {
             table,
@@ -27,14 +27,14 @@ pub fn all(tables: Tables<'_>) -> Result<Vec<Signature<'_>>> {
 }
 
 /// Without `serving_default` or a lone signature, the first subgraph runs, as it does in LiteRT.
-pub fn choose<'s, 'a>(all: &'s [Signature<'a>]) -> Option<&'s Signature<'a>> {
+pub(crate) fn choose<'s, 'a>(all: &'s [Signature<'a>]) -> Option<&'s Signature<'a>> {
     let main = all.iter().find(|it| it.name == SERVING_DEFAULT || all.len() == 1);
     main.or_else(|| all.iter().find(|it| it.subgraph == 0))
 }
 
 impl Signature<'_> {
     /// Checks that it names no tensors but these, which are its subgraph's inputs and outputs.
-    pub fn check(&self, inputs: Vector<'_, i32>, outputs: Vector<'_, i32>) -> Result<()> {
+    pub(crate) fn check(&self, inputs: Vector<'_, i32>, outputs: Vector<'_, i32>) -> Result<()> {
         for (field, ends, what) in
             [(signature_def::INPUTS, inputs, "input"), (signature_def::OUTPUTS, outputs, "output")]
         {

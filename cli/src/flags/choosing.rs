@@ -9,7 +9,7 @@ use super::test_glob;
 
 #[derive(Args)]
 #[command(next_help_heading = "Choosing tests")]
-pub struct Choosing {
+pub(crate) struct Choosing {
     /// Run only these tests, and those that they need
     #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = test_glob)]
     pub only: Vec<String>,
@@ -73,7 +73,9 @@ pub struct Choosing {
 }
 
 /// Parses a flag's value as the firmware parses the option of that name.
-pub fn setting(key: &'static str) -> impl Fn(&str) -> Result<Setting<'static>, String> + Clone {
+pub(crate) fn setting(
+    key: &'static str,
+) -> impl Fn(&str) -> Result<Setting<'static>, String> + Clone {
     move |text| Setting::new(key, text.to_string().leak()).map_err(|why| why.to_string())
 }
 
@@ -83,7 +85,7 @@ fn console(text: &str) -> Result<String, String> {
 
 impl Choosing {
     /// The boot options that make the same choice.
-    pub fn settings(&self) -> impl Iterator<Item = Setting<'_>> {
+    pub(crate) fn settings(&self) -> impl Iterator<Item = Setting<'_>> {
         let only = self.only.iter().map(|glob| Setting::Only(glob));
         let skip = self.skip.iter().map(|glob| Setting::Skip(glob));
         let force = self.force.iter().map(|glob| Setting::Force(glob));

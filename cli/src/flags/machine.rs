@@ -17,7 +17,7 @@ use super::Reporting;
 
 #[derive(Args)]
 #[command(next_help_heading = "The machine")]
-pub struct Machine {
+pub(crate) struct Machine {
     /// virt, u-boot, raspi3b, raspi4b, imx8mp-evk or xlnx-zcu102, with any of QEMU's properties for it
     #[arg(long, value_name = "NAME", default_value = "virt")]
     machine: String,
@@ -66,7 +66,7 @@ pub struct Machine {
 
 impl Machine {
     /// The boot that `run`, `exec`, `infer` and `profile` all start from.
-    pub fn run<'a>(
+    pub(crate) fn run<'a>(
         &self,
         first_silicon: bool,
         options: impl Iterator<Item = Setting<'a>>,
@@ -101,7 +101,7 @@ impl Machine {
 
 #[derive(Args)]
 #[command(next_help_heading = "Custom instructions")]
-pub struct Extensions {
+pub(crate) struct Extensions {
     /// Add the instruction in this shared library to the NPU. May be repeated
     #[arg(long, value_name = "LIB")]
     extension: Vec<PathBuf>,
@@ -113,7 +113,7 @@ pub struct Extensions {
 impl Extensions {
     /// These flags are parsed twice, first for the files that they name. `--config` may be a pipe,
     /// so both times have to lead to one set, which reads it once.
-    pub fn get(&self) -> &'static extensions::Extensions {
+    pub(crate) fn get(&self) -> &'static extensions::Extensions {
         static SET: OnceLock<extensions::Extensions> = OnceLock::new();
         SET.get_or_init(|| extensions::Extensions::new(self.extension.clone(), self.config.clone()))
     }

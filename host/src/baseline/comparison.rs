@@ -11,7 +11,7 @@ const MAX_NAMES: usize = 8;
 
 /// A metric that is not as it was.
 #[derive(Serialize)]
-pub struct Change {
+pub(crate) struct Change {
     pub test: String,
     pub metric: String,
     pub before: Number,
@@ -24,20 +24,20 @@ pub struct Change {
 
 /// A test that ran on one side only.
 #[derive(Serialize)]
-pub struct NotCompared {
+pub(crate) struct NotCompared {
     pub test: String,
     pub reason: &'static str,
     pub regression: bool,
 }
 
 /// A test that fails because of the baseline.
-pub struct Regression {
+pub(crate) struct Regression {
     pub test: String,
     pub why: String,
 }
 
 #[derive(Default, Serialize)]
-pub struct Comparison {
+pub(crate) struct Comparison {
     /// How many metrics were compared.
     pub compared: usize,
     pub changes: Vec<Change>,
@@ -64,7 +64,7 @@ impl Comparison {
     }
 
     /// Its counts, in one line.
-    pub fn summary(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         let (compared, changed) = (self.compared, self.changes.len());
         let worse = self.changes.iter().filter(|change| change.regression).count();
         let left_out = self.not_compared.len();
@@ -76,7 +76,7 @@ impl Comparison {
     }
 
     /// The tests that were not compared, by the reason.
-    pub fn left_out(&self) -> BTreeMap<&str, Vec<&str>> {
+    pub(crate) fn left_out(&self) -> BTreeMap<&str, Vec<&str>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         self.not_compared
             .iter()

@@ -8,7 +8,7 @@ use crate::log::{Boot, Outcome};
 const OPTIONS: [&str; 5] = ["full", "quick", "sample", "repeat", "duration"];
 
 /// The properties of a run that decide its counts, always in the same order.
-pub struct RunKind {
+pub(crate) struct RunKind {
     properties: Vec<Property>,
 }
 
@@ -19,7 +19,7 @@ struct Property {
 }
 
 impl RunKind {
-    pub fn of(run: &Boot) -> Self {
+    pub(crate) fn of(run: &Boot) -> Self {
         let (firmware, options, tests) = (run.firmware.as_ref(), run.options.as_ref(), &run.tests);
         let test = |name| tests.iter().find(|it| it.name == name && it.status == Outcome::Pass);
         let info = |name, lead: &str| {
@@ -56,7 +56,7 @@ impl RunKind {
     }
 
     /// How the run of `now` differs from this one, as far as both tell.
-    pub fn differences(&self, now: &Self) -> Option<String> {
+    pub(crate) fn differences(&self, now: &Self) -> Option<String> {
         let short = |value: &String| format!("{value:.80}").replace(char::is_control, " ");
         let changed = self.properties.iter().zip(&now.properties).filter_map(|(old, new)| {
             let (before, after) =

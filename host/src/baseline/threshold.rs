@@ -36,7 +36,7 @@ impl FromStr for Threshold {
 }
 
 /// By how many percent a metric may get worse, unless it is only compared.
-pub fn limit(thresholds: &[Threshold], metric: &str) -> Option<f64> {
+pub(crate) fn limit(thresholds: &[Threshold], metric: &str) -> Option<f64> {
     let given = || thresholds.iter().rev();
     let own = given().find(|it| it.metrics.as_ref().is_some_and(|it| glob::matches(it, metric)));
     let general = given().find(|it| it.metrics.is_none()).map_or(DEFAULT_PERCENT, |it| it.percent);
@@ -45,7 +45,7 @@ pub fn limit(thresholds: &[Threshold], metric: &str) -> Option<f64> {
 }
 
 /// How much worse a metric is for having risen by `percent`.
-pub fn worse_by(metric: &str, percent: f64) -> f64 {
+pub(crate) fn worse_by(metric: &str, percent: f64) -> f64 {
     match metric {
         cost if is_cost(cost) => percent,
         gain if GAINS.contains(&gain) => -percent,

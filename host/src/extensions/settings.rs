@@ -14,7 +14,7 @@ const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Settings {
+pub(crate) struct Settings {
     #[serde(rename = "format")]
     _format: u32,
     pub search: Vec<PathBuf>,
@@ -32,13 +32,13 @@ struct Quotas {
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Listed {
+pub(crate) struct Listed {
     pub library: PathBuf,
     pub major: Option<u16>,
 }
 
 impl Settings {
-    pub fn read(path: &Path) -> Result<Self> {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
         let bytes = input::read(path, MAX_BYTES);
         let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
         Self::parse(&input::text(&bytes)).with_context(|| path.display().to_string())
@@ -55,7 +55,7 @@ impl Settings {
     }
 
     /// The default for cycles keeps one instruction to a tenth of a job's deadline.
-    pub fn quotas(&self) -> extensions::Quotas {
+    pub(crate) fn quotas(&self) -> extensions::Quotas {
         let Quotas { context, sram, cycles } = self.quotas;
         extensions::Quotas {
             context: context.unwrap_or(1 << 20),

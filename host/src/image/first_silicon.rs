@@ -30,12 +30,12 @@ impl Image {
         Some(Room { start: usize::from_le_bytes(start), limit: usize::from_le_bytes(limit) })
     }
 
-    pub fn is_first_silicon(&self) -> bool {
+    pub(crate) fn is_first_silicon(&self) -> bool {
         self.room().is_some()
     }
 
     /// Its embedded device tree.
-    pub fn tree(&self) -> Option<&[u8]> {
+    pub(crate) fn tree(&self) -> Option<&[u8]> {
         self.flat.get(self.room()?.start..).filter(|tree| Board::parse(tree).is_ok())
     }
 
@@ -156,7 +156,7 @@ impl Image {
     }
 
     /// Whether it is an image of the user's own that may have a driver for this device.
-    pub fn may_drive(&self, compatible: &str) -> bool {
+    pub(crate) fn may_drive(&self, compatible: &str) -> bool {
         // A string without a vendor is too common.
         compatible.contains(',') && self.mentions(compatible)
     }

@@ -45,7 +45,7 @@ impl Image {
     }
 
     /// Finds what the firmware would refuse, before a board is flashed or a log is replaced.
-    pub fn check_globs(&self, settings: &[Setting<'_>]) -> Result<()> {
+    pub(crate) fn check_globs(&self, settings: &[Setting<'_>]) -> Result<()> {
         let Some(names) = self.test_names()? else { return Ok(()) };
         for setting in settings {
             let (flag, glob) = match setting {
@@ -73,13 +73,13 @@ impl Image {
     }
 
     /// The options that are built in.
-    pub fn options(&self) -> Result<&str> {
+    pub(crate) fn options(&self) -> Result<&str> {
         let text = str::from_utf8(&self.flat[self.slot()?]);
         Ok(text.context("the image's options are damaged")?.trim_end_matches('\0'))
     }
 
     /// Builds these options in, in place of any others.
-    pub fn set_options(&mut self, options: &str) -> Result<()> {
+    pub(crate) fn set_options(&mut self, options: &str) -> Result<()> {
         let slot = self.slot()?;
         let room = &mut self.flat[slot];
         ensure!(

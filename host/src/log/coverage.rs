@@ -5,14 +5,14 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Share {
+pub(crate) struct Share {
     pub tested: u64,
     pub present: u64,
 }
 
 /// Each part is there if the log states it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
-pub struct Coverage {
+pub(crate) struct Coverage {
     /// In distinct bytes.
     pub memory: Option<Share>,
     pub cores: Option<Share>,
@@ -32,7 +32,7 @@ impl Coverage {
         }
     }
 
-    pub fn is_stated(&self) -> bool {
+    pub(crate) fn is_stated(&self) -> bool {
         *self != Self::default()
     }
 }

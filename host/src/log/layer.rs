@@ -41,7 +41,7 @@ impl Layer {
     ];
 
     /// The test and the layer of a `layer` comment.
-    pub fn parse(comment: &str) -> Option<(&str, Self)> {
+    pub(crate) fn parse(comment: &str) -> Option<(&str, Self)> {
         let line = layer::Layer::parse(comment)?;
         let [npu_cycles, cpu_cycles, macs, ddr_bytes, stalls @ .., instructions, transfers] =
             line.counts;

@@ -8,11 +8,11 @@ const MAX_LINE: usize = 1 << 20;
 /// Each kind of comment that the firmware prints begins with this many letters.
 const MIN_KIND: usize = 4;
 /// The first line of a boot.
-pub const VERSION: &str = "TAP version 13";
+pub(crate) const VERSION: &str = "TAP version 13";
 
 /// A line of the input.
 #[derive(Debug)]
-pub struct NumberedLine {
+pub(crate) struct NumberedLine {
     /// The number that an editor shows for it.
     pub number: u64,
     pub text: String,
@@ -20,7 +20,7 @@ pub struct NumberedLine {
 
 /// Cuts bytes into lines at CR and LF, and drops NULs and colours.
 #[derive(Default)]
-pub struct Splitter {
+pub(crate) struct Splitter {
     partial: Vec<u8>,
     line_feeds: u64,
     carriage_returns: u64,
@@ -30,7 +30,7 @@ pub struct Splitter {
 
 impl Splitter {
     /// The lines that these bytes complete.
-    pub fn split(&mut self, bytes: &[u8]) -> Vec<NumberedLine> {
+    pub(crate) fn split(&mut self, bytes: &[u8]) -> Vec<NumberedLine> {
         let mut lines = Vec::new();
         for &byte in bytes {
             match byte {
@@ -49,20 +49,20 @@ impl Splitter {
     }
 
     /// Takes what has come of the current line, if anything has.
-    pub fn end_line(&mut self) -> Option<NumberedLine> {
+    pub(crate) fn end_line(&mut self) -> Option<NumberedLine> {
         let text = clean(&String::from_utf8_lossy(&self.partial));
         self.partial.clear();
         (!text.is_empty()).then(|| NumberedLine { number: self.number(), text })
     }
 
     /// The number of the current line.
-    pub fn number(&self) -> u64 {
+    pub(crate) fn number(&self) -> u64 {
         1 + if self.line_feeds == 0 { self.carriage_returns } else { self.line_feeds }
     }
 }
 
 /// The line without escape sequences, and without spaces at its end.
-pub fn clean(line: &str) -> String {
+pub(crate) fn clean(line: &str) -> String {
     // Noise at power-on may begin an escape sequence, which must not swallow the boot's first line.
     let (before, rest) = line.split_at(line.find(VERSION).unwrap_or(0));
     // Some CI services end the sequence that holds their timestamp with BEL.
@@ -71,7 +71,7 @@ pub fn clean(line: &str) -> String {
 }
 
 /// Each end of `text` that could be a line of the log, the longest first.
-pub fn starts(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn starts(text: &str) -> impl Iterator<Item = &str> {
     let could_start = |&(at, c): &(usize, char)| {
         c == 'T' || !text[..at].ends_with(|c: char| c.is_ascii_alphanumeric())
     };
@@ -89,6 +89,6 @@ pub fn starts(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The log's own part of a line, which may come after a timestamp or the noise of power-on.
-pub fn find_line(text: &str) -> Option<(&str, Result<Line<'_>, Malformed>)> {
+pub(crate) fn find_line(text: &str) -> Option<(&str, Result<Line<'_>, Malformed>)> {
     starts(text).find_map(|rest| Some((rest, Line::parse(rest)?)))
 }

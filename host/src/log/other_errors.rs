@@ -7,14 +7,14 @@ use super::Boot;
 const MAX_KEPT: usize = 1000;
 
 #[derive(Debug, PartialEq, Serialize)]
-pub struct OtherError {
+pub(crate) struct OtherError {
     pub boot: usize,
     pub test: String,
     pub error: String,
 }
 
 #[derive(Debug, Default, PartialEq, Serialize)]
-pub struct OtherErrors {
+pub(crate) struct OtherErrors {
     #[serde(rename = "other_errors", skip_serializing_if = "Vec::is_empty")]
     pub kept: Vec<OtherError>,
     /// How many more there are.
@@ -28,7 +28,7 @@ fn is_zero(count: &usize) -> bool {
 
 impl OtherErrors {
     /// Each in words, in the log's order.
-    pub fn lines(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn lines(&self) -> impl Iterator<Item = String> {
         let each =
             self.kept.iter().map(|it| format!("boot {}: {}: {}", it.boot, it.test, it.error));
         let more = format!("other boots: {} more errors are only in the log", self.left_out);

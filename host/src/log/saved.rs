@@ -21,7 +21,7 @@ const HEAD: usize = 64 << 10;
 
 /// Turns a file's bytes into the lines that the board sent.
 #[derive(Default)]
-pub struct SavedLog {
+pub(crate) struct SavedLog {
     /// What has not been decoded yet.
     bytes: Vec<u8>,
     decoder: Option<Decoder>,
@@ -32,7 +32,7 @@ pub struct SavedLog {
 
 impl SavedLog {
     /// Takes the file's next bytes, or none at its end. A line may come out of a later call.
-    pub fn lines(&mut self, bytes: &[u8]) -> Result<Vec<NumberedLine>> {
+    pub(crate) fn lines(&mut self, bytes: &[u8]) -> Result<Vec<NumberedLine>> {
         let is_end = bytes.is_empty();
         self.bytes.extend(bytes);
         let decoder = match &mut self.decoder {

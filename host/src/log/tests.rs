@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use super::{Boot, InputLine, Reader};
 use crate::report::Criteria;
 
-pub const PASSING: &str = r#"TAP version 13
+pub(crate) const PASSING: &str = r#"TAP version 13
 1..3
 # firstlight 0.1.0 format=1 build=3f9c21a board="linux,dummy-virt" entry=EL2
 # start power.rails
@@ -22,13 +22,13 @@ ok 3 npu.identity # SKIP no NPU
 
 const CAUSE: &str = "# cause pmu.detect part=pmu kind=stalled counter=a%20%22b%22 at=0x10\n";
 
-pub fn failing() -> String {
+pub(crate) fn failing() -> String {
     PASSING
         .replace("ok 2 pmu", &format!("# error pmu.detect stalled\n{CAUSE}not ok 2 pmu"))
         .replace("PASS pass=2 fail=0", "FAIL pass=1 fail=1")
 }
 
-pub fn read(log: impl AsRef<[u8]>) -> Boot {
+pub(crate) fn read(log: impl AsRef<[u8]>) -> Boot {
     let mut reader = Reader::default();
     // Odd pieces, as they come from a serial line.
     for piece in log.as_ref().chunks(7).chain([&b"\n"[..]]) {

@@ -14,7 +14,7 @@ use rustix::fs::{Access, OFlags};
 const MAX_LINKS: usize = 40;
 
 /// Each holds a path without symbolic links, but for those of `/proc/PID/fd`.
-pub enum Destination {
+pub(crate) enum Destination {
     /// A regular file, or none yet.
     File(PathBuf),
     /// A device or a named pipe.
@@ -24,7 +24,7 @@ pub enum Destination {
 }
 
 impl Destination {
-    pub fn of(path: &Path) -> Result<Self> {
+    pub(crate) fn of(path: &Path) -> Result<Self> {
         let is_folder = path.is_dir() || path.as_os_str().as_bytes().ends_with(b"/");
         ensure!(!is_folder, "it is a folder");
         let mut path = std::path::absolute(path)?;
@@ -45,17 +45,17 @@ impl Destination {
         bail!("its symbolic links form a loop")
     }
 
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         let (Self::File(path) | Self::Device(path) | Self::Descriptor(path)) = self;
         path
     }
 
-    pub fn is_stdout(&self) -> bool {
+    pub(crate) fn is_stdout(&self) -> bool {
         matches!(self, Self::Descriptor(path) if own_descriptor(path) == Some(1))
     }
 
     /// A terminal or a socket may be standard input and standard output at once.
-    pub fn could_harm_an_input(&self) -> bool {
+    pub(crate) fn could_harm_an_input(&self) -> bool {
         match self {
             Self::File(_) => true,
             Self::Device(path) => path != "/dev/null",
@@ -64,7 +64,7 @@ impl Destination {
     }
 
     /// Opens anything but a regular file, without truncating it.
-    pub fn open_stream(&self) -> io::Result<Option<File>> {
+    pub(crate) fn open_stream(&self) -> io::Result<Option<File>> {
         let mut options = File::options();
         options.custom_flags(OFlags::NOCTTY.bits().cast_signed());
         match self {
@@ -88,7 +88,7 @@ fn own_descriptor(path: &Path) -> Option<RawFd> {
 }
 
 /// Finds out whether a regular file can be written, and neither creates nor changes it.
-pub fn check_writable(path: &Path) -> Result<()> {
+pub(crate) fn check_writable(path: &Path) -> Result<()> {
     match File::options().write(true).open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let folder = path.parent().unwrap_or(path);
@@ -100,13 +100,13 @@ pub fn check_writable(path: &Path) -> Result<()> {
 
 /// Equal for two paths that are one file, or would be.
 #[derive(PartialEq, Eq)]
-pub enum Identity {
+pub(crate) enum Identity {
     Existing { device: u64, inode: u64 },
     Absent(PathBuf),
 }
 
 impl Identity {
-    pub fn of(path: &Path) -> Self {
+    pub(crate) fn of(path: &Path) -> Self {
         match fs::metadata(path) {
             Ok(file) => Self::Existing { device: file.dev(), inode: file.ino() },
             Err(_) => {

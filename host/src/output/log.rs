@@ -9,7 +9,7 @@ use anyhow::Result;
 use crate::scratch;
 
 /// An earlier log stays until this one begins. From then on, each write goes straight to the file.
-pub struct Log {
+pub(crate) struct Log {
     path: PathBuf,
     state: State,
 }
@@ -24,19 +24,19 @@ enum State {
 }
 
 impl Log {
-    pub fn new(path: &Path) -> Self {
+    pub(crate) fn new(path: &Path) -> Self {
         Self { path: path.into(), state: State::Untouched }
     }
 
     /// Keeps the earlier log until [`Self::finish`]. This is for a log that is made from a saved
     /// one, which may yet be refused, and which a kill does not lose.
-    pub fn hold_back(&mut self) -> Result<()> {
+    pub(crate) fn hold_back(&mut self) -> Result<()> {
         self.state = State::HeldBack(scratch::file()?);
         Ok(())
     }
 
     /// Drops the earlier log, unless that has been done.
-    pub fn begin(&mut self) {
+    pub(crate) fn begin(&mut self) {
         if let State::Untouched = self.state {
             match super::open(&self.path) {
                 Ok(file) => self.state = State::Open(file),
@@ -46,7 +46,7 @@ impl Log {
     }
 
     /// A log that cannot be written ends there, and the run goes on to its verdict.
-    pub fn write(&mut self, bytes: &[u8]) {
+    pub(crate) fn write(&mut self, bytes: &[u8]) {
         self.begin();
         if let State::Open(file) | State::HeldBack(file) = &mut self.state
             && let Err(error) = file.write_all(bytes)
@@ -56,7 +56,7 @@ impl Log {
     }
 
     /// Leaves this run's log in the file, even if that is empty.
-    pub fn finish(mut self) {
+    pub(crate) fn finish(mut self) {
         self.begin();
         if let State::HeldBack(held) = &mut self.state
             && let Err(error) =

@@ -12,7 +12,7 @@ use tempfile::{Builder, NamedTempFile};
 /// The mode of a new file, before the umask.
 const MODE: u32 = 0o666;
 
-pub struct PendingFile<'a> {
+pub(crate) struct PendingFile<'a> {
     path: PathBuf,
     bytes: &'a [u8],
     /// None if the folder takes no new file.
@@ -39,7 +39,7 @@ fn names() -> Builder<'static, 'static> {
 
 impl<'a> PendingFile<'a> {
     /// Writes the bytes beside `path`, which is absolute and no symbolic link.
-    pub fn new(path: &Path, bytes: &'a [u8]) -> io::Result<Self> {
+    pub(crate) fn new(path: &Path, bytes: &'a [u8]) -> io::Result<Self> {
         let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
         let copy = match rustix::fs::open(folder_of(path), flags, Mode::from_raw_mode(MODE)) {
             Ok(file) => Copy::Unnamed(file.into()),
@@ -65,7 +65,7 @@ impl<'a> PendingFile<'a> {
     }
 
     /// Puts it in the file's place. A file that can be written and not replaced is overwritten.
-    pub fn commit(self) -> io::Result<()> {
+    pub(crate) fn commit(self) -> io::Result<()> {
         let Self { path, bytes, copy } = self;
         let named = match copy {
             None => return fs::write(path, bytes),

@@ -30,14 +30,14 @@ fn is_report(head: &str) -> bool {
 }
 
 /// Empties a regular file, if there is one. A log stays until the report takes its place.
-pub fn empty_unless_log(path: &Path) -> io::Result<()> {
+pub(crate) fn empty_unless_log(path: &Path) -> io::Result<()> {
     let head = head(path);
     let is_log = head.contains("TAP version 13") && !is_report(&head);
     if path.exists() && !is_log { File::create(path).map(drop) } else { Ok(()) }
 }
 
 /// Empties a regular file that holds a report, unless it is also one of the `others`.
-pub fn empty_if_report<'a>(path: &Path, others: impl IntoIterator<Item = &'a Path>) {
+pub(crate) fn empty_if_report<'a>(path: &Path, others: impl IntoIterator<Item = &'a Path>) {
     if let Ok(Destination::File(path)) = Destination::of(path)
         && !others.into_iter().any(|other| Identity::of(other) == Identity::of(&path))
         && is_report(&head(&path))

@@ -20,7 +20,7 @@ struct Graph<'a> {
 }
 
 /// The flame graph of these stacks, as SVG.
-pub fn draw(calls: &Calls) -> String {
+pub fn flame_graph(calls: &Calls) -> String {
     let height = ROW * (calls.stacks.keys().map(Vec::len).max().unwrap_or(0) + 2);
     let mut graph = Graph { calls, total: calls.total() as f64, height, svg: String::new() };
     graph.row(&Vec::from_iter(&calls.stacks), 0, 0.0);

@@ -14,13 +14,13 @@ use crate::log::InputLine;
 const MAX_BYTES: usize = 16 << 20;
 
 /// One test's samples.
-pub struct SampledTest {
+pub(crate) struct SampledTest {
     pub test: String,
     pub header: Header,
     pub stacks: Vec<Stack>,
 }
 
-pub struct Stack {
+pub(crate) struct Stack {
     /// How many samples had this stack.
     pub samples: u32,
     /// The PC, the link register and the return addresses, as offsets into the image.

@@ -12,7 +12,7 @@ use crate::input;
 const MAX_LIST_BYTES: u64 = 1 << 20;
 
 /// The checksums of one folder's files.
-pub struct Checksums {
+pub(crate) struct Checksums {
     folder: PathBuf,
     files: Vec<Entry>,
 }
@@ -25,7 +25,7 @@ struct Entry {
 
 impl Checksums {
     /// Reads the `list` of the files in `folder`, which has to include `wanted`.
-    pub fn read(folder: &Path, list: &Path, wanted: &str) -> Result<Self> {
+    pub(crate) fn read(folder: &Path, list: &Path, wanted: &str) -> Result<Self> {
         let bytes = input::read(list, MAX_LIST_BYTES);
         let bytes = bytes.with_context(|| format!("cannot read {}", list.display()))?;
         let text = input::text(&bytes);
@@ -39,7 +39,7 @@ impl Checksums {
     }
 
     /// Checks the listed files whose names are `chosen`, and returns their paths.
-    pub fn verify(&self, chosen: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
+    pub(crate) fn verify(&self, chosen: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
         let verify = |Entry { name, sha256 }: &Entry| {
             let path = self.folder.join(name);
             let found =

@@ -36,13 +36,13 @@ const MOV_X0_ZERO: u32 = 0xd280_0000;
 
 /// Keys to type when a prompt comes on the serial line. Keys that are typed ahead may be lost.
 #[derive(Clone, Copy)]
-pub struct Reply {
+pub(crate) struct Reply {
     pub prompt: &'static str,
     pub keys: &'static str,
 }
 
 /// How to boot an image.
-pub struct Launch {
+pub(crate) struct Launch {
     /// The program and its arguments. The files that they name are in the cache.
     pub line: Vec<String>,
     /// Whether the program is our QEMU, which may have to be built first.
@@ -75,12 +75,12 @@ fn has_bridge(qemu: &Path) -> Result<bool> {
 
 impl Launch {
     /// Installs or fetches what the machine needs. Our QEMU is left to [`super::setup`].
-    pub fn new(machine: &Machine, image: &Image, bootargs: &str) -> Result<Self> {
+    pub(crate) fn new(machine: &Machine, image: &Image, bootargs: &str) -> Result<Self> {
         Self::made_for(Purpose::Run, machine, image, bootargs)
     }
 
     /// The same line, although files that it names may be missing.
-    pub fn dry_run(machine: &Machine, image: &Image, bootargs: &str) -> Result<Self> {
+    pub(crate) fn dry_run(machine: &Machine, image: &Image, bootargs: &str) -> Result<Self> {
         Self::made_for(Purpose::DryRun, machine, image, bootargs)
     }
 

@@ -15,7 +15,7 @@ use crate::notice::tell;
 use crate::{child, probe, scratch};
 
 /// The tree is that of `--dtb`, or else the one that is embedded in the image, or else the machine's own.
-pub fn launch(
+pub(crate) fn launch(
     purpose: Purpose,
     machine: &Machine,
     image: &Image,

@@ -14,14 +14,14 @@ const U_BOOT: &str = "/usr/lib/u-boot/qemu_arm64/u-boot.bin";
 
 /// What a command line is made for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
+pub(crate) enum Purpose {
     Run,
     /// Only to be printed: nothing may be installed, downloaded or built for it.
     DryRun,
 }
 
 /// One of QEMU's models of a real board.
-pub struct Board {
+pub(crate) struct Board {
     pub name: &'static str,
     /// Its device tree among Debian's.
     dtb: &'static str,
@@ -60,7 +60,7 @@ const BOARDS: [Board; 4] = [
 ];
 
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub(crate) enum Kind {
     Virt,
     /// `virt`, with Debian's U-Boot as the loader.
     UBoot,
@@ -68,7 +68,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub fn named(name: &str) -> Result<Self> {
+    pub(crate) fn named(name: &str) -> Result<Self> {
         let boards = BOARDS.iter().map(|board| (board.name, Self::Board(board)));
         let all: Vec<_> =
             [("virt", Self::Virt), ("u-boot", Self::UBoot)].into_iter().chain(boards).collect();
@@ -79,7 +79,7 @@ impl Kind {
     }
 
     /// The system's QEMU, for a machine that ours lacks.
-    pub fn stock_qemu(self, purpose: Purpose) -> Result<Option<PathBuf>> {
+    pub(crate) fn stock_qemu(self, purpose: Purpose) -> Result<Option<PathBuf>> {
         let Self::Board(Board { stock: true, .. }) = self else { return Ok(None) };
         if purpose == Purpose::Run {
             recipe::need_package("qemu-system-arm")?;
@@ -90,7 +90,7 @@ impl Kind {
 
 impl Board {
     /// Its device tree. For a run, it is fetched if it is missing or damaged.
-    pub fn dtb(&self, purpose: Purpose) -> Result<PathBuf> {
+    pub(crate) fn dtb(&self, purpose: Purpose) -> Result<PathBuf> {
         let folder = trees()?;
         if purpose == Purpose::Run
             && let Err(damage) = self.check_dtb()
@@ -106,7 +106,7 @@ impl Board {
     }
 
     /// Whether its device tree is in the cache, as it was fetched.
-    pub fn check_dtb(&self) -> Result<()> {
+    pub(crate) fn check_dtb(&self) -> Result<()> {
         let folder = trees()?;
         let list = Checksums::read(&folder, &folder.with_added_extension("sha256"), self.dtb)?;
         list.verify(|name| name == self.dtb).map(drop)
@@ -118,7 +118,7 @@ fn trees() -> Result<PathBuf> {
 }
 
 /// Debian's U-Boot for `virt`. For a run, it is installed if need be.
-pub fn u_boot(purpose: Purpose) -> Result<&'static str> {
+pub(crate) fn u_boot(purpose: Purpose) -> Result<&'static str> {
     if purpose == Purpose::Run && !Path::new(U_BOOT).exists() {
         recipe::need_package("u-boot-qemu")?;
         std::fs::metadata(U_BOOT)

@@ -66,7 +66,7 @@ pub(super) fn check(path: &Path) -> Result<()> {
 }
 
 /// A phrase that names the user's libraries, if there are any.
-pub fn names(machine: &Machine) -> Option<String> {
+pub(crate) fn names(machine: &Machine) -> Option<String> {
     let models = machine.soc.iter().filter_map(Model::library).map(|path| ("model", path));
     let libraries = models.chain(machine.extensions.paths().map(|path| ("extension", path)));
     libraries
@@ -76,7 +76,7 @@ pub fn names(machine: &Machine) -> Option<String> {
 
 /// Why the log ended early, if one of the user's libraries may have ended QEMU. A crash or a
 /// failure after the last test takes a pass away.
-pub fn library_failure(
+pub(crate) fn library_failure(
     machine: &Machine,
     qemu: &mut Process,
     end: &End,

@@ -12,13 +12,13 @@ use crate::{child, scratch};
 const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/recipe.rs"));
 
 /// The names and contents of those that QEMU is built from.
-pub fn of_qemu() -> impl Iterator<Item = &'static [u8]> {
+pub(crate) fn of_qemu() -> impl Iterator<Item = &'static [u8]> {
     let files = FILES.iter().filter(|(name, _)| *name != "scripts/fetch-dtbs");
     files.flat_map(|(name, bytes)| [name.as_bytes(), bytes])
 }
 
 /// Runs bash with these arguments, in a copy of the files. The script says what went wrong.
-pub fn run(arguments: &[&OsStr]) -> Result<()> {
+pub(crate) fn run(arguments: &[&OsStr]) -> Result<()> {
     let copy = scratch::Folder::new()?;
     for (name, bytes) in FILES {
         let path = copy.path().join(name);
@@ -38,6 +38,6 @@ pub fn run(arguments: &[&OsStr]) -> Result<()> {
 }
 
 /// Installs a Debian package, unless it is there.
-pub fn need_package(name: &str) -> Result<()> {
+pub(crate) fn need_package(name: &str) -> Result<()> {
     run(&["-c", "source scripts/packages.sh && need_packages \"$0\"", name].map(OsStr::new))
 }

@@ -10,14 +10,14 @@ use crate::baseline::{Baseline, Comparison};
 use crate::log::{Boot, Outcome, Reader, Test};
 
 #[derive(Default)]
-pub struct Criteria {
+pub(crate) struct Criteria {
     pub required: Vec<String>,
     pub baseline: Option<Baseline>,
 }
 
 impl Criteria {
     /// A reader that holds every boot of a log to these, and to the `build` if there is one.
-    pub fn reader(self: &Rc<Self>, build: Option<String>) -> Reader {
+    pub(crate) fn reader(self: &Rc<Self>, build: Option<String>) -> Reader {
         let criteria = Rc::clone(self);
         Reader::new(move |boot| criteria.verdict(boot), build)
     }

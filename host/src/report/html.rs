@@ -5,7 +5,7 @@ mod coverage;
 mod extensions;
 mod job;
 mod layers;
-pub mod markup;
+pub(crate) mod markup;
 mod roofline;
 mod stages;
 mod stalls;
@@ -23,7 +23,7 @@ use markup::{section, text};
 struct Page<'a>(&'a Report);
 
 impl Report {
-    pub fn to_html(&self) -> String {
+    pub(crate) fn to_html(&self) -> String {
         Page(self).to_string()
     }
 }

@@ -16,7 +16,7 @@ use crate::log::{Firmware, Outcome, Test};
 type Xml = Writer<Vec<u8>>;
 
 impl Report {
-    pub fn to_junit(&self) -> io::Result<Vec<u8>> {
+    pub(crate) fn to_junit(&self) -> io::Result<Vec<u8>> {
         let errors = usize::from(self.reason.is_some());
         let skipped = self.tests.iter().filter(|test| test.status == Outcome::Skip).count();
         let [tests, failures, errors, skipped] =

@@ -9,7 +9,7 @@ use crate::log::{Outcome, Test};
 const MAX_ERROR: usize = 1000;
 
 /// How many of the tests ended in each way.
-pub fn tally<'a>(tests: impl Iterator<Item = &'a Test> + Clone) -> String {
+pub(crate) fn tally<'a>(tests: impl Iterator<Item = &'a Test> + Clone) -> String {
     let with = |status| tests.clone().filter(|test| test.status == status).count();
     let failed = tests.clone().filter(|test| test.has_failed()).count();
     format!("{} passed, {failed} failed, {} skipped", with(Outcome::Pass), with(Outcome::Skip))

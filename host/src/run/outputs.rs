@@ -11,7 +11,7 @@ use crate::bundle::{Output, Workload};
 use crate::log::{Boot, InputLine, Outcome};
 use crate::notice::tell;
 
-pub struct Outputs<'a> {
+pub(crate) struct Outputs<'a> {
     workload: &'a Workload,
     /// By their names in the log.
     received: HashMap<String, Received>,
@@ -25,7 +25,7 @@ struct Received {
 }
 
 impl<'a> Outputs<'a> {
-    pub fn new(workload: &'a Workload) -> Self {
+    pub(crate) fn new(workload: &'a Workload) -> Self {
         if workload.outputs.iter().any(|output| output.file.bytes >= 1 << 20) {
             tell!(
                 "firstlight: outputs come over the serial line, which takes seconds for each MiB"
@@ -34,7 +34,7 @@ impl<'a> Outputs<'a> {
         Self { workload, received: HashMap::new() }
     }
 
-    pub fn take(&mut self, seen: &InputLine<'_>) {
+    pub(crate) fn take(&mut self, seen: &InputLine<'_>) {
         if let InputLine::Log(_, Line::Comment(text)) = seen
             && let Some(Data { test, name, piece }) = Data::parse(text, &mut [0; LINE_BYTES])
             && test == self.workload.test
@@ -51,7 +51,7 @@ impl<'a> Outputs<'a> {
 
     /// Writes each output that arrived whole, even if the test then failed. An output that is damaged
     /// or cannot be written takes a pass away from the boot.
-    pub fn write(&self, boot: &mut Boot) {
+    pub(crate) fn write(&self, boot: &mut Boot) {
         let Workload { test, outputs, .. } = self.workload;
         let passed = boot.tests.iter().any(|it| it.name == *test && it.status == Outcome::Pass);
         for Output { name, file } in outputs {

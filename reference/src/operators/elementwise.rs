@@ -30,7 +30,7 @@ fn binary(call: &Call<'_>, activation: u16, combine: impl Fn(i64, i64) -> i32) -
     Ok(Value::new(&shape[..], bytes))
 }
 
-pub fn add(call: &Call<'_>) -> Output {
+pub(crate) fn add(call: &Call<'_>) -> Output {
     /// Both terms are raised by this many bits, so that scaling them loses little.
     const HEADROOM: i32 = 20;
     let [a, b, sum] =
@@ -44,7 +44,7 @@ pub fn add(call: &Call<'_>) -> Output {
     })
 }
 
-pub fn mul(call: &Call<'_>) -> Output {
+pub(crate) fn mul(call: &Call<'_>) -> Output {
     let factor = call.int8(0)?.1.scale * call.int8(1)?.1.scale / call.int8_output()?.scale;
     let multiplier = Multiplier::new(factor.into());
     binary(call, mul::FUSED_ACTIVATION_FUNCTION, |a, b| call.scale(a * b, multiplier))
@@ -59,13 +59,13 @@ fn requantise(call: &Call<'_>, factor: f64, limits: &RangeInclusive<i32>) -> Out
 }
 
 /// The activation with this code, as an operator of its own.
-pub fn rectify(call: &Call<'_>, activation: u8) -> Output {
+pub(crate) fn rectify(call: &Call<'_>, activation: u8) -> Output {
     let (from, to) = (call.int8(0)?.1, call.int8_output()?);
     requantise(call, (from.scale / to.scale).into(), &to.activation(activation)?)
 }
 
 /// A float of 2^31 times the scale or more saturates. LiteRT leaves that to the host's processor.
-pub fn quantise(call: &Call<'_>) -> Output {
+pub(crate) fn quantise(call: &Call<'_>) -> Output {
     let (input, to) = (call.input(0)?, Quantisation::of(call.output)?);
     if input.tensor.kind != "float32" {
         let factor = f64::from(Quantisation::of(input.tensor)?.scale) / f64::from(to.scale);
@@ -75,7 +75,7 @@ pub fn quantise(call: &Call<'_>) -> Output {
     Ok(Value::new(input.shape, reals.map(|real| clamped(to.nearest(real), &to.range()))))
 }
 
-pub fn dequantise(call: &Call<'_>) -> Output {
+pub(crate) fn dequantise(call: &Call<'_>) -> Output {
     let input = call.input(0)?;
     let from = Quantisation::of(input.tensor)?;
     require(call.output.kind == "float32", Reason::Type)?;
@@ -85,7 +85,7 @@ pub fn dequantise(call: &Call<'_>) -> Output {
 }
 
 /// A function of real numbers.
-pub fn function(call: &Call<'_>, function: impl Fn(f32) -> f32) -> Output {
+pub(crate) fn function(call: &Call<'_>, function: impl Fn(f32) -> f32) -> Output {
     let ((input, from), to) = (call.int8(0)?, call.int8_output()?);
     let steps_in_one = 1.0 / to.scale;
     let element = |&byte: &u8| {

@@ -72,7 +72,7 @@ fn dot(inputs: &[i16], weights: &[i16]) -> i64 {
     inputs.chunks(PIECE).zip(weights.chunks(PIECE)).map(piece).sum()
 }
 
-pub fn convolution(call: &Call<'_>) -> Output {
+pub(crate) fn convolution(call: &Call<'_>) -> Output {
     let [batch, height, width, depth] = call.input(0)?.lengths()?;
     let [channels, taps_y, taps_x, group_depth] = call.input(1)?.lengths()?;
     let groups = depth / group_depth;
@@ -102,7 +102,7 @@ pub fn convolution(call: &Call<'_>) -> Output {
     Ok(Value::new(shape, bytes))
 }
 
-pub fn depthwise_convolution(call: &Call<'_>) -> Output {
+pub(crate) fn depthwise_convolution(call: &Call<'_>) -> Output {
     let [batch, height, width, depth] = call.input(0)?.lengths()?;
     let [one, taps_y, taps_x, channels] = call.input(1)?.lengths()?;
     require(one == 1 && channels % depth == 0, Reason::Shape)?;
@@ -131,7 +131,7 @@ pub fn depthwise_convolution(call: &Call<'_>) -> Output {
     Ok(Value::new(shape, bytes))
 }
 
-pub fn fully_connected(call: &Call<'_>) -> Output {
+pub(crate) fn fully_connected(call: &Call<'_>) -> Output {
     let (input, [channels, depth]) = (call.input(0)?, call.input(1)?.lengths()?);
     require(
         call.code(fully_connected::WEIGHTS_FORMAT)? == 0

@@ -17,7 +17,7 @@ fn reshaped(call: &Call<'_>, shape: Vec<usize>) -> Output {
     Ok(Value::new(shape, input.bytes.iter().copied()))
 }
 
-pub fn reshape(call: &Call<'_>) -> Output {
+pub(crate) fn reshape(call: &Call<'_>) -> Output {
     let mut lengths = match call.input(1) {
         Ok(list) if list.tensor.kind == "int32" && list.shape.len() == 1 => list.integers()?,
         _ => {
@@ -34,7 +34,7 @@ pub fn reshape(call: &Call<'_>) -> Output {
     reshaped(call, shape)
 }
 
-pub fn squeeze(call: &Call<'_>) -> Output {
+pub(crate) fn squeeze(call: &Call<'_>) -> Output {
     let (shape, listed) = (call.input(0)?.shape, call.operator.list(squeeze::SQUEEZE_DIMS)?);
     let mut goes = Vec::from_iter(shape.iter().map(|&length| listed.is_empty() && length == 1));
     for axis in listed {
@@ -43,14 +43,14 @@ pub fn squeeze(call: &Call<'_>) -> Output {
     reshaped(call, (0..shape.len()).filter(|&axis| !goes[axis]).map(|axis| shape[axis]).collect())
 }
 
-pub fn expand_dims(call: &Call<'_>) -> Output {
+pub(crate) fn expand_dims(call: &Call<'_>) -> Output {
     let mut shape = call.input(0)?.shape.to_vec();
     let [axis] = call.input(1)?.integers()?[..] else { return Err(Reason::Shape) };
     shape.insert(shape::place(axis, shape.len() + 1)?, 1);
     reshaped(call, shape)
 }
 
-pub fn pad(call: &Call<'_>) -> Output {
+pub(crate) fn pad(call: &Call<'_>) -> Output {
     let ((input, _), amounts) = (call.int8(0)?, call.input(1)?.integers()?);
     require(amounts.len() == 2 * input.shape.len(), Reason::Shape)?;
     let amounts = amounts.into_iter().map(|it| u32::try_from(it).ok().map(|it| it as usize));
@@ -71,7 +71,7 @@ pub fn pad(call: &Call<'_>) -> Output {
     Ok(Value::new(shape, bytes))
 }
 
-pub fn concatenation(call: &Call<'_>) -> Output {
+pub(crate) fn concatenation(call: &Call<'_>) -> Output {
     require(
         call.code(concatenation::FUSED_ACTIVATION_FUNCTION)? == activation::NONE,
         Reason::Unsupported,

@@ -12,7 +12,7 @@ use crate::fixed_point::{self, Multiplier};
 use crate::{Reason, require, shape};
 
 /// It works on the elements as they are, whatever their scales. Padding does not count.
-pub fn pool(call: &Call<'_>, is_average: bool) -> Output {
+pub(crate) fn pool(call: &Call<'_>, is_average: bool) -> Output {
     let (input, _) = call.int8(0)?;
     let [batch, height, width, depth] = input.lengths()?;
     let taps = [step(call, pool_2d::FILTER_HEIGHT, 0)?, step(call, pool_2d::FILTER_WIDTH, 0)?];
@@ -36,7 +36,7 @@ pub fn pool(call: &Call<'_>, is_average: bool) -> Output {
     Ok(Value::new([batch, slides[0].stops, slides[1].stops, depth], bytes))
 }
 
-pub fn mean(call: &Call<'_>) -> Output {
+pub(crate) fn mean(call: &Call<'_>) -> Output {
     let ((input, from), to) = (call.int8(0)?, call.int8_output()?);
     require(!input.bytes.is_empty(), Reason::Shape)?;
     let (rank, mut is_reduced) = (input.shape.len(), [false; shape::MAX_RANK]);
@@ -64,7 +64,7 @@ pub fn mean(call: &Call<'_>) -> Output {
 }
 
 /// Along the last axis, with results in 256ths from -128.
-pub fn softmax(call: &Call<'_>) -> Output {
+pub(crate) fn softmax(call: &Call<'_>) -> Output {
     let ((input, from), to) = (call.int8(0)?, call.int8_output()?);
     require(to.zero == -128 && (to.scale * 256.0 - 1.0).abs() <= 0.001, Reason::Type)?;
     // It takes a difference of two elements to Q5.

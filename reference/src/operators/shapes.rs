@@ -28,13 +28,13 @@ fn operand(call: &Call<'_>, place: usize, ranks: &[usize]) -> Result<Vec<i64>> {
     input.integers()
 }
 
-pub fn shape(call: &Call<'_>) -> Output {
+pub(crate) fn shape(call: &Call<'_>) -> Output {
     require(call.operator.tensor_type(schema::shape::OUT_TYPE)? == call.output.kind, Reason::Type)?;
     let lengths = call.input(0)?.shape.iter().map(|&length| i64::try_from(length).ok());
     integers(call, &lengths.collect::<Option<Vec<_>>>().ok_or(Reason::Shape)?, true)
 }
 
-pub fn pack(call: &Call<'_>) -> Output {
+pub(crate) fn pack(call: &Call<'_>) -> Output {
     require(
         call.integer(pack::VALUES_COUNT)?.try_into() == Ok(call.inputs.len()),
         Reason::Missing,
@@ -44,7 +44,7 @@ pub fn pack(call: &Call<'_>) -> Output {
     integers(call, &values.collect::<Result<Vec<_>>>()?.concat(), true)
 }
 
-pub fn gather(call: &Call<'_>) -> Output {
+pub(crate) fn gather(call: &Call<'_>) -> Output {
     shape::place(call.integer(gather::AXIS)?, 1)?;
     require(call.integer(gather::BATCH_DIMS)? == 0, Reason::Unsupported)?;
     let (values, indices) = (operand(call, 0, &[1])?, operand(call, 1, &[0, 1])?);
@@ -53,7 +53,7 @@ pub fn gather(call: &Call<'_>) -> Output {
     integers(call, &picked, call.input(1)?.shape.len() == 1)
 }
 
-pub fn product(call: &Call<'_>) -> Output {
+pub(crate) fn product(call: &Call<'_>) -> Output {
     let (values, axes) = (operand(call, 0, &[1])?, operand(call, 1, &[0, 1])?);
     axes.iter().try_for_each(|&axis| shape::place(axis, 1).map(drop))?;
     if axes.is_empty() {
@@ -67,7 +67,7 @@ pub fn product(call: &Call<'_>) -> Output {
 }
 
 /// STRIDED_SLICE with a stride of 1.
-pub fn slice(call: &Call<'_>) -> Output {
+pub(crate) fn slice(call: &Call<'_>) -> Output {
     let values = operand(call, 0, &[1])?;
     let bounds = [operand(call, 1, &[1])?, operand(call, 2, &[1])?, operand(call, 3, &[1])?];
     let [[begin], [end], [1]] = bounds.each_ref().map(Vec::as_slice) else {

@@ -7,7 +7,7 @@ use crate::{Reason, Result, require};
 
 /// One axis of an image, and of the window.
 #[derive(Clone, Copy)]
-pub struct Slide {
+pub(crate) struct Slide {
     /// How many places the window stops at.
     pub stops: usize,
     length: usize,
@@ -19,14 +19,14 @@ pub struct Slide {
 }
 
 /// An option that is a window's side, a stride or a dilation.
-pub fn step(call: &Call<'_>, field: u16, default: i32) -> Result<usize> {
+pub(crate) fn step(call: &Call<'_>, field: u16, default: i32) -> Result<usize> {
     let step = u16::try_from(call.operator.option(field, default)?).ok();
     step.filter(|&step| step > 0).map(usize::from).ok_or(Reason::Unsupported)
 }
 
 impl Slide {
     /// Down and across.
-    pub fn both(
+    pub(crate) fn both(
         call: &Call<'_>,
         lengths: [usize; 2],
         taps: [usize; 2],
@@ -61,7 +61,7 @@ impl Slide {
 
 /// The windows of a batch of images, in the order of the output. Each yields the taps that lie
 /// inside its image: their numbers in the window, and their pixels' numbers in the batch.
-pub fn windows(
+pub(crate) fn windows(
     batch: usize,
     [down, across]: [Slide; 2],
 ) -> impl Iterator<Item = impl Iterator<Item = (usize, usize)>> {

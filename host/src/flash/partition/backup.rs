@@ -15,7 +15,7 @@ use super::loader::Loader;
 use super::{disk, format_1, text};
 use crate::flash::{CRC_32, PAYLOADS};
 
-pub const FOLDER: &str = "firstlight.undo";
+pub(crate) const FOLDER: &str = "firstlight.undo";
 const RECORD: &str = "record.json";
 /// The record's name once the files are restored, until the copies have been deleted.
 const UNDONE_RECORD: &str = "undone.json";
@@ -44,7 +44,7 @@ struct Entry {
 }
 
 /// What the backup has to know of a file before a flash writes anything.
-pub struct FileVersions<'a> {
+pub(crate) struct FileVersions<'a> {
     pub path: &'a Path,
     /// What an undo would leave.
     pub original: Option<&'a [u8]>,
@@ -54,7 +54,7 @@ pub struct FileVersions<'a> {
     pub new: Option<&'a [u8]>,
 }
 
-pub struct Backup {
+pub(crate) struct Backup {
     partition: PathBuf,
     folder: PathBuf,
     record: Record,
@@ -62,7 +62,7 @@ pub struct Backup {
 
 impl Backup {
     /// The partition's backup, which is empty if it has not been flashed.
-    pub fn open(partition: &Path) -> Result<Self> {
+    pub(crate) fn open(partition: &Path) -> Result<Self> {
         let folder = partition.join(FOLDER);
         ensure!(!folder.is_symlink(), "{} is a link", folder.display());
         let record = read_record(&folder.join(RECORD))?;
@@ -73,7 +73,7 @@ impl Backup {
         Ok(Self { partition: partition.into(), folder, record })
     }
 
-    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
         self.record.files.iter().map(|entry| entry.path.as_path())
     }
 
@@ -81,12 +81,12 @@ impl Backup {
         self.record.files.iter().find(|entry| entry.path == path)
     }
 
-    pub fn has(&self, path: &Path) -> bool {
+    pub(crate) fn has(&self, path: &Path) -> bool {
         self.entry(path).is_some()
     }
 
     /// The record's name for this file. On FAT, a file that is written anew may change its case.
-    pub fn spelling_of(&self, path: &Path) -> PathBuf {
+    pub(crate) fn spelling_of(&self, path: &Path) -> PathBuf {
         let identity = |path: &Path| {
             fs::metadata(self.partition.join(path)).map(|file| (file.dev(), file.ino())).ok()
         };
@@ -97,7 +97,7 @@ impl Backup {
     }
 
     /// Whether a flash wrote these very bytes there.
-    pub fn wrote(&self, path: &Path, bytes: &[u8]) -> bool {
+    pub(crate) fn wrote(&self, path: &Path, bytes: &[u8]) -> bool {
         self.entry(path).is_some_and(|entry| match &entry.written {
             Some(written) => written.contains(&CRC_32.checksum(bytes)),
             None => format_1::looks_written(path, bytes),
@@ -105,7 +105,7 @@ impl Backup {
     }
 
     /// The lines that flashes are recorded to have added to this file.
-    pub fn added(&self, path: &Path) -> &[String] {
+    pub(crate) fn added(&self, path: &Path) -> &[String] {
         self.entry(path).map_or(&[], |entry| &entry.added)
     }
 
@@ -114,7 +114,7 @@ impl Backup {
     }
 
     /// What an undo would have left at the time of the last flash.
-    pub fn original(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn original(&self, path: &Path) -> Result<Option<Vec<u8>>> {
         let Some(entry) = self.entry(path).filter(|it| it.crc32.is_some()) else { return Ok(None) };
         let copy = self.copy_of(path);
         let is_whole = |bytes: &Vec<u8>| {
@@ -129,7 +129,7 @@ impl Backup {
     }
 
     /// Brings the copies and the record up to date. `versions` has to include every recorded file.
-    pub fn update(&mut self, versions: &[FileVersions<'_>]) -> Result<()> {
+    pub(crate) fn update(&mut self, versions: &[FileVersions<'_>]) -> Result<()> {
         self.finish_discarding()?;
         let made =
             fs::create_dir_all(&self.folder).and_then(|()| disk::sync_folder_of(&self.folder));
@@ -175,7 +175,7 @@ impl Backup {
 
     /// Removes the backup, but no file that someone else has put in its folder. Returns whether
     /// there was a backup, or the start of one.
-    pub fn discard(&self) -> Result<bool> {
+    pub(crate) fn discard(&self) -> Result<bool> {
         if !self.folder.exists() {
             return Ok(false);
         }

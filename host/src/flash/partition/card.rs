@@ -11,11 +11,11 @@ use super::text_format::TextFormat;
 use crate::input;
 
 /// The most that a script or a file of settings may have.
-pub const MAX_TEXT_BYTES: u64 = 1 << 20;
+pub(crate) const MAX_TEXT_BYTES: u64 = 1 << 20;
 const MAX_LINKS: usize = 16;
 
 /// The partition, as seen from the folder of one loader's file.
-pub struct Card {
+pub(crate) struct Card {
     /// The folder that the user gave, and any above it that may be the partition's root.
     roots: Vec<PathBuf>,
     /// Where relative paths start.
@@ -24,7 +24,7 @@ pub struct Card {
 
 impl Card {
     /// `file` is the loader's, in `folder`.
-    pub fn around(folder: &Path, file: &Path) -> Result<Self> {
+    pub(crate) fn around(folder: &Path, file: &Path) -> Result<Self> {
         let folder = folder.canonicalize()?;
         let device = |path: &Path| fs::metadata(path).map(|it| it.dev()).ok();
         let roots = std::iter::successors(Some(folder.as_path()), |inner| {
@@ -42,17 +42,17 @@ impl Card {
         })
     }
 
-    pub fn file(&self, path: &str) -> Option<PathBuf> {
+    pub(crate) fn file(&self, path: &str) -> Option<PathBuf> {
         self.locate(path).filter(|found| found.is_file())
     }
 
-    pub fn has(&self, path: &str) -> bool {
+    pub(crate) fn has(&self, path: &str) -> bool {
         self.locate(path).is_some()
     }
 
     /// The files that match `pattern`, in order. A `*` may stand for a folder and a name in it, as
     /// U-Boot's `fdtfile` does.
-    pub fn matching(&self, pattern: &str) -> Vec<PathBuf> {
+    pub(crate) fn matching(&self, pattern: &str) -> Vec<PathBuf> {
         let Some(star) = pattern.find('*') else { return Vec::from_iter(self.file(pattern)) };
         let (folder, rest) = pattern.split_at(pattern[..star].rfind('/').map_or(0, |at| at + 1));
         let Some(folder) = self.locate(folder) else { return Vec::new() };
@@ -70,7 +70,7 @@ impl Card {
     }
 
     /// The names of the folders in this one, in order.
-    pub fn folders_in(&self, path: &str) -> Vec<String> {
+    pub(crate) fn folders_in(&self, path: &str) -> Vec<String> {
         let entries = self.locate(path).into_iter().flat_map(fs::read_dir).flatten().flatten();
         let folders = entries.filter(|entry| entry.path().is_dir());
         let mut names = Vec::from_iter(folders.flat_map(|entry| entry.file_name().into_string()));
@@ -79,24 +79,24 @@ impl Card {
     }
 
     /// The text of the file at `path`, if there is one.
-    pub fn text(&self, path: &str) -> Result<Option<String>> {
+    pub(crate) fn text(&self, path: &str) -> Result<Option<String>> {
         let plain = self.bytes(path, MAX_TEXT_BYTES)?.map(|bytes| TextFormat::decode(&bytes).plain);
         Ok(plain.map(|bytes| input::text(&bytes).into()))
     }
 
-    pub fn bytes(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn bytes(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>> {
         let bytes = self.file(path).map(|file| input::read(&file, limit)).transpose();
         bytes.with_context(|| format!("cannot read {path}"))
     }
 
     /// What to call a file that was found here.
-    pub fn name_of(&self, file: &Path) -> String {
+    pub(crate) fn name_of(&self, file: &Path) -> String {
         file.strip_prefix(&self.roots[0]).unwrap_or(file).display().to_string()
     }
 }
 
 /// Adds a file to the `total` of bytes that a loader's file includes, which has a limit.
-pub fn count_included(total: &mut usize, file: &[u8]) -> Result<()> {
+pub(crate) fn count_included(total: &mut usize, file: &[u8]) -> Result<()> {
     *total += file.len();
     ensure!(
         *total as u64 <= MAX_TEXT_BYTES,

@@ -35,7 +35,7 @@ enum Console {
 
 /// Builds a console into the image if it needs one, and returns what the user should know. It is an
 /// error if the image would stay silent.
-pub fn ensure_console(card: &Card, setup: &Setup, image: &mut Image) -> Result<String> {
+pub(crate) fn ensure_console(card: &Card, setup: &Setup, image: &mut Image) -> Result<String> {
     if image.is_first_silicon() {
         return Ok("the image carries its own device tree".into());
     }

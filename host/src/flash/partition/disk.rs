@@ -17,7 +17,7 @@ const MAX_LOADER_BYTES: u64 = 16 << 20;
 const MAX_BYTES: u64 = 4 << 30;
 
 /// Keeps a second flash out of `folder` while the result lives.
-pub fn lock(folder: &Path) -> Result<File> {
+pub(crate) fn lock(folder: &Path) -> Result<File> {
     let name = folder.display();
     let handle = File::open(folder).with_context(|| format!("cannot open {name}"))?;
     ensure!(
@@ -32,7 +32,7 @@ pub fn lock(folder: &Path) -> Result<File> {
 }
 
 /// The file's bytes, or `None` if there is no such file.
-pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     let read = || match fs::symlink_metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         metadata => {
@@ -45,7 +45,7 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 }
 
 /// Whether `path` in `folder` is a file or could become one, with no link on the way to it.
-pub fn is_reachable(folder: &Path, path: &Path) -> bool {
+pub(crate) fn is_reachable(folder: &Path, path: &Path) -> bool {
     let kind_of = |path: &Path| fs::symlink_metadata(folder.join(path)).map(|it| it.file_type());
     let mut parents = path.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
     // Any error but a missing folder is for the caller to meet, and to report.
@@ -55,7 +55,7 @@ pub fn is_reachable(folder: &Path, path: &Path) -> bool {
 }
 
 /// The names under which versions of a file are saved, in order.
-pub fn aside_names(path: &Path) -> impl Iterator<Item = PathBuf> {
+pub(crate) fn aside_names(path: &Path) -> impl Iterator<Item = PathBuf> {
     (1..).map(|number| path.with_added_extension(format!("edited-{number}")))
 }
 
@@ -65,18 +65,18 @@ fn temporary_of(path: &Path) -> PathBuf {
     path.with_added_extension(TEMPORARY)
 }
 
-pub fn is_temporary(path: &Path) -> bool {
+pub(crate) fn is_temporary(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == TEMPORARY)
 }
 
 /// Removes what an interrupted write of this file has left.
-pub fn remove_temporary(path: &Path) -> Result<()> {
+pub(crate) fn remove_temporary(path: &Path) -> Result<()> {
     let temporary = temporary_of(path);
     if temporary.exists() { remove(&temporary) } else { Ok(()) }
 }
 
 /// Replaces a file in one step, with bytes that have been read back from the medium.
-pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     let temporary = temporary_of(path);
     let write = || {
         remove_file(&temporary)?;
@@ -101,7 +101,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 /// Removes a file if it is there, and its temporary file.
-pub fn remove(path: &Path) -> Result<()> {
+pub(crate) fn remove(path: &Path) -> Result<()> {
     let removed = remove_file(&temporary_of(path)).and_then(|()| remove_file(path));
     removed
         .and_then(|()| sync_folder_of(path))
@@ -115,6 +115,6 @@ fn remove_file(path: &Path) -> io::Result<()> {
     }
 }
 
-pub fn sync_folder_of(path: &Path) -> io::Result<()> {
+pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
     File::open(path.parent().unwrap_or(path))?.sync_all()
 }

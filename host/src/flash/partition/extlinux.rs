@@ -4,12 +4,12 @@ mod menu;
 mod plan;
 
 use menu::{Entry, Menu};
-pub use plan::set_up;
+pub(crate) use plan::set_up;
 
 use super::text::{self, Line};
 use crate::flash::{BUNDLE_NAME, IMAGE_NAME, TREE_NAME};
 
-pub const CHOOSING_KEYS: &[&str] = &["default"];
+pub(crate) const CHOOSING_KEYS: &[&str] = &["default"];
 const LABEL: &str = "firstlight";
 /// The keywords that choose a device tree, its folder, and its overlays.
 const TREE_FILE: [&str; 2] = ["fdt", "devicetree"];
@@ -27,7 +27,7 @@ const DISABLED_ENTRY_LINE: &[u8] = b"#firstlight entry# ";
 
 /// What a flash adds that depends on the card.
 #[derive(Default)]
-pub struct Additions {
+pub(crate) struct Additions {
     pub with_bundle: bool,
     pub shortens_wait: bool,
     /// The keywords and values that give our entry its device tree.
@@ -45,7 +45,7 @@ fn tree_lines(entry: &Entry) -> Vec<(String, Vec<u8>)> {
 }
 
 /// What a flash of any version may have added, as far as the file itself shows.
-pub fn predicted_additions(old: &[u8], with_bundle: bool) -> Additions {
+pub(crate) fn predicted_additions(old: &[u8], with_bundle: bool) -> Additions {
     let menu = Menu::without_includes(old);
     let marked = menu.entries.iter().filter(|entry| entry.is_marked_default);
     let mut tree_lines = Vec::from_iter(menu.attempts().take(1).chain(marked).flat_map(tree_lines));
@@ -54,7 +54,7 @@ pub fn predicted_additions(old: &[u8], with_bundle: bool) -> Additions {
 }
 
 /// Adds an entry, as the default.
-pub fn configure(old: &[u8], additions: &Additions) -> Vec<u8> {
+pub(crate) fn configure(old: &[u8], additions: &Additions) -> Vec<u8> {
     let with_bundle = additions.with_bundle;
     let (mut lines, mut users_own) = (Vec::new(), Vec::new());
     let would_replace_ours =
@@ -95,7 +95,7 @@ pub fn configure(old: &[u8], additions: &Additions) -> Vec<u8> {
 }
 
 /// The lines that are not from a flash.
-pub fn without_flash(lines: &[Line<'_>]) -> Vec<u8> {
+pub(crate) fn without_flash(lines: &[Line<'_>]) -> Vec<u8> {
     let (mut file, mut is_in_our_entry) = (Vec::new(), false);
     for line in lines {
         let (key, value) = line.setting();

@@ -17,7 +17,7 @@ const MAX_BYTES: u64 = 512 << 20;
 
 /// The device tree in a kernel's file, if that is a FIT with one. `choice` is what follows the
 /// file's name, such as `#conf-1#overlay-2`, or nothing for the default configuration.
-pub fn tree_in(kernel: &Path, choice: &str) -> Result<Option<Vec<u8>>> {
+pub(crate) fn tree_in(kernel: &Path, choice: &str) -> Result<Option<Vec<u8>>> {
     let extract = || {
         if input::up_to(File::open(kernel)?, 4)? != tree::MAGIC {
             return Ok(None);
@@ -75,14 +75,14 @@ fn contents(file: &[u8], image: &Device<'_>) -> Result<Vec<u8>> {
 }
 
 /// A boot script in a FIT.
-pub struct Script {
+pub(crate) struct Script {
     /// The name of its image in the FIT, by which U-Boot may ask for it.
     pub name: String,
     pub text: Vec<u8>,
     pub is_signed: bool,
 }
 
-pub fn script_in(file: &[u8]) -> Option<Script> {
+pub(crate) fn script_in(file: &[u8]) -> Option<Script> {
     let fit = Board::parse(file).ok()?;
     let is_script = |image: &Device<'_>| image.string("type") == Some("script");
     let default = fit.at("/images")?.string("default");
@@ -93,7 +93,7 @@ pub fn script_in(file: &[u8]) -> Option<Script> {
 }
 
 /// A FIT that holds only this script.
-pub fn pack_script(name: &str, text: &str) -> Vec<u8> {
+pub(crate) fn pack_script(name: &str, text: &str) -> Vec<u8> {
     let crc = CRC_32.checksum(text.as_bytes()).to_be_bytes();
     let (kind, compression) = (string("script"), string("none"));
     let mut image =

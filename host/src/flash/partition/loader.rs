@@ -8,15 +8,15 @@ use super::text::{self, BlockHints};
 use super::text_format::{Decoded, TextFormat};
 use super::{extlinux, raspberry_pi, script};
 
-pub const CONFIG: &str = "config.txt";
-pub const SCRIPT: &str = "boot.scr";
-pub const ODROID_SCRIPT: &str = "boot.ini";
+pub(crate) const CONFIG: &str = "config.txt";
+pub(crate) const SCRIPT: &str = "boot.scr";
+pub(crate) const ODROID_SCRIPT: &str = "boot.ini";
 
 /// Joins the lines that are not from a flash, so that they mean to their loader what they did.
 type WithoutFlash = fn(&[text::Line<'_>]) -> Vec<u8>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Loader {
+pub(crate) enum Loader {
     RaspberryPi,
     Extlinux,
     Script,
@@ -24,7 +24,7 @@ pub enum Loader {
 
 impl Loader {
     /// The loader that reads a file of this name.
-    pub fn of(path: &Path) -> Option<Self> {
+    pub(crate) fn of(path: &Path) -> Option<Self> {
         match path.file_name()?.to_ascii_lowercase().to_str()? {
             CONFIG => Some(Self::RaspberryPi),
             "extlinux.conf" => Some(Self::Extlinux),
@@ -34,7 +34,7 @@ impl Loader {
     }
 
     /// What a flash would make of the text `old`, without a look at the rest of the card. `None` for a script.
-    pub fn predicted_flash(self, old: &[u8], with_bundle: bool) -> Option<Vec<u8>> {
+    pub(crate) fn predicted_flash(self, old: &[u8], with_bundle: bool) -> Option<Vec<u8>> {
         let old = plain_text(old).ok()?;
         match self {
             Self::RaspberryPi => Some(raspberry_pi::configure(&old, with_bundle, |_| true)),
@@ -47,7 +47,7 @@ impl Loader {
 
     /// Its text `file` without what a flash changed, or `None` if it has nothing from one. If the
     /// flash is on record, `original` is what it started from, and `recorded` the lines that it added.
-    pub fn take_out(
+    pub(crate) fn take_out(
         self,
         file: &[u8],
         original: Option<&[u8]>,
@@ -75,7 +75,7 @@ impl Loader {
     }
 
     /// Its file, to show to the user.
-    pub fn text(self, file: &[u8]) -> String {
+    pub(crate) fn text(self, file: &[u8]) -> String {
         let text = if self == Self::Script {
             script::source(file).into()
         } else {
@@ -86,17 +86,17 @@ impl Loader {
 }
 
 /// The U-Boot of NXP's Layerscape boards looks for a script such as `ls1046ardb_boot.scr`.
-pub fn is_layerscape_script(name: &str) -> bool {
+pub(crate) fn is_layerscape_script(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     ["ls1", "ls2", "lx2"].iter().any(|chip| name.starts_with(chip)) && name.ends_with("_boot.scr")
 }
 
-pub fn is_binary(file: &[u8]) -> bool {
+pub(crate) fn is_binary(file: &[u8]) -> bool {
     TextFormat::decode(file).plain.contains(&0)
 }
 
 /// A text file as a loader can read it. It would take a byte-order mark for a part of the first word.
-pub fn plain_text(file: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn plain_text(file: &[u8]) -> Result<Vec<u8>> {
     ensure!(
         !is_binary(file),
         "it is binary, or UTF-16 without a byte-order mark: save it as plain text"

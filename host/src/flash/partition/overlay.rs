@@ -11,7 +11,7 @@ const MAX_DEPTH: usize = 64;
 /// The specification's limit, which `dtc` does not hold to.
 const MAX_NAME: usize = 31;
 
-pub fn apply(tree: &[u8], overlay: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn apply(tree: &[u8], overlay: &[u8]) -> Result<Vec<u8>> {
     let mut tree = editable(tree)?;
     let mut overlay = editable(overlay)?;
     // The crate refuses a longer label, which only a later overlay could need.
@@ -26,14 +26,14 @@ pub fn apply(tree: &[u8], overlay: &[u8]) -> Result<Vec<u8>> {
 }
 
 /// A copy of `tree` whose console is the node with this alias.
-pub fn with_console(tree: &[u8], alias: &str) -> Result<Vec<u8>> {
+pub(crate) fn with_console(tree: &[u8], alias: &str) -> Result<Vec<u8>> {
     let mut tree = editable(tree)?;
     tree.root.remove_child("chosen");
     tree.root.add_child(node("chosen", [("stdout-path", string(alias))]));
     Ok(tree.to_dtb())
 }
 
-pub fn node<const N: usize>(name: &str, properties: [(&str, Vec<u8>); N]) -> DeviceTreeNode {
+pub(crate) fn node<const N: usize>(name: &str, properties: [(&str, Vec<u8>); N]) -> DeviceTreeNode {
     let mut node = DeviceTreeNode::new_unchecked(name);
     for (name, value) in properties {
         node.add_property(DeviceTreeProperty::new_unchecked(name, value));
@@ -42,7 +42,7 @@ pub fn node<const N: usize>(name: &str, properties: [(&str, Vec<u8>); N]) -> Dev
 }
 
 /// The value of a property that holds this text.
-pub fn string(text: &str) -> Vec<u8> {
+pub(crate) fn string(text: &str) -> Vec<u8> {
     [text.as_bytes(), b"\0"].concat()
 }
 

@@ -2,12 +2,12 @@
 
 mod plan;
 
-pub use plan::set_up;
+pub(crate) use plan::set_up;
 
 use super::text::{self, Line};
 use crate::flash::{BUNDLE_NAME, IMAGE_NAME};
 
-pub const CHOOSING_KEYS: &[&str] = &["kernel", "initramfs"];
+pub(crate) const CHOOSING_KEYS: &[&str] = &["kernel", "initramfs"];
 /// The filter that ends all others, such as `[pi4]`.
 const ALL: &str = "[all]";
 const SETTINGS: [(&str, &str); 7] = [
@@ -38,19 +38,19 @@ const PREFIXING: [&str; 3] = ["os_prefix", "upstream_kernel", "include"];
 const PI_ONLY_KEYS: [&str; 7] =
     ["armstub", "dtoverlay", "dtparam", "gpu_mem", "[all]", "[pi4]", "[pi5]"];
 
-pub fn is_start_file(name: &str) -> bool {
+pub(crate) fn is_start_file(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     name.starts_with("start") && name.ends_with(".elf")
 }
 
 /// Whether a file of this name shows that the `config.txt` beside it is a Pi's.
-pub fn is_firmware(name: &str) -> bool {
+pub(crate) fn is_firmware(name: &str) -> bool {
     let starts = ["bcm27", "bootcode.bin", "cmdline.txt", "kernel8.img", "kernel_2712.img"];
     is_start_file(name) || starts.iter().any(|start| name.to_ascii_lowercase().starts_with(start))
 }
 
 /// Whether it has a setting of the Pi's.
-pub fn is_config(file: &[u8]) -> bool {
+pub(crate) fn is_config(file: &[u8]) -> bool {
     text::lines(file).iter().any(|line| {
         let key = line.key();
         is_ours(&key) || PI_ONLY_KEYS.contains(&&*key)
@@ -74,7 +74,11 @@ fn conflicts(key: &str, value: &[u8], starts_kernel: impl Fn(&[u8]) -> bool) -> 
 }
 
 /// `starts_kernel` tells whether the armstub of that name does so, and not UEFI or another loader.
-pub fn configure(old: &[u8], with_bundle: bool, starts_kernel: impl Fn(&[u8]) -> bool) -> Vec<u8> {
+pub(crate) fn configure(
+    old: &[u8],
+    with_bundle: bool,
+    starts_kernel: impl Fn(&[u8]) -> bool,
+) -> Vec<u8> {
     let lines = text::lines(old);
     let prefixed = lines.iter().any(|line| PREFIXING.contains(&&*line.key()));
     let root = if prefixed { "/" } else { "" };
@@ -92,7 +96,7 @@ pub fn configure(old: &[u8], with_bundle: bool, starts_kernel: impl Fn(&[u8]) ->
 }
 
 /// The lines that are not from a flash. The flash's `[all]` stays if a later setting relies on it.
-pub fn without_flash(lines: &[Line<'_>]) -> Vec<u8> {
+pub(crate) fn without_flash(lines: &[Line<'_>]) -> Vec<u8> {
     let (mut file, mut is_filtered) = (Vec::new(), false);
     // Our `[all]` and its place in `file`, while it is all that ends a filter.
     let mut dropped = None;

@@ -8,7 +8,7 @@ mod trace;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-pub use plan::set_up;
+pub(crate) use plan::set_up;
 
 use super::loader::ODROID_SCRIPT;
 use super::{fit, text};
@@ -72,7 +72,7 @@ fn in_legacy_image(file: &[u8]) -> Option<&[u8]> {
 }
 
 /// The line that makes a `boot.ini` an ODROID's, such as `ODROIDN2-UBOOT-CONFIG`.
-pub fn odroid_heading(file: &[u8]) -> Option<String> {
+pub(crate) fn odroid_heading(file: &[u8]) -> Option<String> {
     let text = input::text(file);
     let mut lines = text.split(['\n', '\r']).map(str::trim);
     let first = lines.find(|line| !line.is_empty() && !line.starts_with(['#', ';']))?;
@@ -80,22 +80,22 @@ pub fn odroid_heading(file: &[u8]) -> Option<String> {
 }
 
 /// Whether a flash of any version made this legacy image, with nothing changed since.
-pub fn is_untouched(file: &[u8]) -> bool {
+pub(crate) fn is_untouched(file: &[u8]) -> bool {
     in_legacy_image(file).is_some_and(|text| legacy_image(text).is_ok_and(|ours| ours == file))
 }
 
 /// Whether a flash made this script, in any container. Someone may have edited it since.
-pub fn is_marked(file: &[u8]) -> bool {
+pub(crate) fn is_marked(file: &[u8]) -> bool {
     source(file).contains(commands::MARK)
 }
 
 /// Whether a flash made this script for a card that had none.
-pub fn was_added(file: &[u8]) -> bool {
+pub(crate) fn was_added(file: &[u8]) -> bool {
     source(file).contains(commands::WAS_ADDED)
 }
 
 /// Whether this is the start of a legacy image that a flash made.
-pub fn is_start_of_ours(start: &[u8]) -> bool {
+pub(crate) fn is_start_of_ours(start: &[u8]) -> bool {
     let size = start.as_chunks().0.get(3).map(|&size| u32::from_be_bytes(size) as usize);
     start.starts_with(&MAGIC.to_be_bytes())
         && start.get(..HEADER_BYTES).is_some_and(text::mentions_firstlight)
@@ -103,7 +103,7 @@ pub fn is_start_of_ours(start: &[u8]) -> bool {
 }
 
 /// The commands in a script's file.
-pub fn source(file: &[u8]) -> String {
+pub(crate) fn source(file: &[u8]) -> String {
     match (in_legacy_image(file), fit::script_in(file)) {
         (Some(text), _) => input::text(text).into(),
         (_, Some(script)) => input::text(&script.text).into(),

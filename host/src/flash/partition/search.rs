@@ -18,7 +18,7 @@ const EFI_VARIABLES: &str = "ubootefi.var";
 const MAX_SETTINGS_BYTES: u64 = 16 << 20;
 
 /// The files, of which one may have yet to be made. A Raspberry Pi's comes before any U-Boot.
-pub fn find(folder: &Path) -> Result<Vec<PathBuf>> {
+pub(crate) fn find(folder: &Path) -> Result<Vec<PathBuf>> {
     let names = names_in(folder)?;
     let has_firmware = names.iter().any(|name| raspberry_pi::is_firmware(name));
     let read = |path: &Path| disk::read(&folder.join(path)).map(Option::unwrap_or_default);
@@ -56,7 +56,7 @@ pub fn find(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Refuses a partition on which a change to the `used` files would not get the image started.
-pub fn check(folder: &Path, used: &[&Path]) -> Result<()> {
+pub(crate) fn check(folder: &Path, used: &[&Path]) -> Result<()> {
     let (name, names) = (folder.display(), lower_case(&names_in(folder)?));
     let card = Card::around(folder, Path::new(CONFIG))?;
     let read = |file: &str| card.bytes(file, MAX_SETTINGS_BYTES).map(Option::unwrap_or_default);

@@ -2,7 +2,7 @@
 
 use super::tree::Tree;
 
-pub struct Setup {
+pub(crate) struct Setup {
     /// The new bytes of the loader's file.
     pub file: Vec<u8>,
     pub tree: Tree,
@@ -19,7 +19,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn new(file: Vec<u8>, tree: Tree) -> Self {
+    pub(crate) fn new(file: Vec<u8>, tree: Tree) -> Self {
         Self {
             file,
             tree,

@@ -9,18 +9,18 @@ const END: &str = "# End firstlight.";
 
 /// One line, with its line end.
 #[derive(Clone, Copy)]
-pub struct Line<'a> {
+pub(crate) struct Line<'a> {
     pub bytes: &'a [u8],
     pub is_from_flash: bool,
 }
 
 impl<'a> Line<'a> {
-    pub fn new(bytes: &'a [u8]) -> Self {
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
         Self { bytes, is_from_flash: false }
     }
 
     /// Its first word in lower case, and what follows the spaces or `=` after that.
-    pub fn setting(&self) -> (String, &'a [u8]) {
+    pub(crate) fn setting(&self) -> (String, &'a [u8]) {
         let line = self.bytes.trim_ascii();
         let end = line.iter().position(|byte| b" \t=".contains(byte)).unwrap_or(line.len());
         let (key, rest) = (&line[..end], line[end..].trim_ascii());
@@ -29,7 +29,7 @@ impl<'a> Line<'a> {
     }
 
     /// Its first word in lower case.
-    pub fn key(&self) -> String {
+    pub(crate) fn key(&self) -> String {
         let (key, _) = self.setting();
         key
     }
@@ -39,7 +39,7 @@ impl<'a> Line<'a> {
     }
 
     /// Whether it is a conditional filter of `config.txt`, such as `[pi4]`.
-    pub fn is_filter(&self) -> bool {
+    pub(crate) fn is_filter(&self) -> bool {
         self.bytes.trim_ascii().starts_with(b"[")
     }
 
@@ -48,17 +48,17 @@ impl<'a> Line<'a> {
     }
 }
 
-pub fn lines(file: &[u8]) -> Vec<Line<'_>> {
+pub(crate) fn lines(file: &[u8]) -> Vec<Line<'_>> {
     file.split_inclusive(|&byte| byte == b'\n').map(Line::new).collect()
 }
 
 /// Whether the word "firstlight" is anywhere in these bytes.
-pub fn mentions_firstlight(bytes: &[u8]) -> bool {
+pub(crate) fn mentions_firstlight(bytes: &[u8]) -> bool {
     String::from_utf8_lossy(bytes).contains("firstlight")
 }
 
 /// `lines`, with each that `conflicts` with the block as comments, and then `block`.
-pub fn edit(
+pub(crate) fn edit(
     lines: &[Line<'_>],
     conflicts: impl Fn(&Line<'_>) -> bool,
     block: &[Vec<u8>],
@@ -82,7 +82,7 @@ pub fn edit(
 }
 
 /// The lines of the block in a file that [`edit`] made.
-pub fn block_of(file: &[u8]) -> Vec<String> {
+pub(crate) fn block_of(file: &[u8]) -> Vec<String> {
     let lines = lines(file);
     let block = lines.iter().skip_while(|line| !line.is(BEGIN)).skip(1);
     let block = block.take_while(|line| !line.is(END));
@@ -90,13 +90,13 @@ pub fn block_of(file: &[u8]) -> Vec<String> {
 }
 
 /// What comes before the block, with every line switched on.
-pub fn before_block(file: &[u8]) -> Vec<u8> {
+pub(crate) fn before_block(file: &[u8]) -> Vec<u8> {
     let lines = lines(file).into_iter().take_while(|line| !line.is(BEGIN));
     lines.flat_map(|line| line.switched_on().bytes).copied().collect()
 }
 
 /// What tells the lines of a flash from those that others have put among them.
-pub struct BlockHints<'a> {
+pub(crate) struct BlockHints<'a> {
     /// The lines that a flash may have put in the block.
     pub added: &'a [String],
     /// The key with which the block makes the loader choose the image, then any that go with it.
@@ -113,7 +113,10 @@ impl BlockHints<'_> {
 
 /// The lines of a flashed file, switched on again, with those from the flash marked. `None` if the
 /// file has no trace of a flash.
-pub fn mark_flash_lines<'a>(file: &'a [u8], hints: &BlockHints<'_>) -> Option<Vec<Line<'a>>> {
+pub(crate) fn mark_flash_lines<'a>(
+    file: &'a [u8],
+    hints: &BlockHints<'_>,
+) -> Option<Vec<Line<'a>>> {
     let mut lines = lines(file);
     let unmarked_start = start_without_comment(&lines, hints);
     let (mut is_in_block, mut filters) = (false, 0);
@@ -159,7 +162,7 @@ fn start_without_comment(lines: &[Line<'_>], hints: &BlockHints<'_>) -> Option<u
 
 /// Takes off the line end that [`edit`] gave the last line of `original`, if that line is still the
 /// last, as it was or edited in place.
-pub fn trim_added_line_end(file: &mut Vec<u8>, original: &[u8]) {
+pub(crate) fn trim_added_line_end(file: &mut Vec<u8>, original: &[u8]) {
     let (now, before) = (lines(file), lines(original));
     let (Some(last), Some(unended)) = (now.last(), before.last()) else { return };
     let ends = [&b"\r\n"[..], b"\n"].into_iter();

@@ -4,7 +4,7 @@
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct TextFormat {
+pub(crate) struct TextFormat {
     /// The encoding that the file's byte-order mark names, if it has one.
     marked: Option<&'static Encoding>,
     /// Whether its lines end in CR alone.
@@ -12,7 +12,7 @@ pub struct TextFormat {
 }
 
 /// A text file, taken apart.
-pub struct Decoded {
+pub(crate) struct Decoded {
     pub format: TextFormat,
     /// Its text with line feeds, and without a byte-order mark.
     pub plain: Vec<u8>,
@@ -20,7 +20,7 @@ pub struct Decoded {
 
 impl TextFormat {
     /// Only UTF-16 is converted, so Latin-1 keeps its bytes.
-    pub fn decode(file: &[u8]) -> Decoded {
+    pub(crate) fn decode(file: &[u8]) -> Decoded {
         let mark = Encoding::for_bom(file);
         let mut plain = match mark {
             None => file.to_vec(),
@@ -35,7 +35,7 @@ impl TextFormat {
     }
 
     /// The file that has this plain text in this format.
-    pub fn encode(self, mut plain: Vec<u8>) -> Vec<u8> {
+    pub(crate) fn encode(self, mut plain: Vec<u8>) -> Vec<u8> {
         if self.has_only_cr && !plain.contains(&b'\r') {
             replace(&mut plain, b'\n', b'\r');
         }

@@ -9,11 +9,11 @@ use super::card::Card;
 use super::overlay;
 use crate::{input, probe};
 
-pub const MAGIC: [u8; 4] = [0xd0, 0x0d, 0xfe, 0xed];
+pub(crate) const MAGIC: [u8; 4] = [0xd0, 0x0d, 0xfe, 0xed];
 /// The arm64 boot protocol's limit.
-pub const MAX_BYTES: u64 = 2 << 20;
+pub(crate) const MAX_BYTES: u64 = 2 << 20;
 
-pub enum Tree {
+pub(crate) enum Tree {
     /// It is inside the loader, and not on this partition.
     LoadersOwn,
     /// The card names this file, which is not on this partition, so the loader's own is used.
@@ -25,12 +25,12 @@ pub enum Tree {
 }
 
 impl Tree {
-    pub fn read(card: &Card, file: &Path, overlays: &[PathBuf]) -> Result<Self> {
+    pub(crate) fn read(card: &Card, file: &Path, overlays: &[PathBuf]) -> Result<Self> {
         Ok(Self::Known { name: card.name_of(file), bytes: read(file, overlays)? })
     }
 
     /// One of those `files` that are named as device trees are.
-    pub fn one_of(mut files: Vec<PathBuf>, overlays: Vec<PathBuf>) -> Self {
+    pub(crate) fn one_of(mut files: Vec<PathBuf>, overlays: Vec<PathBuf>) -> Self {
         files.retain(|file| {
             let name = file.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
             name.ends_with(".dtb") || name.starts_with("dtb")
@@ -39,7 +39,7 @@ impl Tree {
     }
 
     /// Whether it is known to be for one of Amlogic's chips.
-    pub fn is_amlogic(&self) -> bool {
+    pub(crate) fn is_amlogic(&self) -> bool {
         let is_amlogic = |bytes: &[u8]| {
             let root = Board::parse(bytes).ok().and_then(|board| board.at("/"));
             root.is_some_and(|root| root.strings("compatible").any(|it| it.starts_with("amlogic")))
@@ -56,7 +56,7 @@ impl Tree {
 }
 
 /// The tree in `file`, with `overlays` applied. As U-Boot does, it skips any that is no overlay.
-pub fn read(file: &Path, overlays: &[PathBuf]) -> Result<Vec<u8>> {
+pub(crate) fn read(file: &Path, overlays: &[PathBuf]) -> Result<Vec<u8>> {
     overlays.iter().try_fold(probe::read_tree(file)?, |tree, path| {
         let overlaid = input::read(path, MAX_BYTES).and_then(|bytes| {
             if bytes.starts_with(&MAGIC) { overlay::apply(&tree, &bytes) } else { Ok(tree) }

@@ -56,7 +56,7 @@ fn restore(folder: &Path, file: &File, print: Print<'_>) -> Result<()> {
 }
 
 /// Before a file is replaced, saves it if it has someone's changes that cannot be carried over.
-pub fn copy_aside(folder: &Path, file: &File, print: Print<'_>) -> Result<()> {
+pub(crate) fn copy_aside(folder: &Path, file: &File, print: Print<'_>) -> Result<()> {
     let (State::Inseparable, Some(bytes)) = (file.state, &file.now) else { return Ok(()) };
     let mut names = disk::aside_names(&file.path);
     let free = names.find(|name| !folder.join(name).exists()).context("no name is free")?;

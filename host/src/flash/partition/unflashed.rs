@@ -14,7 +14,7 @@ use crate::flash::PAYLOADS;
 const SECTOR: usize = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum State {
+pub(crate) enum State {
     /// As a flash left it, or as it was before.
     Intact,
     /// Someone has edited the loader's text since, and the flash's lines are still in it.
@@ -27,7 +27,7 @@ pub enum State {
     Unreachable,
 }
 
-pub struct File {
+pub(crate) struct File {
     /// On the partition.
     pub path: PathBuf,
     pub state: State,
@@ -37,7 +37,7 @@ pub struct File {
 }
 
 /// Every file that a flash has written or would write. The loaders' files come last.
-pub fn examine_partition(folder: &Path, backup: &Backup) -> Result<Vec<File>> {
+pub(crate) fn examine_partition(folder: &Path, backup: &Backup) -> Result<Vec<File>> {
     let recorded = Vec::from_iter(backup.paths().map(Path::to_path_buf));
     // What stops a flash from finding its loader need not stop an undo.
     let found = search::find(folder).unwrap_or_default();

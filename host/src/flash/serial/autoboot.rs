@@ -109,7 +109,7 @@ struct Listener<'a, 'b> {
 
 /// Waits for a U-Boot that is starting, or already at its prompt. Returns the prompt, with the line
 /// feed before it, or `None` at the deadline.
-pub fn stop(
+pub(crate) fn stop(
     console: &mut Console<'_>,
     stop_string: Option<&str>,
     deadline: Instant,

@@ -20,7 +20,7 @@ const MAX_PENDING: usize = 64 << 10;
 
 /// The board or the line failed, and not the user's input: there is no verdict.
 #[derive(Debug)]
-pub struct NoAnswer(pub String);
+pub(crate) struct NoAnswer(pub String);
 
 impl fmt::Display for NoAnswer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -30,7 +30,7 @@ impl fmt::Display for NoAnswer {
 
 impl std::error::Error for NoAnswer {}
 
-pub struct Console<'a> {
+pub(crate) struct Console<'a> {
     port: &'a mut Port,
     log: Option<&'a mut Log>,
     limits: &'a Limits,
@@ -42,7 +42,7 @@ pub struct Console<'a> {
 
 impl<'a> Console<'a> {
     /// Waits for a U-Boot that is starting, or already at its prompt.
-    pub fn stop_autoboot(
+    pub(crate) fn stop_autoboot(
         port: &'a mut Port,
         log: Option<&'a mut Log>,
         limits: &'a Limits,
@@ -63,18 +63,18 @@ impl<'a> Console<'a> {
     }
 
     /// Takes whatever arrives next. `None` if the time runs out first.
-    pub fn take(&mut self, deadline: Instant) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn take(&mut self, deadline: Instant) -> Result<Option<Vec<u8>>> {
         Ok(self.receive(deadline)?.then(|| mem::take(&mut self.pending)))
     }
 
     /// Runs a command, and returns what it printed.
-    pub fn command(&mut self, command: &str) -> Result<String> {
+    pub(crate) fn command(&mut self, command: &str) -> Result<String> {
         self.enter(command)?;
         self.finish()
     }
 
     /// The value of a variable that holds an address.
-    pub fn address(&mut self, variable: &str) -> Result<Option<u64>> {
+    pub(crate) fn address(&mut self, variable: &str) -> Result<Option<u64>> {
         let said = self.command(&format!("printenv {variable}"))?;
         Ok(said
             .lines()
@@ -82,7 +82,7 @@ impl<'a> Console<'a> {
     }
 
     /// Runs a command until it prints one of `signs`. If it ends first, gives what it printed.
-    pub fn begin(&mut self, command: &str, signs: &[&str]) -> Result<Result<(), String>> {
+    pub(crate) fn begin(&mut self, command: &str, signs: &[&str]) -> Result<Result<(), String>> {
         self.enter(command)?;
         let prompt = self.prompt.clone();
         match self.wait_for(&[signs, &[&prompt]].concat())? {
@@ -92,18 +92,18 @@ impl<'a> Console<'a> {
     }
 
     /// Drops everything to the end of the line that has `text`.
-    pub fn skip_line_with(&mut self, text: &str) -> Result<()> {
+    pub(crate) fn skip_line_with(&mut self, text: &str) -> Result<()> {
         self.take_through(text)?;
         self.take_through("\n").map(drop)
     }
 
     /// Waits for the prompt, and returns what came before it.
-    pub fn finish(&mut self) -> Result<String> {
+    pub(crate) fn finish(&mut self) -> Result<String> {
         self.take_through(&self.prompt.clone())
     }
 
     /// What has arrived since the last command was entered.
-    pub fn leave(self) -> Vec<u8> {
+    pub(crate) fn leave(self) -> Vec<u8> {
         self.port.forget_noise();
         self.pending
     }

@@ -4,7 +4,7 @@ const ESCAPE: u8 = 0x1b;
 const MAX_WORD: usize = 16;
 
 /// What to type for this line, besides Ctrl-C. It is never more than letters, digits, spaces and Esc.
-pub fn asked_for(countdown: &str) -> Vec<u8> {
+pub(crate) fn asked_for(countdown: &str) -> Vec<u8> {
     let lower = countdown.to_ascii_lowercase();
     let has = |words: &str| lower.contains(words);
     // Rockchip's U-Boot looks at one key only, so no other may be waiting.

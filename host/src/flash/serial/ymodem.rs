@@ -25,7 +25,7 @@ const ANSWER: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(200);
 
 /// The line to the receiver.
-pub trait Link {
+pub(crate) trait Link {
     fn send(&mut self, bytes: &[u8]) -> Result<()>;
     /// The next byte, or `None` at the deadline.
     fn byte(&mut self, deadline: Instant) -> Result<Option<u8>>;
@@ -34,7 +34,7 @@ pub trait Link {
 }
 
 /// Tells `progress` how many bytes have been taken.
-pub fn send(
+pub(crate) fn send(
     link: &mut impl Link,
     name: &str,
     data: &[u8],

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::str::Chars;
 
 /// The strings of a line: where each is, with its quotes, and its text with the escapes undone.
-pub fn strings(line: &str) -> impl Iterator<Item = (Range<usize>, String)> {
+pub(crate) fn strings(line: &str) -> impl Iterator<Item = (Range<usize>, String)> {
     let mut end = 0;
     std::iter::from_fn(move || {
         let mut quotes = line[end..].match_indices(['"', '\'']).map(|(at, _)| end + at);

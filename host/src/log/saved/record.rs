@@ -14,7 +14,7 @@ const MARKERS: [(&str, usize); 5] =
 /// How many strings deep a line may be, as when one service saves the records of another.
 const MAX_DEPTH: usize = 3;
 /// How much of the text around a string is looked at, in characters.
-pub const MAX_CONTEXT: usize = 1024;
+pub(crate) const MAX_CONTEXT: usize = 1024;
 /// A line with this many strings that hold lines of the log is a list of records. In any other,
 /// only the first such string counts.
 const MIN_LIST: usize = 3;
@@ -24,7 +24,7 @@ const MAX_WORDS: usize = 40;
 const MIN_WORD: usize = 4;
 
 /// A line of the file that seems to hold a line of the log.
-pub struct Record {
+pub(crate) struct Record {
     pub number: u64,
     /// The line, or the part of it that was in quotes.
     pub text: String,
@@ -46,7 +46,7 @@ impl Record {
     }
 
     /// The records in a line. A string may hold several, with escaped line ends between them.
-    pub fn all(number: u64, line: &str) -> Vec<Self> {
+    pub(crate) fn all(number: u64, line: &str) -> Vec<Self> {
         Self::within(number, line, None, 0)
     }
 
@@ -85,12 +85,12 @@ impl Record {
         }
     }
 
-    pub fn marker(&self) -> Option<&str> {
+    pub(crate) fn marker(&self) -> Option<&str> {
         Some(&self.text[self.start..self.marker_end?])
     }
 
     /// The words around the log's line, as far as they can be told from it.
-    pub fn words(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn words(&self) -> impl Iterator<Item = &str> {
         let suffix = self.marker_end.map_or("", |end| &self.text[end..]);
         words([&self.text[..self.start], suffix, self.context.as_deref().unwrap_or("")].into_iter())
     }

@@ -21,14 +21,14 @@ const MAX_FIELDS: usize = 256;
 const MAX_UNFINISHED: usize = 1 << 20;
 
 #[derive(Default)]
-pub struct Joiner {
+pub(crate) struct Joiner {
     /// By the last word before each of their strings.
     fields: HashMap<String, Field>,
 }
 
 impl Joiner {
     /// The record with, in place of each piece of a stream, the lines that this piece completes.
-    pub fn join(&mut self, record: &str) -> String {
+    pub(crate) fn join(&mut self, record: &str) -> String {
         let (mut joined, mut copied, mut previous) = (String::new(), 0, 0);
         for (place, text) in quoted::strings(record) {
             let name = last_word(&record[previous..place.start]);
@@ -48,7 +48,7 @@ impl Joiner {
     }
 
     /// The lines that the end of the file has cut off.
-    pub fn finish(&mut self) -> impl Iterator<Item = String> {
+    pub(crate) fn finish(&mut self) -> impl Iterator<Item = String> {
         let streams = take(&mut self.fields).into_values().filter(|field| field.is_stream);
         streams.map(|field| clean(&field.unfinished))
     }

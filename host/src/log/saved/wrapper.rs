@@ -130,7 +130,7 @@ fn can_follow(first: &str, second: &str) -> bool {
 
 /// Holds lines back while their wrapper is in doubt.
 #[derive(Default)]
-pub struct Unwrapper {
+pub(crate) struct Unwrapper {
     settled: Option<Wrapper>,
     /// The last marker and its wrapper, if that is not the settled one.
     candidate: Option<(String, Wrapper)>,
@@ -147,7 +147,7 @@ pub struct Unwrapper {
 
 impl Unwrapper {
     /// Takes a line of the file.
-    pub fn push(&mut self, number: u64, line: &str) {
+    pub(crate) fn push(&mut self, number: u64, line: &str) {
         for record in Record::all(number, line) {
             self.learn(&record);
             self.held_bytes += record.text.len() + MAX_CONTEXT;
@@ -178,7 +178,7 @@ impl Unwrapper {
     }
 
     /// Makes the held lines ready, by the best that is known of their wrapper.
-    pub fn release(&mut self) {
+    pub(crate) fn release(&mut self) {
         let candidate = self.candidate.take().map(|(_, wrapper)| wrapper);
         let wrapper = self.settled.as_ref().or(candidate.as_ref());
         for record in take(&mut self.held) {

@@ -6,7 +6,7 @@ use super::markup::{badge, note, table, text};
 use crate::baseline::Comparison;
 use crate::log::Outcome;
 
-pub fn write(f: &mut Formatter<'_>, comparison: &Comparison) -> fmt::Result {
+pub(crate) fn write(f: &mut Formatter<'_>, comparison: &Comparison) -> fmt::Result {
     note(f, &text(&comparison.summary()))?;
     comparison.void.iter().try_for_each(|why| writeln!(f, "<p><b>{}</b></p>", text(why)))?;
     if !comparison.changes.is_empty() {

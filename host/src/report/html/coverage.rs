@@ -11,7 +11,7 @@ use crate::log::{Outcome, Test};
 
 const NOT_RUN: &str = r#"<span class="badge skip">not run</span>"#;
 
-pub fn write(f: &mut Formatter<'_>, tests: &[&Test]) -> fmt::Result {
+pub(crate) fn write(f: &mut Formatter<'_>, tests: &[&Test]) -> fmt::Result {
     let ran = tests.iter().copied();
     let ran = ran.filter(|test| stage_of(&test.name) == "op" && test.status != Outcome::Skip);
     let (mut rows, mut covered) = (Vec::new(), 0);
@@ -41,7 +41,7 @@ pub fn write(f: &mut Formatter<'_>, tests: &[&Test]) -> fmt::Result {
     table(
         f,
         &["Operator", "Test", "Result", "Modelled cycles", "Of peak MACs", "Of bandwidth"],
-        rows.into_iter(),
+        rows,
     )
 }
 

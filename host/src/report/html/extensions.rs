@@ -11,7 +11,7 @@ fn names(test: &Test) -> impl Iterator<Item = &str> {
 }
 
 /// Writes nothing for a run that had none.
-pub fn write(f: &mut Formatter<'_>, tests: &[&Test]) -> fmt::Result {
+pub(crate) fn write(f: &mut Formatter<'_>, tests: &[&Test]) -> fmt::Result {
     let rows = tests.iter().flat_map(|test| names(test).map(move |name| (name, test)));
     let rows = Vec::from_iter(rows.map(|(name, test)| {
         let figure =

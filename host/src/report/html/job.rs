@@ -7,15 +7,15 @@ use super::markup::{count, text, word};
 use crate::log::{Layer, Outcome, Test};
 
 /// A MAC is a multiplication and an addition.
-pub const OPS_PER_MAC: u32 = 2;
+pub(crate) const OPS_PER_MAC: u32 = 2;
 /// Operations a cycle.
-pub const PEAK: f64 = (OPS_PER_MAC * PEAK_MACS) as f64;
+pub(crate) const PEAK: f64 = (OPS_PER_MAC * PEAK_MACS) as f64;
 /// Bytes a cycle.
-pub const BANDWIDTH: f64 = DDR_BYTES_IN_TEN_CYCLES as f64 / 10.0;
+pub(crate) const BANDWIDTH: f64 = DDR_BYTES_IN_TEN_CYCLES as f64 / 10.0;
 /// The operations a byte at which the two limits meet.
-pub const RIDGE: f64 = PEAK / BANDWIDTH;
+pub(crate) const RIDGE: f64 = PEAK / BANDWIDTH;
 
-pub struct Job<'a> {
+pub(crate) struct Job<'a> {
     pub test: &'a Test,
     /// Never 0.
     pub cycles: u64,
@@ -25,7 +25,7 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     /// Only operators and models: an earlier stage's counts may be another accelerator's.
-    pub fn of(test: &'a Test) -> Option<Self> {
+    pub(crate) fn of(test: &'a Test) -> Option<Self> {
         matches!(stage_of(&test.name), "op" | "model").then_some(Self {
             test,
             cycles: count(test, "npu_cycles").filter(|&cycles| cycles > 0)?,
@@ -35,7 +35,7 @@ impl<'a> Job<'a> {
     }
 
     /// The layers of its model that have MACs and DDR traffic, each with its intensity.
-    pub fn layers(&self) -> impl Iterator<Item = (&'a Layer, Self, f64)> {
+    pub(crate) fn layers(&self) -> impl Iterator<Item = (&'a Layer, Self, f64)> {
         self.test.layers.iter().filter(|layer| layer.npu_cycles > 0).filter_map(|layer| {
             let (cycles, macs, bytes) = (layer.npu_cycles, layer.macs, layer.ddr_bytes);
             let job = Self { test: self.test, cycles, macs, bytes };
@@ -44,7 +44,7 @@ impl<'a> Job<'a> {
     }
 
     /// Its name as markup, with its outcome unless it passed.
-    pub fn label(&self) -> String {
+    pub(crate) fn label(&self) -> String {
         match self.test.status {
             Outcome::Pass => text(&self.test.name),
             other => format!("{} ({})", text(&self.test.name), word(other)),
@@ -52,25 +52,25 @@ impl<'a> Job<'a> {
     }
 
     /// An amount for each of its cycles.
-    pub fn rate(&self, amount: u64) -> f64 {
+    pub(crate) fn rate(&self, amount: u64) -> f64 {
         amount as f64 / self.cycles as f64
     }
 
-    pub fn ops_per_cycle(&self) -> f64 {
+    pub(crate) fn ops_per_cycle(&self) -> f64 {
         f64::from(OPS_PER_MAC) * self.rate(self.macs)
     }
 
     /// Operations a byte, if it has both.
-    pub fn intensity(&self) -> Option<f64> {
+    pub(crate) fn intensity(&self) -> Option<f64> {
         (self.macs > 0 && self.bytes > 0)
             .then(|| f64::from(OPS_PER_MAC) * self.macs as f64 / self.bytes as f64)
     }
 
-    pub fn share_of_peak(&self) -> f64 {
+    pub(crate) fn share_of_peak(&self) -> f64 {
         self.ops_per_cycle() / PEAK
     }
 
-    pub fn share_of_bandwidth(&self) -> f64 {
+    pub(crate) fn share_of_bandwidth(&self) -> f64 {
         self.rate(self.bytes) / BANDWIDTH
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::{self, Formatter};
 use super::markup::{note, table, text};
 use crate::log::{Layer, Test};
 
-pub fn write(f: &mut Formatter<'_>, tests: &[&Test]) -> fmt::Result {
+pub(crate) fn write(f: &mut Formatter<'_>, tests: &[&Test]) -> fmt::Result {
     note(
         f,
         "For one input. Cycles are those of the layer's engine, and a fused layer has no work of its \

@@ -8,7 +8,7 @@ use crate::report::junit::legal;
 const STYLE: &str = include_str!("style.css");
 
 /// Begins a page, and leaves its header open.
-pub fn begin(f: &mut Formatter<'_>, class: &str, title: &str) -> fmt::Result {
+pub(crate) fn begin(f: &mut Formatter<'_>, class: &str, title: &str) -> fmt::Result {
     writeln!(
         f,
         r#"<!DOCTYPE html>
@@ -21,29 +21,29 @@ pub fn begin(f: &mut Formatter<'_>, class: &str, title: &str) -> fmt::Result {
 }
 
 /// Makes text from the log safe in an element or an attribute.
-pub fn text(raw: &str) -> String {
+pub(crate) fn text(raw: &str) -> String {
     quick_xml::escape::escape(legal(raw)).into_owned()
 }
 
 /// A metric as a count. One that is negative, fractional or beyond 64 bits is none.
-pub fn count(test: &Test, metric: &str) -> Option<u64> {
+pub(crate) fn count(test: &Test, metric: &str) -> Option<u64> {
     test.metrics.get(metric)?.as_u64()
 }
 
 /// With commas between the thousands.
-pub fn grouped(number: u64) -> String {
+pub(crate) fn grouped(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),
         _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
     }
 }
 
-pub fn percent(share: f64) -> String {
+pub(crate) fn percent(share: f64) -> String {
     format!("{:.1}\u{a0}%", 100.0 * share)
 }
 
 /// The word for an outcome, which is also the class that colours it.
-pub fn word(outcome: Outcome) -> &'static str {
+pub(crate) fn word(outcome: Outcome) -> &'static str {
     match outcome {
         Outcome::Pass => "pass",
         Outcome::Fail => "fail",
@@ -52,12 +52,12 @@ pub fn word(outcome: Outcome) -> &'static str {
     }
 }
 
-pub fn badge(outcome: Outcome) -> String {
+pub(crate) fn badge(outcome: Outcome) -> String {
     format!(r#"<span class="badge {0}">{0}</span>"#, word(outcome))
 }
 
 /// A bar of coloured parts, each a class, a start and a length in shares of the whole.
-pub fn bar<'a>(parts: impl IntoIterator<Item = (&'a str, f64, f64)>) -> String {
+pub(crate) fn bar<'a>(parts: impl IntoIterator<Item = (&'a str, f64, f64)>) -> String {
     let parts = parts.into_iter().map(|(class, start, length)| {
         let [start, end] = [start, start + length].map(|share| 100.0 * share.clamp(0.0, 1.0));
         format!(
@@ -68,11 +68,11 @@ pub fn bar<'a>(parts: impl IntoIterator<Item = (&'a str, f64, f64)>) -> String {
     format!(r#"<svg class="bar" aria-hidden="true">{}</svg>"#, String::from_iter(parts))
 }
 
-pub fn note(f: &mut Formatter<'_>, markup: &str) -> fmt::Result {
+pub(crate) fn note(f: &mut Formatter<'_>, markup: &str) -> fmt::Result {
     writeln!(f, r#"<p class="note">{markup}</p>"#)
 }
 
-pub fn section(
+pub(crate) fn section(
     f: &mut Formatter<'_>,
     id: &str,
     title: &str,
@@ -84,7 +84,7 @@ pub fn section(
 }
 
 /// Headings and cells are markup. A row that is short of cells leaves the last columns empty.
-pub fn table(
+pub(crate) fn table(
     f: &mut Formatter<'_>,
     headings: &[&str],
     rows: impl IntoIterator<Item = Vec<String>>,

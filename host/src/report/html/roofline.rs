@@ -56,7 +56,7 @@ impl Axis {
     }
 }
 
-pub fn write(f: &mut Formatter<'_>, jobs: &[Job<'_>]) -> fmt::Result {
+pub(crate) fn write(f: &mut Formatter<'_>, jobs: &[Job<'_>]) -> fmt::Result {
     if jobs.is_empty() {
         return note(
             f,

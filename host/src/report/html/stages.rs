@@ -11,7 +11,7 @@ use crate::report::summary::tally;
 /// The badge of a stage that nothing went wrong in, but that skipped half of its tests or more.
 const PARTIAL: &str = r#"<span class="badge partial">partial</span>"#;
 
-pub fn write(f: &mut Formatter<'_>, tests: &[&Test]) -> fmt::Result {
+pub(crate) fn write(f: &mut Formatter<'_>, tests: &[&Test]) -> fmt::Result {
     if tests.is_empty() {
         return note(f, "The log has no test.");
     }

@@ -9,7 +9,7 @@ use super::markup::{bar, count, note, percent, table, text};
 const PARTS: [(&str, &str); 5] =
     [("macs", "MACs"), ("dma", "DMA"), ("bank", "Bank"), ("sync", "Sync"), ("rest", "Rest")];
 
-pub fn write(f: &mut Formatter<'_>, jobs: &[Job<'_>]) -> fmt::Result {
+pub(crate) fn write(f: &mut Formatter<'_>, jobs: &[Job<'_>]) -> fmt::Result {
     let (used, unused): (Vec<_>, Vec<_>) = jobs.iter().partition(|job| job.macs > 0);
     if !used.is_empty() {
         note(

@@ -34,7 +34,7 @@ impl Window {
     }
 }
 
-pub fn write(f: &mut Formatter<'_>, tests: &[&Test]) -> fmt::Result {
+pub(crate) fn write(f: &mut Formatter<'_>, tests: &[&Test]) -> fmt::Result {
     let train = tests.iter().find(|test| test.name == "ddr.train" && test.status != Outcome::Skip);
     let Some(train) = train else { return note(f, "This run did not train DDR.") };
     let lanes = count(train, "lanes").unwrap_or(0);

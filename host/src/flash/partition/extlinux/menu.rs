@@ -12,7 +12,7 @@ const MAX_INCLUDES: usize = 256;
 const NEED_A_VALUE: [&str; 5] = ["label", "default", "ontimeout", "timeout", "include"];
 
 #[derive(Default)]
-pub struct Entry {
+pub(crate) struct Entry {
     pub name: Vec<u8>,
     pub is_marked_default: bool,
     /// Each keyword, with its value.
@@ -26,18 +26,18 @@ impl Entry {
     }
 
     /// Of several lines that name a tree, overlays or an initrd, the first counts.
-    pub fn first(&self, keys: &[&str]) -> Option<String> {
+    pub(crate) fn first(&self, keys: &[&str]) -> Option<String> {
         self.values(keys).next()
     }
 
     /// Of several kernels or command lines, the last counts.
-    pub fn last(&self, keys: &[&str]) -> Option<String> {
+    pub(crate) fn last(&self, keys: &[&str]) -> Option<String> {
         self.values(keys).next_back()
     }
 }
 
 #[derive(Default)]
-pub struct Menu {
+pub(crate) struct Menu {
     pub entries: Vec<Entry>,
     pub default: Option<Vec<u8>>,
     /// Whether it asks which entry to boot.
@@ -51,17 +51,17 @@ pub struct Menu {
 }
 
 /// Reads the file that an `include` line names.
-pub type Include<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>>;
+pub(crate) type Include<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>>;
 
 impl Menu {
-    pub fn parse(file: &[u8], include: Include<'_>) -> Result<Self> {
+    pub(crate) fn parse(file: &[u8], include: Include<'_>) -> Result<Self> {
         let mut menu = Self::default();
         menu.add(file, include, 1)?;
         Ok(menu)
     }
 
     /// As far as the file itself goes.
-    pub fn without_includes(file: &[u8]) -> Self {
+    pub(crate) fn without_includes(file: &[u8]) -> Self {
         Self::parse(file, &|_| Ok(Vec::new())).unwrap_or_default()
     }
 
@@ -124,7 +124,7 @@ impl Menu {
     }
 
     /// The entries in the order in which U-Boot tries them.
-    pub fn attempts(&self) -> impl Iterator<Item = &Entry> {
+    pub(crate) fn attempts(&self) -> impl Iterator<Item = &Entry> {
         let default = self.entries.iter().rfind(|entry| Some(&entry.name) == self.default.as_ref());
         default.into_iter().chain(&self.entries)
     }

@@ -10,7 +10,7 @@ use crate::flash::partition::setup::Setup;
 use crate::flash::partition::tree::Tree;
 use crate::flash::{BUNDLE_NAME, TREE_NAME};
 
-pub fn set_up(card: &Card, old: &[u8], with_bundle: bool) -> Result<Setup> {
+pub(crate) fn set_up(card: &Card, old: &[u8], with_bundle: bool) -> Result<Setup> {
     let include = |name: &str| Ok(card.text(name)?.context("there is no such file")?.into_bytes());
     let menu = Menu::parse(old, &include)?;
     if let Some(line) = &menu.bad_line {

@@ -81,7 +81,7 @@ impl Reader {
 }
 
 /// `options` are those that are built into the image.
-pub fn set_up(card: &Card, old: &[u8], with_bundle: bool, options: &str) -> Result<Setup> {
+pub(crate) fn set_up(card: &Card, old: &[u8], with_bundle: bool, options: &str) -> Result<Setup> {
     // Raspberry Pi OS keeps a note under this name in /boot, to say where the real file is.
     ensure!(
         is_config(old) || !card.has("firmware") || card.has("start.elf") || card.has("start4.elf"),

@@ -8,9 +8,9 @@ use super::trace::{Assumption, Load, TreeChoice};
 use crate::flash::{BUNDLE_NAME, IMAGE_NAME};
 
 /// Starts every script.
-pub const MARK: &str = "# Written by firstlight, to boot its image.";
+pub(crate) const MARK: &str = "# Written by firstlight, to boot its image.";
 /// Follows that if there was no script, so that an undo may delete this one.
-pub const WAS_ADDED: &str = "# The card had no script before.";
+pub(crate) const WAS_ADDED: &str = "# The card had no script before.";
 
 /// How U-Boot's boot commands name the partition that a script is from: the standard ones,
 /// Hardkernel's, NXP's and TI's.
@@ -23,7 +23,7 @@ const DEVICES: [&str; 4] = [
 /// Those on which an ODROID's `cfgload` looks, with no variable to say which.
 const ODROID_DEVICES: [&str; 2] = ["mmc 0:1", "mmc 1:1"];
 /// Where a board's tree usually is, by the names that U-Boots have for it.
-pub const USUAL_TREES: [&str; 4] = [
+pub(crate) const USUAL_TREES: [&str; 4] = [
     "${prefix}dtb/${fdtfile}",
     "${prefix}dtbs/${fdtfile}",
     "${prefix}${fdtfile}",
@@ -31,7 +31,7 @@ pub const USUAL_TREES: [&str; 4] = [
 ];
 
 #[derive(Default)]
-pub struct Commands {
+pub(crate) struct Commands {
     /// The script's folder on the partition, with a `/` at each end.
     pub folder: String,
     pub was_added: bool,
@@ -45,7 +45,7 @@ pub struct Commands {
 }
 
 impl Commands {
-    pub fn text(&self) -> Result<String> {
+    pub(crate) fn text(&self) -> Result<String> {
         let mut lines = vec![MARK.to_string()];
         lines.extend(self.was_added.then(|| WAS_ADDED.into()));
         lines.extend(self.find_partition());

@@ -8,7 +8,7 @@ const MAX_DEPTH: usize = 32;
 
 /// When a command runs, by the status of the one before it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum When {
+pub(crate) enum When {
     Always,
     /// After `&&`.
     OnSuccess,
@@ -16,10 +16,10 @@ pub enum When {
     OnFailure,
 }
 
-pub type List = Vec<(When, Command)>;
+pub(crate) type List = Vec<(When, Command)>;
 
 /// Words keep their quotes and variables.
-pub enum Command {
+pub(crate) enum Command {
     Simple(Vec<String>),
     If { condition: List, then: List, otherwise: List },
     For { variable: String, words: Vec<String>, body: List },
@@ -31,7 +31,7 @@ enum Token {
     End(When),
 }
 
-pub fn parse(script: &str) -> List {
+pub(crate) fn parse(script: &str) -> List {
     Parser(tokens(script).into_iter().peekable()).list(&[], 0).0
 }
 
@@ -131,7 +131,7 @@ impl Parser {
 }
 
 /// The arguments that a word becomes, once its variables are replaced and its quotes are gone.
-pub fn expand(word: &str, mut value_of: impl FnMut(&str) -> String) -> Vec<String> {
+pub(crate) fn expand(word: &str, mut value_of: impl FnMut(&str) -> String) -> Vec<String> {
     let (mut text, mut quote, mut is_quoted) = (String::new(), None, false);
     let mut characters = word.chars().peekable();
     while let Some(character) = characters.next() {

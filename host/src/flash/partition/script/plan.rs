@@ -17,7 +17,7 @@ use crate::flash::partition::unflashed::File;
 const ARMBIAN_SETTINGS: &str = "armbianEnv.txt";
 const MAX_ASSUMPTIONS: usize = 32;
 
-pub fn set_up(card: &Card, file: &File, with_bundle: bool) -> Result<Setup> {
+pub(crate) fn set_up(card: &Card, file: &File, with_bundle: bool) -> Result<Setup> {
     // If the original is lost, our own script still shows which container it had.
     let container = Container::like(file.unflashed.as_ref().or(file.now.as_ref()), &file.path)?;
     let text = source(file.unflashed.as_deref().unwrap_or_default());

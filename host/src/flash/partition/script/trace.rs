@@ -21,7 +21,7 @@ const MAX_DEPTH: usize = 64;
 
 /// A file that the script reads into memory.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Load {
+pub(crate) struct Load {
     /// Such as `mmc 0:1`.
     pub device: String,
     pub address: String,
@@ -33,13 +33,13 @@ pub struct Load {
 }
 
 impl Load {
-    pub fn at(card: &Card, path: &str) -> Self {
+    pub(crate) fn at(card: &Card, path: &str) -> Self {
         let pattern = replace_variables(&on_card(path), |_| "*".into());
         Self { path: path.into(), files: card.matching(&pattern), ..Self::default() }
     }
 
     /// Whether no variable of U-Boot's has a say in which file it is.
-    pub fn is_fixed(&self) -> bool {
+    pub(crate) fn is_fixed(&self) -> bool {
         !on_card(&self.path).contains('$')
     }
 }
@@ -56,7 +56,7 @@ fn replace_variables(text: &str, value_of: impl FnMut(&str) -> String) -> String
 
 /// The first boot command that the script reaches.
 #[derive(Default)]
-pub struct Boot {
+pub(crate) struct Boot {
     pub command: String,
     pub kernel: Option<Load>,
     /// What follows the kernel's address, if that chooses among a FIT's configurations.
@@ -68,25 +68,25 @@ pub struct Boot {
 
 /// One of U-Boot's variables, and a value that it may have.
 #[derive(Clone, PartialEq)]
-pub struct Assumption {
+pub(crate) struct Assumption {
     pub variable: String,
     pub value: String,
 }
 
 /// A device tree that a script may load.
-pub struct TreeChoice {
+pub(crate) struct TreeChoice {
     /// What has to hold for it to be loaded. The script's usual tree has no condition.
     pub condition: Option<Assumption>,
     pub tree: Load,
 }
 
 impl TreeChoice {
-    pub fn always(tree: Load) -> Self {
+    pub(crate) fn always(tree: Load) -> Self {
         Self { condition: None, tree }
     }
 }
 
-pub struct Trace<'a> {
+pub(crate) struct Trace<'a> {
     card: &'a Card,
     /// Whether a load succeeds although its file is not on this partition, unless that is a tree.
     is_lenient: bool,
@@ -104,7 +104,7 @@ pub struct Trace<'a> {
 }
 
 impl<'a> Trace<'a> {
-    pub fn of(card: &'a Card, script: &List, assumption: Option<&Assumption>) -> Self {
+    pub(crate) fn of(card: &'a Card, script: &List, assumption: Option<&Assumption>) -> Self {
         let attempt = |is_lenient| {
             let mut trace = Self {
                 card,
@@ -325,7 +325,7 @@ impl<'a> Trace<'a> {
 }
 
 /// The `NAME=VALUE` lines of a file, or those of one `[section]`, where values may have quotes.
-pub fn variables_in(text: &str, section: Option<&str>) -> HashMap<String, String> {
+pub(crate) fn variables_in(text: &str, section: Option<&str>) -> HashMap<String, String> {
     let (mut variables, mut current) = (HashMap::new(), None);
     for line in text.split(['\n', '\r']).map(str::trim).filter(|it| !it.starts_with(['#', ';'])) {
         if let Some(name) = line.strip_prefix('[').filter(|_| section.is_some()) {
