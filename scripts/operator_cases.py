@@ -194,6 +194,11 @@ def for_host() -> str:
         pool(47, Axis(56, 56), Axis(56, 56), 1100, True),
         layout(48, 1100, 2100, True),
         layout(49, 1100, 2100, False),
+        # More instructions than one job holds.
+        product(50, 520, 9000, 20, 1),
+        # Windows so large that the weights are cut along both their inputs and their outputs.
+        convolution(51, Axis(100, 100), Axis(104, 100), 2, 20, False, 1),
+        convolution(52, Axis(20, 20), Axis(24, 20), 20, 9, True, 1),
     ]
     return (
         PRELUDE

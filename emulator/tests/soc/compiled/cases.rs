@@ -377,4 +377,7 @@ pub const CASES: &[Case] = &[
     Case { operator: Operator::Pool(Pool { y: axis(56, 56, 1, 1, [0, 0]), x: axis(56, 56, 1, 1, [0, 0]), channels: 1100, average: true, limits: [-120, 126] }), seed: 47, exponent: 0, crc: 0x5aa56b50 },
     Case { operator: Operator::Layout(Layout { places: 1100, channels: 2100, to_blocks: true, pad: -9 }), seed: 48, exponent: 0, crc: 0xd8f4268b },
     Case { operator: Operator::Layout(Layout { places: 1100, channels: 2100, to_blocks: false, pad: -9 }), seed: 49, exponent: 0, crc: 0xdf5274b3 },
+    Case { operator: Operator::Convolution(Convolution { y: axis(1, 1, 1, 1, [0, 0]), x: axis(520, 1, 1, 1, [0, 0]), channels: 20, pad: -11, kind: Kind::Dense(9000), output: Output::Int8 { zero: -7, min: -128, max: 127, single: false } }), seed: 50, exponent: -9, crc: 0x84851f9d },
+    Case { operator: Operator::Convolution(Convolution { y: axis(100, 100, 1, 1, [0, 0]), x: axis(104, 100, 1, 1, [0, 0]), channels: 2, pad: -10, kind: Kind::Dense(20), output: Output::Int8 { zero: -6, min: -128, max: 127, single: false } }), seed: 51, exponent: -14, crc: 0xf7b7a0b5 },
+    Case { operator: Operator::Convolution(Convolution { y: axis(20, 20, 1, 1, [0, 0]), x: axis(24, 20, 1, 1, [0, 0]), channels: 20, pad: -9, kind: Kind::Depthwise(9), output: Output::Int8 { zero: -5, min: -128, max: 127, single: false } }), seed: 52, exponent: -11, crc: 0x5cdd3ecc },
 ];
