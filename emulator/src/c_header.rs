@@ -21,7 +21,7 @@ pub(crate) fn size_of_field<S, F>(_: fn(&S) -> &F) -> usize {
     size_of::<F>()
 }
 
-/// A struct's [`Layout`]. It does not compile unless it names every field.
+/// A struct's [`Layout`]. Unless it names every field, the compiler says that a pattern needs `..`.
 macro_rules! layout {
     ($name:ident { $($field:ident),* }) => {{
         let _ = |$name { $($field: _),* }: $name| ();

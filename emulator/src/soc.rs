@@ -39,6 +39,12 @@ struct IrqInputs {
     requested: bool,
 }
 
+/// A bit of a register, and the level that it is stuck at.
+struct StuckLevel {
+    bit: u64,
+    value: u64,
+}
+
 struct Trace {
     file: TraceFile,
     monitor: Monitor,
@@ -228,7 +234,9 @@ impl Soc {
         let now = host.now();
         self.advance_to(host, now);
         let stuck = self.stuck_bits(request.address);
-        let through = |word| stuck.iter().fold(word, |word, &(bit, value)| stick(word, bit, value));
+        let through = |word| {
+            stuck.iter().fold(word, |word, &StuckLevel { bit, value }| stick(word, bit, value))
+        };
         let result =
             self.route(Request { data: request.data.map(through), ..request }, now).map(through);
         if request.data.is_some() {
@@ -249,16 +257,16 @@ impl Soc {
         access
     }
 
-    /// The bits of the register at `address` that are stuck during this access, and their levels.
-    fn stuck_bits(&self, at: u64) -> Vec<(u64, u64)> {
+    /// The bits of the register at `address` that are stuck during this access.
+    fn stuck_bits(&self, at: u64) -> Vec<StuckLevel> {
         use hsi::npu::Npu;
         let npu = |register| {
             map::NPU.start
                 + [Npu::SCRATCH, Npu::PROGRAM_START, Npu::PROGRAM_LENGTH][index(register)] as u64
         };
         Vec::from_iter(struck!(self.faults,
-            Defect::BlindRegister { address, bit, value } if address == at => (bit, value),
-            Defect::RegisterStuck { register, bit, value } if npu(register) == at => (bit, value),
+            Defect::BlindRegister { address, bit, value } if address == at => StuckLevel { bit, value },
+            Defect::RegisterStuck { register, bit, value } if npu(register) == at => StuckLevel { bit, value },
         ))
     }
 

@@ -13,7 +13,7 @@ use crate::instruction::{
 };
 use crate::rules::Violation;
 
-/// In front of an instruction, it lets that break a rule.
+/// The prefix of an instruction that may break a rule.
 const UNCHECKED: &str = ".unchecked";
 const MAX_CONSTANTS: usize = 128;
 
@@ -37,12 +37,12 @@ pub enum Mistake<'a> {
     Mnemonic(&'a str),
     #[error("expected NAME=VALUE, found '{0:.60}'")]
     Syntax(&'a str),
-    #[error("{0} has no operand '{1:.60}'")]
-    Operand(&'static str, &'a str),
+    #[error("{mnemonic} has no operand '{name:.60}'")]
+    Operand { mnemonic: &'a str, name: &'a str },
     #[error("'{0:.60}' is given twice")]
     Twice(&'a str),
-    #[error("{0} needs the operand '{1}'")]
-    Missing(&'static str, &'static str),
+    #[error("{mnemonic} needs the operand '{name}'")]
+    Missing { mnemonic: &'a str, name: &'a str },
     #[error("'{0:.60}' is neither a number nor a constant defined above")]
     Value(&'a str),
     #[error(transparent)]
@@ -142,15 +142,14 @@ impl<'a> Assembler<'a> {
         let mut given = [None; INSTRUCTION_BYTES];
         for word in operands {
             let (name, text) = word.split_once('=').ok_or(Mistake::Syntax(word).at(word))?;
-            let field =
-                field_named(name).ok_or(Mistake::Operand(opcode.mnemonic, name).at(name))?;
+            let field = field_named(name).ok_or(Mistake::Operand { mnemonic, name }.at(name))?;
             if given[field.offset].replace(text).is_some() {
                 return Err(Mistake::Twice(name).at(name));
             }
             put(field, self.constants.evaluate(text)?, text)?;
         }
         for field in opcode.fields().filter(|field| given[field.offset].is_none()) {
-            let missing = Mistake::Missing(opcode.mnemonic, field.name).at(mnemonic);
+            let missing = Mistake::Missing { mnemonic, name: field.name }.at(mnemonic);
             put(field, field.default.ok_or(missing)?, mnemonic)?;
         }
         if checks_rules && let Err(violation) = opcode.check(&encoded) {

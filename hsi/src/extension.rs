@@ -4,6 +4,7 @@ use core::fmt;
 
 use crate::encoding::{Encoded, Field, INSTRUCTION_BYTES, OutOfRange, operands};
 use crate::instruction::{EXTENSION_OPCODES, Events};
+use crate::operands::{I32, U24};
 
 /// How many ranges of SRAM an instruction can name.
 pub const BUFFERS: usize = 4;
@@ -15,9 +16,6 @@ pub const NAME_BYTES: usize = 32;
 pub const MAX_EXTENSIONS: u8 = *EXTENSION_OPCODES.end() - *EXTENSION_OPCODES.start() + 1;
 /// The most that one extension's vectors take.
 pub const MAX_VECTOR_BYTES: usize = 1 << 20;
-
-const U24: i64 = 0xff_ffff;
-const I32: core::ops::RangeInclusive<i64> = i32::MIN as i64..=i32::MAX as i64;
 
 operands! {
     /// The operands of any extension, which gives names of its own to those that it uses.

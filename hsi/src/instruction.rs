@@ -82,7 +82,7 @@ macro_rules! operations {
                 }
             }
 
-            fn get(encoded: &Encoded) -> Option<Self> {
+            pub(crate) fn get(encoded: &Encoded) -> Option<Self> {
                 match encoded[0] {
                     $($code => Some(Self::$name($group::get(encoded))),)*
                     _ => None,

@@ -6,7 +6,7 @@ use crate::encoding::Encoded;
 use crate::extension::{Call, Operands};
 use crate::fault::FaultCode;
 use crate::footprint::Footprint;
-use crate::instruction::{Events, Instruction, Matmul, Opcode, Operation, Transfer};
+use crate::instruction::{Events, Matmul, Opcode, Operation, Transfer};
 
 const MAX_RUNS: u64 = 1 << 16;
 const MAX_MACS: u64 = 1 << 31;
@@ -192,12 +192,12 @@ fn events(Events { signal, wait, wait2, wait3 }: Events) -> Checked {
 impl Opcode {
     /// Holds one of its instructions, whose operands are in their ranges, to every rule.
     pub(crate) fn check(&self, encoded: &Encoded) -> Checked {
-        if let Some(call) = Call::decode(encoded) {
-            call.check(self)?;
-        } else if let Ok(Instruction { operation, .. }) = Instruction::decode(encoded) {
+        if let Some(operation) = Operation::get(encoded) {
             operation.check_shape()?;
             operation.check_any_region()?;
             operation.check_sram()?;
+        } else if let Some(call) = Call::decode(encoded) {
+            call.check(self)?;
         }
         events(Events::get(encoded))
     }

@@ -211,10 +211,7 @@ impl<'a> Device<'a> {
 
     /// The address at which this device's DMA reaches a CPU address, by each `dma-ranges` above it.
     pub fn dma_address(&self, cpu: u64) -> Option<u64> {
-        self.buses().try_fold(cpu, |address, bus| match bus.dma_ranges() {
-            None => Some(address),
-            Some(table) => bus.windows(table).find_map(|window| window.to_child(address)),
-        })
+        self.dma_address_of(cpu..cpu.checked_add(1)?)
     }
 
     /// The same for the start of a buffer, if the device finds all of it there, in one piece.

@@ -8,13 +8,20 @@ use super::job::{Activity, Counters, Job, State};
 use super::program::{ENGINES, Work};
 use crate::trace::{Events, Track};
 
+/// A stretch of time in which an engine does one thing for one instruction.
+#[derive(Clone, Copy, PartialEq)]
+struct Slice {
+    index: usize,
+    activity: Activity,
+}
+
 #[derive(Default)]
 pub(crate) struct Timeline {
     pub events: Events,
     jobs: u64,
     in_job: bool,
     /// The slice that is open on each engine's track.
-    open: [Option<(usize, Activity)>; ENGINES],
+    open: [Option<Slice>; ENGINES],
 }
 
 impl Timeline {
@@ -31,19 +38,20 @@ impl Timeline {
         }
         let time = clock.time_of(job.cycle).unwrap_or(u64::MAX);
         let doing = std::array::from_fn(|engine| {
-            job.oldest(engine).zip(job.activity(engine)).filter(|_| job.state == State::Busy)
+            let slice = Slice { index: job.oldest(engine)?, activity: job.activity(engine)? };
+            (job.state == State::Busy).then_some(slice)
         });
         let was = std::mem::replace(&mut self.open, doing);
         let changed = || (0..ENGINES).filter(|&engine| was[engine] != doing[engine]);
         // Every end comes first, since the bus may pass from one engine to another.
-        for (index, activity) in changed().filter_map(|engine| was[engine]) {
+        for Slice { index, activity } in changed().filter_map(|engine| was[engine]) {
             let (step, args) = (&job.steps[index], format_args!(r#""end_cycle":{}"#, job.cycle));
             self.events.end(Track(step.engine), time, args);
             if activity == Activity::Busy && step.is_dma() {
                 self.events.end(Track::DDR_BUS, time, args);
             }
         }
-        for (index, activity) in changed().filter_map(|engine| doing[engine]) {
+        for Slice { index, activity } in changed().filter_map(|engine| doing[engine]) {
             self.begin_slice(job, index, activity, time);
         }
         match job.state {
