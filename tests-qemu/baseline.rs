@@ -5,8 +5,9 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::html::{parse, rows};
+use crate::logs::{FAILING, log_of};
 use crate::support::{assert_has, run};
-use crate::verdict::{Checked, FAILING, check, log_of};
+use crate::verdict::{Checked, check};
 
 const RAILS: &str = "power.rails\n# metric power.rails vdd_npu 802 mV";
 const CORE: &str = "cpu.identity\n# info cpu.identity Arm Cortex-A76 r4p1, MIDR_EL1 0x414fd0b1";

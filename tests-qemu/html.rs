@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use roxmltree::{Document, Node, ParsingOptions};
 use tempfile::TempDir;
 
+use crate::logs::log_of;
 use crate::support::{Ran, assert_has, call, run};
-use crate::verdict::log_of;
 
 /// A healthy run of the operators, and the page that it wrote.
 static HEALTHY: LazyLock<(Ran, String)> = LazyLock::new(|| {

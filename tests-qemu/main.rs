@@ -30,6 +30,7 @@ mod killed;
 mod linux_console;
 mod litert;
 mod loaders;
+mod logs;
 mod machines;
 mod manual;
 mod matrix;

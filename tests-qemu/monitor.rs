@@ -11,8 +11,8 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::cable::{attend, plug_in};
+use crate::logs::FAILING;
 use crate::support::{Ran, assert_has, call, firstlight, run};
-use crate::verdict::FAILING;
 
 static PASSING: LazyLock<Ran> = LazyLock::new(|| run("--only power.*").exits(0));
 

@@ -7,8 +7,8 @@ use roxmltree::Document;
 use tempfile::TempDir;
 
 use crate::harness::IMAGE;
+use crate::logs::{FAILING, PASSING};
 use crate::support::{ROOT, Ran, assert_has, call, run, succeed};
-use crate::verdict::{FAILING, PASSING};
 
 const MIXED: &str = "--only ddr.* --fault ddr.data_stuck";
 

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::verdict::{FAILING, PASSING, check};
+use crate::logs::{FAILING, PASSING};
+use crate::verdict::check;
 
 #[track_caller]
 fn reads_as_the_clean_log(save: impl Fn(&str) -> Vec<u8>) {

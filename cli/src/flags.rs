@@ -8,7 +8,7 @@ use std::time::Duration;
 
 pub(crate) use choosing::{Choosing, setting};
 use clap::Args;
-use firstlight_host::baseline::Threshold;
+use firstlight_host::report::Threshold;
 use firstlight_host::{model, reporter};
 use firstlight_protocol::glob;
 pub(crate) use machine::{Extensions, Machine};

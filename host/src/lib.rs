@@ -8,7 +8,6 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 #![allow(missing_docs)]
 
-pub mod baseline;
 pub mod bench;
 pub mod bundle;
 mod cache;

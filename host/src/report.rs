@@ -1,5 +1,6 @@
 //! The verdict on a boot, as JSON, as JUnit XML, as a web page and in words.
 
+mod baseline;
 mod criteria;
 pub(crate) mod html;
 mod junit;
@@ -7,17 +8,18 @@ mod summary;
 
 use std::collections::HashMap;
 
+pub use baseline::Threshold;
+use baseline::{Comparison, Regression};
 pub(crate) use criteria::Criteria;
 use firstlight_protocol::log::Verdict;
 use firstlight_protocol::{STAGES, stage_of};
 pub(crate) use html::markup;
 use serde::Serialize;
 
-use crate::baseline::{Comparison, Regression};
 use crate::log::{Boot, Coverage, Firmware, OtherErrors, Outcome, Test};
 
 /// The version of the JSON.
-pub(crate) const FORMAT: u32 = 1;
+const FORMAT: u32 = 1;
 
 /// The verdict on a log, with each test's result. It displays as a summary for the terminal.
 #[derive(Serialize)]

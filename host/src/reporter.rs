@@ -5,11 +5,10 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use crate::baseline::{Baseline, Threshold};
 use crate::image::Image;
 use crate::log::Boot;
 use crate::output::{self, Log};
-use crate::report::{Criteria, Report};
+use crate::report::{Criteria, Report, Threshold};
 use crate::{events, symbols};
 
 /// What a log is held to besides its own verdict, and which files are written about it.
@@ -42,9 +41,7 @@ impl<'a> Reporter<'a> {
     /// Reads the baseline, and touches no output.
     pub(crate) fn new(reporting: &'a Reporting, image: &'a Image) -> Result<Self> {
         let Reporting { require, baseline, thresholds, log, .. } = reporting;
-        let baseline =
-            baseline.as_ref().map(|path| Baseline::load(path, thresholds)).transpose()?;
-        let criteria = Rc::new(Criteria { required: require.clone(), baseline });
+        let criteria = Criteria::load(require, baseline.as_deref(), thresholds)?;
         Ok(Self { reporting, criteria, image, log: log.as_deref().map(Log::new) })
     }
 

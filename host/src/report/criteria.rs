@@ -1,21 +1,32 @@
 //! What the user asks of a boot besides its own verdict: `--require` and `--baseline`.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::rc::Rc;
 
+use anyhow::Result;
 use firstlight_protocol::glob;
 use firstlight_protocol::log::Verdict;
 
-use crate::baseline::{Baseline, Comparison};
+use super::baseline::{Baseline, Comparison, Threshold};
 use crate::log::{Boot, Outcome, Reader, Test};
 
 #[derive(Default)]
 pub(crate) struct Criteria {
-    pub required: Vec<String>,
-    pub baseline: Option<Baseline>,
+    required: Vec<String>,
+    baseline: Option<Baseline>,
 }
 
 impl Criteria {
+    pub(crate) fn load(
+        required: &[String],
+        baseline: Option<&Path>,
+        thresholds: &[Threshold],
+    ) -> Result<Rc<Self>> {
+        let baseline = baseline.map(|path| Baseline::load(path, thresholds)).transpose()?;
+        Ok(Rc::new(Self { required: required.into(), baseline }))
+    }
+
     /// A reader that holds every boot of a log to these, and to the `build` if there is one.
     pub(crate) fn reader(self: &Rc<Self>, build: Option<String>) -> Reader {
         let criteria = Rc::clone(self);

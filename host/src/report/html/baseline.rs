@@ -3,8 +3,8 @@
 use std::fmt::{self, Formatter};
 
 use super::markup::{badge, note, table, text};
-use crate::baseline::Comparison;
 use crate::log::Outcome;
+use crate::report::baseline::Comparison;
 
 pub(crate) fn write(f: &mut Formatter<'_>, comparison: &Comparison) -> fmt::Result {
     note(f, &text(&comparison.summary()))?;

@@ -19,9 +19,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Number;
 pub use threshold::Threshold;
 
+use super::FORMAT;
 use crate::input;
 use crate::log::{Boot, Coverage, Firmware, Outcome, Test};
-use crate::report::FORMAT;
 
 const MAX_BYTES: u64 = 64 << 20;
 /// The firmware's reason for a test that `--skip` names.
