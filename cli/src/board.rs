@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clap::{ArgGroup, Args, value_parser};
 use firstlight_host::flash::{self, UBoot};
 use firstlight_host::image::Image;
-use firstlight_host::{model, monitor, output, probe};
+use firstlight_host::{device_tree, model, monitor, output, probe};
 
 use crate::flags::{Choosing, ModelFiles, Reporting, seconds};
 use crate::terminal::{USAGE, as_comments, conclude, print_line, show, tell};
@@ -158,7 +158,7 @@ pub(crate) fn bundle_beside(image: &Path) -> PathBuf {
 pub(crate) fn image(path: &Path, contents: &Contents, silicon: &Silicon) -> Result<()> {
     let mut image = contents.image(silicon.first_silicon)?;
     if let Some(tree) = &silicon.dtb {
-        image.embed_tree(&probe::read_tree(tree)?)?;
+        image.embed_tree(&device_tree::read(tree)?)?;
     }
     let notes = image.check_bootable()?;
     let mut outputs = vec![(path, image.flat.clone())];

@@ -1,7 +1,6 @@
 //! `firstlight exec`: runs a hand-written program on the NPU.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
@@ -9,7 +8,7 @@ use firstlight_host::exec;
 use firstlight_host::tensor::Wanted;
 use firstlight_protocol::options::Setting;
 
-use crate::flags::{Machine, Reporting, seconds, setting};
+use crate::flags::{Machine, Reporting, setting};
 use crate::terminal::{as_comments, conclude, show_test};
 
 #[derive(Args)]
@@ -26,9 +25,6 @@ pub(crate) struct Exec {
     /// also say what outputs there are
     #[arg(long, value_name = "FILE")]
     expect: Vec<PathBuf>,
-    /// Give up after this many seconds [default: after 30 without output]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    timeout: Option<Duration>,
     /// Multiply the 100 ms that the job may go without finishing an instruction by this
     #[arg(long, value_name = "FACTOR", value_parser = setting("stretch"))]
     stretch: Option<Setting<'static>>,
@@ -47,7 +43,7 @@ pub(crate) fn exec(arguments: &Exec) -> Result<u8> {
     let workload = exec::Exec { program, extensions, input, output, expect }.workload()?;
     let (test, privileged) = (workload.test, Setting::Privileged(arguments.privileged));
     let options = [privileged].into_iter().chain(arguments.stretch);
-    let run = machine.run(false, options, arguments.timeout, &arguments.reporting)?;
+    let run = machine.run(false, options, &arguments.reporting)?;
     let report = run.with_workload(workload).start()?.follow(|seen| show_test(test, seen))?;
     conclude(&report, as_comments)
 }

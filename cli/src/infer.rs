@@ -1,7 +1,6 @@
 //! `firstlight infer`: compiles a model, and runs it on the NPU through the firmware and the bundle.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
@@ -10,7 +9,7 @@ use firstlight_host::model::{self, TEST};
 use firstlight_host::report::Report;
 use firstlight_protocol::options::Setting;
 
-use crate::flags::{Machine, ModelFiles, Reporting, seconds, setting, test_glob};
+use crate::flags::{Machine, ModelFiles, Reporting, setting, test_glob};
 use crate::terminal::{as_comments, conclude, print_line, show_test};
 
 #[derive(Args)]
@@ -26,9 +25,6 @@ pub(crate) struct Infer {
     /// Run these tests although something that they need failed
     #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = test_glob)]
     force: Vec<String>,
-    /// Give up after this many seconds [default: after 30 without output]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    timeout: Option<Duration>,
     /// Multiply every deadline of the firmware by this
     #[arg(long, value_name = "FACTOR", value_parser = setting("stretch"))]
     stretch: Option<Setting<'static>>,
@@ -39,10 +35,10 @@ pub(crate) struct Infer {
 }
 
 pub(crate) fn infer(arguments: &Infer) -> Result<u8> {
-    let Infer { model, files, output, force, timeout, stretch, machine, reporting } = arguments;
+    let Infer { model, files, output, force, stretch, machine, reporting } = arguments;
     let workload = model::workload(model, &files.get(), output)?;
     let options = force.iter().map(|glob| Setting::Force(glob)).chain(*stretch);
-    let run = machine.run(false, options, *timeout, reporting)?;
+    let run = machine.run(false, options, reporting)?;
     let report = run.with_workload(workload).start()?.follow(|seen| show_test(TEST, seen))?;
     conclude(&report, |report| table(report).and_then(|()| as_comments(report)))
 }

@@ -1,7 +1,5 @@
 //! `firstlight run`: boots the image under QEMU, shows the log as it comes, and gives the verdict.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use clap::Args;
 use firstlight_host::log::InputLine;
@@ -9,16 +7,13 @@ use firstlight_host::run;
 use firstlight_protocol::log::Line;
 use firstlight_protocol::options::Setting;
 
-use crate::flags::{Choosing, Machine, Reporting, seconds};
+use crate::flags::{Choosing, Machine, Reporting};
 use crate::shell;
 use crate::terminal::{as_comments, conclude, print_line, show};
 
 #[derive(Args)]
 #[command(mut_arg("shell", |shell| shell.conflicts_with_all(["list", "timeout", "Reporting"])))]
 pub(crate) struct Run {
-    /// Give up after this many seconds [default: after 30 without output]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    pub timeout: Option<Duration>,
     /// List the chosen tests, and run none
     #[arg(long, conflicts_with_all = ["require", "json", "junit", "html", "baseline"])]
     pub list: bool,
@@ -39,7 +34,7 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) fn get(&self) -> Result<run::Run<'_>> {
         let options = self.choosing.settings().chain(self.list.then_some(Setting::List(true)));
-        self.machine.run(self.first_silicon, options, self.timeout, &self.reporting)
+        self.machine.run(self.first_silicon, options, &self.reporting)
     }
 
     pub(crate) fn print_command_line(&self) -> Result<u8> {

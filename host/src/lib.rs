@@ -13,6 +13,7 @@ pub mod bundle;
 mod cache;
 pub mod check;
 mod child;
+pub mod device_tree;
 mod events;
 pub mod exec;
 pub mod extensions;

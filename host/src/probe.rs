@@ -2,28 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use firstlight_platform::{Board, Gic, bytes_in, free_pages};
 use firstlight_uarts::{Choice, PI_5_HEADER, PI_5_HEADER_CONFIG, likely_consoles};
 
-use crate::input;
-
-/// The arm64 boot protocol's limit.
-const MAX_BYTES: u64 = 2 << 20;
-
-/// The bytes of a file that holds a valid device tree.
-pub fn read_tree(path: &Path) -> Result<Vec<u8>> {
-    let read = || {
-        let bytes = input::read(path, MAX_BYTES)?;
-        ensure!(
-            !bytes.windows(9).any(|text| text == b"/dts-v1/;"),
-            "it is source: compile it with dtc"
-        );
-        Board::parse(&bytes)?;
-        Ok(bytes)
-    };
-    read().with_context(|| format!("cannot use {}", path.display()))
-}
+use crate::device_tree;
 
 /// What the firmware would use on a board, or what it lacks.
 pub struct Findings {
@@ -35,7 +18,7 @@ pub struct Findings {
 
 /// Runs the firmware's discovery on the device tree at `path`.
 pub fn probe(path: &Path) -> Result<Findings> {
-    let bytes = read_tree(path)?;
+    let bytes = device_tree::read(path)?;
     let board = Board::parse(&bytes)?;
     let mut text = board.name().escape_debug().to_string();
     let others = [

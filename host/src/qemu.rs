@@ -17,6 +17,7 @@ use anyhow::{Context, Result};
 use checksums::Checksums;
 pub(crate) use command::Launch;
 pub use machine::Machine;
+pub(crate) use machines::Purpose;
 pub use models::Model;
 pub(crate) use models::library_failure;
 pub use process::{Exit, Process};

@@ -17,7 +17,7 @@ use crate::image::Image;
 use crate::live::{self, End, Limits, SILENCE};
 use crate::log::{InputLine, Outcome, Reader, Test};
 use crate::notice::{self, Notice, tell};
-use crate::qemu::{self, Exit, Launch, Machine, Process};
+use crate::qemu::{self, Exit, Launch, Machine, Process, Purpose};
 use crate::report::Report;
 use crate::reporter::{Reporter, Reporting};
 use crate::scratch::Scratch;
@@ -85,7 +85,7 @@ impl<'a> Run<'a> {
 
     /// QEMU's command line. Nothing is built or fetched, so files that it names may be missing.
     pub fn command_line(&self) -> Result<Vec<String>> {
-        Ok(Launch::dry_run(&self.machine, &self.image, &self.bootargs()?)?.line)
+        Ok(Launch::new(Purpose::DryRun, &self.machine, &self.image, &self.bootargs()?)?.line)
     }
 
     /// Builds QEMU if need be, and starts it.
@@ -95,7 +95,7 @@ impl<'a> Run<'a> {
             workload.is_none() || machine.el != Some(3),
             "with --el 3 there is no loader to pass the bundle: use 1 or 2"
         );
-        let mut launch = Launch::new(machine, image, &self.bootargs()?)?;
+        let mut launch = Launch::new(Purpose::Run, machine, image, &self.bootargs()?)?;
         let initrd = workload.as_ref().map(|it| Scratch::holding(&it.bundle)).transpose()?;
         if let Some(initrd) = &initrd {
             launch.line.extend(["-initrd".into(), initrd.path().display().to_string()]);

@@ -13,7 +13,7 @@ use firstlight_host::qemu::{self, Model};
 use firstlight_host::run::Run;
 use firstlight_protocol::options::Setting;
 
-use super::Reporting;
+use super::{Reporting, seconds};
 
 #[derive(Args)]
 #[command(next_help_heading = "The machine")]
@@ -60,6 +60,9 @@ pub(crate) struct Machine {
     /// Wait for GDB on localhost, at this port or 1234
     #[arg(long, value_name = "PORT", num_args = 0..=1, default_missing_value = "1234")]
     gdb: Option<u16>,
+    /// Give up after this many seconds [default: after 30 without output]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
     #[command(flatten)]
     pub extensions: Extensions,
 }
@@ -70,7 +73,6 @@ impl Machine {
         &self,
         first_silicon: bool,
         options: impl Iterator<Item = Setting<'a>>,
-        timeout: Option<Duration>,
         reporting: &Reporting,
     ) -> Result<Run<'a>> {
         let &Self { el, smp, seed, jitter, coherent, gdb, .. } = self;
@@ -92,7 +94,7 @@ impl Machine {
         };
         let mut run = Run::new(machine, Image::choose(self.image.as_deref(), first_silicon)?);
         run.options = options.collect();
-        run.timeout = timeout;
+        run.timeout = self.timeout;
         run.reporting = reporting.get();
         run.catch_interrupt = true;
         Ok(run)

@@ -21,14 +21,13 @@ use crate::output::Log;
 use crate::port::Port;
 use crate::report::Report;
 use crate::reporter::{Reporter, Reporting};
-use crate::{input, monitor, symbols};
+use crate::{device_tree, monitor, symbols};
 
 /// `booti` moves an image up to a multiple of this. It is also the most that a device tree may have.
 const BLOCK: u64 = 2 << 20;
 /// The first U-Boot whose `booti` leaves an image where it was loaded. Amlogic's and Hardkernel's are
 /// older: they move it to the start of RAM plus the `text_offset` in its header.
 const FIRST_TO_BOOT_IN_PLACE: &str = "2017.05";
-const TREE_MAGIC: [u8; 4] = [0xd0, 0x0d, 0xfe, 0xed];
 const TREE_NAME: &str = "board.dtb";
 const READY: &str = "Ready for binary";
 const UNKNOWN_COMMAND: &str = "Unknown command";
@@ -61,7 +60,7 @@ pub fn boot(
     reporting: &Reporting,
     mut watch: impl FnMut(InputLine<'_>) -> Result<()>,
 ) -> Result<Option<Report>> {
-    let (name, tree) = (serial.port, u_boot.dtb.map(read_tree).transpose()?);
+    let (name, tree) = (serial.port, u_boot.dtb.map(device_tree::read).transpose()?);
     let mut reporter = Reporter::new(reporting, image)?;
     let mut port = Port::open(name, serial.baud)?;
     reporter.log.iter_mut().for_each(Log::begin);
@@ -92,17 +91,6 @@ pub fn boot(
     let advice = "U-Boot started the image, which printed nothing: check the device tree with \
                   `firstlight probe`, and give another with --dtb";
     monitor::listen(port, &limits, reader, reporter, advice, watch).map(Some)
-}
-
-fn read_tree(path: &Path) -> Result<Vec<u8>> {
-    let read = || {
-        let tree = input::read(path, BLOCK)?;
-        let size = tree.strip_prefix(&TREE_MAGIC).and_then(<[u8]>::first_chunk);
-        let size = u32::from_be_bytes(*size.context("it is not a DTB; dtc compiles a .dts file")?);
-        ensure!(tree.len() as u64 >= size.into(), "it is cut short");
-        Ok(tree)
-    };
-    read().with_context(|| format!("cannot use the device tree {}", path.display()))
 }
 
 /// Loads and boots the image. Returns what has arrived since `booti`.

@@ -10,7 +10,7 @@ use super::Machine;
 use super::machines::{self, Kind, Purpose};
 use super::{Model, first_silicon, models};
 use crate::image::Image;
-use crate::{cache, child, probe};
+use crate::{cache, child, device_tree};
 
 const EMULATOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/emulator.so"));
 const BRIDGE: &str = "firstlight-bridge";
@@ -74,17 +74,8 @@ fn has_bridge(qemu: &Path) -> Result<bool> {
 }
 
 impl Launch {
-    /// Installs or fetches what the machine needs. Our QEMU is left to [`super::setup`].
-    pub(crate) fn new(machine: &Machine, image: &Image, bootargs: &str) -> Result<Self> {
-        Self::made_for(Purpose::Run, machine, image, bootargs)
-    }
-
-    /// The same line, although files that it names may be missing.
-    pub(crate) fn dry_run(machine: &Machine, image: &Image, bootargs: &str) -> Result<Self> {
-        Self::made_for(Purpose::DryRun, machine, image, bootargs)
-    }
-
-    fn made_for(
+    /// For a run, installs or fetches what the machine needs. Our QEMU is left to [`super::setup`].
+    pub(crate) fn new(
         purpose: Purpose,
         machine: &Machine,
         image: &Image,
@@ -144,7 +135,7 @@ impl Launch {
         let mut launch = Self { line, ours, has_libraries, reply: None, load_address: None };
         let kernel = cache::file("image", &image.flat)?;
         let mut dtb = machine.dtb.clone();
-        dtb.as_deref().map(probe::read_tree).transpose()?;
+        dtb.as_deref().map(device_tree::read).transpose()?;
         match kind {
             Kind::Board(board) => {
                 let own = machine.cpu.is_none() && machine.el.is_none() && machine.smp.is_none();

@@ -12,7 +12,7 @@ use super::command::{escaped, text};
 use super::machines::{self, Kind, Purpose};
 use crate::image::Image;
 use crate::notice::tell;
-use crate::{child, probe, scratch};
+use crate::{child, device_tree, scratch};
 
 /// The tree is that of `--dtb`, or else the one that is embedded in the image, or else the machine's own.
 pub(crate) fn launch(
@@ -22,7 +22,7 @@ pub(crate) fn launch(
     bootargs: &str,
 ) -> Result<Launch> {
     let (mut machine, mut image) = (machine.clone(), image.clone());
-    let given = machine.dtb.as_deref().map(probe::read_tree).transpose()?;
+    let given = machine.dtb.as_deref().map(device_tree::read).transpose()?;
     let (name, _) = machine.name_and_properties();
     let kind = Kind::named(name)?;
     if !matches!(kind, Kind::Board(_)) {
@@ -63,7 +63,7 @@ fn own_tree(
         if is_dry && board.check_dtb().is_err() {
             return Ok(None);
         }
-        return probe::read_tree(&board.dtb(purpose)?).map(Some);
+        return device_tree::read(&board.dtb(purpose)?).map(Some);
     }
     let Launch { line, ours, .. } = Launch::with_loader(purpose, machine, image, "")?;
     let lacks_u_boot =
@@ -91,5 +91,5 @@ fn tree_of(line: &[String]) -> Result<Vec<u8>> {
     let said = String::from_utf8_lossy(&ran.stderr);
     let has_tree = file.metadata().is_ok_and(|file| file.len() != 0);
     ensure!(ran.status.success() && has_tree, "it ended with {}: {}", ran.status, said.trim());
-    probe::read_tree(&file)
+    device_tree::read(&file)
 }

@@ -9,9 +9,8 @@ use firstlight_platform::{Board, Device};
 use flate2::read::GzDecoder;
 
 use super::overlay::{self, node, string};
-use super::tree;
 use crate::flash::CRC_32;
-use crate::input;
+use crate::{device_tree, input};
 
 const MAX_BYTES: u64 = 512 << 20;
 
@@ -19,7 +18,7 @@ const MAX_BYTES: u64 = 512 << 20;
 /// file's name, such as `#conf-1#overlay-2`, or nothing for the default configuration.
 pub(crate) fn tree_in(kernel: &Path, choice: &str) -> Result<Option<Vec<u8>>> {
     let extract = || {
-        if input::up_to(File::open(kernel)?, 4)? != tree::MAGIC {
+        if input::up_to(File::open(kernel)?, 4)? != device_tree::MAGIC {
             return Ok(None);
         }
         configured_tree(&input::read(kernel, MAX_BYTES)?, choice)
@@ -67,10 +66,10 @@ fn contents(file: &[u8], image: &Device<'_>) -> Result<Vec<u8>> {
     let data = data.with_context(|| format!("its image {name} is cut short"))?;
     let bytes = match image.string("compression").unwrap_or("none") {
         "none" => data.to_vec(),
-        "gzip" => input::up_to(GzDecoder::new(data), tree::MAX_BYTES + 1)?,
+        "gzip" => input::up_to(GzDecoder::new(data), device_tree::MAX_BYTES + 1)?,
         other => bail!("its image {name} is compressed with {other}, and only gzip can be read"),
     };
-    ensure!(bytes.len() as u64 <= tree::MAX_BYTES, "its image {name} is larger than 2 MiB");
+    ensure!(bytes.len() as u64 <= device_tree::MAX_BYTES, "its image {name} is larger than 2 MiB");
     Ok(bytes)
 }
 

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use super::{disk, text, tree};
+use super::{disk, text};
+use crate::device_tree;
 use crate::flash::{BUNDLE_NAME, IMAGE_NAME, TREE_NAME};
 
 /// Whether this is an image, a bundle or a tree, under the name that a flash gives one. Format 1 has no
@@ -11,7 +12,7 @@ use crate::flash::{BUNDLE_NAME, IMAGE_NAME, TREE_NAME};
 pub(crate) fn looks_written(path: &Path, bytes: &[u8]) -> bool {
     path.ends_with(IMAGE_NAME) && bytes.get(0x38..0x3c) == Some(b"ARM\x64")
         || path.ends_with(BUNDLE_NAME) && bytes.starts_with(b"FLBUNDLE")
-        || path.ends_with(TREE_NAME) && bytes.starts_with(&tree::MAGIC)
+        || path.ends_with(TREE_NAME) && bytes.starts_with(&device_tree::MAGIC)
 }
 
 /// The script that the system wrote after `copy` was made, if there is one. With format 1, a second

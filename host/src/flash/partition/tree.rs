@@ -7,11 +7,8 @@ use firstlight_platform::Board;
 
 use super::card::Card;
 use super::overlay;
-use crate::{input, probe};
-
-pub(crate) const MAGIC: [u8; 4] = [0xd0, 0x0d, 0xfe, 0xed];
-/// The arm64 boot protocol's limit.
-pub(crate) const MAX_BYTES: u64 = 2 << 20;
+use crate::device_tree::{self, MAGIC, MAX_BYTES};
+use crate::input;
 
 pub(crate) enum Tree {
     /// It is inside the loader, and not on this partition.
@@ -57,7 +54,7 @@ impl Tree {
 
 /// The tree in `file`, with `overlays` applied. As U-Boot does, it skips any that is no overlay.
 pub(crate) fn read(file: &Path, overlays: &[PathBuf]) -> Result<Vec<u8>> {
-    overlays.iter().try_fold(probe::read_tree(file)?, |tree, path| {
+    overlays.iter().try_fold(device_tree::read(file)?, |tree, path| {
         let overlaid = input::read(path, MAX_BYTES).and_then(|bytes| {
             if bytes.starts_with(&MAGIC) { overlay::apply(&tree, &bytes) } else { Ok(tree) }
         });
