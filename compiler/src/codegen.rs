@@ -29,7 +29,7 @@ pub(crate) struct Generator<'a> {
     pub memory: MemoryPlan,
     /// For each node that is a convolution.
     weights: Vec<Option<Weights>>,
-    emitter: Emitter,
+    pub emitter: Emitter,
 }
 
 impl<'a> Generator<'a> {
@@ -73,14 +73,14 @@ impl<'a> Generator<'a> {
             (op, _) if op.only_rearranges() && !inputs.is_empty() => {
                 emitter.rearrange(graph, node, &inputs, output)
             }
-            _ => return emitter.finish(),
+            _ => return emitter.builder.finish(),
         }?;
         if let Some(next) = self.weights[index + 1..].iter().flatten().next()
             && fused.counted
         {
             emitter.prefetch(next)?;
         }
-        emitter.finish()
+        emitter.builder.finish()
     }
 
     /// The program that copies a tensor from SRAM to DDR. It is empty unless it has a place in both.
@@ -90,17 +90,7 @@ impl<'a> Generator<'a> {
             let shape = border.map_or(Shape::flat(self.graph.ty(tensor).bytes()), |it| it.inside);
             self.emitter.copy_to_ddr(&self.operand(tensor, shape))?;
         }
-        self.emitter.finish()
-    }
-
-    /// The cycles for which the latest node's program pads or rearranges tensors.
-    pub fn layout_cycles(&self) -> u64 {
-        self.emitter.layout_cycles
-    }
-
-    /// The constants that the programs so far read.
-    pub fn constants(&mut self) -> &mut Constants {
-        &mut self.emitter.constants
+        self.emitter.builder.finish()
     }
 
     fn operand(&self, tensor: usize, shape: Shape) -> Operand {

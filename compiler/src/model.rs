@@ -49,7 +49,7 @@ impl Graph<'_> {
                     self.note_least_work(node, &mut plan.layers[layer]);
                 }
                 if !rearranges {
-                    plan.layers[layer].layout_cycles += generator.layout_cycles();
+                    plan.layers[layer].layout_cycles += generator.emitter.layout_cycles;
                 }
             }
             let copy = generator.preserve(node.output).map_err(refused)?;
@@ -61,9 +61,9 @@ impl Graph<'_> {
                     plan.steps.push(Step { layer, counted, rearranges, work });
                 }
             }
-            generator.constants().check_room(code.len())?;
+            generator.emitter.constants.check_room(code.len())?;
         }
-        Ok(CompiledModel { plan, code, constants: core::mem::take(&mut generator.constants().0) })
+        Ok(CompiledModel { plan, code, constants: generator.emitter.constants.0 })
     }
 
     fn plan_without_steps(&self, memory: &MemoryPlan, is_preserved: &[bool]) -> ExecutionPlan {

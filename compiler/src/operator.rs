@@ -48,25 +48,19 @@ const fn flat(length: u32) -> Lengths {
     [1, 1, 1, length]
 }
 
-/// The bytes in each region.
-fn region_sizes(lengths: &[Lengths; 4], output: ElementType) -> Result<[u32; 4], Error> {
-    let size = |region: usize| {
-        let element = if region == OUTPUT as usize { output.bytes() } else { 1 };
-        lengths[region].iter().try_fold(element, |size, &length| size.checked_mul(length))
-    };
-    match [0, 1, 2, 3].map(size) {
-        [Some(0), ..] | [_, _, Some(0), _] => Err(Error::Empty),
-        [Some(input), Some(second), Some(output), Some(channels)] => {
-            Ok([input, second, output, channels])
-        }
-        _ => Err(Error::Tensor),
-    }
-}
-
 impl Operator {
     /// The bytes in each region, by its number.
     pub fn sizes(&self) -> Result<[u32; 4], Error> {
-        region_sizes(&self.lengths()?, self.output_element())
+        let lengths = self.lengths()?;
+        let size = |region: u32| {
+            let element = self.element(region).bytes();
+            lengths[region as usize].iter().try_fold(element, |size, &it| size.checked_mul(it))
+        };
+        match [INPUT, SECOND, OUTPUT, CHANNELS].map(size) {
+            [Some(0), ..] | [_, _, Some(0), _] => Err(Error::Empty),
+            [Some(a), Some(b), Some(c), Some(d)] => Ok([a, b, c, d]),
+            _ => Err(Error::Tensor),
+        }
     }
 
     /// Its program.
@@ -101,17 +95,14 @@ impl Operator {
         })
     }
 
-    fn output_element(&self) -> ElementType {
-        match self {
-            Self::Convolution(Convolution { output: Output::Sums, .. }) => ElementType::Int32,
-            _ => ElementType::Int8,
-        }
+    fn element(&self, region: u32) -> ElementType {
+        let has_sums = matches!(self, Self::Convolution(Convolution { output: Output::Sums, .. }));
+        if has_sums && region == OUTPUT { ElementType::Int32 } else { ElementType::Int8 }
     }
 
     /// The graph whose only node it is. The output is the last of its tensors.
     fn graph(&self) -> Result<Graph<'static>, Error> {
-        let lengths = self.lengths()?;
-        region_sizes(&lengths, self.output_element())?;
+        let lengths = self.sizes().and(self.lengths())?;
         let (op, regions): (_, &[u32]) = match *self {
             Self::Convolution(convolution) => (Op::Conv(convolution.conv()?), &[INPUT, OUTPUT]),
             Self::Pool(pool) => (Op::Pool(pool), &[INPUT, OUTPUT]),
@@ -120,8 +111,8 @@ impl Operator {
             Self::Layout(layout) => (Op::Layout(layout), &[INPUT, OUTPUT]),
         };
         let tensor = |&region: &u32| {
-            let element = if region == OUTPUT { self.output_element() } else { ElementType::Int8 };
-            let mut ty = TensorType::unquantised(element, lengths[region as usize].to_vec());
+            let mut ty =
+                TensorType::unquantised(self.element(region), lengths[region as usize].to_vec());
             if let Self::Convolution(convolution) = self {
                 ty.zero_point = convolution.zero_point(region).into();
             }

@@ -4,6 +4,9 @@ use firstlight_hsi::instruction::Transfer;
 
 use crate::error::Error;
 
+/// An operand of an instruction is at most this many separate runs of bytes.
+pub(crate) const MAX_RUNS: u32 = 1 << 16;
+
 /// Consecutive indices along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Span {
@@ -12,6 +15,10 @@ pub(crate) struct Span {
 }
 
 impl Span {
+    pub fn new(start: u32, len: u32) -> Self {
+        Self { start, len }
+    }
+
     pub fn whole(len: u32) -> Self {
         Self { start: 0, len }
     }
@@ -28,14 +35,10 @@ impl Span {
         Self { start: self.start * by, len: self.len * by }
     }
 
-    /// The piece with this number, when the span is cut into pieces of `size` and a shorter last.
-    pub fn piece(self, size: u32, number: u32) -> Self {
-        Self { start: self.start + number * size, len: size.min(self.len - number * size) }
-    }
-
-    /// All those pieces.
+    /// Cuts it into pieces of `size`, and a shorter last one.
     pub fn split(self, size: u32) -> impl Iterator<Item = Self> {
-        (0..self.len.div_ceil(size)).map(move |number| self.piece(size, number))
+        let piece = move |done| Self::new(self.start + done, size.min(self.len - done));
+        (0..self.len.div_ceil(size)).map(move |number| piece(number * size))
     }
 
     /// The indices that both have, if there are any.
@@ -97,17 +100,23 @@ impl Shape {
         shrink([self.rows, self.columns, self.channels], |sizes| fits(sizes.into())).map(Self::from)
     }
 
-    /// Cuts it into tiles of at most `size`, in row-major order.
+    /// How many tiles of at most `size` cover it.
+    pub fn tile_count(self, size: Self) -> u32 {
+        self.zip_with(size, u32::div_ceil).volume()
+    }
+
+    /// The one of those tiles that has this number in row-major order.
+    pub fn tile(self, size: Self, number: u32) -> Tile {
+        let Self { columns, channels, .. } = self.zip_with(size, u32::div_ceil);
+        let index = [number / channels / columns, number / channels % columns, number % channels];
+        let start = size.zip_with(index.into(), |size, index: u32| size * index);
+        let len = self.zip_with(start, |all, start| all - start).zip_with(size, u32::min);
+        start.zip_with(len, Span::new)
+    }
+
+    /// All those tiles.
     pub fn tiles(self, size: Self) -> impl Iterator<Item = Tile> {
-        let counts = self.zip_with(size, u32::div_ceil);
-        (0..counts.volume()).map(move |number| {
-            let pixel = number / counts.channels;
-            Tile {
-                rows: Span::whole(self.rows).piece(size.rows, pixel / counts.columns),
-                columns: Span::whole(self.columns).piece(size.columns, pixel % counts.columns),
-                channels: Span::whole(self.channels).piece(size.channels, number % counts.channels),
-            }
-        })
+        (0..self.tile_count(size)).map(move |number| self.tile(size, number))
     }
 }
 

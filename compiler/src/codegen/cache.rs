@@ -15,9 +15,10 @@ struct Entry {
 }
 
 /// When every buffer is taken, the least recently used one is reused.
-pub(super) struct Cache {
+pub(crate) struct Cache {
     buffer_bytes: u32,
-    capacity: u32,
+    /// How many buffers it has.
+    pub capacity: u32,
     /// What has never been used: the rest of one bank, and whole banks.
     unused: Range<u32>,
     unused_banks: Banks,
@@ -29,11 +30,6 @@ impl Cache {
     pub fn new(banks: Banks, buffer_bytes: u32) -> Self {
         let capacity = banks.count() * (BANK / buffer_bytes);
         Self { buffer_bytes, capacity, unused: 0..0, unused_banks: banks, entries: Vec::new() }
-    }
-
-    /// How many buffers it has.
-    pub fn capacity(&self) -> u32 {
-        self.capacity
     }
 
     /// The address of a buffer with what `transfer` loads. It emits the load if none has that yet.

@@ -4,14 +4,13 @@
 //! is one block of one panel. Its sums stay in SRAM until they are complete.
 
 use firstlight_hsi::instruction::{Matmul, Operation, Requant};
-use firstlight_protocol::bundle::Limits;
 
 use super::emitter::{Emitter, Operand};
 use crate::constants::ALIGNMENT;
 use crate::error::Error;
 use crate::graph::Conv;
 use crate::sram::BUFFER;
-use crate::tile::{Shape, Span, Tile, stride};
+use crate::tile::{MAX_RUNS, Shape, Span, Tile, stride};
 use crate::weights::{Panel, Product, Weights};
 use crate::window::{Margins, patch_fits};
 
@@ -25,92 +24,55 @@ const MIN_STORED_TILE: u32 = 8192;
 /// The most blocks whose patches stay in SRAM while the weights stream past them.
 const MAX_RESIDENT: u32 = 4;
 
-/// The blocks of a convolution's output. They are numbered by image, then down, then across.
-struct Blocks {
-    /// The rows and columns of one image's output, of a block, and of blocks in one image.
+/// The operands of a convolution, and how it is cut.
+struct Tiling<'a> {
+    conv: &'a Conv<'a>,
+    weights: &'a Weights,
+    input: &'a Operand,
+    output: &'a Operand,
+    /// The pixels of one image's output, and of a block.
     image: Shape,
-    size: Shape,
-    grid: Shape,
+    block: Shape,
 }
 
-/// Some pixels of one image's output.
-struct Block {
-    image: u32,
-    rows: Span,
-    columns: Span,
-}
-
-impl Blocks {
-    fn new(
-        conv: &Conv<'_>,
-        panels: &[Panel],
-        input: &Operand,
-        output: &Operand,
-    ) -> Result<Self, Error> {
-        let image = Shape { rows: conv.y.outputs()?, columns: conv.x.outputs()?, channels: 1 };
-        let wanted = MIN_TILES.div_ceil(panels.len().try_into().unwrap_or(u32::MAX));
-        let width = panels[0].outputs.len;
-        let fewest =
-            if output.location.sram.is_some() { MIN_BLOCK } else { MIN_STORED_TILE / width };
-        let pixels = (image.volume().div_ceil(wanted).max(fewest))
-            .min(BUFFER / 4 / width)
-            // An instruction's operand is at most this many separate runs.
-            .min(0x10000 / conv.taps());
+impl Tiling<'_> {
+    /// The largest block whose tiles fit their buffers, and still give the engines enough to overlap.
+    fn choose_block(&self) -> Result<Shape, Error> {
+        let Self { conv, weights: Weights { panels, .. }, input, output, image, .. } = *self;
+        // The first panel is the widest, and its first slice the deepest.
+        let (width, channels) = (panels[0].outputs.len, panels[0].slices[0].inputs.len);
+        let blocks = MIN_TILES.div_ceil(panels.len().try_into().unwrap_or(u32::MAX));
+        let fewest = if output.is_in_sram() { MIN_BLOCK } else { MIN_STORED_TILE / width };
+        let most = (BUFFER / 4 / width).min(MAX_RUNS / conv.taps());
+        let pixels = image.volume().div_ceil(blocks).max(fewest).min(most);
         // Blocks that split a row start on multiples of 64 pixels, where DMA is at full speed.
         let aligned = if pixels > ALIGNMENT { pixels / ALIGNMENT * ALIGNMENT } else { pixels };
         let columns = if image.columns <= pixels { image.columns } else { aligned };
-        // The first slice is the deepest.
-        let channels = panels[0].slices[0].inputs.len;
-        let size = Shape { rows: image.rows.min(pixels / columns), columns, channels: 1 }.shrink(
-            |size| {
-                input.location.sram.is_some()
-                    || patch_fits(&conv.y, &conv.x, Shape { channels, ..size })
-            },
-        )?;
-        Ok(Self { image, size, grid: image.zip_with(size, u32::div_ceil) })
+        let fits =
+            |it| input.is_in_sram() || patch_fits(&conv.y, &conv.x, Shape { channels, ..it });
+        Shape { rows: image.rows.min(pixels / columns), columns, channels: 1 }.shrink(fits)
     }
-
-    fn get(&self, number: u32) -> Block {
-        let (row, column) = (number / self.grid.columns, number % self.grid.columns);
-        Block {
-            image: row / self.grid.rows,
-            rows: Span::whole(self.image.rows).piece(self.size.rows, row % self.grid.rows),
-            columns: Span::whole(self.image.columns).piece(self.size.columns, column),
-        }
-    }
-}
-
-/// The operands of `requant` that are the same for every tile, and the address of its parameters.
-#[derive(Clone, Copy)]
-pub(super) struct Scaling {
-    pub parameters: u32,
-    pub single_rounding: bool,
-    pub limits: Limits,
 }
 
 impl Emitter {
     pub fn convolve(
         &mut self,
         conv: &Conv<'_>,
-        weights: &Weights,
+        weights @ Weights { panels, .. }: &Weights,
         input: &Operand,
         output: &Operand,
     ) -> Result<(), Error> {
-        let (panels, blocks) =
-            (&weights.panels, Blocks::new(conv, &weights.panels, input, output)?);
-        let count = conv.batch * blocks.grid.volume();
+        let image = Shape { rows: conv.y.outputs()?, columns: conv.x.outputs()?, channels: 1 };
+        let mut tiling = Tiling { conv, weights, input, output, image, block: image };
+        tiling.block = tiling.choose_block()?;
+        let count = conv.batch * image.tile_count(tiling.block);
         let resident = self.resident_blocks(panels, count, input);
         // A load at the start has nothing to overlap with. So the resident blocks and the first
         // panels arrive in turn, and the tiles that they allow form a growing square.
         let grows = resident.is_some() && panels[0].slices.len() == 1;
-        let mut tile = |block: u32, panel: &Panel| {
-            self.convolve_tile(conv, weights, blocks.get(block), panel, input, output)
-        };
+        let mut tile = |block, panel: &Panel| self.convolve_tile(&tiling, block, panel);
         for group in Span::whole(count).split(resident.unwrap_or(count)) {
-            let mut waiting = group.start..group.end();
-            if !grows {
-                waiting.start = waiting.end;
-            }
+            let mut waiting = if grows { group.start } else { group.end() }..group.end();
             for (done, panel) in panels.iter().enumerate() {
                 if let Some(block) = waiting.next() {
                     panels[..done].iter().try_for_each(|earlier| tile(block, earlier))?;
@@ -135,31 +97,33 @@ impl Emitter {
             channels_read += u64::from(slice.inputs.len);
         }
         let patches = u32::try_from(panels[0].slices.len()).unwrap_or(u32::MAX);
-        let resident = (self.patches.capacity() / patches).clamp(1, MAX_RESIDENT);
+        let resident = (self.patches.capacity / patches).clamp(1, MAX_RESIDENT);
         let Shape { rows, columns, channels } = input.shape;
         let input_reloads = u64::from(rows * columns) * (channels_read - u64::from(channels));
-        let weight_reloads = match slices <= self.weights.capacity() {
+        let weight_reloads = match slices <= self.weights.capacity {
             true => 0,
             false => weight_bytes * u64::from(blocks.div_ceil(resident) - 1),
         };
-        (input.location.sram.is_none() && weight_reloads < input_reloads).then_some(resident)
+        (!input.is_in_sram() && weight_reloads < input_reloads).then_some(resident)
     }
 
+    /// Computes a panel of the block with this number, counted through all the images.
     fn convolve_tile(
         &mut self,
-        conv: &Conv<'_>,
-        weights: &Weights,
-        Block { image, rows, columns }: Block,
+        tiling: &Tiling<'_>,
+        number: u32,
         panel: &Panel,
-        input: &Operand,
-        output: &Operand,
     ) -> Result<(), Error> {
-        let (&Conv { y, x, .. }, sums) = (conv, self.begin_tile());
+        let Tiling { conv: conv @ Conv { y, x, .. }, weights, input, output, image, block } =
+            *tiling;
+        let (blocks, sums) = (image.tile_count(block), self.begin_tile());
+        let (images_before, Tile { rows, columns, .. }) =
+            (number / blocks, image.tile(block, number % blocks));
         let (down, across) = (y.footprint(rows), x.footprint(columns));
         for (index, slice) in panel.slices.iter().enumerate() {
-            let matrices = self.fetch_weights(slice.weights)?;
+            let matrices = self.weights.fetch(&mut self.builder, slice.weights)?;
             let covered = Tile {
-                rows: down.inside.shifted(image * y.size),
+                rows: down.inside.shifted(images_before * y.size),
                 columns: across.inside,
                 channels: slice.inputs,
             };
@@ -195,43 +159,39 @@ impl Emitter {
                 matrix += conv.taps() * inputs.len * outputs.len;
             }
         }
-        let parameters = panel.parameters.map(|load| self.fetch_parameters(load)).transpose()?;
-        let rows = rows.shifted(image * (output.shape.rows / conv.batch));
+        let rows = rows.shifted(images_before * image.rows);
         let tile = Tile { rows, columns, channels: panel.outputs };
-        match conv.requantisation.as_ref().zip(parameters) {
-            Some((how, parameters)) => {
-                let (single_rounding, limits) = (how.single_rounding, how.limits);
-                self.requantise(sums, Scaling { parameters, single_rounding, limits }, output, tile)
-            }
-            None => self.end_tile(output, Tile { channels: tile.channels.scaled(4), ..tile }, sums),
-        }
+        let Some((how, load)) = conv.requantisation.as_ref().zip(panel.parameters) else {
+            return self.end_tile(output, Tile { channels: tile.channels.scaled(4), ..tile }, sums);
+        };
+        let requant = Requant {
+            from: sums,
+            channels: self.parameters.fetch(&mut self.builder, load)?,
+            single: how.single_rounding.into(),
+            min: how.limits.min.into(),
+            max: how.limits.max.into(),
+            ..Requant::default()
+        };
+        self.requantise(requant, output, tile)
     }
 
-    /// Turns the dense sums at `sums` into a tile of the output.
-    pub fn requantise(
-        &mut self,
-        sums: u32,
-        Scaling { parameters, single_rounding, limits }: Scaling,
-        output: &Operand,
-        tile: Tile,
-    ) -> Result<(), Error> {
+    /// Turns dense sums into a tile of the output. `how` has their address, the address of their
+    /// parameters, the rounding and the limits.
+    pub fn requantise(&mut self, how: Requant, output: &Operand, tile: Tile) -> Result<(), Error> {
         let (to, Shape { rows, columns, channels }) = (self.target(output, tile), tile.shape());
         let rows_at_once = if to.row_stride == columns * to.column_stride { rows } else { 1 };
         for part in Span::whole(rows).split(rows_at_once) {
             let requant = Requant {
-                from: sums + 4 * part.start * columns * channels,
+                from: how.from + 4 * part.start * columns * channels,
                 to: to.row(part.start),
-                channels: parameters,
                 rows: part.len * columns,
                 columns: channels,
                 from_stride: 4 * channels,
                 to_stride: to.column_stride,
-                single: single_rounding.into(),
                 zero: output.zero_point,
-                min: limits.min.into(),
-                max: limits.max.into(),
+                ..how
             };
-            self.push(Operation::Requant(requant), &[sums, parameters], to.address)?;
+            self.push(Operation::Requant(requant), &[how.from, how.channels], to.address)?;
         }
         self.end_tile(output, tile, to.address)
     }

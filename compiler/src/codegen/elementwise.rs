@@ -53,7 +53,7 @@ impl Emitter {
             Source::Constant(table) => self.constants.append(&table[..]),
             Source::Region(region) => DdrAddress::start_of(*region).run(Span::whole(256)),
         };
-        let table = self.fetch_parameters(load)?;
+        let table = self.parameters.fetch(&mut self.builder, load)?;
         self.elementwise(inputs, output, Some(table), &|Run { a, to, count, .. }| {
             Operation::Lookup(Lookup { from: a, to, table, count })
         })

@@ -8,7 +8,7 @@ use super::cache::Cache;
 use crate::constants::Constants;
 use crate::error::Error;
 use crate::memory::Location;
-use crate::program::{Builder, Program};
+use crate::program::Builder;
 use crate::sram::{self, BANK, BUFFER, Banks};
 use crate::tile::{Axes, DdrAddress, Shape, Span, Tile, View, coalesce};
 use crate::weights::{PANEL, Weights};
@@ -16,7 +16,7 @@ use crate::window::Margins;
 
 /// A tensor as a node reads or writes it.
 #[derive(Clone, Copy)]
-pub(super) struct Operand {
+pub(crate) struct Operand {
     pub location: Location,
     pub shape: Shape,
     pub zero_point: i32,
@@ -25,6 +25,10 @@ pub(super) struct Operand {
 }
 
 impl Operand {
+    pub fn is_in_sram(&self) -> bool {
+        self.location.sram.is_some()
+    }
+
     /// The whole tensor, if it is in SRAM.
     pub fn view(&self) -> Option<View> {
         let margins = self.location.border.map_or(Margins::default(), |border| border.margins);
@@ -47,17 +51,18 @@ impl Operand {
 }
 
 /// Emits the instructions of one node after another.
-pub(super) struct Emitter {
+pub(crate) struct Emitter {
     pub builder: Builder,
     pub constants: Constants,
     /// These two last from one node to the next, so a node can prefetch for a later one.
     pub weights: Cache,
-    parameters: Cache,
+    pub parameters: Cache,
     pub patches: Cache,
     /// The two buffers for results on their way to DDR.
     results: [u32; 2],
     /// Which of the two buffers for sums, and for results, the current tile has.
     side: usize,
+    /// The cycles for which the latest node pads or rearranges tensors.
     pub layout_cycles: u64,
 }
 
@@ -78,18 +83,13 @@ impl Emitter {
     /// Lays out the buffers for a node, which may also use the `spare` banks.
     pub fn begin_node(&mut self, inputs: &[Operand], output: &Operand, mut spare: Banks) {
         // In a bank of their own, results can be stored while the array writes the next sums.
-        let is_stored = output.location.sram.is_none();
-        let mut own_bank = || if is_stored { spare.pop() } else { None };
+        let mut own_bank = || if output.is_in_sram() { None } else { spare.pop() };
         self.results = sram::SUMS.map(|sums| own_bank().unwrap_or(sums + BUFFER));
         // Two inputs from DDR share a bank, so that their next tiles can arrive in another.
-        let loaded = inputs.iter().filter(|input| input.location.sram.is_none()).count();
+        let loaded = inputs.iter().filter(|input| !input.is_in_sram()).count();
         self.patches =
             Cache::new(sram::PATCHES.with(spare), if loaded > 1 { BUFFER } else { BANK });
         (self.side, self.layout_cycles) = (0, 0);
-    }
-
-    pub fn finish(&mut self) -> Result<Program, Error> {
-        self.builder.finish()
     }
 
     /// Adds an instruction that reads the buffers at these addresses, and writes that one.
@@ -100,22 +100,15 @@ impl Emitter {
         self.builder.push(operation, reads, Some(writes))
     }
 
-    /// The address of a slice's weights.
-    pub fn fetch_weights(&mut self, load: Transfer) -> Result<u32, Error> {
-        self.weights.fetch(&mut self.builder, load)
-    }
-
-    /// The address of a panel's parameters, or of a table.
-    pub fn fetch_parameters(&mut self, load: Transfer) -> Result<u32, Error> {
-        self.parameters.fetch(&mut self.builder, load)
-    }
-
     /// Loads what a later convolution needs first, into all the weights' banks but the one in use.
     pub fn prefetch(&mut self, Weights { panels, .. }: &Weights) -> Result<(), Error> {
-        panels[0].parameters.map(|load| self.fetch_parameters(load)).transpose()?;
+        panels[0]
+            .parameters
+            .map(|load| self.parameters.fetch(&mut self.builder, load))
+            .transpose()?;
         let slices = panels.iter().flat_map(|panel| &panel.slices);
-        let mut first = slices.take(self.weights.capacity() as usize - 1);
-        first.try_for_each(|slice| self.fetch_weights(slice.weights).map(drop))
+        let mut first = slices.take(self.weights.capacity as usize - 1);
+        first.try_for_each(|slice| self.weights.fetch(&mut self.builder, slice.weights).map(drop))
     }
 
     /// A tile of an input.
@@ -162,7 +155,7 @@ impl Emitter {
 
     /// Stores a tile that has been written at `address`, if the output is in DDR.
     pub fn end_tile(&mut self, output: &Operand, tile: Tile, address: u32) -> Result<(), Error> {
-        if output.location.sram.is_some() {
+        if output.is_in_sram() {
             return Ok(());
         }
         let store = output.ddr().tile(output.shape, output.in_tensor(tile));

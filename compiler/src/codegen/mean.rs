@@ -2,10 +2,9 @@
 
 use alloc::vec;
 
-use firstlight_hsi::instruction::{Matmul, Operation};
-use firstlight_protocol::bundle::{Limits, Multiplier};
+use firstlight_hsi::instruction::{Matmul, Operation, Requant};
+use firstlight_protocol::bundle::Multiplier;
 
-use super::convolution::Scaling;
 use super::emitter::{Emitter, Operand};
 use crate::error::Error;
 use crate::graph::ChannelScale;
@@ -25,8 +24,8 @@ impl Emitter {
         let ones = self.constants.append(&vec![1; depth as usize]);
         let scales = vec![ChannelScale { bias, multiplier }; channels.min(PANEL) as usize];
         let scales = self.constants.append_scales(&scales);
-        let (ones, parameters) = (self.fetch_parameters(ones)?, self.fetch_parameters(scales)?);
-        let scaling = Scaling { parameters, single_rounding: false, limits: Limits::NONE };
+        let ones = self.parameters.fetch(&mut self.builder, ones)?;
+        let channels = self.parameters.fetch(&mut self.builder, scales)?;
         for tile in output.shape.tiles(Shape::flat(PANEL)) {
             let sums = self.begin_tile();
             for part in Span::whole(columns).split(depth) {
@@ -44,7 +43,7 @@ impl Emitter {
                 };
                 self.push(Operation::Matmul(matmul), &[ones, terms.address], sums)?;
             }
-            self.requantise(sums, scaling, output, tile)?;
+            self.requantise(Requant { from: sums, channels, ..Requant::default() }, output, tile)?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use super::emitter::{Emitter, Operand};
 use crate::error::Error;
 use crate::graph::ops::Pool;
 use crate::sram::BUFFER;
-use crate::tile::{Shape, Span, Tile, stride};
+use crate::tile::{MAX_RUNS, Shape, Span, Tile, stride};
 use crate::window::{Axis, Padding, patch_fits};
 
 /// The most channels in a tile.
@@ -40,8 +40,7 @@ impl Emitter {
         let fits = |size: Shape| {
             patch_fits(&y, &x, size)
                 && size.volume() <= BUFFER
-                // An instruction's operand is at most this many separate runs.
-                && size.rows * size.columns * y.taps * x.taps <= 0x10000
+                && size.rows * size.columns * y.taps * x.taps <= MAX_RUNS
         };
         let (rows, columns) = (y.outputs()?, x.outputs()?);
         let size = Shape { rows, columns, channels: channels.min(MAX_CHANNELS) }.shrink(fits)?;

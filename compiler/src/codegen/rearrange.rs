@@ -171,13 +171,12 @@ impl Emitter {
             return Ok(());
         };
         let (Margins { y, x }, outer) = (margins, margins.around(inside));
-        let span = |start, len| Span { start, len };
-        let (beside, across) = (span(y.before, inside.rows), Span::whole(outer.columns));
+        let (beside, across) = (Span::new(y.before, inside.rows), Span::whole(outer.columns));
         for (rows, columns) in [
-            (span(0, y.before), across),
-            (beside, span(0, x.before)),
-            (beside, span(x.before + inside.columns, x.after)),
-            (span(beside.end(), y.after), across),
+            (Span::new(0, y.before), across),
+            (beside, Span::new(0, x.before)),
+            (beside, Span::new(x.before + inside.columns, x.after)),
+            (Span::new(beside.end(), y.after), across),
         ] {
             let side = Tile { rows, columns, channels: Span::whole(inside.channels) };
             self.fill(View::dense(address, outer).at(side.corner()), side.shape(), value)?;

@@ -20,7 +20,7 @@ use crate::prelude::*;
 use crate::time::Duration;
 use crate::{Stop, trace};
 
-/// To check and copy a bundle, or for the work of one layer.
+/// The timeout for reading a bundle, and for each layer.
 const TIME: Duration = Duration::from_secs(60);
 /// How many times a long series of inputs says how far it is.
 const PROGRESS_LINES: usize = 20;
@@ -36,7 +36,7 @@ register_test!(
 );
 
 fn layers(t: &Context<'_>) -> Outcome {
-    run(t, &open(include_bytes!("../../models/layers.bundle"))?.0, false).map(drop)
+    run(t, &open(include_bytes!("../../models/layers.bundle"))?.model, false).map(drop)
 }
 
 register_test!(
@@ -48,14 +48,14 @@ register_test!(
 );
 
 fn accuracy(t: &Context<'_>) -> Outcome {
-    let (model, _) = open(include_bytes!("../../models/accuracy.bundle"))?;
-    let (figures, outputs) = run(t, &model, false)?;
+    let model = open(include_bytes!("../../models/accuracy.bundle"))?.model;
+    let Results { figures, outputs } = run(t, &model, false)?;
     figures.report(t, ACCURACY, &model);
-    accuracy::judge(t, &model, &outputs);
+    accuracy::check(t, &model, &outputs);
     Ok(())
 }
 
-// It needs little, so that it reaches the model, and names the layer, when arithmetic is wrong.
+// It does not need the tests of arithmetic, so it still runs if those fail, and names the wrong layer.
 register_test!(
     Test::new(INFER, infer)
         .about("Runs the model of the bundle")
@@ -67,19 +67,24 @@ register_test!(
 
 fn infer(t: &Context<'_>) -> Outcome {
     let Some(initrd) = t.initrd()? else { skip!("the loader passed no bundle as the initrd") };
-    let (model, checksums) = open(initrd)?;
-    let (figures, outputs) = run(t, &model, true)?;
+    let Bundle { model, checksums } = open(initrd)?;
+    let Results { figures, outputs } = run(t, &model, true)?;
     comparison::check_outputs(t, &model, &outputs, checksums);
     figures.report(t, INFER, &model);
-    accuracy::judge(t, &model, &outputs);
+    accuracy::check(t, &model, &outputs);
     for (number, output) in outputs.iter().enumerate().filter(|_| model.logs_outputs) {
         t.data(&format!("output{number}"), output);
     }
     Ok(())
 }
 
-/// A bundle's model, and the checksums of its outputs if it has any.
-fn open(bundle: &[u8]) -> Result<(ModelTest<'_>, &[u8]), Stop> {
+struct Bundle<'a> {
+    model: ModelTest<'a>,
+    /// The CRC-32 of each output, or nothing.
+    checksums: &'a [u8],
+}
+
+fn open(bundle: &[u8]) -> Result<Bundle<'_>, Stop> {
     let mut sections = bundle::read(bundle)?;
     let Some(Section::Model(bytes)) = sections.next() else {
         return Err("the bundle has no model".into());
@@ -87,18 +92,24 @@ fn open(bundle: &[u8]) -> Result<(ModelTest<'_>, &[u8]), Stop> {
     let model = ModelTest::decode(bytes)
         .map_err(|why| format!("the bundle's model is not for this firmware: {why}"))?;
     match sections.next() {
-        Some(Section::Checksums(words)) => Ok((model, words)),
-        _ => Ok((model, &[])),
+        Some(Section::Checksums(checksums)) => Ok(Bundle { model, checksums }),
+        _ => Ok(Bundle { model, checksums: &[] }),
     }
 }
 
-/// Runs every input, and compares the layers that the bundle has results for. Returns the first run's figures, and each
-/// output of all the runs.
+struct Results<'t> {
+    /// Those of the first run.
+    figures: Figures,
+    /// Each output of all the runs.
+    outputs: Vec<Buffer<'t, u8>>,
+}
+
+/// Runs every input, and compares the layers that the bundle has expected values for.
 fn run<'t>(
     t: &'t Context<'_>,
     model: &ModelTest<'_>,
     show_progress: bool,
-) -> Result<(Figures, Vec<Buffer<'t, u8>>), Stop> {
+) -> Result<Results<'t>, Stop> {
     let (ModelTest { plan, runs, .. }, constants) = (model, t.buffer_of(model.constants)?);
     let mut runner = Runner::new(t, model, constants.lend_input())?;
     let outputs = plan.outputs.iter().map(|tensor| t.buffer(runs * tensor.range().len()));
@@ -116,16 +127,16 @@ fn run<'t>(
         }
     }
     if !t.options().events {
-        // Every job has ended well, so its events would only bury a wrong result.
+        // Every job has ended well, so drop their trace events: they would not explain a wrong result.
         trace::begin();
     }
     t.metric("inputs", *runs, "");
     for (number, output) in outputs.iter().enumerate() {
-        // A model may give these very bytes, so this alone is no failure.
+        // A model may really give the poison value, so an output that looks unwritten is no failure.
         if let Err(misuse) = output.check_output() {
             t.info(format_args!("output {number}: {misuse}"));
         }
     }
     comparison.report(t, model);
-    Ok((figures, outputs))
+    Ok(Results { figures, outputs })
 }

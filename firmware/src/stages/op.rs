@@ -1,4 +1,5 @@
-//! Operators: compiled here, run with all their DMA, and held to NumPy's results and to the roofline.
+//! Operators, which are compiled on the target and run with all their DMA. Each has to give NumPy's
+//! result, and to come close enough to the NPU's peak.
 
 mod concurrent;
 mod exec;
@@ -23,13 +24,13 @@ const SOAK_RUNS: u32 = 10_000;
 
 /// What an operator has to reach.
 #[derive(Clone, Copy)]
-enum Floor {
+enum Target {
     /// 60 % of the array's peak.
     Macs,
     /// 80 % of DDR's bandwidth.
     Bandwidth,
     /// At most this many cycles.
-    Budget(u64),
+    Cycles(u64),
 }
 
 /// What the log calls an operator.
@@ -59,7 +60,10 @@ fn kind_of(operator: &Operator) -> OperatorKind {
 struct Prepared<'t> {
     crc: u32,
     program: Program,
-    regions: [Buffer<'t, i8>; 4],
+    input: Buffer<'t, i8>,
+    second: Buffer<'t, i8>,
+    output: Buffer<'t, i8>,
+    channels: Buffer<'t, i8>,
 }
 
 impl<'t> Prepared<'t> {
@@ -69,19 +73,16 @@ impl<'t> Prepared<'t> {
             case.operator.sizes()?.map(|size| t.buffer(size as usize));
         let (mut input, mut second, mut channels) = (input?, second?, channels?);
         case.fill(&mut input, &mut second, &mut channels);
-        Ok(Self {
-            crc: case.crc,
-            program: case.operator.compile()?,
-            regions: [input, second, output?, channels],
-        })
+        let program = case.operator.compile()?;
+        Ok(Self { crc: case.crc, program, input, second, output: output?, channels })
     }
 
     /// The program, and its regions on loan to the device.
     fn lend(&mut self) -> (&Program, [Loan<'_>; 4]) {
-        let [input, second, output, channels] = &mut self.regions;
+        let Self { program, input, second, output, channels, .. } = self;
         let loans =
             [input.lend_input(), second.lend_input(), output.lend_output(), channels.lend_input()];
-        (&self.program, loans)
+        (program, loans)
     }
 
     fn run(&mut self, npu: &mut Npu) -> Result<JobCounts, Stop> {
@@ -90,9 +91,8 @@ impl<'t> Prepared<'t> {
     }
 
     fn check(&self) -> Outcome {
-        let output = &self.regions[2];
-        output.check_output()?;
-        let crc = CRC.checksum(output.bytes());
+        self.output.check_output()?;
+        let crc = CRC.checksum(self.output.bytes());
         ensure!(
             crc == self.crc,
             "the result has the CRC {crc:#010x}, and NumPy's has {:#010x}",
@@ -102,8 +102,15 @@ impl<'t> Prepared<'t> {
     }
 }
 
+/// Logs the cycles for which the matrix engine has waited, by their cause.
+pub(super) fn log_stalls(t: &Context<'_>, counts: &JobCounts) {
+    for (name, cycles) in ["dma_stall", "bank_stall", "sync_stall"].into_iter().zip(counts.stalls) {
+        t.metric(name, cycles, "");
+    }
+}
+
 /// Runs the cases one after another, and judges their counts together.
-fn operators(t: &Context<'_>, cases: &[Case], floor: Floor) -> Outcome {
+fn operators(t: &Context<'_>, cases: &[Case], target: Target) -> Outcome {
     let mut prepared = cases
         .iter()
         .map(|case| Prepared::new(t, case))
@@ -117,35 +124,33 @@ fn operators(t: &Context<'_>, cases: &[Case], floor: Floor) -> Outcome {
     t.job_metrics(counts);
     let (moved, movable) = (10 * counts.ddr_bytes, DDR_BYTES_IN_TEN_CYCLES * counts.cycles);
     Number::ratio(100 * moved, movable, 2).inspect(|&percent| t.metric("bandwidth", percent, "%"));
-    for (name, cycles) in ["dma_stall", "bank_stall", "sync_stall"].into_iter().zip(counts.stalls) {
-        t.metric(name, cycles, "");
-    }
+    log_stalls(t, &counts);
     prepared.iter().try_for_each(Prepared::check)?;
-    let budget = match floor {
-        Floor::Macs => 100 * counts.macs / (60 * counts.peak_macs),
-        Floor::Bandwidth => 100 * moved / (80 * DDR_BYTES_IN_TEN_CYCLES),
-        Floor::Budget(cycles) => cycles,
+    let budget = match target {
+        Target::Macs => 100 * counts.macs / (60 * counts.peak_macs),
+        Target::Bandwidth => 100 * moved / (80 * DDR_BYTES_IN_TEN_CYCLES),
+        Target::Cycles(cycles) => cycles,
     };
     ensure!(counts.cycles <= budget, "it took {} cycles, and may take {budget}", counts.cycles);
     Ok(())
 }
 
 macro_rules! operator_tests {
-    ($($name:literal, $about:literal, [$($case:ident),+], $floor:expr;)*) => {$(
+    ($($name:literal, $about:literal, [$($case:ident),+], $target:expr;)*) => {$(
         register_test!(
-            Test::new($name, |t| operators(t, &[$(cases::$case),+], $floor)).about($about).on(&[NPU]).needs(NEEDS).limit(TIME)
+            Test::new($name, |t| operators(t, &[$(cases::$case),+], $target)).about($about).on(&[NPU]).needs(NEEDS).limit(TIME)
         );
     )*};
 }
 
 operator_tests! {
-    "op.gemm_qkv", "512x768 by 768x2304, with INT8 results", [GEMM_QKV], Floor::Macs;
-    "op.conv3x3", "A 3x3 convolution of 64x64x64, padded, with a ReLU", [CONV3X3], Floor::Macs;
-    "op.add", "The sum of two tensors of 4 MiB", [ADD], Floor::Bandwidth;
-    "op.layout", "4 MiB into the channel-blocked layout, and 4 MiB out of it", [TO_BLOCKS, FROM_BLOCKS], Floor::Bandwidth;
-    "op.depthwise", "A strided depthwise convolution", [DEPTHWISE], Floor::Budget(4000);
-    "op.pool", "Maximum and average pooling, with padding", [MAX_POOL, AVERAGE_POOL], Floor::Budget(8000);
-    "op.lookup", "A table look-up", [LOOKUP], Floor::Budget(6000);
+    "op.gemm_qkv", "512x768 by 768x2304, with INT8 results", [GEMM_QKV], Target::Macs;
+    "op.conv3x3", "A 3x3 convolution of 64x64x64, padded, with a ReLU", [CONV3X3], Target::Macs;
+    "op.add", "The sum of two tensors of 4 MiB", [ADD], Target::Bandwidth;
+    "op.layout", "4 MiB into the channel-blocked layout, and 4 MiB out of it", [TO_BLOCKS, FROM_BLOCKS], Target::Bandwidth;
+    "op.depthwise", "A strided depthwise convolution", [DEPTHWISE], Target::Cycles(4000);
+    "op.pool", "Maximum and average pooling, with padding", [MAX_POOL, AVERAGE_POOL], Target::Cycles(8000);
+    "op.lookup", "A table look-up", [LOOKUP], Target::Cycles(6000);
 }
 
 register_test!(
@@ -156,12 +161,12 @@ register_test!(
 );
 
 fn soak(t: &Context<'_>) -> Outcome {
-    // Whole sums, since requantising would hide a low bit that flips on its way.
+    // The result is INT32, because requantising would hide an error in a sum's low bits.
     let (mut prepared, mut npu) = (Prepared::new(t, &cases::SMALL_SUMS)?, t.engine_as::<Npu>()?);
     let runs = if t.options().full { SOAK_RUNS } else { SOAK_RUNS / 100 };
     for run in 1..=runs {
         t.allow(Duration::from_secs(1));
-        prepared.regions[2].poison();
+        prepared.output.poison();
         prepared
             .run(&mut npu)
             .and_then(|_| prepared.check())

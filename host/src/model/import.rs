@@ -26,49 +26,60 @@ const INPUT: &str = "INPUT";
 
 type Translation = fn(&mut Importer<'_>) -> Result<()>;
 
-/// Each operator, the most inputs that it has, and what adds it to the graph.
-const SUPPORTED: [(&str, usize, Translation); 22] = [
-    ("ADD", 2, arithmetic::add),
-    ("AVERAGE_POOL_2D", 1, |it| windows::pool(it, true)),
-    ("CONCATENATION", MAX_OPERANDS, shapes::concatenation),
-    ("CONV_2D", 3, |it| windows::convolution(it, false)),
-    ("DEPTHWISE_CONV_2D", 3, |it| windows::convolution(it, true)),
-    ("DEQUANTIZE", 1, arithmetic::dequantise),
-    ("EXPAND_DIMS", 2, shapes::expand_dims),
-    ("FULLY_CONNECTED", 3, windows::fully_connected),
-    ("LOGISTIC", 1, |it| arithmetic::function(it, |x| 1.0 / (1.0 + (-x).exp()))),
-    ("MAX_POOL_2D", 1, |it| windows::pool(it, false)),
-    ("MEAN", 2, arithmetic::mean),
-    ("MUL", 2, arithmetic::mul),
-    ("PAD", 3, shapes::pad),
-    ("PADV2", 3, shapes::pad),
-    ("QUANTIZE", 1, arithmetic::quantise),
-    ("RELU", 1, |it| arithmetic::rectify(it, activation::RELU)),
-    ("RELU6", 1, |it| arithmetic::rectify(it, activation::RELU6)),
-    ("RELU_N1_TO_1", 1, |it| arithmetic::rectify(it, activation::RELU_N1_TO_1)),
-    ("RESHAPE", 2, shapes::reshape),
-    ("SOFTMAX", 1, arithmetic::softmax),
-    ("SQUEEZE", 1, shapes::squeeze),
-    ("TANH", 1, |it| arithmetic::function(it, f32::tanh)),
+/// An operator that can be imported.
+struct Supported {
+    name: &'static str,
+    max_inputs: usize,
+    /// Adds it to the graph, or works its result out.
+    translate: Translation,
+}
+
+const fn supported(name: &'static str, max_inputs: usize, translate: Translation) -> Supported {
+    Supported { name, max_inputs, translate }
+}
+
+const SUPPORTED: [Supported; 22] = [
+    supported("ADD", 2, arithmetic::add),
+    supported("AVERAGE_POOL_2D", 1, |it| windows::pool(it, true)),
+    supported("CONCATENATION", MAX_OPERANDS, shapes::concatenation),
+    supported("CONV_2D", 3, |it| windows::convolution(it, false)),
+    supported("DEPTHWISE_CONV_2D", 3, |it| windows::convolution(it, true)),
+    supported("DEQUANTIZE", 1, arithmetic::dequantise),
+    supported("EXPAND_DIMS", 2, shapes::expand_dims),
+    supported("FULLY_CONNECTED", 3, windows::fully_connected),
+    supported("LOGISTIC", 1, |it| arithmetic::function(it, |x| 1.0 / (1.0 + (-x).exp()))),
+    supported("MAX_POOL_2D", 1, |it| windows::pool(it, false)),
+    supported("MEAN", 2, arithmetic::mean),
+    supported("MUL", 2, arithmetic::mul),
+    supported("PAD", 3, shapes::pad),
+    supported("PADV2", 3, shapes::pad),
+    supported("QUANTIZE", 1, arithmetic::quantise),
+    supported("RELU", 1, |it| arithmetic::rectify(it, activation::RELU)),
+    supported("RELU6", 1, |it| arithmetic::rectify(it, activation::RELU6)),
+    supported("RELU_N1_TO_1", 1, |it| arithmetic::rectify(it, activation::RELU_N1_TO_1)),
+    supported("RESHAPE", 2, shapes::reshape),
+    supported("SOFTMAX", 1, arithmetic::softmax),
+    supported("SQUEEZE", 1, shapes::squeeze),
+    supported("TANH", 1, |it| arithmetic::function(it, f32::tanh)),
 ];
 
 impl Importer<'_> {
     fn translate(&mut self) -> Result<()> {
         let Operator { name, inputs, outputs, unknown_option, .. } = self.operator.clone();
         let on_shapes = fold::operator(self);
-        let on_values = SUPPORTED.iter().find(|supported| supported.0 == name);
-        let &(_, most, translation) =
+        let on_values = SUPPORTED.iter().find(|it| it.name == name);
+        let &Supported { max_inputs, translate, .. } =
             on_shapes.or(on_values).with_context(|| format!("{name} is not supported"))?;
         ensure!(
-            outputs.len() == 1 && inputs.len() <= most,
-            "{name} has to have one output, and at most {most} inputs"
+            outputs.len() == 1 && inputs.len() <= max_inputs,
+            "{name} has to have one output, and at most {max_inputs} inputs"
         );
         if let Some(field) = unknown_option {
             bail!("{name} sets option {field} of a schema that is newer than LiteRT 2.4.1's");
         }
         match on_shapes {
-            Some(_) => translation(self).with_context(|| format!("{name} on shapes")),
-            None => translation(self),
+            Some(_) => translate(self).with_context(|| format!("{name} on shapes")),
+            None => translate(self),
         }
     }
 }
@@ -96,12 +107,12 @@ pub fn graph<'a>(model: &Model<'a>) -> Result<Graph<'a>> {
         let why = anyhow!("it is too large: its weights have {has} MiB, and the limit is {limit}");
         reasons.note(None, Err::<(), _>(why));
     }
-    let ends = |importer: &Importer<'_>, list: Vector<'_, i32>, what: &str| {
+    let tensor_list = |importer: &Importer<'_>, list: Vector<'_, i32>, what: &str| {
         ensure!((1..=MAX_OPERANDS).contains(&list.len()), "it has {} {what}s", list.len());
         (0..list.len()).map(|place| importer.index(list, place)).collect::<Result<Vec<_>>>()
     };
-    importer.graph.inputs = ends(&importer, model.inputs, "input")?;
-    importer.graph.outputs = ends(&importer, model.outputs, "output")?;
+    importer.graph.inputs = tensor_list(&importer, model.inputs, "input")?;
+    importer.graph.outputs = tensor_list(&importer, model.outputs, "output")?;
     for &input in &importer.graph.inputs {
         ensure!(
             !std::mem::replace(&mut importer.ready[input], true),
@@ -120,8 +131,8 @@ pub fn graph<'a>(model: &Model<'a>) -> Result<Graph<'a>> {
             }
         }
     }
-    for &end in importer.graph.inputs.iter().chain(&importer.graph.outputs) {
-        reasons.note(None, importer.check_end(end));
+    for &tensor in importer.graph.inputs.iter().chain(&importer.graph.outputs) {
+        reasons.note(None, importer.check_input_or_output(tensor));
     }
     reasons.into_result()?;
     let mut graph = importer.graph;

@@ -37,11 +37,6 @@ pub struct Limits {
     pub max: i8,
 }
 
-impl Limits {
-    /// The whole range of INT8.
-    pub const NONE: Self = Self { min: i8::MIN, max: i8::MAX };
-}
-
 /// Takes a sum to `(sum + bias) * factor`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ColumnScale {

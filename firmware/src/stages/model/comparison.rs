@@ -1,4 +1,4 @@
-//! Holds layers' outputs to what is expected, and finds the earliest layer that differs.
+//! Compares layers' outputs with what is expected, and finds the earliest layer that differs.
 
 use firstlight_protocol::CRC;
 use firstlight_protocol::bundle::{ElementType, ExpectedLayer, ModelTest};
@@ -9,42 +9,50 @@ use crate::dma::Buffer;
 use crate::prelude::*;
 
 struct Difference {
-    /// Its layer's place among those that are compared.
-    stage: usize,
+    /// Its layer's position among those that are compared.
+    position: usize,
     run: usize,
     /// Of the first element that differs.
     index: usize,
-    /// What is there, and what should be.
-    values: [f64; 2],
+    found: f64,
+    expected: f64,
     /// How many differ in that layer, in all the runs, and by how much at most.
     count: usize,
     largest: f64,
 }
 
-/// A fault may show in an earlier layer only with a later input, so all the runs are looked at.
+/// A fault may show in an earlier layer only with a later input, so every run is compared.
 #[derive(Default)]
 pub struct Comparison(Option<Difference>);
 
 impl Comparison {
     pub fn check(&mut self, model: &ModelTest<'_>, run: usize, arena: &[u8]) {
-        for (stage, &ExpectedLayer { layer, bytes: all }) in model.expected.iter().enumerate() {
+        for (position, &ExpectedLayer { layer, bytes: all }) in model.expected.iter().enumerate() {
             let tensor =
                 model.plan.layers[layer].preserved.as_ref().expect("a compared layer is preserved");
             let (got, element) = (&arena[tensor.range()], tensor.ty.element);
             let wanted = &all[run * got.len()..][..got.len()];
-            if self.0.as_ref().is_some_and(|first| first.stage < stage) {
+            if self.0.as_ref().is_some_and(|first| first.position < position) {
                 return;
             } else if got == wanted {
                 continue;
             }
             for index in 0..tensor.ty.count() as usize {
-                let values = [got, wanted].map(|bytes| element.get(bytes, index));
-                if values[0] != values[1] {
-                    self.0.take_if(|first| first.stage > stage);
-                    let new = Difference { stage, run, index, values, count: 0, largest: 0.0 };
+                let [found, expected] = [got, wanted].map(|bytes| element.get(bytes, index));
+                if found != expected {
+                    self.0.take_if(|first| first.position > position);
+                    let new = Difference {
+                        position,
+                        run,
+                        index,
+                        found,
+                        expected,
+                        count: 0,
+                        largest: 0.0,
+                    };
                     let first = self.0.get_or_insert(new);
                     first.count += 1;
-                    first.largest = first.largest.max((values[0] - values[1]).abs());
+                    first.largest = first.largest.max((found - expected).abs());
                 }
             }
         }
@@ -52,29 +60,28 @@ impl Comparison {
 
     pub fn report(&self, t: &Context<'_>, model: &ModelTest<'_>) {
         let (layers, compared) = (&model.plan.layers, model.expected.len());
-        let Some(Difference { stage, run, index, values, count, largest }) = self.0 else {
+        let Some(Difference { position, run, index, found, expected, count, largest }) = self.0
+        else {
             if compared > 0 {
                 t.metric("exact_layers", compared, "");
             }
             return;
         };
-        let number = model.expected[stage].layer;
-        let (layer, before) = (&layers[number], stage.checked_sub(1));
+        let number = model.expected[position].layer;
+        let (layer, before) = (&layers[number], position.checked_sub(1));
         let ty = &layer.preserved.as_ref().expect("a compared layer is preserved").ty;
         // Nine digits tell any two f32 apart.
         let digits = if ty.element == ElementType::Float32 { 9 } else { 0 };
         t.error(format_args!(
-            "layer {number} ({} '{}') is the first that differs: input {run} has {:.digits$} at {:?}, \
-             expected {:.digits$}; {count} of its {} values differ, by up to {largest:.digits$}",
+            "layer {number} ({} '{}') is the first that differs: input {run} has {found:.digits$} at {:?}, \
+             expected {expected:.digits$}; {count} of its {} values differ, by up to {largest:.digits$}",
             layer.operator,
             Name(&layer.name),
-            values[0],
             ty.coordinates(index),
-            values[1],
             model.runs * ty.count() as usize,
         ));
         t.metric("first_wrong_layer", number, "");
-        let unseen = before.map_or(0, |stage| model.expected[stage].layer + 1)..number;
+        let unseen = before.map_or(0, |position| model.expected[position].layer + 1)..number;
         if model.plan.steps.iter().any(|step| unseen.contains(&step.layer)) {
             t.info(format_args!(
                 "layers {} to {} were not compared, so the fault may be there; give input {run} \
@@ -86,8 +93,8 @@ impl Comparison {
     }
 }
 
-/// Holds outputs to their CRC-32, which is all of them that a full bundle has room for. Without
-/// `checksums`, names the outputs that nothing was expected of.
+/// Compares the outputs with `checksums`, which a bundle has if it has no room for their bytes.
+/// Without any, names the outputs that the bundle expects nothing of.
 pub fn check_outputs(
     t: &Context<'_>,
     model: &ModelTest<'_>,

@@ -1,6 +1,5 @@
 //! What each layer of one run took, by the device's counters.
 
-use alloc::string::{String, ToString};
 use alloc::vec;
 use alloc::vec::Vec;
 
@@ -14,18 +13,19 @@ use firstlight_protocol::log::Line;
 use crate::console;
 use crate::hal::JobCounts;
 use crate::prelude::*;
+use crate::stages::op::log_stalls;
 
 #[derive(Clone, Default)]
-struct Taken {
+struct LayerCounts {
     npu: JobCounts,
     instructions: u64,
     transfers: u64,
-    rearranging: u64,
+    rearranging_cycles: u64,
     cpu_cycles: u64,
     on_cpu: bool,
 }
 
-pub struct Figures(Vec<Taken>);
+pub struct Figures(Vec<LayerCounts>);
 
 fn is_transfer(instruction: &Encoded) -> bool {
     let opcode = OPCODES.iter().find(|opcode| opcode.code == instruction[0]);
@@ -34,7 +34,7 @@ fn is_transfer(instruction: &Encoded) -> bool {
 
 impl Figures {
     pub fn new(plan: &ExecutionPlan) -> Self {
-        let mut layers = vec![Taken::default(); plan.layers.len()];
+        let mut layers = vec![LayerCounts::default(); plan.layers.len()];
         for step in &plan.steps {
             layers[step.layer].on_cpu |= matches!(step.work, Work::Cpu { .. });
         }
@@ -43,11 +43,11 @@ impl Figures {
 
     pub fn add_job(&mut self, step: &Step, job: &[Encoded], counts: JobCounts) {
         if step.counted {
-            let taken = &mut self.0[step.layer];
-            taken.npu = taken.npu.then(counts);
-            taken.rearranging += if step.rearranges { counts.cycles } else { 0 };
-            taken.instructions += job.len() as u64;
-            taken.transfers += job.iter().filter(|it| is_transfer(it)).count() as u64;
+            let counted = &mut self.0[step.layer];
+            counted.npu = counted.npu.then(counts);
+            counted.rearranging_cycles += if step.rearranges { counts.cycles } else { 0 };
+            counted.instructions += job.len() as u64;
+            counted.transfers += job.iter().filter(|it| is_transfer(it)).count() as u64;
         }
     }
 
@@ -57,8 +57,8 @@ impl Figures {
 
     pub fn report(&self, t: &Context<'_>, test: &str, model: &ModelTest<'_>) {
         let layers = &model.plan.layers;
-        for (number, (layer, taken)) in layers.iter().zip(&self.0).enumerate() {
-            let Taken { npu, instructions, transfers, cpu_cycles, on_cpu, .. } = *taken;
+        for (number, (layer, counted)) in layers.iter().zip(&self.0).enumerate() {
+            let LayerCounts { npu, instructions, transfers, cpu_cycles, on_cpu, .. } = *counted;
             let engine = match (instructions > 0, on_cpu) {
                 (true, true) => "npu+cpu",
                 (true, false) => "npu",
@@ -82,14 +82,11 @@ impl Figures {
             console::write(Line::Comment(format_args!("{line}")));
         }
 
-        let jobs = self.0.iter().filter(|taken| taken.instructions > 0);
-        let all = jobs.fold(JobCounts::default(), |sum, taken| sum.then(taken.npu));
+        let jobs = self.0.iter().filter(|counted| counted.instructions > 0);
+        let all = jobs.fold(JobCounts::default(), |sum, counted| sum.then(counted.npu));
         t.job_metrics(JobCounts { macs: layers.iter().map(|layer| layer.macs).sum(), ..all });
         t.metric("array_macs", all.macs, "");
-        for (name, cycles) in ["dma_stall", "bank_stall", "sync_stall"].into_iter().zip(all.stalls)
-        {
-            t.metric(name, cycles, "");
-        }
+        log_stalls(t, &all);
         let least = layers.iter().map(|layer| {
             (layer.macs / u64::from(PEAK_MACS)).max(10 * layer.bytes / DDR_BYTES_IN_TEN_CYCLES)
         });
@@ -97,14 +94,14 @@ impl Figures {
         let layout: u64 = layers
             .iter()
             .zip(&self.0)
-            .map(|(layer, taken)| layer.layout_cycles + taken.rearranging)
+            .map(|(layer, counted)| layer.layout_cycles + counted.rearranging_cycles)
             .sum();
         Number::ratio(100 * layout, all.cycles, 2).inspect(|&share| t.metric("layout", share, "%"));
 
-        let mut on_cpu = Vec::<String>::new();
-        for (layer, _) in layers.iter().zip(&self.0).filter(|(_, taken)| taken.on_cpu) {
-            if !on_cpu.contains(&layer.operator) {
-                on_cpu.push(layer.operator.to_string());
+        let mut on_cpu = Vec::new();
+        for (layer, _) in layers.iter().zip(&self.0).filter(|(_, counted)| counted.on_cpu) {
+            if !on_cpu.contains(&&*layer.operator) {
+                on_cpu.push(&*layer.operator);
             }
         }
         if !on_cpu.is_empty() {

@@ -31,7 +31,7 @@ pub struct Runner<'a> {
     progress: Progress,
 }
 
-/// Says where the run is, and gives the test time to go on.
+/// Logs where the run is, and restarts the test's timeout.
 fn report(t: &Context<'_>, layer: usize, run: usize) {
     t.allow(TIME);
     t.progress(format_args!("at layer {layer} of input {run}"));
@@ -133,14 +133,14 @@ impl<'a> Runner<'a> {
         output: &DdrTensor,
         still_busy: &dyn Fn(),
     ) {
-        let place = output.range();
-        let (before, rest) = self.arena.split_at_mut(place.start);
-        let (result, after) = rest.split_at_mut(place.len());
+        let written = output.range();
+        let (before, rest) = self.arena.split_at_mut(written.start);
+        let (result, after) = rest.split_at_mut(written.len());
         let inputs = heapless::Vec::<_, 2>::from_iter(inputs.iter().map(|tensor| {
             let bytes = match tensor.range() {
                 range if tensor.region == CONSTANTS => &self.model.constants[range],
-                range if range.start < place.start => &before[range],
-                range => &after[range.start - place.end..range.end - place.end],
+                range if range.start < written.start => &before[range],
+                range => &after[range.start - written.end..range.end - written.end],
             };
             Input { ty: &tensor.ty, bytes }
         }));

@@ -20,22 +20,23 @@ fn concurrent(t: &Context<'_>) -> Outcome {
     let mut both = [Prepared::new(t, &cases::SMALL)?, Prepared::new(t, &cases::DEPTHWISE)?];
     let (mut npu, mut requests) = (t.engine_as::<Npu>()?, 0_u32);
     for round in 0..ROUNDS {
-        both.iter_mut().for_each(|one| one.regions[2].poison());
+        both.iter_mut().for_each(|one| one.output.poison());
         let [(program_a, a), (program_b, b)] = both.each_mut().map(Prepared::lend);
         let (mut queue, programs) =
             (Queue::new(&mut npu, [a, b].map(Client::new)), [program_a, program_b]);
 
-        // One client queues all its work first. Its second request stores to one of its inputs.
+        // One client queues all its work first. Its second request faults, by storing to an input.
         let (first, second) = (round % 2, 1 - round % 2);
         queue.submit(first, programs[first].jobs(), Terms::POLLED);
         queue.submit(first, [program!("round_trip")], Terms::POLLED);
         queue.submit(second, programs[second].jobs(), Terms::POLLED);
         queue.submit(second, programs[second].jobs(), Terms::POLLED);
-        for (expected, strays) in [(first, false), (second, false), (first, true), (second, false)]
+        for (expected, must_fault) in
+            [(first, false), (second, false), (first, true), (second, false)]
         {
             let Finished { client, result } = queue.wait().ok_or("the queue lost a request")?;
             ensure!(client == expected, "client {client} ran in the turn of client {expected}");
-            match (result, strays) {
+            match (result, must_fault) {
                 (Ok(_), false) | (Err(JobError::Fault { .. }), true) => requests += 1,
                 (Ok(_), true) => {
                     return Err(format!("client {client} could store to its input").into());

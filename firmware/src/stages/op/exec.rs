@@ -7,13 +7,14 @@ use firstlight_hsi::REGIONS;
 use firstlight_hsi::instruction::{EXTENSION_OPCODES, Encoded};
 use firstlight_protocol::bundle::{self, ExpectedOutput, Payload, Section};
 
+use crate::dma::Buffer;
 use crate::drivers::npu::{NPU, Npu, Terms};
 use crate::prelude::*;
 use crate::time::Duration;
 
-/// For an extension's instruction, which may take up to 2^32 cycles.
+/// The timeout for an extension's instruction, which may take up to 2^32 cycles.
 const EXTENSION_TIME: Duration = Duration::from_secs(5);
-/// For the bundle to be checked and copied, or an output to be compared, or an instruction to end.
+/// The timeout for each of these: reading the bundle, one instruction, and comparing an output.
 const TIME: Duration = Duration::from_secs(20);
 
 register_test!(
@@ -25,6 +26,13 @@ register_test!(
         .limit(TIME)
 );
 
+/// One of the program's buffers.
+struct Region<'a> {
+    buffer: Buffer<'a, u8>,
+    is_output: bool,
+    expected: Option<ExpectedOutput<'a>>,
+}
+
 /// A program has no loops, so it may run for as long as its instructions keep finishing.
 fn terms(t: &Context<'_>, program: &[Encoded]) -> Terms {
     let terms = Terms { privileged: t.options().privileged, ..Terms::POLLED };
@@ -32,12 +40,8 @@ fn terms(t: &Context<'_>, program: &[Encoded]) -> Terms {
     if is_extended { terms.within(EXTENSION_TIME) } else { terms }.while_progressing()
 }
 
-fn compare(
-    t: &Context<'_>,
-    region: usize,
-    found: &[u8],
-    ExpectedOutput { ty, bytes }: &ExpectedOutput<'_>,
-) {
+fn compare(t: &Context<'_>, region: usize, found: &[u8], expected: &ExpectedOutput<'_>) {
+    let ExpectedOutput { ty, bytes } = expected;
     if found == &bytes[..] {
         return;
     }
@@ -55,39 +59,40 @@ fn compare(
 
 fn exec(t: &Context<'_>) -> Outcome {
     let Some(initrd) = t.initrd()? else { skip!("the loader passed no bundle as the initrd") };
-    let (mut program, mut buffers, mut expected) = (&[][..], Vec::new(), Vec::new());
+    let (mut program, mut regions) = (&[][..], Vec::new());
+    let region = |buffer, is_output| Region { buffer, is_output, expected: None };
     for section in bundle::read(initrd)? {
         match section {
             Section::Program(bytes) => program = bytes.as_chunks().0,
-            Section::Input(bytes) => buffers.push((t.buffer_of(bytes)?, false)),
-            Section::Output(size) => buffers.push((t.buffer(size as usize)?, true)),
-            Section::Expected(bytes) => {
-                let region = buffers.len().checked_sub(1);
-                let fits = |(region, it): &(usize, ExpectedOutput<'_>)| {
-                    [it.bytes.len(), it.ty.bytes() as usize] == [buffers[*region].0.len(); 2]
-                };
-                let entry = region.zip(ExpectedOutput::decode(bytes).ok()).filter(fits);
-                expected.push(entry.ok_or("the bundle's expected values do not fit their output")?);
-            }
+            Section::Input(bytes) => regions.push(region(t.buffer_of(bytes)?, false)),
+            Section::Output(size) => regions.push(region(t.buffer(size as usize)?, true)),
+            Section::Expected(bytes) => match (regions.last_mut(), ExpectedOutput::decode(bytes)) {
+                (Some(last), Ok(it))
+                    if [it.bytes.len(), it.ty.bytes() as usize] == [last.buffer.len(); 2] =>
+                {
+                    last.expected = Some(it);
+                }
+                _ => return Err("the bundle's expected values do not fit their output".into()),
+            },
             Section::Model(_) | Section::Checksums(_) => {
                 return Err("the bundle has a model, not a program".into());
             }
         }
     }
     ensure!(
-        buffers.len() <= REGIONS,
+        regions.len() <= REGIONS,
         "the bundle has {} buffers, and the NPU has {REGIONS} regions",
-        buffers.len()
+        regions.len()
     );
     let (mut npu, empty) = (t.engine_as::<Npu>()?, t.buffer::<u8>(0)?);
     let terms = terms(t, program);
     let counts = t.timed(|| {
-        let mut loans = buffers.iter_mut().map(|(buffer, is_output)| {
+        let mut loans = regions.iter_mut().map(|Region { buffer, is_output, .. }| {
             if *is_output { buffer.lend_output() } else { buffer.lend_input() }
         });
-        let regions: [_; REGIONS] =
+        let loans: [_; REGIONS] =
             core::array::from_fn(|_| loans.next().unwrap_or_else(|| empty.lend_input()));
-        npu.start_with(program, regions, terms)?.wait_watched(|instruction| {
+        npu.start_with(program, loans, terms)?.wait_watched(|instruction| {
             t.allow(TIME);
             t.progress(format_args!("at instruction {instruction} of {}", program.len()));
         })
@@ -97,14 +102,14 @@ fn exec(t: &Context<'_>) -> Outcome {
     for extension in npu.extensions()? {
         crate::stages::ext::log_counts(t, &extension, npu.counts_of(&extension));
     }
-    for (region, expected) in &expected {
+    for (number, Region { buffer, expected, .. }) in regions.iter().enumerate() {
         t.allow(TIME);
-        compare(t, *region, &buffers[*region].0, expected);
+        expected.iter().for_each(|expected| compare(t, number, buffer, expected));
     }
-    if !expected.is_empty() {
-        t.metric("compared_outputs", expected.len(), "");
+    if let compared @ 1.. = regions.iter().filter(|it| it.expected.is_some()).count() {
+        t.metric("compared_outputs", compared, "");
     }
-    for (region, (buffer, _)) in buffers.iter().enumerate().filter(|(_, (_, is_output))| *is_output)
+    for (region, Region { buffer, .. }) in regions.iter().enumerate().filter(|(_, it)| it.is_output)
     {
         if let Err(misuse) = buffer.check_output() {
             t.info(format_args!("region {region}: {misuse}"));

@@ -141,9 +141,9 @@ pub fn softmax(it: &mut Importer<'_>) -> Result<()> {
 }
 
 pub fn function(it: &mut Importer<'_>, function: fn(f32) -> f32) -> Result<()> {
-    let ends = it.unary(&["int8"], &["int8"])?;
-    let [from, to] = ends.map(|tensor| it.ty(tensor).clone());
-    it.table(ends, |value| {
+    let tensors = it.unary(&["int8"], &["int8"])?;
+    let [from, to] = tensors.map(|tensor| it.ty(tensor).clone());
+    it.table(tensors, |value| {
         let result = (function(from.scale * value as f32) * (1.0 / to.scale)).round();
         to_int8(result + to.zero_point as f32).into()
     })
@@ -151,24 +151,24 @@ pub fn function(it: &mut Importer<'_>, function: fn(f32) -> f32) -> Result<()> {
 
 /// An activation, by its code, as an operator of its own.
 pub fn rectify(it: &mut Importer<'_>, activation: u8) -> Result<()> {
-    let ends = it.unary(&["int8"], &["int8"])?;
-    let [from, to] = ends.map(|tensor| it.ty(tensor).clone());
+    let tensors = it.unary(&["int8"], &["int8"])?;
+    let [from, to] = tensors.map(|tensor| it.ty(tensor).clone());
     let multiplier = quantise_multiplier((from.scale / to.scale).into());
-    let Limits { min, max } = it.limits(activation, ends[1])?;
-    it.table(ends, |value| {
+    let Limits { min, max } = it.limits(activation, tensors[1])?;
+    it.table(tensors, |value| {
         (scale_rounding_twice(value.into(), multiplier) + i64::from(to.zero_point))
             .clamp(min.into(), max.into())
     })
 }
 
 pub fn quantise(it: &mut Importer<'_>) -> Result<()> {
-    let ends @ [input, output] = it.unary(&["int8", "uint8", "float32"], &EIGHT_BITS)?;
-    let [from, to] = ends.map(|tensor| it.ty(tensor).clone());
+    let tensors @ [input, output] = it.unary(&["int8", "uint8", "float32"], &EIGHT_BITS)?;
+    let [from, to] = tensors.map(|tensor| it.ty(tensor).clone());
     if from.element == ElementType::Float32 {
         return it.push(Op::Cpu(CpuOp::Quantise), &[input], output);
     }
     let multiplier = quantise_multiplier(f64::from(from.scale) / f64::from(to.scale));
-    it.table(ends, |value| {
+    it.table(tensors, |value| {
         scale_rounding_twice(value.into(), multiplier) + i64::from(to.zero_point)
     })
 }

@@ -7,24 +7,23 @@ use firstlight_tflite::schema::{
 };
 
 use super::shapes::axis;
-use super::{Importer, MAX_OPERANDS, Translation};
+use super::{Importer, MAX_OPERANDS, Supported, supported};
 
-/// Each operator, the most inputs that it has, and what works it out.
-const OPERATORS: &[(&str, usize, Translation)] = &[
-    ("CONCATENATION", MAX_OPERANDS, concatenation),
-    ("GATHER", 2, gather),
-    ("PACK", MAX_OPERANDS, pack),
-    ("REDUCE_PROD", 2, product),
-    ("RESHAPE", 2, reshape),
-    ("SHAPE", 1, shape),
-    ("STRIDED_SLICE", 4, slice),
+const OPERATORS: &[Supported] = &[
+    supported("CONCATENATION", MAX_OPERANDS, concatenation),
+    supported("GATHER", 2, gather),
+    supported("PACK", MAX_OPERANDS, pack),
+    supported("REDUCE_PROD", 2, product),
+    supported("RESHAPE", 2, reshape),
+    supported("SHAPE", 1, shape),
+    supported("STRIDED_SLICE", 4, slice),
 ];
 
 /// The importer's operator, if it is one of these and gives integers.
-pub fn operator(it: &Importer<'_>) -> Option<&'static (&'static str, usize, Translation)> {
+pub fn operator(it: &Importer<'_>) -> Option<&'static Supported> {
     let output = it.index(it.operator.outputs, 0).ok()?;
     let gives_integers = ["int32", "int64"].contains(&it.sources[output].kind);
-    OPERATORS.iter().find(|operator| gives_integers && operator.0 == it.operator.name)
+    OPERATORS.iter().find(|operator| gives_integers && operator.name == it.operator.name)
 }
 
 impl Importer<'_> {
@@ -50,7 +49,7 @@ impl Importer<'_> {
     }
 
     /// Gives the output its values. It is a list, or else the one value by itself.
-    fn give(&mut self, values: Vec<i64>, is_list: bool) -> Result<()> {
+    fn set_output(&mut self, values: Vec<i64>, is_list: bool) -> Result<()> {
         let output = self.index(self.operator.outputs, 0)?;
         self.check_plain(output)?;
         ensure!(!self.ready[output], "it is damaged: a tensor is written twice, or in place");
@@ -68,14 +67,14 @@ fn shape(it: &mut Importer<'_>) -> Result<()> {
         (it.operator.tensor_type(shape::OUT_TYPE)?, it.index(it.operator.outputs, 0)?);
     ensure!(wanted == it.sources[output].kind, "its out_type, {wanted}, is not its output's type");
     let lengths = it.ty(it.operand(0)?).shape.iter().map(|&length| length.into());
-    it.give(lengths.collect(), true)
+    it.set_output(lengths.collect(), true)
 }
 
 fn pack(it: &mut Importer<'_>) -> Result<()> {
     let counted = it.option(pack::VALUES_COUNT, 0_u32)? as usize == it.operator.inputs.len();
     ensure!(counted, "its values_count is not the number of its inputs");
     it.check_axis(pack::AXIS)?;
-    it.give(it.all_known(0)?, true)
+    it.set_output(it.all_known(0)?, true)
 }
 
 fn concatenation(it: &mut Importer<'_>) -> Result<()> {
@@ -84,15 +83,15 @@ fn concatenation(it: &mut Importer<'_>) -> Result<()> {
         it.option::<u8>(concatenation::FUSED_ACTIVATION_FUNCTION, 0)? == activation::NONE,
         "it cannot have a fused activation"
     );
-    it.give(it.all_known(1)?, true)
+    it.set_output(it.all_known(1)?, true)
 }
 
 fn reshape(it: &mut Importer<'_>) -> Result<()> {
     let values = it.known(0, &[0, 1])?;
     let count = values.len().try_into()?;
     match it.new_shape(count)?[..] {
-        [] if count == 1 => it.give(values, false),
-        [length] if length == count => it.give(values, true),
+        [] if count == 1 => it.set_output(values, false),
+        [length] if length == count => it.set_output(values, true),
         ref other => bail!("it cannot make {other:?} of {count} values"),
     }
 }
@@ -104,17 +103,17 @@ fn gather(it: &mut Importer<'_>) -> Result<()> {
     let pick = |at| usize::try_from(at).ok().and_then(|at| values.get(at).copied());
     let picked = indices.into_iter().map(pick).collect::<Option<_>>();
     let is_list = !it.ty(it.operand(1)?).shape.is_empty();
-    it.give(picked.context("an index is out of range")?, is_list)
+    it.set_output(picked.context("an index is out of range")?, is_list)
 }
 
 fn product(it: &mut Importer<'_>) -> Result<()> {
     let (values, axes) = (it.known(0, &[1])?, it.known(1, &[0, 1])?);
     axes.iter().try_for_each(|&each| axis(each, 1).map(drop))?;
     if axes.is_empty() {
-        return it.give(values, true);
+        return it.set_output(values, true);
     }
     let keeps_axis = it.option::<u8>(reducer::KEEP_DIMS, 0)? != 0;
-    it.give(vec![values.into_iter().fold(1, i64::saturating_mul)], keeps_axis)
+    it.set_output(vec![values.into_iter().fold(1, i64::saturating_mul)], keeps_axis)
 }
 
 fn slice(it: &mut Importer<'_>) -> Result<()> {
@@ -147,5 +146,5 @@ fn slice(it: &mut Importer<'_>) -> Result<()> {
         (false, false) => place(end).max(begin),
     };
     let slice = values.get(begin.try_into()?..end.try_into()?);
-    it.give(slice.context("the slice reaches past its input")?.to_vec(), !shrinks)
+    it.set_output(slice.context("the slice reaches past its input")?.to_vec(), !shrinks)
 }

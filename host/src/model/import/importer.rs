@@ -198,7 +198,7 @@ impl<'a> Importer<'a> {
     }
 
     /// Checks one of the model's inputs or outputs.
-    pub fn check_end(&self, tensor: usize) -> Result<usize> {
+    pub fn check_input_or_output(&self, tensor: usize) -> Result<usize> {
         let (kinds, source) = (["int8", "uint8", "float32"], &self.sources[tensor]);
         ensure!(
             kinds.contains(&source.kind),
