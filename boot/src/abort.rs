@@ -1,7 +1,9 @@
-//! The reasons for which running code is abandoned, and their wording in the log.
+//! The reasons for which running code is abandoned, and their causes in the log.
 
-use core::fmt::{self, Display};
+use core::fmt::Display;
 
+use firstlight_protocol::cause::harness::{self as cause, CodeAddress};
+use firstlight_protocol::cause::{Describe, Writer};
 use firstlight_protocol::syndrome::Syndrome;
 
 use crate::layout;
@@ -41,35 +43,40 @@ pub enum Abort {
 }
 
 /// An address of code, with the offset at which the ELF file has it.
-pub fn code_address(address: usize) -> impl Display {
-    fmt::from_fn(move |f| match layout::text().contains(&address) {
-        true => write!(f, "{address:#x} (image+{:#x})", address - layout::text().start),
-        false => write!(f, "{address:#x}"),
-    })
+pub fn code_address(address: usize) -> CodeAddress {
+    let text = layout::text();
+    CodeAddress { address, offset: text.contains(&address).then(|| address - text.start) }
 }
 
-impl Display for Abort {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Describe for Abort {
+    fn describe(&self, writer: &mut Writer<'_>) {
         match *self {
-            Self::Panic(ref message) => f.write_str(message),
-            Self::Overrun { pc } => {
-                write!(f, "overrun: still running at its time limit, PC {}", code_address(pc))
-            }
-            Self::Stopped(place) => place.fmt(f),
-            Self::Fiq { pc } => write!(f, "unexpected FIQ, PC {}", code_address(pc)),
+            Self::Panic(ref message) => cause::Panic { message }.describe(writer),
+            Self::Overrun { pc } => cause::Overrun { pc: code_address(pc) }.describe(writer),
+            Self::Stopped(place) => cause::StoppedOnRequest { place }.describe(writer),
+            Self::Fiq { pc } => cause::UnexpectedFiq { pc: code_address(pc) }.describe(writer),
             Self::Exception(Exception { esr, far, pc, lr }) => {
                 let syndrome = Syndrome(esr);
+                let state = &cause::ExceptionState {
+                    syndrome: &syndrome,
+                    esr,
+                    far: syndrome.has_address().then_some(cause::FaultAddress { far }),
+                    pc: code_address(pc),
+                    lr: code_address(lr),
+                };
                 let in_guard =
                     usize::try_from(far).is_ok_and(|far| layout::stack_guard().contains(&far));
                 if syndrome.has_address() && in_guard {
-                    f.write_str("stack overflow: ")?;
+                    cause::StackOverflow { state }.describe(writer);
+                } else if syndrome.is_bus_error() {
+                    cause::BusError { state }.describe(writer);
+                } else if syndrome.class() == Syndrome::SERROR {
+                    cause::SError { state }.describe(writer);
+                } else {
+                    cause::Exception { state }.describe(writer);
                 }
-                write!(f, "{syndrome}, ESR {esr:#x}, ")?;
-                if syndrome.has_address() {
-                    write!(f, "FAR {far:#x}, ")?;
-                }
-                write!(f, "PC {}, LR {}", code_address(pc), code_address(lr))
             }
         }
     }
 }
+firstlight_protocol::error_with_cause!(Abort);

@@ -20,6 +20,8 @@ use smccc::{Hvc, Smc, psci};
 use spin::Once;
 use spin::mutex::SpinMutex;
 
+use crate::cause::cpu::{self as cause, CoreId};
+use crate::cause::{Cause, Describe, Writer};
 use crate::interrupts::{self, doorbell::Doorbell};
 use crate::memory::Word;
 use crate::time::{Duration, wait_until};
@@ -51,20 +53,33 @@ pub struct Core {
 }
 
 /// Why a core gave no result.
-#[derive(Debug, thiserror::Error)]
 pub enum CoreError {
     /// Nothing here knows how to start it.
-    #[error("{0} cannot be started: {1}")]
     Unstartable(&'static Core, &'static str),
     /// It should have started.
-    #[error("{0} did not start: {1}")]
     Dead(&'static Core, &'static str),
     /// Its work did not end.
-    #[error("{0} is still working after its time limit")]
     Stuck(&'static Core),
     /// Its work was abandoned.
-    #[error("{0}: {1}")]
-    Aborted(&'static Core, String),
+    Aborted(&'static Core, Cause),
+}
+firstlight_protocol::error_with_cause!(CoreError);
+
+impl Describe for CoreError {
+    fn describe(&self, writer: &mut Writer<'_>) {
+        match *self {
+            Self::Unstartable(core, reason) => {
+                cause::CoreUnstartable { core: core.id(), reason }.describe(writer)
+            }
+            Self::Dead(core, reason) => {
+                cause::CoreDead { core: core.id(), reason }.describe(writer)
+            }
+            Self::Stuck(core) => cause::CoreStuck { core: core.id() }.describe(writer),
+            Self::Aborted(core, ref cause) => {
+                cause::CoreAborted { core: core.id(), cause }.describe(writer)
+            }
+        }
+    }
 }
 
 static CORES: Once<Vec<Core>> = Once::new();
@@ -176,7 +191,7 @@ impl<T> Running<T> {
         let result =
             wait_until(timeout, || self.is_done()).then(|| self.result.lock().take()).flatten();
         let result = result.ok_or(CoreError::Stuck(self.core))?;
-        result.map_err(|abort| CoreError::Aborted(self.core, abort.to_string()))
+        result.map_err(|abort| CoreError::Aborted(self.core, abort.into()))
     }
 }
 
@@ -208,6 +223,10 @@ impl Core {
         }
         self.used.store(true, Ordering::Relaxed);
         Ok(Running { core: self, result })
+    }
+
+    pub(crate) fn id(&self) -> CoreId {
+        CoreId { core: self.number, mpidr: self.affinity }
     }
 
     fn put(&self, work: Option<Work>) {
@@ -285,7 +304,7 @@ pub(crate) fn serve(index: usize) -> ! {
 
 impl fmt::Display for Core {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "core {} (MPIDR {:#x})", self.number, self.affinity)
+        self.id().fmt(f)
     }
 }
 

@@ -3,6 +3,9 @@
 
 pub(crate) mod borrowers;
 
+use crate::cause::harness::OutOfDmaRange;
+use crate::cause::npu::{DmaOutsideBuffer, OutputUntouched};
+use crate::cause::{Describe, Writer};
 use core::ops::{Deref, DerefMut, Range};
 
 use firstlight_boot::cache;
@@ -33,11 +36,17 @@ impl DeviceAddress {
 }
 
 /// A buffer does not lie in one piece among the addresses that a device's DMA reaches.
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("the device tree's dma-ranges does not reach the {bytes} bytes at {address:#x}")]
+#[derive(Clone, Copy)]
 pub struct Unreachable {
     address: u64,
     bytes: usize,
+}
+firstlight_protocol::error_with_cause!(Unreachable);
+
+impl Describe for Unreachable {
+    fn describe(&self, writer: &mut Writer<'_>) {
+        OutOfDmaRange { bytes: self.bytes, address: self.address }.describe(writer);
+    }
 }
 
 /// A type that a device may fill with any bits.
@@ -80,10 +89,9 @@ pub struct Buffer<'t, T> {
 }
 
 /// A device misused a buffer.
-#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[derive(Clone, Copy)]
 pub enum Misuse {
     /// It wrote outside the buffer.
-    #[error("DMA wrote outside its buffer at {buffer:#x?}: {value:#04x} at {address:#x}")]
     Outside {
         /// The buffer's first address.
         buffer: usize,
@@ -93,8 +101,19 @@ pub enum Misuse {
         value: u8,
     },
     /// It did not write at all.
-    #[error("the job reported success, but its output at {0:#x} is untouched")]
     Untouched(usize),
+}
+firstlight_protocol::error_with_cause!(Misuse);
+
+impl Describe for Misuse {
+    fn describe(&self, writer: &mut Writer<'_>) {
+        match *self {
+            Self::Outside { buffer, address, value } => {
+                DmaOutsideBuffer { buffer, value, address }.describe(writer)
+            }
+            Self::Untouched(buffer) => OutputUntouched { buffer }.describe(writer),
+        }
+    }
 }
 
 impl<'t, T: Element> Buffer<'t, T> {

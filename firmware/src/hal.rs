@@ -20,6 +20,7 @@ pub use firstlight_platform::{Device, Interrupt};
 
 pub use firstlight_uarts::{Console, NoRate, Rate};
 
+use crate::cause::ddr::CannotTune;
 use crate::dma::Loan;
 pub use crate::outcome::{Result, Unsupported};
 
@@ -184,7 +185,7 @@ pub trait DdrController: Any {
     }
     /// Takes settings for the trainings that follow. It is called only if any is asked for.
     fn tune(&mut self, _tuning: Tuning) -> Result<()> {
-        Err("the DDR controller's driver cannot set termination, drive or reset_delay".into())
+        Err(CannotTune { lack: "cannot set termination, drive or reset_delay" }.into())
     }
     /// Initialises the DRAM, and opens the delays to change. It is called for each of many trainings.
     fn begin_training(&mut self) -> Result<()>;

@@ -14,6 +14,7 @@ use firstlight_platform::{Gic, Interrupt};
 use spin::mutex::SpinMutex;
 
 use self::doorbell::Doorbell;
+use crate::cause::harness::{GicUnusable, InterruptTimeout, IntidUnavailable};
 use crate::outcome::Result;
 use crate::time::{Duration, Instant, alarm, keep_alive};
 
@@ -41,7 +42,7 @@ trait Controller: Send {
 }
 
 fn not_enabled(id: u32) -> Box<dyn core::error::Error> {
-    alloc::format!("the GIC does not let INTID {id} be enabled: it is absent, or Secure").into()
+    IntidUnavailable { intid: id }.into()
 }
 
 static CONTROLLER: SpinMutex<Option<Box<dyn Controller>>> = SpinMutex::new(None);
@@ -68,7 +69,7 @@ pub(crate) fn initialise(gic: Gic, secure: bool) -> Result<()> {
 /// Routes an interrupt to this core, and enables it.
 pub(crate) fn enable(interrupt: Interrupt) -> Result<()> {
     with_controller(|controller| controller.enable(interrupt))
-        .ok_or("the GIC could not be set up")?
+        .ok_or(GicUnusable { reason: "the GIC could not be set up" })?
 }
 
 /// A way to wake the core with this affinity, if the GIC has been set up.
@@ -127,7 +128,7 @@ impl Listener {
     pub fn wait(&self, timeout: Duration) -> Result<()> {
         self.sleep_until(Instant::deadline(timeout));
         let (id, micros) = (self.0, crate::time::micros(crate::time::stretched(timeout)));
-        crate::ensure!(self.has_arrived(), "INTID {id} had not come after {micros} us");
+        crate::ensure!(self.has_arrived(), InterruptTimeout { intid: id, waited_us: micros });
         Ok(())
     }
 

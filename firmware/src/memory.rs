@@ -16,7 +16,9 @@ use firstlight_platform::Claim;
 
 pub(crate) use self::bursts::run_in_bursts;
 pub(crate) use self::word::Word;
+use crate::cause::harness::{MisalignedRegisters, NullRegisters};
 use crate::outcome;
+use firstlight_protocol::insert_sorted;
 
 /// A physical address as the CPU's pointers hold it. The map is an identity map.
 #[expect(clippy::cast_possible_truncation, reason = "pointers have 64 bits here")]
@@ -36,11 +38,11 @@ pub(crate) const fn cpu_range(physical: &Range<u64>) -> Range<usize> {
 pub(crate) unsafe fn map_registers<T>(start: usize) -> outcome::Result<&'static T> {
     let block = core::ptr::with_exposed_provenance::<T>(start);
     if !block.is_aligned() {
-        return Err(alloc::format!("the registers at {start:#x} are misaligned").into());
+        return Err(MisalignedRegisters { address: start }.into());
     }
     mmu::map(start..start + size_of::<T>(), Kind::Device)?;
     // SAFETY: as the caller says. It is aligned, and stays mapped.
-    Ok(unsafe { block.as_ref() }.ok_or("registers at address 0 cannot be used")?)
+    Ok(unsafe { block.as_ref() }.ok_or(NullRegisters {})?)
 }
 
 /// A range of physical memory that is mapped as Device memory.
@@ -125,8 +127,7 @@ impl<'a> Dram<'a> {
         let key = |claim: &Claim<'static>| (claim.range.start, claim.range.end, claim.owner);
         let mut parts = Vec::new();
         for claim in overlaps {
-            // A sort would take 2 KiB of first silicon's SRAM.
-            parts.insert(parts.partition_point(|part| key(part) < key(&claim)), claim);
+            insert_sorted(&mut parts, claim, key);
         }
         parts.dedup();
         parts

@@ -27,8 +27,15 @@ pub enum Stop {
 }
 
 impl<E: Into<Box<dyn Error>>> From<E> for Stop {
+    #[inline(always)]
     fn from(error: E) -> Self {
-        let error = error.into();
+        Self::from_boxed(error.into())
+    }
+}
+
+impl Stop {
+    #[inline(never)]
+    fn from_boxed(error: Box<dyn Error>) -> Self {
         match error.downcast_ref() {
             Some(&Unsupported(why)) => Self::Skip(why.into()),
             None => Self::Fail(error),
@@ -36,9 +43,15 @@ impl<E: Into<Box<dyn Error>>> From<E> for Stop {
     }
 }
 
-/// Returns a formatted error from a test or a driver, unless the condition holds.
+/// Returns an error from a test or a driver, unless the condition holds. After the condition comes a
+/// [cause](crate::cause) as a struct literal, or a message with its format arguments.
 #[macro_export]
 macro_rules! ensure {
+    ($condition:expr, $($cause:ident)::+ { $($evidence:tt)* } $(,)?) => {
+        if !$condition {
+            return Err($($cause)::+ { $($evidence)* }.into());
+        }
+    };
     ($condition:expr, $($message:tt)+) => {
         if !$condition {
             return Err($crate::private::format!($($message)+).into());

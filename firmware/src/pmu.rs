@@ -15,6 +15,7 @@
 pub(crate) mod backtrace;
 mod counter;
 mod emulation;
+mod error;
 mod event;
 mod measure;
 pub(crate) mod overflow;
@@ -30,6 +31,7 @@ use core::fmt;
 
 pub use counter::{Counter, Levels};
 pub use emulation::{MEANINGLESS_CPI, is_emulated};
+pub use error::{NoPmu, Uncounted};
 pub use event::Event;
 use firstlight_boot::abort::Abort;
 use firstlight_boot::recovery::{abort, catch};
@@ -46,49 +48,6 @@ pub(crate) const SAMPLES: usize = 8;
 
 /// The PMUVer from which event counters have 64 bits.
 const PMU_V3P5: u64 = 6;
-
-/// The core has no PMU that can be used.
-#[derive(Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[expect(missing_docs, reason = "each message says what its variant is")]
-pub enum NoPmu {
-    #[error("the core has no PMUv3 (ID_AA64DFR0_EL1.PMUVer is {0:#x})")]
-    Absent(u64),
-    #[error("PMCR_EL0 traps to a higher level: clear MDCR_EL3.TPM, MDCR_EL2.TPM and TPMCR")]
-    Trapped,
-}
-firstlight_boot::debug_as_display!(NoPmu);
-
-/// Why there is no count.
-#[derive(Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[expect(missing_docs, reason = "each message says what its variant is")]
-pub enum Uncounted {
-    #[error("the core has no PMICNTR_EL0 (ID_AA64DFR1_EL1.PMICNTR is 0)")]
-    NoInstructionCounter,
-    #[error(
-        "a higher exception level withholds PMICNTR_EL0: set MDCR_EL3.EnPM2, SCR_EL3.FGTEn2 and its \
-         bits in HDFGRTR2_EL2 and HDFGWTR2_EL2"
-    )]
-    Withheld,
-    #[error("the PMU has no event counter (PMCR_EL0.N is 0): see MDCR_EL2.HPMN")]
-    NoEventCounter,
-    #[error("every event counter is in use")]
-    NoRoom,
-    #[error("the PMU does not offer event {0:#04x} (its bit in PMCEID0_EL0 or PMCEID1_EL0 is 0)")]
-    NoEvent(u16),
-    #[error("the sample or stop_after option is using {0}")]
-    Taken(Counter),
-    #[error("{0} does not advance: PMCR_EL0.E is 0")]
-    Disabled(Counter),
-    #[error("{0} does not advance: its bit in PMCNTENSET_EL0 is 0")]
-    Stopped(Counter),
-    #[error("{0} does not advance: its filter is {1:#x}, whose P or NSK leaves out EL1")]
-    Filtered(Counter, u64),
-    #[error("{counter} does not advance, though it is enabled and not filtered: {}", .counter.prohibition())]
-    Prohibited { counter: Counter },
-    #[error("{0} overflowed, and could not be extended")]
-    Overflowed(Counter),
-}
-firstlight_boot::debug_as_display!(Uncounted);
 
 /// A count, or why there is none.
 pub type Count = Result<u64, Uncounted>;

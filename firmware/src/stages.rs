@@ -20,6 +20,7 @@ use core::ops::Range;
 
 pub(crate) use cpu::supervisor_call;
 
+use crate::cause::cpu::CoreUnstartable;
 use crate::cores::{self, CoreError};
 use crate::harness::SpecialTests;
 use crate::time::Duration;
@@ -48,28 +49,30 @@ fn each_supported(things: Range<usize>, mut check: impl FnMut(usize) -> Outcome)
     if any { Ok(()) } else { last_skip }
 }
 
-/// Runs `work` on every core, one after another, and has `judge` look at each core's number and
+/// Runs `work` on every core, one after another, and passes `check` each core's number and
 /// result. With `must_start`, a core that should start and does not is an error. Otherwise, if any
 /// core is left out, the test is skipped.
 fn on_each_core<T: Send + 'static>(
     t: &Context<'_>,
     must_start: bool,
     work: fn() -> T,
-    mut judge: impl FnMut(usize, T) -> Outcome,
+    mut check: impl FnMut(usize, T) -> Outcome,
 ) -> Outcome {
     const TIME_FOR_A_CORE: Duration = Duration::from_secs(1);
-    judge(cores::boot_number(), work())?;
+    check(cores::boot_number(), work())?;
     let mut count = 1;
     for core in cores::others() {
         t.allow(2 * TIME_FOR_A_CORE);
         match core.spawn(work).and_then(|running| running.join(TIME_FOR_A_CORE)) {
             Ok(result) => {
                 count += 1;
-                judge(core.number, result)?;
+                check(core.number, result)?;
             }
-            Err(why @ CoreError::Unstartable(..)) => t.info(why),
+            Err(CoreError::Unstartable(core, reason)) => {
+                t.info(CoreUnstartable { core: core.id(), reason })
+            }
             Err(why @ CoreError::Dead(..)) if !must_start => t.info(why),
-            Err(why) => t.error(why),
+            Err(why) => t.report(why),
         }
     }
     skip_unless_all_cores(t, count)

@@ -2,7 +2,6 @@
 
 pub(crate) mod alarm;
 
-use core::fmt;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 pub use core::time::Duration;
 
@@ -10,6 +9,9 @@ use aarch64_cpu::asm::barrier::{SY, isb};
 use aarch64_cpu::registers::{CNTFRQ_EL0, CNTVCT_EL0, Readable};
 use firstlight_boot::this_core::{give_way, is_boot_core};
 use firstlight_platform::Board;
+use firstlight_protocol::cause::harness::Wait;
+use firstlight_protocol::cause::{Describe, Writer};
+use firstlight_protocol::error_with_cause;
 use spin::Once;
 use tock_registers::RegisterLongName;
 use tock_registers::fields::FieldValue;
@@ -17,7 +19,7 @@ use tock_registers::fields::FieldValue;
 /// A wait polls for this long, and then sleeps between looks.
 const POLLING: Duration = Duration::from_millis(1);
 const NAP: Duration = Duration::from_micros(250);
-const NANOS: u128 = 1_000_000_000;
+const NANOS: u64 = 1_000_000_000;
 
 static HZ: AtomicU64 = AtomicU64::new(0);
 static STRETCH: AtomicU32 = AtomicU32::new(1);
@@ -62,8 +64,15 @@ pub fn frequency() -> u64 {
 
 /// A duration in ticks of the generic timer, rounded up.
 pub fn ticks(duration: Duration) -> u64 {
-    let ticks = (duration.as_nanos().saturating_mul(frequency().into())).div_ceil(NANOS);
-    ticks.try_into().unwrap_or(u64::MAX)
+    // Seconds apart from their fraction, since first silicon has no room to divide a `u128`.
+    let fraction = u64::from(duration.subsec_nanos()).saturating_mul(frequency()).div_ceil(NANOS);
+    duration.as_secs().saturating_mul(frequency()).saturating_add(fraction)
+}
+
+/// Ticks of the generic timer in nanoseconds, rounded down.
+pub(crate) fn nanos(ticks: u64) -> u64 {
+    let hz = frequency();
+    (ticks / hz).saturating_mul(NANOS).saturating_add((ticks % hz).saturating_mul(NANOS) / hz)
 }
 
 /// A duration in microseconds, for a message. Formatting a `Duration` or a `u128` takes 2 KiB of code.
@@ -117,9 +126,7 @@ impl Instant {
 
     /// The nanoseconds since then.
     pub fn elapsed_nanos(self) -> u64 {
-        let nanos =
-            u128::from(Self::now().0.saturating_sub(self.0)) * NANOS / u128::from(frequency());
-        nanos.try_into().unwrap_or(u64::MAX)
+        nanos(Self::now().0.saturating_sub(self.0))
     }
 }
 
@@ -165,22 +172,13 @@ pub fn poll_until(deadline: Instant, mut condition: impl FnMut() -> bool) -> boo
 }
 
 /// A register did not reach a value in time.
-#[derive(Clone, Copy, thiserror::Error)]
-pub struct Timeout {
-    register: &'static str,
-    address: usize,
-    mask: u32,
-    expected: u32,
-    last: u32,
-    waited_micros: u64,
-}
-firstlight_boot::debug_as_display!(Timeout);
+#[derive(Clone, Copy)]
+pub struct Timeout(pub Wait);
+error_with_cause!(Timeout);
 
-impl fmt::Display for Timeout {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { register, address, mask, expected, last, waited_micros } = self;
-        write!(f, "{register} at {address:#x} read {last:#x} after {waited_micros} us, ")?;
-        write!(f, "expected {expected:#x} under mask {mask:#x}")
+impl Describe for Timeout {
+    fn describe(&self, writer: &mut Writer<'_>) {
+        self.0.describe(writer);
     }
 }
 
@@ -207,12 +205,12 @@ pub fn wait_for<R: RegisterLongName>(
         last = register.get();
         expected.matches_all(last)
     });
-    reached.then_some(()).ok_or(Timeout {
+    reached.then_some(()).ok_or(Timeout(Wait {
         register: name,
         address: core::ptr::from_ref(register).addr(),
         mask: expected.mask(),
         expected: expected.value,
-        last,
-        waited_micros: micros(stretched(timeout)),
-    })
+        read: last,
+        waited_us: micros(stretched(timeout)),
+    }))
 }

@@ -10,7 +10,7 @@ use spin::mutex::SpinMutex;
 
 use crate::config::TRACE_EVENTS as EVENTS;
 use crate::console;
-use crate::time::{Instant, frequency};
+use crate::time::Instant;
 
 /// The room for a frame. One that is longer is cut short, and the host says so.
 const FRAME: usize = 48;
@@ -110,8 +110,7 @@ pub fn print() {
     }
     for number in oldest..next {
         let Some(event) = with_ring(|ring| ring.events[number % EVENTS]) else { return };
-        let micros = u128::from(event.time.0) * 1_000_000 / u128::from(frequency());
-        let micros = u64::try_from(micros).unwrap_or(u64::MAX);
+        let micros = crate::time::nanos(event.time.0) / 1000;
         let frame = fmt::from_fn(|f| {
             event.frame[..event.length].iter().try_for_each(|byte| write!(f, "{byte:02x}"))
         });

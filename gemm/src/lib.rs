@@ -10,7 +10,9 @@ mod product;
 
 use core::fmt;
 
-pub use product::{Misfit, Operands, Product};
+pub use firstlight_protocol::cause::compute::Mismatch;
+use firstlight_protocol::cause::compute::{Alternative, InMacCell, MacCell, WrongResults};
+pub use product::{BadOperands, Operands, Product};
 
 /// The sizes in C = A B: A is `m` by `k`, B is `k` by `n`. All three are row-major.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,20 +53,9 @@ pub fn operands(mut seed: u32) -> impl Iterator<Item = i8> {
     })
 }
 
-/// How a product differs from the expected one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub struct Mismatch {
-    wrong: usize,
-    total: usize,
-    first: (usize, usize),
-    expected: i32,
-    found: i32,
-    /// The cell of the MAC array that computed every wrong element, if most of its results are wrong.
-    mac: Option<(usize, usize)>,
-}
-
 /// Compares two matrices of `n` columns, bit for bit. `tile` is the side of the square MAC array
-/// that computed `found`, if it is known.
+/// that computed `found`, if it is known. A cell of the array is named if it computed every wrong
+/// element, and most of its results are wrong.
 pub fn compare(
     found: &[i32],
     expected: &[i32],
@@ -80,27 +71,24 @@ pub fn compare(
     let of_that_cell = (0..found.len()).filter(|&at| cell(at) == cell(first)).count();
     let explains_all =
         wrong().all(|at| cell(at) == cell(first)) && 2 * wrong().count() > of_that_cell;
+    let (wrong, expected, got) = (wrong().count(), expected[first], found[first]);
+    // One wrong result cannot tell the cell from the memory.
+    let or = (wrong == 1).then_some(Alternative::Memory);
+    let mac = cell(first).filter(|_| explains_all);
     Err(Mismatch {
-        wrong: wrong().count(),
-        total: found.len(),
-        first: (first / n, first % n),
-        expected: expected[first],
-        found: found[first],
-        mac: cell(first).filter(|_| explains_all),
+        mac: mac
+            .map(|(mac_row, mac_column)| InMacCell { cell: MacCell { mac_row, mac_column, or } }),
+        results: WrongResults {
+            wrong,
+            total: found.len(),
+            row: first / n,
+            column: first % n,
+            expected,
+            expected_hex: expected.cast_unsigned(),
+            got,
+            got_hex: got.cast_unsigned(),
+        },
     })
-}
-
-impl fmt::Display for Mismatch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { wrong, total, first: (i, j), expected, found, mac } = *self;
-        if let Some((row, column)) = mac {
-            // One wrong result cannot tell the two apart.
-            let or_memory = if wrong == 1 { ", or the memory that holds its result" } else { "" };
-            write!(f, "MAC row {row}, column {column}{or_memory}: ")?;
-        }
-        write!(f, "{wrong} of {total} results wrong, first C[{i}][{j}]: ")?;
-        write!(f, "expected {expected} ({expected:#x}), got {found} ({found:#x})")
-    }
 }
 
 #[cfg(test)]

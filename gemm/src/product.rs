@@ -22,11 +22,11 @@ pub struct Operands<'a> {
 /// Why operands make no product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[expect(missing_docs, reason = "each message says what its variant is")]
-pub enum Misfit {
-    #[error("{0} has {1} elements, too few for its shape and stride")]
-    Short(char, usize),
-    #[error("the rows of C overlap: its stride is {0}, and it has {1} columns")]
-    Overlap(usize, usize),
+pub enum BadOperands {
+    #[error("{operand} has {length} elements, too few for its shape and stride")]
+    Short { operand: char, length: usize },
+    #[error("the rows of C overlap: its stride is {stride}, and it has {columns} columns")]
+    Overlap { stride: usize, columns: usize },
 }
 
 impl Shape {
@@ -47,22 +47,27 @@ impl Shape {
 
 impl<'a> Product<'a> {
     /// Any size may be 0. The rows of A and of B may overlap.
-    pub fn new(operands: Operands<'a>) -> Result<Self, Misfit> {
+    pub fn new(operands: Operands<'a>) -> Result<Self, BadOperands> {
         let Operands { shape, a, b, ref c, strides } = operands;
         let lengths = [('A', a.len()), ('B', b.len()), ('C', c.len())];
-        for ((name, length), span) in lengths.into_iter().zip(shape.spans(strides)) {
+        for ((operand, length), span) in lengths.into_iter().zip(shape.spans(strides)) {
             if length < span {
-                return Err(Misfit::Short(name, length));
+                return Err(BadOperands::Short { operand, length });
             }
         }
         if shape.m > 1 && strides[2] < shape.n {
-            return Err(Misfit::Overlap(strides[2], shape.n));
+            return Err(BadOperands::Overlap { stride: strides[2], columns: shape.n });
         }
         Ok(Self(operands))
     }
 
     /// The same, without gaps between the rows.
-    pub fn dense(shape: Shape, a: &'a [i8], b: &'a [i8], c: &'a mut [i32]) -> Result<Self, Misfit> {
+    pub fn dense(
+        shape: Shape,
+        a: &'a [i8],
+        b: &'a [i8],
+        c: &'a mut [i32],
+    ) -> Result<Self, BadOperands> {
         Self::new(Operands { shape, a, b, c, strides: shape.dense() })
     }
 
@@ -107,14 +112,17 @@ mod tests {
 
     #[test]
     fn operands_that_do_not_hold_their_shape_are_refused() {
-        let misfit = |shape, strides| {
+        let refusal = |shape, strides| {
             Product::new(Operands { shape, a: &[0; 4], b: &[0; 5], c: &mut [0; 6], strides }).err()
         };
-        assert_eq!(misfit(SHAPE, [2, 3, 4]), None);
-        assert_eq!(misfit(SHAPE, [3, 3, 4]), Some(Misfit::Short('A', 4)));
-        assert_eq!(misfit(SHAPE, [2, usize::MAX, 4]), Some(Misfit::Short('B', 5)));
-        assert_eq!(misfit(SHAPE, [2, 3, 5]), Some(Misfit::Short('C', 6)));
-        assert_eq!(misfit(SHAPE, [2, 3, 1]), Some(Misfit::Overlap(1, 2)));
-        assert_eq!(misfit(Shape { k: 0, ..SHAPE }, [99, 99, 2]), None);
+        assert_eq!(refusal(SHAPE, [2, 3, 4]), None);
+        assert_eq!(refusal(SHAPE, [3, 3, 4]), Some(BadOperands::Short { operand: 'A', length: 4 }));
+        assert_eq!(
+            refusal(SHAPE, [2, usize::MAX, 4]),
+            Some(BadOperands::Short { operand: 'B', length: 5 })
+        );
+        assert_eq!(refusal(SHAPE, [2, 3, 5]), Some(BadOperands::Short { operand: 'C', length: 6 }));
+        assert_eq!(refusal(SHAPE, [2, 3, 1]), Some(BadOperands::Overlap { stride: 1, columns: 2 }));
+        assert_eq!(refusal(Shape { k: 0, ..SHAPE }, [99, 99, 2]), None);
     }
 }

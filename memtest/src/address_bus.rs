@@ -1,10 +1,11 @@
 //! Flips each address line in turn, and looks for two addresses that reach one word.
 
 use alloc::vec::Vec;
-use core::fmt;
 use core::ops::Range;
 
-use super::{Memory, Pins, WORD, bits_of, line};
+use firstlight_protocol::cause::{Cause, ddr as cause};
+
+use super::{Memory, Pins, WORD, address_line, bits_of};
 
 /// What is wrong with an address line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,9 +42,17 @@ fn same_word(memory: &mut impl Memory, a: u64, b: u64) -> bool {
     (memory.read(a) ^ PATTERN).count_ones() > u64::BITS / 2
 }
 
+/// What the test of the address bus found.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct AddressBus {
+    /// A mask of the lines that it tested.
+    pub lines: u64,
+    /// Their faults.
+    pub faults: Vec<AddressFault>,
+}
+
 /// Tests every address line that can be flipped inside `free`, and touches nothing outside it.
-/// Returns a mask of those lines, and their faults.
-pub fn address_bus(memory: &mut impl Memory, free: &[Range<u64>]) -> (u64, Vec<AddressFault>) {
+pub fn address_bus(memory: &mut impl Memory, free: &[Range<u64>]) -> AddressBus {
     let is_free = |address: &u64| free.iter().any(|range| range.contains(address));
     let flippable = |base: u64| {
         let bits = bits_of(!(WORD - 1)).map(|bit| 1 << bit);
@@ -52,7 +61,7 @@ pub fn address_bus(memory: &mut impl Memory, free: &[Range<u64>]) -> (u64, Vec<A
     // The first and the last word of a range are the ones whose low bits are all equal.
     let bases = free.iter().rev().flat_map(|range| [range.end - WORD, range.start]);
     let Some(base) = bases.max_by_key(|&base| flippable(base).count_ones()) else {
-        return (0, Vec::new());
+        return AddressBus::default();
     };
     let lines = flippable(base);
     // A line that comes and goes makes aliases at random, which would point at any other.
@@ -63,7 +72,7 @@ pub fn address_bus(memory: &mut impl Memory, free: &[Range<u64>]) -> (u64, Vec<A
         AddressFault { bit, kind: Kind::Intermittent, evidence }
     }));
     if !faults.is_empty() {
-        return (lines, faults);
+        return AddressBus { lines, faults };
     }
     let mut explained = 0;
     for bit in bits_of(lines) {
@@ -88,30 +97,24 @@ pub fn address_bus(memory: &mut impl Memory, free: &[Range<u64>]) -> (u64, Vec<A
         };
         faults.push(AddressFault { bit, kind, evidence });
     }
-    (lines, faults)
+    AddressBus { lines, faults }
 }
 
 impl AddressFault {
-    /// The fault in words. Aliases do not show at which level a line is stuck.
-    pub fn describe(self, pins: Option<Pins>) -> impl fmt::Display {
-        let name = move |bit| line("A", "address", pins.map(|pins| pins.address), bit);
-        fmt::from_fn(move |f| {
-            let (this, [one, other]) = (name(self.bit), self.evidence);
-            match self.kind {
-                Kind::Stuck => write!(f, "{this} stuck or open"),
-                Kind::StuckOrHalfMissing => {
-                    write!(f, "{this} stuck or open, or half of the memory is missing")
-                }
-                Kind::ShortedTo(bit) => write!(f, "{this} shorted to {}", name(bit)),
-                Kind::Intermittent => {
-                    return write!(
-                        f,
-                        "{this} is stuck, open or shorted now and then: {one:#x} always reaches one word, and {other:#x} does not"
-                    );
-                }
-            }?;
-            write!(f, ": {one:#x} and {other:#x} are the same word")
-        })
+    /// Its cause. Aliases do not show at which level a line is stuck.
+    pub fn cause(self, pins: Option<Pins>) -> Cause {
+        let (line, [address, alias]) = (address_line(pins, self.bit), self.evidence);
+        let aliases = cause::Aliases { address, alias };
+        match self.kind {
+            Kind::Stuck => cause::AddressStuck { line, aliases }.into(),
+            Kind::StuckOrHalfMissing => cause::TopAddressStuck { line, aliases }.into(),
+            Kind::ShortedTo(other) => {
+                cause::AddressShort { line, other: address_line(pins, other), aliases }.into()
+            }
+            Kind::Intermittent => {
+                cause::AddressIntermittent { line, steady: address, unsteady: alias }.into()
+            }
+        }
     }
 }
 
@@ -123,10 +126,10 @@ mod tests {
     const DDR: Range<u64> = 0x1_0000_0000..0x1_1000_0000;
 
     fn findings(decode: impl Fn(u64) -> u64) -> Vec<String> {
-        let (lines, faults) = address_bus(&mut fake(decode, |_, value| value), &[DDR]);
+        let AddressBus { lines, faults } = address_bus(&mut fake(decode, |_, value| value), &[DDR]);
         assert_eq!(lines, 0xfff_fff8);
         let headline = |text: String| text.split(':').next().unwrap().to_string();
-        faults.iter().map(|fault| headline(fault.describe(PINS).to_string())).collect()
+        faults.iter().map(|fault| headline(fault.cause(PINS).to_string())).collect()
     }
 
     #[test]
@@ -152,7 +155,10 @@ mod tests {
     fn memory_with_holes_is_tested_on_every_line_without_touching_them() {
         let free = [0x4000_0000..0x4020_0000, 0x4070_0000..0x4400_0000, 0x4410_0000..0x4800_0000];
         let mut memory = fake(|at| at, |_, value| value & !0x2000);
-        assert_eq!(address_bus(&mut memory, &free), (0x7ff_fff8, vec![]));
+        assert_eq!(
+            address_bus(&mut memory, &free),
+            AddressBus { lines: 0x7ff_fff8, faults: vec![] }
+        );
         assert!(memory.words.keys().all(|at| free.iter().any(|range| range.contains(at))));
     }
 }

@@ -1,57 +1,44 @@
 //! Writes single bytes, to test the masks that keep the rest of a word as it is.
 
 use alloc::vec::Vec;
-use core::fmt;
+
+use firstlight_protocol::cause::{Cause, ddr as cause};
 
 use super::{Memory, Pins, Reading};
 
-/// A byte lane whose mask does not work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct MaskFault {
-    byte: u32,
-    /// The byte that was being written.
-    written: u32,
-    evidence: Reading,
-}
-
-/// Writes each byte of the word at `address` in turn, with `write_byte`.
+/// Writes each byte of the word at `address` in turn, with `write_byte`. Returns a cause for each byte
+/// whose mask does not work.
 pub fn byte_masks<M: Memory>(
     memory: &mut M,
+    pins: Option<Pins>,
     address: u64,
     write_byte: fn(&mut M, u64, u8),
-) -> Vec<MaskFault> {
+) -> Vec<Cause> {
     const OLD: u64 = 0x5a5a_5a5a_5a5a_5a5a;
     const NEW: u8 = 0xc3;
-    let mut faults = Vec::<MaskFault>::new();
+    let (mut causes, mut is_reported) = (Vec::new(), [false; 8]);
     for written in 0..8 {
         memory.write(address, OLD);
         write_byte(memory, address + u64::from(written), NEW);
         let wrote = OLD & !(0xff << (8 * written)) | u64::from(NEW) << (8 * written);
-        let evidence = Reading { address, wrote, read: memory.read(address) };
-        for (byte, wrong) in (0..).zip(evidence.wrong_bits().to_le_bytes()) {
-            if wrong != 0 && faults.iter().all(|known| known.byte != byte) {
-                faults.push(MaskFault { byte, written, evidence });
+        let reading = Reading { address, wrote, read: memory.read(address) };
+        for (byte, is_reported) in (0..).zip(&mut is_reported) {
+            if reading.wrong_bits() >> (8 * byte) & 0xff == 0
+                || core::mem::replace(is_reported, true)
+            {
+                continue;
             }
+            let mask = cause::Mask {
+                lane: pins.map(|pins| cause::Lane { lane: (pins.data)(8 * byte) / 8 }),
+                byte: pins.is_none().then_some(cause::UnmappedByte { byte }),
+            };
+            causes.push(match byte == written {
+                true => cause::MaskBlocks { mask, reading }.into(),
+                false => cause::MaskDead { mask, written, reading }.into(),
+            });
         }
     }
-    faults
-}
-
-impl MaskFault {
-    /// The fault in words.
-    pub fn describe(self, pins: Option<Pins>) -> impl fmt::Display {
-        fmt::from_fn(move |f| {
-            let Self { byte, written, evidence } = self;
-            match pins {
-                Some(pins) => write!(f, "the byte mask of lane {} ", (pins.data)(8 * byte) / 8),
-                None => write!(f, "the byte mask of a word's byte {byte} (pin unknown) "),
-            }?;
-            match byte == written {
-                true => write!(f, "blocks a write of that byte alone: {evidence}"),
-                false => write!(f, "is dead, so a write of byte {written} changes it: {evidence}"),
-            }
-        })
-    }
+    causes
 }
 
 #[cfg(test)]
@@ -60,12 +47,13 @@ mod tests {
     use super::*;
 
     fn findings<const DEAD: u64>(pins: Option<Pins>) -> Vec<String> {
-        let faults = byte_masks(&mut Cells([0; 8], |_: &_, _: &mut _| ()), 8, |cells, at, byte| {
-            let mut bytes = (cells.0[1] & !DEAD).to_le_bytes();
-            bytes[usize::try_from(at - 8).unwrap()] = byte;
-            cells.0[1] = u64::from_le_bytes(bytes);
-        });
-        faults.iter().map(|fault| fault.describe(pins).to_string()).collect()
+        let faults =
+            byte_masks(&mut Cells([0; 8], |_: &_, _: &mut _| ()), pins, 8, |cells, at, byte| {
+                let mut bytes = (cells.0[1] & !DEAD).to_le_bytes();
+                bytes[usize::try_from(at - 8).unwrap()] = byte;
+                cells.0[1] = u64::from_le_bytes(bytes);
+            });
+        faults.iter().map(Cause::to_string).collect()
     }
 
     #[test]

@@ -1,9 +1,10 @@
 //! Walking ones and zeros across the data lines.
 
 use alloc::vec::Vec;
-use core::fmt;
 
-use super::{Memory, Pins, Reading, bits_of, line};
+use firstlight_protocol::cause::{Cause, ddr as cause};
+
+use super::{Memory, Pins, Reading, bits_of, data_line};
 
 /// What is wrong with one data line, and a reading that shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,31 +62,18 @@ impl DataFault {
         self.kind == Kind::WholeWords
     }
 
-    /// The fault in words.
-    pub fn describe(self, pins: Option<Pins>) -> impl fmt::Display {
-        let name = move |bit| line("DQ", "data", pins.map(|pins| pins.data), bit);
-        fmt::from_fn(move |f| {
-            let this = name(self.bit);
-            match self.kind {
-                Kind::Stuck(level) => write!(f, "{this} stuck at {level}"),
-                Kind::ShortedTo(other) => write!(f, "{this} shorted to {}", name(other)),
-                Kind::Unreliable => write!(
-                    f,
-                    "{this} is unreliable, so it is mistimed, or open or shorted now and then"
-                ),
-                Kind::OneAddress => {
-                    write!(
-                        f,
-                        "{this} is wrong at only one of two words, so a cell is bad, or the line is intermittent or open at one chip"
-                    )
-                }
-                Kind::WholeWords => write!(
-                    f,
-                    "whole words read wrong, so an address, command or clock line is intermittent"
-                ),
-            }?;
-            write!(f, ": {}", self.evidence)
-        })
+    /// Its cause, on a board with these pins.
+    pub fn cause(self, pins: Option<Pins>) -> Cause {
+        let (line, reading) = (data_line(pins, self.bit), self.evidence);
+        match self.kind {
+            Kind::Stuck(level) => cause::DataStuck { line, level, reading }.into(),
+            Kind::ShortedTo(other) => {
+                cause::DataShort { line, other: data_line(pins, other), reading }.into()
+            }
+            Kind::Unreliable => cause::DataUnreliable { line, reading }.into(),
+            Kind::OneAddress => cause::DataWrongAtOneWord { line, reading }.into(),
+            Kind::WholeWords => cause::WholeWordsWrong { reading }.into(),
+        }
     }
 }
 
@@ -96,7 +84,7 @@ mod tests {
 
     fn findings(pins: Option<Pins>, store: impl Fn(u64, u64) -> u64) -> Vec<String> {
         let faults = data_bus(&mut fake(|at| at, store), [0x1000, 0x8000]);
-        faults.iter().map(|fault| fault.describe(pins).to_string()).collect()
+        faults.iter().map(|fault| fault.cause(pins).to_string()).collect()
     }
 
     #[test]

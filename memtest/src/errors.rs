@@ -3,7 +3,10 @@
 use alloc::vec::Vec;
 use core::fmt;
 
-use super::{Pins, Reading, bits_of, line};
+use firstlight_protocol::cause::ddr::{Reread, WrongBits, WrongWord};
+use firstlight_protocol::cause::{Describe, Writer};
+
+use super::{Pins, Reading, bits_of, data_line};
 
 /// How many addresses are kept.
 const EXAMPLES: usize = 16;
@@ -17,21 +20,40 @@ pub struct BadWord {
     pub again: u64,
 }
 
-impl fmt::Display for BadWord {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { reading, again } = *self;
-        match reading.wrong_bits() {
-            bit if bit.is_power_of_two() => write!(f, "bit {}", bit.ilog2()),
-            bits => write!(f, "bits {bits:#x}"),
-        }?;
-        write!(f, " wrong: {reading}; a second read ")?;
-        match again {
-            _ if again == reading.wrote => f.write_str("was right, so the read went wrong"),
-            _ if again == reading.read => {
-                f.write_str("gave the same, so the write or the cell went wrong")
-            }
-            _ => write!(f, "gave {again:#x}"),
-        }
+impl From<BadWord> for WrongWord {
+    fn from(BadWord { reading, again }: BadWord) -> Self {
+        let reread = match again {
+            _ if again == reading.wrote => Reread::Right,
+            _ if again == reading.read => Reread::Same,
+            _ => Reread::Other,
+        };
+        let read_again = (reread == Reread::Other).then_some(again);
+        Self { bits: WrongBits(reading.wrong_bits()), reading, reread, read_again }
+    }
+}
+
+/// How often each data line was wrong.
+struct ByLine<'a> {
+    errors: &'a Errors,
+    pins: Option<Pins>,
+}
+
+impl Describe for ByLine<'_> {
+    fn describe(&self, writer: &mut Writer<'_>) {
+        let list = |is_value: bool| {
+            fmt::from_fn(move |f| {
+                let mut comma = "";
+                self.errors.by_bit().try_for_each(|(bit, count)| {
+                    let (line, comma) =
+                        (data_line(self.pins, bit), core::mem::replace(&mut comma, ","));
+                    match is_value {
+                        true => write!(f, "{comma}{}:{count}", line.word()),
+                        false => write!(f, ", {count} on {line}"),
+                    }
+                })
+            })
+        };
+        writer.value(format_args!("{}", list(true)), format_args!("{}", list(false)));
     }
 }
 
@@ -65,14 +87,9 @@ impl Errors {
         (0..).zip(self.by_bit).filter(|&(_, count)| count != 0)
     }
 
-    /// The counts by bit, in words.
-    pub fn describe(&self, pins: Option<Pins>) -> impl fmt::Display {
-        fmt::from_fn(move |f| {
-            write!(f, "{} wrong reads", self.count)?;
-            self.by_bit().try_for_each(|(bit, count)| {
-                write!(f, ", {count} on {}", line("DQ", "data", pins.map(|pins| pins.data), bit))
-            })
-        })
+    /// The same counts, as the evidence `lines` of a cause.
+    pub fn by_line(&self, pins: Option<Pins>) -> impl Describe {
+        ByLine { errors: self, pins }
     }
 
     /// Counts a wrong reading, after which a second read gave `again`.
@@ -100,6 +117,9 @@ impl Errors {
 
 #[cfg(test)]
 mod tests {
+    use firstlight_protocol::cause::comment;
+    use firstlight_protocol::cause::ddr::WrongReads;
+
     use super::super::fake::PINS;
     use super::*;
 
@@ -111,14 +131,17 @@ mod tests {
         }
         total.merge(&pass);
         total.merge(&pass);
-        assert_eq!(total.describe(PINS).to_string(), "40 wrong reads, 2 on DQ0, 40 on DQ2");
+        let cause = WrongReads { passes: None, count: total.count(), lines: &total.by_line(PINS) };
+        assert_eq!(cause.to_string(), "40 wrong reads, 2 on DQ0, 40 on DQ2");
+        assert!(comment("a.b", &cause).to_string().ends_with(" count=40 lines=DQ0:2,DQ2:40"));
         assert!(total.examples().iter().map(|bad| bad.reading.address).eq(0..16));
     }
 
     #[test]
     fn the_second_read_tells_a_bad_read_from_a_bad_cell() {
         let says = |again| {
-            BadWord { reading: Reading { address: 8, wrote: 1, read: 5 }, again }.to_string()
+            WrongWord::from(BadWord { reading: Reading { address: 8, wrote: 1, read: 5 }, again })
+                .to_string()
         };
         assert_eq!(
             says(1),

@@ -1,36 +1,24 @@
 //! Finds out in what way a cell that has read wrong is bad.
 
-use core::fmt;
 use core::ops::Range;
 
-use super::{Memory, Pins, Reading, line};
+use firstlight_protocol::cause::{Cause, ddr as cause};
 
-/// A bad cell, and what is wrong with it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct BadCell {
-    address: u64,
-    bit: u32,
-    kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
-    Stuck(u64),
-    Flaky,
-    Leaks(u64),
-    Coupled(u64),
-    Unexplained,
-}
+use super::{Memory, Pins, Reading, data_line};
 
 /// Examines the cell of a reading that has one wrong bit. It overwrites the words `around` it, and
 /// calls `pause` to let a cell leak.
 pub fn examine<M: Memory>(
     memory: &mut M,
+    pins: Option<Pins>,
     bad: Reading,
     around: Range<u64>,
     mut pause: impl FnMut(&mut M),
-) -> Option<BadCell> {
+) -> Option<Cause> {
     const READS: usize = 32;
+    if !bad.wrong_bits().is_power_of_two() {
+        return None;
+    }
     let (address, bit) = (bad.address, bad.wrong_bits().trailing_zeros());
     let set = |memory: &mut M, level: u64| memory.write(address, level.wrapping_neg());
     let holds = |memory: &mut M, level: u64| memory.read(address) >> bit & 1 == level;
@@ -43,48 +31,25 @@ pub fn examine<M: Memory>(
             })
         })
     };
-    let mut kind = || {
-        for level in [0, 1] {
-            set(memory, level);
-            match (0..READS).filter(|_| holds(memory, level)).count() {
-                0 => return Kind::Stuck(1 - level),
-                READS => pause(memory),
-                _ => return Kind::Flaky,
-            }
-            if !holds(memory, level) && !holds(memory, level) {
-                return Kind::Leaks(1 - level);
-            }
+    let cell = cause::Cell { address, line: data_line(pins, bit) };
+    for level in [0, 1] {
+        set(memory, level);
+        match (0..READS).filter(|_| holds(memory, level)).count() {
+            // A cell that cannot leave a level looks just like a stuck one.
+            0 => return Some(cause::CellStuck { cell, level: 1 - level, opposite: level }.into()),
+            READS => pause(memory),
+            _ => return Some(cause::CellIntermittent { cell }.into()),
         }
-        let mut others = around.clone().step_by(size_of::<u64>()).filter(|&other| other != address);
-        // Three times, or a rare wrong read would blame whichever word was being tried.
-        others
-            .find(|&other| (0..3).all(|_| disturbs(memory, other)))
-            .map_or(Kind::Unexplained, Kind::Coupled)
-    };
-
-    bad.wrong_bits().is_power_of_two().then(|| BadCell { address, bit, kind: kind() })
-}
-
-impl BadCell {
-    /// The finding in words. A cell that cannot leave a level looks just like a stuck one.
-    pub fn describe(self, pins: Option<Pins>) -> impl fmt::Display {
-        fmt::from_fn(move |f| {
-            let Self { address, bit, kind } = self;
-            let on = line("DQ", "data", pins.map(|pins| pins.data), bit);
-            write!(f, "the cell at {address:#x} on {on} ")?;
-            match kind {
-                Kind::Stuck(level) => {
-                    write!(f, "is stuck at {level}, or cannot change to {}", 1 - level)
-                }
-                Kind::Flaky => f.write_str("reads wrong now and then"),
-                Kind::Leaks(level) => write!(f, "does not retain its value: it decays to {level}"),
-                Kind::Coupled(other) => write!(f, "is coupled to the word at {other:#x}"),
-                Kind::Unexplained => {
-                    f.write_str("works now: it is intermittent, or coupled to a distant word")
-                }
-            }
-        })
+        if !holds(memory, level) && !holds(memory, level) {
+            return Some(cause::CellLeaks { cell, level: 1 - level }.into());
+        }
     }
+    let mut others = around.step_by(size_of::<u64>()).filter(|&other| other != address);
+    // Three times, or a rare wrong read would blame whichever word was being tried.
+    Some(match others.find(|&other| (0..3).all(|_| disturbs(memory, other))) {
+        Some(aggressor) => cause::CellCoupled { cell, aggressor }.into(),
+        None => cause::CellUnexplained { cell }.into(),
+    })
 }
 
 #[cfg(test)]
@@ -96,8 +61,9 @@ mod tests {
 
     fn finding(fault: impl Fn(&[u64; 8], &mut [u64; 8]), leak: u64) -> String {
         let bad = Reading { address: 40, wrote: 0, read: BIT };
-        let cell = examine(&mut Cells([0; 8], fault), bad, 0..64, |cells| cells.0[5] &= !leak);
-        let text = cell.unwrap().describe(PINS).to_string();
+        let cell =
+            examine(&mut Cells([0; 8], fault), PINS, bad, 0..64, |cells| cells.0[5] &= !leak);
+        let text = cell.unwrap().to_string();
         text.strip_prefix("the cell at 0x28 on DQ20 ").unwrap().into()
     }
 

@@ -20,18 +20,18 @@ mod size;
 pub mod training;
 pub mod transfer;
 
-use core::fmt;
-
-pub use address_bus::{AddressFault, address_bus};
-pub use byte_mask::{MaskFault, byte_masks};
+pub use address_bus::{AddressBus, AddressFault, address_bus};
+pub use byte_mask::byte_masks;
 pub use cells::{Element, MARCH_C_MINUS, MOVING_INVERSIONS, background, march};
 pub use data_bus::{DataFault, data_bus};
 pub use errors::{BadWord, Errors};
-pub use examine::{BadCell, examine};
-pub use mirror::{Mirror, mirror, mirror_of};
+pub use examine::examine;
+use firstlight_protocol::cause::ddr::Line;
+pub use firstlight_protocol::cause::ddr::Reading;
+pub use mirror::{mirror, mirror_of};
 pub use pieces::Pieces;
 pub use restoring::Restoring;
-pub use size::{Hole, hole};
+pub use size::hole;
 
 /// The size of the words that the tests move.
 pub const WORD: u64 = 8;
@@ -65,30 +65,6 @@ impl<M: Memory> Memory for &mut M {
     }
 }
 
-/// A word as it was written and as it was read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reading {
-    /// Where it is.
-    pub address: u64,
-    /// What was written.
-    pub wrote: u64,
-    /// What came back.
-    pub read: u64,
-}
-
-impl Reading {
-    /// The bits that came back wrong.
-    pub fn wrong_bits(self) -> u64 {
-        self.wrote ^ self.read
-    }
-}
-
-impl fmt::Display for Reading {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "wrote {:#x}, read {:#x} at {:#x}", self.wrote, self.read, self.address)
-    }
-}
-
 /// Which pin carries each of the CPU's bits.
 #[derive(Clone, Copy, Debug)]
 pub struct Pins {
@@ -98,12 +74,12 @@ pub struct Pins {
     pub address: fn(u32) -> u32,
 }
 
-/// Names a line by its pin where that is known, and by the CPU's bit where it is not.
-fn line(prefix: &str, kind: &str, pin: Option<fn(u32) -> u32>, bit: u32) -> impl fmt::Display {
-    fmt::from_fn(move |f| match pin {
-        Some(pin) => write!(f, "{prefix}{}", pin(bit)),
-        None => write!(f, "{kind} bit {bit} (pin unknown)"),
-    })
+fn data_line(pins: Option<Pins>, bit: u32) -> Line {
+    pins.map_or(Line::DataBit(bit), |pins| Line::DataPin((pins.data)(bit)))
+}
+
+fn address_line(pins: Option<Pins>, bit: u32) -> Line {
+    pins.map_or(Line::AddressBit(bit), |pins| Line::AddressPin((pins.address)(bit)))
 }
 
 fn bits_of(mask: u64) -> impl Iterator<Item = u32> + Clone {

@@ -1,31 +1,16 @@
 //! Looks for memory that answers at two addresses, at any distance: a board with less memory than
 //! its loader says wraps around. Every word is left as it was.
 
-use core::fmt;
 use core::ops::Range;
 
 use firstlight_protocol::Size;
+use firstlight_protocol::cause::ddr::Mirror;
 
 use super::{Memory, PAGE, Pieces, Restoring};
 
-/// Two addresses of one word, lowest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mirror([u64; 2]);
-
-impl Mirror {
-    fn new(a: u64, b: u64) -> Self {
-        Self([a.min(b), a.max(b)])
-    }
-}
-
-impl fmt::Display for Mirror {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [low, high] = self.0;
-        write!(f, "{high:#x} is a mirror of {low:#x}, {} below it: ", Size(high - low))?;
-        f.write_str(
-            "the board has less memory than its device tree says, or an address line is open",
-        )
-    }
+/// The cause for two addresses of one word.
+fn between(a: u64, b: u64) -> Mirror {
+    Mirror { alias: a.max(b), address: a.min(b), distance: Size(a.abs_diff(b)) }
 }
 
 /// The word at the page offset of `like` in each free page. Calls `keep_alive` now and then.
@@ -59,7 +44,7 @@ pub fn mirror_of(
             probe.read(candidate) != value && read() != value
         }
     };
-    in_every_page(free, address, keep_alive).find(follows).map(|at| Mirror::new(address, at))
+    in_every_page(free, address, keep_alive).find(follows).map(|at| between(address, at))
 }
 
 /// Looks for a mirror within `free`: it tags some pages with their addresses, and reads every page
@@ -87,7 +72,7 @@ pub fn mirror(
                 memory.write(source, !(source ^ TAG));
                 (memory.read(address) ^ source ^ TAG).count_ones() > u64::BITS / 2
             };
-            follows.then(|| Mirror::new(source, address))
+            follows.then(|| between(source, address))
         })
     })
 }
@@ -148,12 +133,13 @@ mod tests {
             (0x123_4000..0x124_0000, 0x567_9000),
         ] {
             let memory = Mirrored::new(from.clone(), to);
-            let Mirror([low, high]) = mirror(&mut &memory, &FREE, &|| ()).unwrap();
+            let Mirror { address: low, alias: high, .. } =
+                mirror(&mut &memory, &FREE, &|| ()).unwrap();
             assert_eq!(high - low, from.start.abs_diff(to));
             assert!(memory.is_unchanged());
         }
         let sound = Mirrored::new(0..0, 0);
-        assert_eq!(mirror(&mut &sound, &FREE, &|| ()), None);
+        assert!(mirror(&mut &sound, &FREE, &|| ()).is_none());
         assert!(sound.is_unchanged());
     }
 
@@ -169,7 +155,7 @@ mod tests {
 
         let copied = Mirrored::new(0..0, 0);
         (&copied).write(9 * MIB + 0x38, OURS);
-        assert_eq!(search(&copied), None);
+        assert!(search(&copied).is_none());
         assert_eq!(copied.get(9 * MIB + 0x38), OURS);
     }
 }

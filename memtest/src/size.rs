@@ -1,18 +1,12 @@
 //! Looks for a part of the memory that is not there.
 
-use core::fmt;
 use core::ops::Range;
+
+use firstlight_protocol::cause::ddr::Hole;
 
 use super::{Memory, PAGE, Reading};
 
 const PROBES: u64 = 64;
-
-/// Pages that hold no data.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Hole {
-    pages: Range<u64>,
-    evidence: Reading,
-}
 
 /// A reading that shows a page to be missing. Every reading has to be far off, and most bits have to
 /// fail, so that no bad chip does it, and no intermittent line.
@@ -42,24 +36,13 @@ fn edge(memory: &mut impl Memory, mut before: u64, mut after: u64, is_missing: b
 pub fn hole(memory: &mut impl Memory, range: Range<u64>) -> Option<Hole> {
     let (first, end) = (range.start / PAGE, range.end / PAGE);
     let page = |probe: u64| first + probe * (end - 1 - first) / PROBES;
-    let (probe, evidence) =
+    let (probe, reading) =
         (0..=PROBES).find_map(|probe| Some((probe, missing(memory, page(probe))?)))?;
     let start = edge(memory, page(probe.saturating_sub(1)), page(probe), true);
     let next = (probe + 1..=PROBES).find(|&probe| missing(memory, page(probe)).is_none());
     let end = next.map_or(end, |next| edge(memory, page(next - 1), page(next), false));
-    Some(Hole { pages: start..end, evidence })
-}
-
-impl fmt::Display for Hole {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (start, end) = (self.pages.start * PAGE, self.pages.end * PAGE);
-        write!(f, "the {} KiB at {start:#x}-{end:#x} are missing: ", (end - start) >> 10)?;
-        write!(
-            f,
-            "a chip or rank is absent or dead, or the device tree is wrong: {}",
-            self.evidence
-        )
-    }
+    let (start, end) = (start * PAGE, end * PAGE);
+    Some(Hole { kib: (end - start) >> 10, start, end, reading })
 }
 
 #[cfg(test)]
@@ -75,13 +58,14 @@ mod tests {
             [0x1_0800_0000..DDR.end, 0x1_0123_4000..0x1_0567_8000, DDR.start..0x1_0000_1000, DDR]
         {
             let mut memory = fake(|at| at, |at, value| if gone.contains(&at) { !0 } else { value });
-            assert_eq!(hole(&mut memory, DDR).unwrap().pages, gone.start / PAGE..gone.end / PAGE);
+            let Hole { start, end, .. } = hole(&mut memory, DDR).unwrap();
+            assert_eq!(start..end, gone);
         }
     }
 
     #[test]
     fn dead_data_lines_are_no_hole() {
-        assert_eq!(hole(&mut fake(|at| at, |_, value| value & 0xffff_ffff), DDR), None);
-        assert_eq!(hole(&mut fake(|at| at, |_, value| value), 0..PAGE), None);
+        assert!(hole(&mut fake(|at| at, |_, value| value & 0xffff_ffff), DDR).is_none());
+        assert!(hole(&mut fake(|at| at, |_, value| value), 0..PAGE).is_none());
     }
 }

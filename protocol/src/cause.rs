@@ -69,7 +69,7 @@ impl Describe for Cause {
         writer.replay(self);
     }
 }
-crate::error_with_cause!(Cause);
+crate::error_with_cause!(@error Cause);
 
 /// What the macros expand to.
 #[doc(hidden)]

@@ -44,3 +44,14 @@ pub fn is_name(name: &str) -> bool {
 fn is_name_byte(byte: u8) -> bool {
     matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'.')
 }
+
+/// Adds `item` to a list that is sorted by `key`. First silicon has no room for a sort, nor for the
+/// `memmove` behind `Vec::insert`.
+pub fn insert_sorted<T, K: Ord>(list: &mut alloc::vec::Vec<T>, item: T, key: impl Fn(&T) -> K) {
+    let mut at = list.len();
+    list.push(item);
+    while at > 0 && key(&list[at]) < key(&list[at - 1]) {
+        list.swap(at, at - 1);
+        at -= 1;
+    }
+}

@@ -71,12 +71,17 @@ from_integers!(u8, u16, u32, u64, usize, i32, i64);
 
 impl fmt::Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // By hand, since formatting a `u128` takes 1 KiB of first silicon's SRAM.
-        let (mut text, mut rest) = ([0; 41], self.digits.unsigned_abs());
-        let mut length = 0;
-        while rest != 0 || length <= self.decimals as usize {
-            text[length] = b'0' + (rest % 10) as u8;
-            (rest, length) = (rest / 10, length + 1);
+        // By long division, since dividing a `u128` takes 1 KiB of first silicon's SRAM.
+        let (mut rest, mut text, mut length) =
+            (self.digits.unsigned_abs().to_be_bytes(), [0; 41], 0);
+        while rest != [0; 16] || length <= self.decimals as usize {
+            let mut remainder = 0;
+            for byte in &mut rest {
+                let dividend = u16::from_be_bytes([remainder, *byte]);
+                (*byte, remainder) = ((dividend / 10).to_le_bytes()[0], (dividend % 10) as u8);
+            }
+            text[length] = b'0' + remainder;
+            length += 1;
         }
         f.write_str(if self.digits < 0 { "-" } else { "" })?;
         (0..length).rev().try_for_each(|place| {

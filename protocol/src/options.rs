@@ -100,58 +100,47 @@ impl<'a> Setting<'a> {
 
     /// The option with this key and value.
     pub fn new(key: &'a str, value: &'a str) -> Result<Self, BadOption<'a>> {
-        let bad = |expected| BadOption::Value { key, expected, value };
-        let globs = || match value.split(',').all(glob::is_valid) {
-            true => Ok(value),
-            false => Err(bad("test names, with * and ? as wildcards")),
+        const GLOBS: &str = "test names, with * and ? as wildcards";
+        const SWITCH: &str = "0 or 1";
+        const COUNT: &str = "a number from 1";
+        let globs = value.split(',').all(glob::is_valid).then_some(value);
+        let switch = matches!(value, "1" | "" | "0").then_some(value != "0");
+        let whole = decimal(value);
+        let count = whole.filter(|&count| count != 0);
+        let (setting, expected) = match key {
+            "only" => (globs.map(Self::Only), GLOBS),
+            "skip" => (globs.map(Self::Skip), GLOBS),
+            "force" => (globs.map(Self::Force), GLOBS),
+            "full" => (switch.map(Self::Full), SWITCH),
+            "quick" => (switch.map(Self::Quick), SWITCH),
+            "expect_memory" => (size(value).map(Self::ExpectMemory), "a size such as 512M or 4GiB"),
+            "expect_cores" => (count.map(Self::ExpectCores), COUNT),
+            "repeat" => (count.map(Self::Repeat), COUNT),
+            "duration" => (seconds(value).map(Self::Duration), "a time such as 90s, 10m or 8h"),
+            "exclude" => (exclusion(value), "START-END or START+SIZE, such as 0x8400000+0x1000000"),
+            "termination" => (count.map(Self::Termination), COUNT),
+            "drive" => (count.map(Self::Drive), COUNT),
+            "reset_delay" => (whole.map(Self::ResetDelay), "a number of microseconds"),
+            "shmoo" => (switch.map(Self::Shmoo), SWITCH),
+            "stretch" => (count.map(Self::Stretch), COUNT),
+            "limits" => (switch.map(Self::Limits), SWITCH),
+            "console" => return Ok(Self::Console(value)),
+            "privileged" => (switch.map(Self::Privileged), SWITCH),
+            "events" => (switch.map(Self::Events), SWITCH),
+            "sample" => {
+                let period = whole.filter(|it| (profile::MIN_PERIOD..=1_000_000_000).contains(it));
+                (period.map(Self::Sample), "a period from 1000 to 1000000000")
+            }
+            "stop_after" => {
+                let count = number(value).filter(|count| (1..1 << 63).contains(count));
+                (count.map(Self::StopAfter), "a number of instructions from 1")
+            }
+            "shell" => (switch.map(Self::Shell), SWITCH),
+            "list" => (switch.map(Self::List), SWITCH),
+            "semihosting" => (switch.map(Self::Semihosting), SWITCH),
+            _ => return Err(BadOption::Key(key)),
         };
-        let switch = || match value {
-            "1" | "" => Ok(true),
-            "0" => Ok(false),
-            _ => Err(bad("0 or 1")),
-        };
-        let count = || value.parse().ok().filter(|&count| count != 0).ok_or(bad("a number from 1"));
-        match key {
-            "only" => globs().map(Self::Only),
-            "skip" => globs().map(Self::Skip),
-            "force" => globs().map(Self::Force),
-            "full" => switch().map(Self::Full),
-            "quick" => switch().map(Self::Quick),
-            "expect_memory" => {
-                size(value).map(Self::ExpectMemory).ok_or(bad("a size such as 512M or 4GiB"))
-            }
-            "expect_cores" => count().map(Self::ExpectCores),
-            "repeat" => count().map(Self::Repeat),
-            "duration" => {
-                seconds(value).map(Self::Duration).ok_or(bad("a time such as 90s, 10m or 8h"))
-            }
-            "exclude" => range(value)
-                .map(|(start, end)| Self::Exclude(start, end))
-                .ok_or(bad("START-END or START+SIZE, such as 0x8400000+0x1000000")),
-            "termination" => count().map(Self::Termination),
-            "drive" => count().map(Self::Drive),
-            "reset_delay" => {
-                value.parse().map(Self::ResetDelay).map_err(|_| bad("a number of microseconds"))
-            }
-            "shmoo" => switch().map(Self::Shmoo),
-            "stretch" => count().map(Self::Stretch),
-            "limits" => switch().map(Self::Limits),
-            "console" => Ok(Self::Console(value)),
-            "privileged" => switch().map(Self::Privileged),
-            "events" => switch().map(Self::Events),
-            "sample" => (value.parse().ok())
-                .filter(|period| (profile::MIN_PERIOD..=1_000_000_000).contains(period))
-                .map(Self::Sample)
-                .ok_or(bad("a period from 1000 to 1000000000")),
-            "stop_after" => number(value)
-                .filter(|count| (1..1 << 63).contains(count))
-                .map(Self::StopAfter)
-                .ok_or(bad("a number of instructions from 1")),
-            "shell" => switch().map(Self::Shell),
-            "list" => switch().map(Self::List),
-            "semihosting" => switch().map(Self::Semihosting),
-            _ => Err(BadOption::Key(key)),
-        }
+        setting.ok_or(BadOption::Value { key, expected, value })
     }
 }
 
@@ -161,6 +150,10 @@ pub fn number(text: &str) -> Option<u64> {
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
         None => text.parse().ok(),
     }
+}
+
+fn decimal(text: &str) -> Option<u32> {
+    text.parse::<u64>().ok()?.try_into().ok()
 }
 
 /// A number of bytes. K, M, G and T are powers of 1,024, as memory is sold, with or without B or iB.
@@ -183,14 +176,14 @@ fn size(text: &str) -> Option<u64> {
 fn seconds(text: &str) -> Option<u32> {
     let mut units = [("h", 3600), ("m", 60), ("s", 1), ("", 1)].into_iter();
     let (count, unit) = units.find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)))?;
-    count.parse::<u32>().ok()?.checked_mul(unit).filter(|&seconds| seconds != 0)
+    decimal(count)?.checked_mul(unit).filter(|&seconds| seconds != 0)
 }
 
-fn range(text: &str) -> Option<(u64, u64)> {
+fn exclusion(text: &str) -> Option<Setting<'static>> {
     let (start, rest) = text.split_once(['-', '+'])?;
     let (start, second) = (number(start)?, number(rest)?);
     let end = if text.contains('-') { second } else { start.checked_add(second)? };
-    (start < end).then_some((start, end))
+    (start < end).then_some(Setting::Exclude(start, end))
 }
 
 impl fmt::Display for Setting<'_> {

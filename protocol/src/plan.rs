@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use crate::options::Options;
-use crate::{STAGES, glob, is_name, stage_of};
+use crate::{STAGES, glob, insert_sorted, is_name, stage_of};
 
 /// What the scheduler knows about a test.
 #[derive(Clone, Copy, Debug)]
@@ -68,8 +68,8 @@ pub struct Plan<'a> {
     entries: &'a [Entry<'a>],
     options: &'a Options<'a>,
     order: Vec<usize>,
-    /// For each entry, the test to blame if others cannot rely on it.
-    blame: Vec<Option<&'a str>>,
+    /// For each entry, the failed or left-out test that keeps others from relying on it.
+    blocked_by: Vec<Option<&'a str>>,
     first_failure: Option<&'a str>,
     /// For each entry, whether it has passed or failed.
     has_run: Vec<bool>,
@@ -79,6 +79,13 @@ fn any_matches(globs: &[&str], name: &str) -> bool {
     globs.iter().any(|glob| glob::matches(glob, name))
 }
 
+/// An entry that has no place in the order yet.
+#[derive(Clone, Copy)]
+struct Waiting {
+    stage: usize,
+    index: usize,
+}
+
 /// Orders every entry by stage, then needs, then name.
 fn order<'a>(entries: &[Entry<'a>]) -> Result<Vec<usize>, PlanError<'a>> {
     let mut waiting = Vec::new();
@@ -86,9 +93,10 @@ fn order<'a>(entries: &[Entry<'a>]) -> Result<Vec<usize>, PlanError<'a>> {
         let stage = STAGES.iter().position(|stage| *stage == stage_of(entry.name));
         let stage = stage
             .filter(|&stage| is_name(entry.name) && entry.name.len() > STAGES[stage].len() + 1);
-        let test = (stage.ok_or(PlanError::Name(entry.name))?, entry.name, index);
-        // A sort would take 2 KiB of first silicon's SRAM.
-        waiting.insert(waiting.partition_point(|other| *other < test), test);
+        let stage = stage.ok_or(PlanError::Name(entry.name))?;
+        insert_sorted(&mut waiting, Waiting { stage, index }, |it| {
+            (it.stage, entries[it.index].name)
+        });
         let count = |name| entries.iter().filter(|other| other.name == name).count();
         if count(entry.name) > 1 {
             return Err(PlanError::Duplicate(entry.name));
@@ -101,12 +109,14 @@ fn order<'a>(entries: &[Entry<'a>]) -> Result<Vec<usize>, PlanError<'a>> {
         }
     }
     let mut order = Vec::new();
-    while let Some(&(stage, first, _)) = waiting.first() {
+    while let Some(&first) = waiting.first() {
         let has_to_wait =
-            |test: &Entry<'_>| waiting.iter().any(|&(.., other)| test.depends_on(&entries[other]));
-        let mut of_stage = waiting.iter().take_while(|&&(other, ..)| other == stage);
-        let ready = of_stage.position(|&(.., index)| !has_to_wait(&entries[index]));
-        order.push(waiting.remove(ready.ok_or(PlanError::Order(first))?).2);
+            |test: &Entry<'_>| waiting.iter().any(|other| test.depends_on(&entries[other.index]));
+        let mut of_stage = waiting.iter().take_while(|other| other.stage == first.stage);
+        let ready = of_stage.find(|test| !has_to_wait(&entries[test.index]));
+        let ready = ready.ok_or(PlanError::Order(entries[first.index].name))?.index;
+        order.push(ready);
+        waiting.retain(|test| test.index != ready);
     }
     Ok(order)
 }
@@ -134,11 +144,12 @@ impl<'a> Plan<'a> {
             let is_needed = options.implied_tests().any(|implied| implied == *name)
                 || chosen.iter().any(|&later| entries[later].depends_on(entry));
             if matched || is_needed {
-                chosen.insert(0, index);
+                chosen.push(index);
             }
         }
-        let (blame, has_run) = (vec![None; entries.len()], vec![false; entries.len()]);
-        Ok(Self { entries, options, order: chosen, blame, first_failure: None, has_run })
+        chosen.reverse();
+        let (blocked_by, has_run) = (vec![None; entries.len()], vec![false; entries.len()]);
+        Ok(Self { entries, options, order: chosen, blocked_by, first_failure: None, has_run })
     }
 
     /// The chosen entries' indices, in the order that they run.
@@ -147,17 +158,17 @@ impl<'a> Plan<'a> {
     }
 
     /// Decides whether a test may run, now that its turn has come. Do not ask for one whose
-    /// hardware the board lacks: that one stands in nobody's way.
+    /// hardware the board lacks: that one blocks no other test.
     pub fn admit(&mut self, index: usize) -> Result<(), Skipped<'a>> {
         let entry @ Entry { name, .. } = self.entries[index];
         if self.is_left_out(index) {
-            self.blame[index] = Some(name);
+            self.blocked_by[index] = Some(name);
             return Err(Skipped::ByOption);
         }
         let mut needed = self.order.iter().filter(|&&i| entry.depends_on(&self.entries[i]));
-        let cause = needed.find_map(|&i| self.blame[i]);
-        self.blame[index] = cause.filter(|_| !any_matches(&self.options.force, name));
-        self.blame[index].map_or(Ok(()), |cause| Err(Skipped::Needs(cause)))
+        let cause = needed.find_map(|&i| self.blocked_by[i]);
+        self.blocked_by[index] = cause.filter(|_| !any_matches(&self.options.force, name));
+        self.blocked_by[index].map_or(Ok(()), |cause| Err(Skipped::Needs(cause)))
     }
 
     /// Whether the `skip` option names a test.
@@ -184,7 +195,7 @@ impl<'a> Plan<'a> {
     /// Notes that a test failed.
     pub fn failed(&mut self, index: usize) {
         self.has_run[index] = true;
-        self.blame[index] = Some(self.entries[index].name);
+        self.blocked_by[index] = Some(self.entries[index].name);
         self.first_failure.get_or_insert(self.entries[index].name);
     }
 

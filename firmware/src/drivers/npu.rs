@@ -16,6 +16,7 @@ use alloc::rc::Rc;
 
 pub use bound::Bound;
 pub use error::JobError;
+pub(crate) use error::evidence;
 pub use extensions::Extension;
 use firstlight_compiler::{Convolution, Operator, Output};
 use firstlight_hsi::registers::extensions::{self as listing, Extensions};
@@ -29,6 +30,7 @@ pub use queue::{Client, Finished, Queue};
 pub use terms::{Completion, Terms};
 use tock_registers::interfaces::{Readable, Writeable};
 
+use crate::cause::npu as cause;
 use crate::dma::Loan;
 use crate::hal::{
     Device, Interrupt, JobCounts, MatmulEngine, Powered, ResetLine, Result, Role, Shape,
@@ -38,16 +40,6 @@ use crate::{Part, register_driver};
 
 /// The NPU, for [`Test::on`](crate::Test::on).
 pub const NPU: Part = Part::Compatible(hsi::COMPATIBLE);
-
-#[derive(Debug, thiserror::Error)]
-enum IdentityError {
-    #[error("ID reads {0:#010x}, expected {NPU_ID:#010x}")]
-    Id(u32),
-    #[error(
-        "the NPU follows HSI {0}.{1}, and this firmware knows only major version {VERSION_MAJOR}"
-    )]
-    Version(u32, u32),
-}
 
 /// An NPU that is powered, clocked, and of a version that this driver knows.
 pub struct Npu {
@@ -76,11 +68,10 @@ fn new(device: &Powered<'_>) -> Result<Box<dyn MatmulEngine>> {
     match (registers.ID.get(), registers.VERSION.read(Version::MAJOR)) {
         (NPU_ID, VERSION_MAJOR) => {}
         (NPU_ID, major) => {
-            return Err(
-                IdentityError::Version(major, registers.VERSION.read(Version::MINOR)).into()
-            );
+            let minor = registers.VERSION.read(Version::MINOR);
+            return Err(cause::WrongVersion { major, minor, expected: VERSION_MAJOR }.into());
         }
-        (id, _) => return Err(IdentityError::Id(id).into()),
+        (id, _) => return Err(cause::WrongId { read: id, expected: NPU_ID }.into()),
     }
     // SAFETY: an NPU of this version has these there.
     let listing =
@@ -120,7 +111,7 @@ impl Npu {
             .pulse()?;
         match self.registers.ID.get() {
             NPU_ID => Ok(()),
-            id => Err(IdentityError::Id(id).into()),
+            id => Err(cause::WrongId { read: id, expected: NPU_ID }.into()),
         }
     }
 }

@@ -4,6 +4,7 @@ mod mailbox;
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
+use core::ops::RangeInclusive;
 
 use self::mailbox::{Mailbox, Tag};
 use crate::hal::{
@@ -14,14 +15,21 @@ use crate::register_driver;
 const COMPATIBLE: &[&str] = &["brcm,bcm2835-mbox"];
 
 /// The rate that the Arm cores last asked for, which need not be the one in force.
-const REQUESTED_RATE: Tag = Tag(0x3_0002, 8, "the mailbox gives no clock rates");
-const HIGHEST_RATE: Tag = Tag(0x3_0004, 8, "the mailbox gives no highest clock rates");
-const LOWEST_RATE: Tag = Tag(0x3_0007, 8, "the mailbox gives no lowest clock rates");
-const VOLTAGE: Tag = Tag(0x3_0003, 8, "the mailbox gives no voltages, as in QEMU's model");
-const TEMPERATURE: Tag = Tag(0x3_0006, 8, "the mailbox gives no temperature");
-const TEMPERATURE_LIMIT: Tag = Tag(0x3_000a, 8, "the mailbox gives no temperature limit");
-const THROTTLED: Tag = Tag(0x3_0046, 4, "the mailbox gives no throttling flags");
-const MEASURED_RATE: Tag = Tag(0x3_0047, 8, "the mailbox measures no clocks, as in QEMU's model");
+const REQUESTED_RATE: Tag =
+    Tag { id: 0x3_0002, bytes: 8, lack: "the mailbox gives no clock rates" };
+const HIGHEST_RATE: Tag =
+    Tag { id: 0x3_0004, bytes: 8, lack: "the mailbox gives no highest clock rates" };
+const LOWEST_RATE: Tag =
+    Tag { id: 0x3_0007, bytes: 8, lack: "the mailbox gives no lowest clock rates" };
+const VOLTAGE: Tag =
+    Tag { id: 0x3_0003, bytes: 8, lack: "the mailbox gives no voltages, as in QEMU's model" };
+const TEMPERATURE: Tag = Tag { id: 0x3_0006, bytes: 8, lack: "the mailbox gives no temperature" };
+const TEMPERATURE_LIMIT: Tag =
+    Tag { id: 0x3_000a, bytes: 8, lack: "the mailbox gives no temperature limit" };
+const THROTTLED: Tag =
+    Tag { id: 0x3_0046, bytes: 4, lack: "the mailbox gives no throttling flags" };
+const MEASURED_RATE: Tag =
+    Tag { id: 0x3_0047, bytes: 8, lack: "the mailbox measures no clocks, as in QEMU's model" };
 
 /// What the firmware gives for a voltage that this model does not have.
 const NO_VOLTAGE: u32 = 0x8000_0000;
@@ -37,8 +45,19 @@ const RAILS: [Rail; 4] = [
 /// From bit 0 for now, and from bit 16 for since the board was switched on.
 const ALARMS: [&str; 4] =
     ["under-voltage", "a frequency cap", "throttling", "the soft temperature limit"];
-const CLOCKS: [(&str, u32, Policy); 3] =
-    [("uart", 2, Policy::Fixed), ("arm", 3, Policy::Turbo), ("core", 4, Policy::Shared)];
+const CLOCKS: [Source; 3] = [
+    Source { name: "uart", id: 2, policy: Policy::Fixed },
+    Source { name: "arm", id: 3, policy: Policy::Turbo },
+    Source { name: "core", id: 4, policy: Policy::Shared },
+];
+
+/// A clock as the mailbox knows it.
+#[derive(Clone, Copy)]
+struct Source {
+    name: &'static str,
+    id: u32,
+    policy: Policy,
+}
 
 /// What the firmware makes of the rate that was requested for a clock.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,17 +101,17 @@ impl Power for Mailbox {
 struct PiClocks {
     mailbox: Mailbox,
     outputs: Vec<Clock>,
-    ids: Vec<(u32, Policy)>,
+    sources: Vec<Source>,
 }
 
 fn clocks(device: &Powered<'_>) -> Result<Box<dyn Clocks>> {
     let mut clocks =
-        PiClocks { mailbox: Mailbox::new(device)?, outputs: Vec::new(), ids: Vec::new() };
-    for (name, id, policy) in CLOCKS {
+        PiClocks { mailbox: Mailbox::new(device)?, outputs: Vec::new(), sources: Vec::new() };
+    for source in CLOCKS {
         // A rate of 0 means that there is no such clock, or nothing to compare it with.
-        if let (hz @ 1.., _) = clocks.allowed(id, policy)? {
-            clocks.outputs.push(Clock { name, hz: hz.into() });
-            clocks.ids.push((id, policy));
+        if let hz @ 1.. = *clocks.allowed(source)?.start() {
+            clocks.outputs.push(Clock { name: source.name, hz: hz.into() });
+            clocks.sources.push(source);
         }
     }
     Ok(Box::new(clocks))
@@ -100,18 +119,18 @@ fn clocks(device: &Powered<'_>) -> Result<Box<dyn Clocks>> {
 
 impl PiClocks {
     /// The lowest and the highest rate at which the firmware may be running a clock, unless it throttles.
-    fn allowed(&mut self, id: u32, policy: Policy) -> Result<(u32, u32)> {
+    fn allowed(&mut self, Source { id, policy, .. }: Source) -> Result<RangeInclusive<u32>> {
         let requested = self.mailbox.ask(REQUESTED_RATE, id)?;
         if policy == Policy::Fixed {
-            return Ok((requested, requested));
+            return Ok(requested..=requested);
         }
         let mut limit = |tag| match self.mailbox.ask(tag, id) {
             Err(why) if why.is::<Unsupported>() => Ok(0),
             answer => answer,
         };
         Ok(match (limit(LOWEST_RATE)?, limit(HIGHEST_RATE)?) {
-            (_, 0) => (requested, requested),
-            (lowest, highest) => (requested.max(lowest).min(highest), highest),
+            (_, 0) => requested..=requested,
+            (lowest, highest) => requested.max(lowest).min(highest)..=highest,
         })
     }
 }
@@ -124,8 +143,8 @@ impl Clocks for PiClocks {
     /// The firmware does not say which rate it chose. So the output's `hz` becomes the one nearest to
     /// the measurement, among those that it may have chosen.
     fn measure(&mut self, output: usize) -> Result<u64> {
-        let (id, policy) = self.ids[output];
-        let (low, high) = self.allowed(id, policy)?;
+        let source @ Source { id, policy, .. } = self.sources[output];
+        let (low, high) = self.allowed(source)?.into_inner();
         self.outputs[output].hz = low.into();
         let measured = self.mailbox.ask(MEASURED_RATE, id)?;
         let nearest = match policy {

@@ -10,6 +10,8 @@ use super::{
     Clocks, Console, DdrController, Device, Interrupt, MatmulEngine, Power, ResetLine, Result,
     Watchdog,
 };
+use crate::cause::harness as cause;
+use crate::cause::{Describe, Writer};
 use crate::memory::{Window, cpu_range, map_registers};
 
 /// Makes a driver for a device that is ready to be touched.
@@ -104,18 +106,19 @@ pub struct Powered<'a> {
 }
 
 /// A node lacks something that its driver needs.
-#[derive(thiserror::Error)]
-#[error("the device tree's {node} has no usable {property}")]
-pub struct BadNode {
-    node: &'static str,
-    property: &'static str,
+pub struct BadNode(cause::BadNode<'static>);
+firstlight_protocol::error_with_cause!(BadNode);
+
+impl Describe for BadNode {
+    fn describe(&self, writer: &mut Writer<'_>) {
+        self.0.describe(writer);
+    }
 }
-firstlight_boot::debug_as_display!(BadNode);
 
 impl Powered<'_> {
     /// The error for a property that is missing or makes no sense.
     pub fn lacks(&self, property: &'static str) -> BadNode {
-        BadNode { node: self.node.name(), property }
+        BadNode(cause::BadNode { node: self.node.name(), property })
     }
 
     /// Maps one entry of `reg` as a block of registers.

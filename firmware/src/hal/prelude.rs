@@ -18,6 +18,7 @@ pub use tock_registers::{
 
 #[doc(no_inline)]
 pub use crate::{
+    causes,
     dma::{DeviceAddress, Loan},
     ensure,
     hal::*,

@@ -6,6 +6,8 @@ use core::fmt::Display;
 
 use firstlight_boot::mmu::{self, Kind};
 use firstlight_platform::{Board, Device};
+use firstlight_protocol::cause::harness::Unclassified;
+use firstlight_protocol::cause::{self, Cause, Describe};
 use firstlight_protocol::data::Data;
 use firstlight_protocol::log::Line;
 use firstlight_protocol::options::Options;
@@ -22,6 +24,12 @@ use crate::hal::{
 use crate::memory::{Dram, cpu_range};
 use crate::pmu::Pmu;
 use crate::time::{Duration, Instant, alarm, keep_alive};
+
+/// Logs a cause's `# error` line and its `# cause` line. It needs no heap.
+pub(super) fn log_cause(test: &str, cause: &dyn Describe) {
+    console::write(Line::Error(test, format_args!("{}", cause::sentence(cause))));
+    console::write(Line::Comment(format_args!("{}", cause::comment(test, cause))));
+}
 
 /// A running test's way to the log and the hardware.
 pub struct Context<'a> {
@@ -88,10 +96,25 @@ impl<'a> Context<'a> {
         console::write(Line::Comment(format_args!("progress {} {text}", self.name)));
     }
 
-    /// Logs something wrong. The test goes on, and will fail.
+    /// Logs a typed [cause](crate::cause) and its sentence. The test goes on, and will fail.
+    #[inline(always)]
+    pub fn report(&self, cause: impl Into<Cause>) {
+        self.report_owned(cause.into());
+    }
+
+    #[inline(never)]
+    fn report_owned(&self, cause: Cause) {
+        self.fail(&cause);
+    }
+
+    /// Logs something wrong as plain text, whose cause is unclassified. The test goes on, and will fail.
     pub fn error(&self, text: impl Display) {
+        self.fail(&Unclassified { text: &text });
+    }
+
+    pub(super) fn fail(&self, cause: &dyn Describe) {
         self.failed.set(true);
-        console::write(Line::Error(self.name, format_args!("{text}")));
+        log_cause(self.name, cause);
     }
 
     /// Logs a figure. `name` is in `[a-z0-9_.]`; `unit` is empty for a count.

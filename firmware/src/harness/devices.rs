@@ -10,6 +10,7 @@ use firstlight_platform::{Board, Claim, Device};
 use super::coverage::MemoryCoverage;
 use super::integrity::{Integrity, addresses};
 
+use crate::cause::harness::{DriverInUse, OnDevice};
 use crate::hal::{
     self, Clocks, Constructor, DdrController, MatmulEngine, Power, Powered, Result, Role,
 };
@@ -168,7 +169,7 @@ impl Devices {
     pub fn switch_on<'a>(&self, node: &'a Device<'static>) -> Result<Powered<'a>> {
         self.sequence(node).map_err(|why| match why.is::<hal::Unsupported>() {
             true => why,
-            false => alloc::format!("{}: {why}", node.name()).into(),
+            false => OnDevice { device: node.name(), cause: &why }.into(),
         })
     }
 
@@ -192,7 +193,7 @@ impl Devices {
     /// The slot's driver, made now if this is its first use.
     pub fn lend<'a, T: ?Sized>(&self, slot: &'a Slot<T>) -> Result<RefMut<'a, T>> {
         let (node, new) = slot.found.as_ref().ok_or(Lack(slot.part))?;
-        let in_use = |_| alloc::format!("the driver of {} is already in use", node.name());
+        let in_use = |_| DriverInUse { device: node.name() };
         let mut driver = slot.driver.try_borrow_mut().map_err(in_use)?;
         let powered = driver.is_none().then(|| self.switch_on(node)).transpose()?;
         self.last_lent.set(Some(node.name()));

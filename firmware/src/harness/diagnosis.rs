@@ -1,6 +1,5 @@
 //! After a test has failed, looks for a cause outside it: in power, clocks, or the DRAM of its buffers.
 
-use core::fmt::Arguments;
 use core::ops::Range;
 
 use firstlight_boot::abort::Exception;
@@ -9,26 +8,30 @@ use firstlight_platform::Device;
 use firstlight_protocol::syndrome::Syndrome;
 
 use super::Devices;
+use crate::cause::Cause;
+use crate::cause::clock::PllLostLock;
+use crate::cause::ddr::BadUnderBuffers;
+use crate::cause::harness::{DeviceSError, DeviceSilent, Domain};
 use crate::hal::{DomainState, Result};
 use crate::memory::Dram;
 use crate::time::keep_alive;
 
-/// Passes each finding to `say`. `exception` is what ended the test, if one did.
+/// Passes each finding to `report`. `exception` is what ended the test, if one did.
 pub fn check_supplies(
     devices: &Devices,
     exception: Option<Exception>,
-    say: &dyn Fn(Arguments<'_>),
+    report: &dyn Fn(Cause),
 ) -> Result<()> {
     let syndrome = Syndrome(exception.map_or(0, |exception| exception.esr));
     if let (Syndrome::SERROR, Some(node)) = (syndrome.class(), devices.last_lent.get()) {
-        say(format_args!("the SError came while {node} was the device last taken up"));
+        report(DeviceSError { device: node }.into());
     }
     let mut has_lost_clock = false;
     if devices.clocks.proven {
         let mut clocks = devices.lend(&devices.clocks)?;
         for output in 0..clocks.outputs().len() {
             if clocks.has_lost_lock(output) {
-                say(format_args!("PLL {} has lost its lock", clocks.outputs()[output].name));
+                report(PllLostLock { clock: clocks.outputs()[output].name }.into());
                 has_lost_clock = true;
             }
         }
@@ -40,22 +43,20 @@ pub fn check_supplies(
     let Some(node) = devices.board.find(holds_it) else { return Ok(()) };
     let domain = devices.power.id_of(&node, "power-domains").filter(|_| devices.power.proven);
     let state = domain.and_then(|id| devices.lend(&devices.power).ok()?.domain_state(id).ok());
-    let why = match state {
-        Some(DomainState::Unsettled) => "its power domain is off, or has not settled",
-        Some(DomainState::Isolated) => "its power domain is still isolated",
-        Some(DomainState::InReset) => "its power domain is in reset",
-        Some(DomainState::Running) if has_lost_clock => "its power domain is running",
-        Some(DomainState::Running) => {
-            "its power domain is running, so it is absent, unclocked or not initialised, or the device tree is wrong"
-        }
-        None => "it is absent, unpowered, unclocked or in reset, or the device tree is wrong",
+    let domain = match state {
+        Some(DomainState::Unsettled) => Domain::Unsettled,
+        Some(DomainState::Isolated) => Domain::Isolated,
+        Some(DomainState::InReset) => Domain::InReset,
+        Some(DomainState::Running) if has_lost_clock => Domain::LostClock,
+        Some(DomainState::Running) => Domain::Running,
+        None => Domain::Unknown,
     };
-    say(format_args!("{} does not answer at {address:#x}: {why}", node.name()));
+    report(DeviceSilent { device: node.name(), address, domain }.into());
     Ok(())
 }
 
 /// Tests the cells that a test's buffers were in, since this run may not have swept them.
-pub fn check_dram(mut dram: Dram<'_>, spans: &[Range<usize>], say: &dyn Fn(Arguments<'_>)) {
+pub fn check_dram(mut dram: Dram<'_>, spans: &[Range<usize>], report: &dyn Fn(Cause)) {
     const PIECE: usize = 1 << 20;
     let mut errors = Errors::default();
     for span in spans {
@@ -69,10 +70,8 @@ pub fn check_dram(mut dram: Dram<'_>, spans: &[Range<usize>], say: &dyn Fn(Argum
             );
         }
     }
-    if let Some(first) = errors.examples().first() {
-        say(format_args!(
-            "the DRAM under its buffers is bad, with {}: {first}",
-            errors.describe(dram.pins)
-        ));
+    if let Some(&first) = errors.examples().first() {
+        let lines = &errors.by_line(dram.pins);
+        report(BadUnderBuffers { count: errors.count(), lines, word: first.into() }.into());
     }
 }

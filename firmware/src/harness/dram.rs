@@ -11,20 +11,13 @@ use firstlight_protocol::log::Line;
 
 use super::coverage::MemoryCoverage;
 use super::devices::Devices;
+use crate::cause::ddr::NoRoom;
+use crate::cause::harness::DramInUse;
 use crate::dma::{Buffer, Element, GUARD};
 use crate::hal::{Pins, Result, Unsupported};
 use crate::memory::{Dram, Window, cpu_range};
 use crate::time::{Duration, Instant, alarm, keep_alive};
 use crate::{config, console};
-
-#[derive(thiserror::Error)]
-enum Refusal {
-    #[error("a test can have either buffers in DRAM or all of it, not both")]
-    Mixed,
-    #[error("DRAM has no room for another buffer of {0} bytes, within any dma-ranges")]
-    Full(usize),
-}
-firstlight_boot::debug_as_display!(Refusal);
 
 struct Mapped {
     kind: Kind,
@@ -101,7 +94,7 @@ impl Lease {
     /// Finds the DRAM and its free pages, which are to be mapped as `kind`.
     fn survey(&self, devices: &Devices, excluded: &[Range<u64>], kind: Kind) -> Result<&Mapped> {
         if let Some(mapped) = self.mapped.get() {
-            return if mapped.kind == kind { Ok(mapped) } else { Err(Refusal::Mixed.into()) };
+            return if mapped.kind == kind { Ok(mapped) } else { Err(DramInUse {}.into()) };
         }
         let controller =
             devices.ddr.node().is_ok().then(|| devices.lend(&devices.ddr)).transpose()?;
@@ -166,7 +159,7 @@ impl Lease {
         let pool = self.map(devices, excluded, Kind::Cached)?.pool.clone();
         let (start, bytes) = (pool.start + self.used.get(), Buffer::<T>::footprint(length));
         if bytes > pool.end.saturating_sub(start) {
-            return Err(Refusal::Full(bytes).into());
+            return Err(NoRoom { bytes }.into());
         }
         self.used.set(self.used.get() + bytes);
         // SAFETY: nobody else has been given these bytes, and they stay mapped until `release`.

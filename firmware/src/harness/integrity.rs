@@ -5,20 +5,16 @@ use core::ops::Range;
 use firstlight_boot::{cache, layout};
 
 use crate::CRC;
+use crate::cause::harness::Corrupted;
 
-/// Something that should never change has changed.
-#[derive(thiserror::Error)]
-#[error("{name} at {:#x}-{:#x} has changed: its CRC-32 was {was:#010x}, and is {now:#010x}", range.start, range.end)]
-pub struct Changed {
+/// A range that should never change, and its checksum from when the image started.
+struct Region {
     name: &'static str,
     range: Range<usize>,
-    was: u32,
-    now: u32,
+    crc: u32,
 }
-firstlight_boot::debug_as_display!(Changed);
 
-/// The checksums from when the image started.
-pub struct Integrity([(&'static str, Range<usize>, u32); 2]);
+pub struct Integrity([Region; 2]);
 
 pub fn addresses(bytes: &[u8]) -> Range<usize> {
     let start = bytes.as_ptr().expose_provenance();
@@ -40,13 +36,15 @@ impl Integrity {
             ("the image", layout::text().start..layout::rodata().end),
             ("the device tree", addresses(device_tree)),
         ];
-        Self(parts.map(|(name, range)| (name, range.clone(), checksum(&range))))
+        Self(parts.map(|(name, range)| Region { name, crc: checksum(&range), range }))
     }
 
-    pub fn check(&self) -> Result<(), Changed> {
-        self.0.iter().try_for_each(|&(name, ref range, was)| match checksum(range) {
-            now if now == was => Ok(()),
-            now => Err(Changed { name, range: range.clone(), was, now }),
-        })
+    pub fn check(&self) -> Result<(), Corrupted<'static>> {
+        self.0.iter().try_for_each(
+            |&Region { name: what, ref range, crc: expected }| match checksum(range) {
+                crc if crc == expected => Ok(()),
+                crc => Err(Corrupted { what, start: range.start, end: range.end, expected, crc }),
+            },
+        )
     }
 }

@@ -2,7 +2,6 @@
 
 use alloc::string::String;
 use core::cell::Cell;
-use core::fmt::Arguments;
 
 use firstlight_boot::abort::Abort;
 use firstlight_boot::heap;
@@ -11,15 +10,19 @@ use firstlight_platform::Claim;
 use firstlight_protocol::log::{Line, Status};
 use firstlight_protocol::options::Options;
 
+use super::context::log_cause;
 use super::dram::Lease;
 use super::instrument::Instrument;
 use super::{Context, Devices, Test, diagnosis};
+use crate::cause::Describe;
+use crate::cause::cpu::CoreNotStopped;
+use crate::cause::harness::{AtWriteBack, DmaNotStopped, Unclassified};
 use crate::dma::borrowers;
 use crate::time::{Instant, alarm};
 use crate::{Stop, config, console, cores, hal};
 
 /// Logs an error of the test that has just run.
-type LogError<'a> = &'a dyn Fn(Arguments<'_>);
+type LogError<'a> = &'a dyn Fn(&dyn Describe);
 
 #[inline(never)]
 pub fn run_one(
@@ -40,7 +43,7 @@ pub fn run_one(
         guarded(&mut || match instrument.around(test.name, options, &|| (test.run)(&t)) {
             Ok(()) => {}
             Err(Stop::Skip(why)) => skipped = Some(why),
-            Err(Stop::Fail(why)) => t.error(why),
+            Err(Stop::Fail(why)) => t.fail(&why),
         })
     };
     alarm::set_deadline(None);
@@ -48,13 +51,13 @@ pub fn run_one(
 
     let (failed, dram) = t.finish();
     let failed = Cell::new(failed);
-    let error = |why: Arguments<'_>| {
+    let error = |cause: &dyn Describe| {
         failed.set(true);
-        console::write(Line::Error(test.name, why));
+        log_cause(test.name, cause);
     };
-    abort.as_ref().inspect(|abort| error(format_args!("{abort}")));
+    abort.as_ref().inspect(|abort| error(*abort));
     let engine_stopped = stop_engine(devices, abort.is_some(), &error);
-    cores::recall().inspect(|core| error(format_args!("{core} did not stop")));
+    cores::recall().inspect(|core| error(&CoreNotStopped { core: core.id() }));
     if abort.is_some() || !engine_stopped {
         core::mem::forget(skipped.take());
         recover(devices);
@@ -69,9 +72,9 @@ pub fn run_one(
             devices.claims.push(Claim::new(range, "DMA that could not be stopped"));
         }
     }
-    dram.release().unwrap_or_else(|why| error(format_args!("{why}")));
+    dram.release().unwrap_or_else(|why| error(&Unclassified { text: &why }));
     if let Some(abort) = take_pending_serrors() {
-        error(format_args!("when its buffers left the cache: {abort}"));
+        error(&AtWriteBack { cause: &abort });
     }
     if !failed.get() {
         skipped.is_none().then(|| devices.passed());
@@ -80,11 +83,11 @@ pub fn run_one(
 
     let exception =
         if let Some(Abort::Exception(exception)) = abort { Some(exception) } else { None };
-    let dram = Lease::new(test.name);
+    let (dram, report) = (Lease::new(test.name), |cause| error(&cause));
     let diagnose = || -> hal::Result<()> {
-        diagnosis::check_supplies(devices, exception, &error)?;
+        diagnosis::check_supplies(devices, exception, &report)?;
         if none_has_failed && !buffers.is_empty() {
-            diagnosis::check_dram(dram.whole(devices, &options.exclude)?, &buffers, &error);
+            diagnosis::check_dram(dram.whole(devices, &options.exclude)?, &buffers, &report);
         }
         Ok(())
     };
@@ -121,7 +124,7 @@ fn stop_engine(devices: &mut Devices, after_abort: bool, error: LogError<'_>) ->
     }
     // SAFETY: after an abort, the caller forgets the drivers.
     let abort = unsafe { guarded(&mut || devices.stop_engine()) };
-    abort.inspect(|abort| error(format_args!("DMA could not be stopped: {abort}"))).is_none()
+    abort.inspect(|abort| error(&DmaNotStopped { cause: abort })).is_none()
 }
 
 /// Stops every device that has had a buffer, and returns whether that worked.
@@ -136,13 +139,13 @@ fn stop_borrowers(devices: &mut Devices, error: LogError<'_>) -> bool {
                 && let Err(why) = devices.stop_dma_of(node)
             {
                 all_stopped = false;
-                error(format_args!("DMA could not be stopped: {why}"));
+                error(&DmaNotStopped { cause: &why });
             }
         });
     };
     // SAFETY: after an abort, the drivers are forgotten.
     let Some(abort) = (unsafe { guarded(&mut stop_each) }) else { return all_stopped };
-    error(format_args!("DMA could not be stopped: {abort}"));
+    error(&DmaNotStopped { cause: &abort });
     recover(devices);
     false
 }

@@ -6,6 +6,7 @@ use firstlight_platform::Board;
 use firstlight_protocol::options::Options;
 
 use super::watchdog;
+use crate::cause::harness::GicUnusable;
 use crate::console::note;
 use crate::time::{self, alarm};
 use crate::{config, cores, hal, interrupts, pmu};
@@ -34,9 +35,13 @@ pub fn start(
     watchdog::discover(board);
     pmu::overflow::discover(board);
     let prepare = || -> hal::Result<()> {
-        interrupts::initialise(board.gic().ok_or("the device tree has no GIC")?, entry_level == 3)?;
-        let interrupt =
-            board.virtual_timer().ok_or("the device tree gives the virtual timer no interrupt")?;
+        interrupts::initialise(
+            board.gic().ok_or(GicUnusable { reason: "the device tree has no GIC" })?,
+            entry_level == 3,
+        )?;
+        let interrupt = board.virtual_timer().ok_or(GicUnusable {
+            reason: "the device tree gives the virtual timer no interrupt",
+        })?;
         alarm::initialise(
             interrupt.id,
             || interrupts::enable(interrupt),

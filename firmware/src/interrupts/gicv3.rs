@@ -14,6 +14,7 @@ use self::registers::*;
 use super::doorbell::{self, Doorbell};
 use super::register::Register;
 use super::{Controller, FIRST_SHARED, PRIORITY, SPECIAL, WRITE_TIMEOUT, not_enabled};
+use crate::cause::harness::GicUnusable;
 use crate::config;
 use crate::memory::{cpu_address, cpu_range, map_registers};
 use crate::outcome::Result;
@@ -144,7 +145,8 @@ impl GicV3 {
         control.modify(if secure { SECURE_GROUP_1::SET } else { NON_SECURE_GROUP_1::SET });
         settle()?;
         let own = CoreInterface::find(&redistributors, affinity(), from_reset, secure);
-        let own = own.ok_or("the GIC has no redistributor for this core")?;
+        let own =
+            own.ok_or(GicUnusable { reason: "the GIC has no redistributor for this core" })?;
         own.initialise()?;
         cpu_interface::let_interrupts_through(true);
         Ok(Self { distributor, redistributors, own })

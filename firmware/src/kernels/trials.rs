@@ -2,7 +2,6 @@
 //! keeping to its operands. The `matmul` stage puts the built-in kernels through this, and an image
 //! can do the same with its own.
 
-use alloc::format;
 use alloc::vec;
 
 use firstlight_boot::layout::PAGE;
@@ -12,6 +11,7 @@ use firstlight_gemm::{compare, operands};
 use super::blocking::{SLAB_BYTES, SLAB_TERMS};
 use super::{Kernel, Operands, Product, Shape};
 use crate::Outcome;
+use crate::cause::compute::KernelWrong;
 
 /// What an output holds before a kernel has written it.
 pub const POISON: i32 = 0x5a5a_5a5a;
@@ -87,7 +87,9 @@ pub fn lowest(kernel: &Kernel, shape: Shape) -> Outcome {
         strides,
     })?)?;
     let expected = vec![i32::try_from(shape.k)? * 128 * 128; c.len()];
-    Ok(compare(&c, &expected, shape.n, None).map_err(|why| format!("{shape}, all -128: {why}"))?)
+    compare(&c, &expected, shape.n, None).map_err(|mismatch| {
+        KernelWrong { operands: &format_args!("{shape}, all -128"), mismatch }.into()
+    })
 }
 
 fn trial(
@@ -106,10 +108,12 @@ fn trial(
     Product::new(Operands { shape, a, b, c: &mut expected, strides })?.by_definition();
     kernel.multiply(Product::new(Operands { shape, a, b, c, strides })?)?;
     // The gaps between the rows are compared too, as columns past the last.
-    compare(c, &expected, strides[2], None).map_err(|why| {
+    compare(c, &expected, strides[2], None).map_err(|mismatch| {
         let [a, b, c] =
             [a.as_ptr().addr(), b.as_ptr().addr(), c.as_ptr().addr()].map(|at| at % PAGE);
-        format!("{shape}, strides {strides:?}, at page offsets {a}, {b} and {c}: {why}").into()
+        let operands =
+            &format_args!("{shape}, strides {strides:?}, at page offsets {a}, {b} and {c}");
+        KernelWrong { operands, mismatch }.into()
     })
 }
 

@@ -3,7 +3,12 @@
 use alloc::format;
 use core::ops::RangeInclusive;
 
+use aarch64_cpu::registers::{CNTFRQ_EL0, Readable};
+
 use super::{deviates, each_supported, on_each_core};
+use crate::cause::clock::{self as cause, ClockRate};
+use crate::cause::cpu::CoreWrongClock;
+use crate::cause::pmu::CyclesNotCounting;
 use crate::hal::{Clock, Unsupported};
 use crate::pmu::{Counter, Event, Levels, Pmu};
 use crate::prelude::*;
@@ -27,7 +32,7 @@ fn plls(t: &Context<'_>) -> Outcome {
         match result {
             Ok(()) => t.metric(&format!("{}_lock", clocks.outputs()[index].name), lock_time, "us"),
             Err(why) if why.is::<Unsupported>() => return Err(why.into()),
-            Err(why) => t.error(why),
+            Err(why) => t.report(why),
         }
     }
     Ok(())
@@ -43,16 +48,16 @@ register_test!(
 fn gates(t: &Context<'_>) -> Outcome {
     let mut clocks = t.clocks()?;
     each_supported(0..clocks.outputs().len(), |index| {
-        let name = clocks.outputs()[index].name;
+        let clock = clocks.outputs()[index].name;
         let (was_open, mut passes) = clocks.look_past_gate(index)?;
         // A gate that is open already has a running block behind it, and is left alone.
         if !was_open {
-            ensure!(!passes, "the gate of clock {name} is stuck open");
+            ensure!(!passes, cause::GateStuckOpen { clock });
             clocks.ungate(index)?;
             passes = clocks.look_past_gate(index)?.1;
             clocks.gate(index)?;
         }
-        ensure!(passes, "the gate of clock {name} is stuck closed, or its PLL has stopped");
+        ensure!(passes, cause::GateStuckClosed { clock });
         Ok(())
     })
 }
@@ -69,7 +74,9 @@ fn rates(t: &Context<'_>) -> Outcome {
     each_supported(0..clocks.outputs().len(), |index| {
         let (measured, clock) = (clocks.measure(index), clocks.outputs()[index]);
         t.info(format_args!("{} is set to {} Hz", clock.name, clock.hz));
-        check(t, clock, measured?, "its PLL or divider is wrong, or it is being throttled");
+        if let Some(rate) = out_of_tolerance(t, clock, measured?) {
+            t.report(cause::PllWrongRate { rate });
+        }
         Ok(())
     })
 }
@@ -83,8 +90,14 @@ register_test!(
 
 fn reference(t: &Context<'_>) -> Outcome {
     let (clock, measured) = t.clocks()?.measure_reference()?;
-    check(t, clock, measured, "the oscillator or CNTFRQ_EL0 is wrong");
-    Ok(())
+    let Some(rate) = out_of_tolerance(t, clock, measured) else { return Ok(()) };
+    // The device tree overrides CNTFRQ_EL0. If that explains nearly all of the error, the tree is wrong.
+    let (stated_hz, cntfrq_hz) = (time::frequency(), CNTFRQ_EL0.get());
+    let by_cntfrq = measured.saturating_mul(cntfrq_hz) / stated_hz;
+    match by_cntfrq.abs_diff(clock.hz) < measured.abs_diff(clock.hz) / 10 {
+        true => Err(cause::TimerMisstated { stated_hz, cntfrq_hz }.into()),
+        false => Err(cause::OscillatorWrongRate { rate }.into()),
+    }
 }
 
 register_test!(
@@ -98,12 +111,12 @@ fn cores(t: &Context<'_>) -> Outcome {
     Pmu::detect().or_else(|why| skip!("{why}"))?;
     on_each_core(t, false, two_rates, |core, rates| {
         let [Some(short), Some(long)] = rates else {
-            t.error(format_args!("the cycle counter of core {core} does not count"));
+            t.report(CyclesNotCounting { core });
             return Ok(());
         };
         t.metric(&format!("core{core}"), long, "Hz");
         if !CORE_HZ.contains(&long) || deviates(short, long, 50) {
-            t.error(format_args!("core {core} ran at {short} Hz and then at {long} Hz: its clock is wrong, or the timer's frequency in CNTFRQ_EL0 or the device tree is"));
+            t.report(CoreWrongClock { core, first_hz: short, hz: long });
         }
         Ok(())
     })
@@ -140,15 +153,14 @@ fn core_hz(microseconds: u64) -> Option<u64> {
         while Instant::now() < end {}
         Counter::Cycles.stop();
         let (nanos, cycles) = (start.elapsed_nanos(), Counter::Cycles.read());
-        let hz = u128::from(cycles) * 1_000_000_000 / u128::from(nanos.max(1));
-        u64::try_from(hz).ok().filter(|&hz| hz != 0)
+        Some(cycles.saturating_mul(1_000_000_000) / nanos.max(1)).filter(|&hz| hz != 0)
     };
     (0..3).filter_map(|_| once()).max()
 }
 
-fn check(t: &Context<'_>, Clock { name, hz }: Clock, measured: u64, cause: &str) {
-    t.metric(name, measured, "Hz");
-    if deviates(measured, hz, TOLERANCE_PER_MILLE) {
-        t.error(format_args!("clock {name} runs at {measured} Hz, expected {hz} Hz: {cause}"));
-    }
+/// Logs a clock's rate, and returns it as evidence if it is out of tolerance.
+fn out_of_tolerance(t: &Context<'_>, clock: Clock, hz: u64) -> Option<ClockRate<'static>> {
+    t.metric(clock.name, hz, "Hz");
+    let rate = ClockRate { clock: clock.name, hz, expected_hz: clock.hz };
+    deviates(hz, clock.hz, TOLERANCE_PER_MILLE).then_some(rate)
 }

@@ -2,7 +2,6 @@
 
 mod timer;
 
-use alloc::string::String;
 use alloc::vec::Vec;
 use core::arch::asm;
 use core::fmt;
@@ -18,6 +17,8 @@ use firstlight_protocol::syndrome::Syndrome;
 use tock_registers::LocalRegisterCopy;
 
 use super::on_each_core;
+use crate::cause::harness::OnCore;
+use crate::cause::{Cause, cpu as cause};
 use crate::prelude::*;
 
 /// The SVC whose handler overwrites every SIMD register.
@@ -73,10 +74,7 @@ fn identity(t: &Context<'_>) -> Outcome {
 
     let affinity = firstlight_boot::this_core::affinity();
     let listed = t.board().cores().iter().any(|core| core.affinity == affinity);
-    ensure!(
-        listed,
-        "this core's affinity is {affinity:#x}, and /cpus has no such core: wrong device tree?"
-    );
+    ensure!(listed, cause::CoreUnlisted { mpidr: affinity });
     Ok(())
 }
 
@@ -100,18 +98,24 @@ fn exceptions(_: &Context<'_>) -> Outcome {
     }
 }
 
-fn provoke(what: &str, class: u64, address: Option<usize>, cause: impl FnOnce() + Copy) -> Outcome {
+/// Runs `code`, which has to raise an exception of this `class`, at this `address` if it has one.
+fn provoke(
+    trigger: &str,
+    class: u64,
+    address: Option<usize>,
+    code: impl FnOnce() + Copy,
+) -> Outcome {
     // SAFETY: a `Copy` closure owns nothing that has a destructor.
-    let exception = match unsafe { catch(cause) } {
-        Ok(()) => return Err(alloc::format!("{what} raised no exception").into()),
+    let exception = match unsafe { catch(code) } {
+        Ok(()) => return Err(cause::NoException { trigger }.into()),
         Err(Abort::Exception(exception)) => exception,
         Err(other) => abort(other),
     };
     let (syndrome, far) = (Syndrome(exception.esr), exception.far);
-    ensure!(syndrome.class() == class, "{what} raised the wrong exception: {syndrome}");
+    ensure!(syndrome.class() == class, cause::WrongException { trigger, syndrome: &syndrome });
     ensure!(
         address.is_none_or(|address| address as u64 == far),
-        "{what} gave the wrong FAR, {far:#x}"
+        cause::WrongFaultAddress { trigger, far }
     );
     Ok(())
 }
@@ -134,9 +138,7 @@ fn cores(t: &Context<'_>) -> Outcome {
     let (mut running, listed) = (0, t.board().cores().len().max(1));
     if let Some(expected) = t.options().expect_cores.filter(|&expected| listed < expected as usize)
     {
-        t.error(format_args!(
-            "the device tree has {listed} of the {expected} cores that are expected"
-        ));
+        t.report(cause::TooFewCores { cores: listed, expected });
     }
     let outcome = on_each_core(
         t,
@@ -145,7 +147,7 @@ fn cores(t: &Context<'_>) -> Outcome {
         |core, (model, simd)| {
             running += 1;
             t.info(format_args!("core {core}: {model}"));
-            simd.unwrap_or_else(|why| t.error(format_args!("core {core}: {why}")));
+            simd.unwrap_or_else(|why| t.report(OnCore { core, cause: &why }));
             Ok(())
         },
     );
@@ -153,7 +155,7 @@ fn cores(t: &Context<'_>) -> Outcome {
     outcome
 }
 
-fn simd_survives() -> Result<(), String> {
+fn simd_survives() -> Result<(), Cause> {
     let before: [u128; 32] =
         core::array::from_fn(|n| 0x0123_4567_89ab_cdef_0f1e_2d3c_4b5a_6978 * (n as u128 + 1));
     let mut after = [0_u128; 32];
@@ -174,10 +176,14 @@ fn simd_survives() -> Result<(), String> {
             options(nostack),
         );
     }
-    for (n, (before, after)) in before.iter().zip(after).enumerate() {
+    for (register, (before, after)) in before.iter().zip(after).enumerate() {
         ensure!(
             *before == after,
-            "q{n} was {before:#034x} before an exception, and {after:#034x} after it"
+            cause::SimdCorrupted {
+                register,
+                before: &format_args!("{before:#034x}"),
+                after: &format_args!("{after:#034x}")
+            }
         );
     }
     Ok(())

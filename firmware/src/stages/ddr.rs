@@ -10,6 +10,7 @@ mod training;
 use firstlight_memtest as memtest;
 use firstlight_protocol::Size;
 
+use crate::cause::ddr::TooSmall;
 use crate::config::restoring;
 use crate::memory::Dram;
 use crate::prelude::*;
@@ -39,11 +40,7 @@ register_test!(
 fn size(t: &Context<'_>) -> Outcome {
     let present = t.dram_size()?;
     if let Some(expected) = t.options().expect_memory.filter(|&expected| present < expected) {
-        t.error(format_args!(
-            "there are {} of the {} that are expected",
-            Size(present),
-            Size(expected)
-        ));
+        t.report(TooSmall { bytes: Size(present), expected: Size(expected) });
     }
     if present == 0 {
         skip!("the device tree has no memory");
@@ -52,7 +49,9 @@ fn size(t: &Context<'_>) -> Outcome {
     mirrors::of_the_firmware(t, &mut dram)?;
     for range in dram.ranges() {
         t.allow(sweep::TIME_FOR_A_PIECE);
-        memtest::hole(&mut restoring(&mut dram), range).inspect(|hole| t.error(hole));
+        if let Some(hole) = memtest::hole(&mut restoring(&mut dram), range) {
+            t.report(hole);
+        }
     }
     Ok(())
 }
@@ -71,7 +70,7 @@ fn data_bus(t: &Context<'_>) -> Outcome {
         &mut restoring(&mut dram),
         [ranges[0].start, ranges[ranges.len() - 1].end - 128],
     );
-    faults.iter().for_each(|fault| t.error(fault.describe(dram.pins)));
+    faults.iter().for_each(|fault| t.report(fault.cause(dram.pins)));
     if faults.iter().any(|fault| fault.is_whole_words()) {
         return address_bus(t);
     }
@@ -88,9 +87,10 @@ register_test!(
 fn address_bus(t: &Context<'_>) -> Outcome {
     let mut dram = t.dram()?;
     let ranges = dram.ranges();
-    let (lines, faults) = memtest::address_bus(&mut restoring(&mut dram), &ranges);
+    let memtest::AddressBus { lines, faults } =
+        memtest::address_bus(&mut restoring(&mut dram), &ranges);
     t.metric("lines", lines.count_ones(), "");
-    faults.iter().for_each(|fault| t.error(fault.describe(dram.pins)));
+    faults.iter().for_each(|fault| t.report(fault.cause(dram.pins)));
     if faults.is_empty() {
         mirrors::in_free_memory(t, &mut dram);
     }
@@ -106,9 +106,9 @@ register_test!(
 
 fn byte_mask(t: &Context<'_>) -> Outcome {
     let mut dram = t.dram()?;
-    let address = dram.ranges()[0].start;
-    for fault in memtest::byte_masks(&mut dram, address, Dram::write_byte) {
-        t.error(fault.describe(dram.pins));
+    let (pins, address) = (dram.pins, dram.ranges()[0].start);
+    for cause in memtest::byte_masks(&mut dram, pins, address, Dram::write_byte) {
+        t.report(cause);
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ use firstlight_hsi::fault::FaultCode;
 
 use super::npu::dma::{read_sram, write_sram};
 use crate::Stop;
+use crate::cause::{Describe, Writer, npu as cause};
 use crate::dma::POISON;
 use crate::drivers::npu::{Extension, JobError, NPU, Npu, Terms};
 use crate::prelude::*;
@@ -56,13 +57,13 @@ fn opcodes(npu: &mut Npu, extensions: &[Extension]) -> Outcome {
         let code = fault_of(npu, Call { tag: !call.tag, ..call }, true)?;
         ensure!(
             code == FaultCode::Opcode as u32,
-            "{name} with another UUID's tag ended with code {code}"
+            cause::WrongTagAccepted { extension: name, code }
         );
         if extension.privileged {
             let code = fault_of(npu, call, false)?;
             ensure!(
                 code == FaultCode::Privileged as u32,
-                "{name} is privileged, and in an ordinary job it ended with code {code}"
+                cause::PrivilegeIgnored { extension: name, code }
             );
         }
     }
@@ -75,7 +76,7 @@ fn opcodes(npu: &mut Npu, extensions: &[Extension]) -> Outcome {
             events: Default::default(),
         };
         let code = fault_of(npu, call, true)?;
-        ensure!(code == FaultCode::Opcode as u32, "the first free opcode ended with code {code}");
+        ensure!(code == FaultCode::Opcode as u32, cause::FreeOpcodeAccepted { code });
     }
     Ok(())
 }
@@ -87,10 +88,10 @@ fn vectors(t: &Context<'_>, npu: &mut Npu, extensions: &[Extension]) -> Outcome 
         let (mut rest, mut tally) = (&bytes[..], Tally::default());
         while !rest.is_empty() {
             t.allow(2 * TERMS.limit);
-            let vector = Vector::read(&mut rest)
-                .ok_or_else(|| format!("the vectors of {name} are damaged"))?;
+            let vector =
+                Vector::read(&mut rest).ok_or(cause::DamagedVectors { extension: name })?;
             if let Err(Stop::Fail(why)) = try_vector(npu, extension, &vector, &mut tally) {
-                t.error(format_args!("{name}, vector '{}': {why}", vector.name));
+                t.report(cause::InVector { extension: name, vector: vector.name, cause: &why });
             }
         }
         if tally.without_cpu_half {
@@ -114,6 +115,19 @@ struct Tally {
     without_cpu_half: bool,
 }
 
+/// An instruction's fault code, or 0 for success, as evidence.
+struct Code(u32);
+
+impl Describe for Code {
+    fn describe(&self, writer: &mut Writer<'_>) {
+        let code = format_args!("{}", self.0);
+        match FaultCode::from_register(self.0) {
+            Some(fault) => writer.value(code, format_args!("fault {code} ({fault})")),
+            None => writer.value(code, format_args!("success")),
+        }
+    }
+}
+
 fn try_vector(
     npu: &mut Npu,
     extension: &Extension,
@@ -126,7 +140,7 @@ fn try_vector(
         places[index] = (end, vector.buffers[index].len().try_into()?);
         end += places[index].1.next_multiple_of(MARGIN) + MARGIN;
     }
-    ensure!(end <= SRAM_BYTES, "its buffers do not fit SRAM");
+    ensure!(end <= SRAM_BYTES, cause::VectorTooLarge {});
     // All of that part of SRAM, as it is before the instruction and as it should be after it.
     let mut expected = vec![POISON; end as usize];
     let put = |sram: &mut [u8], contents: [&[u8]; BUFFERS], wanted: Access| {
@@ -142,16 +156,17 @@ fn try_vector(
 
     let (code, whole) =
         match fault_of(npu, extension.call(places, vector.parameters), extension.privileged) {
-            Err(Stop::Fail(why)) if matches!(why.downcast_ref(), Some(JobError::NoCpuHalf(..))) => {
+            Err(Stop::Fail(why))
+                if matches!(why.downcast_ref(), Some(JobError::NoCpuHalf { .. })) =>
+            {
                 (0, false)
             }
             other => (other?, true),
         };
-    let outcome = |code| {
-        FaultCode::from_register(code)
-            .map_or("success".into(), |fault| format!("fault {code} ({fault})"))
-    };
-    ensure!(code == vector.code, "expected {}, got {}", outcome(vector.code), outcome(code));
+    ensure!(
+        code == vector.code,
+        cause::WrongOutcome { expected: &Code(vector.code), code: &Code(code) }
+    );
     if code == 0 {
         put(&mut expected, vector.buffers, Access::Write);
         if whole {
@@ -162,14 +177,16 @@ fn try_vector(
     if let Some(at) = (0..found.len()).find(|&at| found[at] != expected[at]) {
         let index = used().rfind(|&index| places[index].0 as usize <= at).unwrap_or(0);
         let offset = at.cast_signed() - (places[index].0 as usize).cast_signed();
-        return Err(format!(
-            "byte {offset} of buffer {index} is {:#04x}, expected {:#04x}",
-            found[at], expected[at]
-        )
+        return Err(cause::WrongByte {
+            offset,
+            buffer: index,
+            got: found[at],
+            expected: expected[at],
+        }
         .into());
     }
     let (runs, cycles) = npu.counts_of(extension);
-    ensure!(runs == u64::from(code == 0), "its counter RUNS reads {runs}");
+    ensure!(runs == u64::from(code == 0), cause::WrongRuns { read: runs });
     *if code == 0 { &mut tally.good } else { &mut tally.bad } += 1;
     tally.counts = (tally.counts.0 + runs, tally.counts.1 + cycles);
     tally.without_cpu_half |= !whole;

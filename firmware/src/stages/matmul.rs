@@ -13,6 +13,7 @@ use alloc::vec::Vec;
 
 use firstlight_gemm::{compare, operands, scalar};
 
+use crate::cause::compute::ProductCrc;
 use crate::hal::Shape;
 use crate::prelude::*;
 
@@ -51,11 +52,7 @@ impl LargeCase {
         scalar(self.shape, a, b, &mut expected);
         compare(c, &expected, self.shape.n, tile)?;
         let (crc, shape) = (Self::crc_of(c), self.shape);
-        ensure!(
-            crc == self.crc,
-            "the product {shape} has the CRC {crc:#010x}, and NumPy's has {:#010x}",
-            self.crc
-        );
+        ensure!(crc == self.crc, ProductCrc { shape: &shape, crc, expected: self.crc });
         Ok(())
     }
 }

@@ -17,12 +17,13 @@ use firstlight_hsi::{ICCM_BYTES, SRAM_BANKS, SRAM_BYTES, TILE, TILES_PER_CYCLE};
 use firstlight_memtest::{self as memtest, Errors};
 use tock_registers::interfaces::{Readable, Writeable};
 
+use crate::cause::npu as cause;
 use crate::drivers::npu::{NPU, Npu};
 use crate::hal::Result;
 use crate::prelude::*;
 use crate::time::Duration;
 
-const PATIENCE: Duration = Duration::from_millis(5);
+const TIMEOUT: Duration = Duration::from_millis(5);
 const BANK: u32 = SRAM_BYTES / SRAM_BANKS;
 
 /// The instructions of `programs/NAME.npu`, which the build script assembled.
@@ -61,14 +62,14 @@ fn identity(t: &Context<'_>) -> Outcome {
     let registers = t.engine_as::<Npu>()?.registers;
     let (version, geometry) = (registers.VERSION.extract(), registers.GEOMETRY.extract());
     t.info(format_args!("HSI {}.{}", version.read(Version::MAJOR), version.read(Version::MINOR)));
-    for (name, found, expected) in [
+    for (register, read, expected) in [
         ("GEOMETRY.TILE", geometry.read(Geometry::TILE), TILE),
         ("GEOMETRY.TILES_PER_CYCLE", geometry.read(Geometry::TILES_PER_CYCLE), TILES_PER_CYCLE),
         ("GEOMETRY.SRAM_BANKS", geometry.read(Geometry::SRAM_BANKS), SRAM_BANKS),
         ("ICCM_BYTES", registers.ICCM_BYTES.get(), ICCM_BYTES),
         ("SRAM_BYTES", registers.SRAM_BYTES.get(), SRAM_BYTES),
     ] {
-        ensure!(found == expected, "{name} reads {found}, expected {expected}");
+        ensure!(read == expected, cause::WrongGeometry { register, read, expected });
     }
     Ok(())
 }
@@ -82,13 +83,13 @@ register_test!(
 
 fn registers(t: &Context<'_>) -> Outcome {
     let registers = t.engine_as::<Npu>()?.registers;
-    let causes = Interrupts::DONE::SET
+    let interrupts = Interrupts::DONE::SET
         + Interrupts::FAULT::SET
         + Interrupts::HALTED::SET
         + Interrupts::HANDOVER::SET;
     let breakpoint = Breakpoint::INDEX::SET + Breakpoint::ENABLE::SET;
     loop_back(format_args!("SCRATCH"), &registers.SCRATCH, !0)?;
-    loop_back(format_args!("IRQ_ENABLE"), &registers.IRQ_ENABLE, causes.value)?;
+    loop_back(format_args!("IRQ_ENABLE"), &registers.IRQ_ENABLE, interrupts.value)?;
     loop_back(format_args!("PROGRAM_START"), &registers.PROGRAM_START, !0)?;
     loop_back(format_args!("PROGRAM_LENGTH"), &registers.PROGRAM_LENGTH, !0)?;
     loop_back(format_args!("BREAKPOINT"), &registers.BREAKPOINT, breakpoint.value)?;
@@ -120,8 +121,7 @@ where
             let bit = (wrote ^ read).trailing_zeros();
             ensure!(
                 read == wrote,
-                "{name} bit {bit} is stuck at {}, or shorted: wrote {wrote:#x}, read {read:#x}",
-                read >> bit & 1
+                cause::RegisterStuck { register: &name, bit, level: read >> bit & 1, wrote, read }
             );
         }
     }
@@ -140,8 +140,8 @@ fn iccm(t: &Context<'_>) -> Outcome {
     let (mut npu, mut errors) = (t.engine_as::<Npu>()?, Errors::default());
     let range = npu.iccm.range();
     memtest::march(&mut npu.iccm, range, 0, &mut errors);
-    if let Some(first) = errors.examples().first() {
-        t.error(format_args!("ICCM: {first} ({} wrong reads)", errors.count()));
+    if let Some(&first) = errors.examples().first() {
+        t.report(cause::BadIccm { word: first.into(), count: errors.count() });
     }
     Ok(())
 }
@@ -158,13 +158,10 @@ fn sram(t: &Context<'_>) -> Outcome {
     let range = npu.sram.range();
     memtest::march(&mut npu.sram, range.clone(), 0, &mut errors);
     let mut banks = Vec::new();
-    for bad in errors.examples() {
+    for &bad in errors.examples() {
         let bank = (bad.reading.address - range.start) / u64::from(BANK);
         if !banks.contains(&bank) {
-            t.error(format_args!(
-                "SRAM bank {bank}: {bad} ({} wrong reads in all)",
-                errors.count()
-            ));
+            t.report(cause::BadSram { bank, word: bad.into(), count: errors.count() });
         }
         banks.push(bank);
     }

@@ -9,6 +9,7 @@ use alloc::vec::Vec;
 use core::arch::asm;
 
 use crate::Stop;
+use crate::cause::pmu as cause;
 use crate::pmu::{Counter, Counts, MEANINGLESS_CPI, NoPmu, Pmu, SAMPLES, is_emulated};
 use crate::prelude::*;
 
@@ -112,7 +113,7 @@ fn count(t: &Context<'_>) -> Outcome {
     for (counted, expected) in
         [(short.instructions()?, instructions(1)), (long.instructions()?, instructions(50_000))]
     {
-        ensure!(counted == expected, "a loop of {expected} instructions was counted as {counted}");
+        ensure!(counted == expected, cause::Miscount { expected, count: counted });
     }
     Ok(())
 }
@@ -132,6 +133,6 @@ fn agree(t: &Context<'_>) -> Outcome {
     let (fixed, event) = (counts.pmicntr?, counts.inst_retired?);
     t.metric("pmicntr", fixed, "");
     t.metric("inst_retired", event, "");
-    ensure!(fixed == event, "PMICNTR_EL0 counted {fixed} instructions, and INST_RETIRED {event}");
+    ensure!(fixed == event, cause::CountersDisagree { pmicntr: fixed, inst_retired: event });
     Ok(())
 }

@@ -3,6 +3,7 @@
 use alloc::format;
 
 use super::each_supported;
+use crate::cause::power::{self as cause, When};
 use crate::hal::{Alarm, Rail, Temperature};
 use crate::prelude::*;
 use crate::time::Instant;
@@ -32,15 +33,14 @@ register_test!(
 fn voltages(t: &Context<'_>) -> Outcome {
     let mut power = t.power()?;
     each_supported(0..power.rails().len(), |index| {
-        let (measured, Rail { name, millivolts }) =
+        let (mv, Rail { name: rail, millivolts }) =
             (power.millivolts(index)?, &power.rails()[index]);
-        t.metric(name, measured, "mV");
-        if !millivolts.contains(&measured) {
-            let (low, high) = (millivolts.start(), millivolts.end());
-            let side = if measured < *low { "low" } else { "high" };
-            t.error(format_args!(
-                "rail {name} is {side}: {measured} mV, expected {low} to {high} mV"
-            ));
+        let (min_mv, max_mv) = (*millivolts.start(), *millivolts.end());
+        t.metric(rail, mv, "mV");
+        if mv < min_mv {
+            t.report(cause::RailLow { rail, mv, min_mv, max_mv });
+        } else if mv > max_mv {
+            t.report(cause::RailHigh { rail, mv, min_mv, max_mv });
         }
         Ok(())
     })
@@ -54,10 +54,10 @@ register_test!(
 
 fn supply(t: &Context<'_>) -> Outcome {
     for Alarm { name, now } in t.power()?.alarms()? {
-        t.error(format_args!(
-            "the board reports {name} {}",
-            if now { "now" } else { "since it was switched on" }
-        ));
+        t.report(cause::SupplyAlarm {
+            alarm: name,
+            when: if now { When::Now } else { When::Earlier },
+        });
     }
     Ok(())
 }
@@ -71,6 +71,6 @@ register_test!(
 fn temperature(t: &Context<'_>) -> Outcome {
     let Temperature { celsius, limit } = t.power()?.temperature()?;
     t.metric("temperature", celsius, "C");
-    ensure!(celsius < limit, "the chip is at {celsius} C, and its limit is {limit} C");
+    ensure!(celsius < limit, cause::TooHot { celsius, limit });
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! The virtual timer's two jobs: it ends a test that overruns, and it wakes the core from a nap.
 //! On a board without a GIC it does neither.
 
-use alloc::format;
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use aarch64_cpu::asm::barrier::{SY, isb};
@@ -13,6 +12,7 @@ use firstlight_boot::without_interrupts;
 use spin::Once;
 
 use super::{Duration, Instant, wait_until};
+use crate::cause::harness::TimerSilent;
 use crate::outcome::Result;
 
 const NEVER: u64 = u64::MAX;
@@ -41,8 +41,7 @@ pub fn initialise(id: u32, enable: impl FnOnce() -> Result<()>, limits: bool) ->
     ring_at(0);
     let came = wait_until(Duration::from_millis(1), has_rung);
     ring_at(NEVER);
-    came.then_some(())
-        .ok_or_else(|| format!("the virtual timer's interrupt, INTID {id}, never came").into())
+    came.then_some(()).ok_or_else(|| TimerSilent { intid: id }.into())
 }
 
 /// Sets when the running test is abandoned.

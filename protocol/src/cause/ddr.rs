@@ -99,6 +99,7 @@ built_in! {
     SettingTooLarge<'a> (ddr_controller, setting_too_large) {
         "the DDR controller takes a " {setting: &'a str} " of at most " {max: u32}
     }
+    CannotTune<'a> (ddr_controller, cannot_tune) { "the DDR controller's driver " {lack: &'a str as prose} }
     NotReady (dram, not_ready) { "the DRAM did not finish initialising: " {wait: Wait} }
     NeedsLongerReset<'a> (dram, needs_longer_reset) {
         "the DRAM needs a longer reset, and works with reset_delay=" {reset_delay: u32} ": "

@@ -43,7 +43,7 @@ macro_rules! causes {
             // One string for one interpreter takes far less code than a `Display` for each kind.
             const DEFINITION: &'static str = concat!(
                 $(stringify!($part), " ", stringify!($kind),)? "\0", $($start,)?
-                $("\0", stringify!($key), $(" ", stringify!($style),)? "\0", $($text,)?)*
+                $("\0", stringify!($key), $($crate::causes!(@style $style),)? "\0", $($text,)?)*
             );
         }
 
@@ -53,7 +53,7 @@ macro_rules! causes {
             )),
             "a part, a kind and a key are made of a-z, 0-9 and _"
         );
-        $($($crate::causes!(@style $style);)?)*
+
 
         impl $(<$a>)? $crate::cause::Describe for $name $(<$a>)? {
             fn describe(&self, writer: &mut $crate::cause::Writer<'_>) {
@@ -81,10 +81,10 @@ macro_rules! causes {
             }
         }
     )*};
-    (@style hex) => {};
-    (@style hex2) => {};
-    (@style hex8) => {};
-    (@style prose) => {};
+    (@style hex) => { " 1" };
+    (@style hex2) => { " 2" };
+    (@style hex8) => { " 8" };
+    (@style prose) => { " p" };
 }
 
 /// Whether `text` has only the characters that a part, a kind and a key may have.

@@ -10,7 +10,7 @@ use super::{Cause, Describe, Writer};
 /// `Error` whose cause can still be logged once it is boxed.
 #[macro_export]
 macro_rules! error_with_cause {
-    ($error:ty) => {
+    (@error $error:ty) => {
         impl ::core::fmt::Display for $error {
             fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
                 ::core::fmt::Display::fmt(&$crate::cause::sentence(self), f)
@@ -27,6 +27,15 @@ macro_rules! error_with_cause {
         impl ::core::error::Error for $error {
             fn source(&self) -> Option<&(dyn ::core::error::Error + 'static)> {
                 Some(&$crate::cause::private::Provider(|error| Some(error.downcast_ref::<Self>()?)))
+            }
+        }
+    };
+    ($error:ty) => {
+        $crate::error_with_cause!(@error $error);
+
+        impl From<$error> for $crate::cause::Cause {
+            fn from(error: $error) -> Self {
+                Self::of(&error)
             }
         }
     };

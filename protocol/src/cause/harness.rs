@@ -56,11 +56,11 @@ built_in! {
     Panic<'a> (test, panic) { {message: &'a str as prose} }
     Overrun (test, overrun) { "overrun: still running at its time limit, PC " {pc: CodeAddress} }
     StoppedOnRequest<'a> (test, stopped) { {place: &'a dyn Display as prose} }
-    StackOverflow<'a> (test, stack_overflow) { "stack overflow: " {state: ExceptionState<'a>} }
-    Exception<'a> (core, exception) { {state: ExceptionState<'a>} }
+    StackOverflow<'a> (test, stack_overflow) { "stack overflow: " {state: &'a ExceptionState<'a>} }
+    Exception<'a> (core, exception) { {state: &'a ExceptionState<'a>} }
     UnexpectedFiq (core, unexpected_fiq) { "unexpected FIQ, PC " {pc: CodeAddress} }
-    BusError<'a> (bus, error) { {state: ExceptionState<'a>} }
-    SError<'a> (bus, serror) { {state: ExceptionState<'a>} }
+    BusError<'a> (bus, error) { {state: &'a ExceptionState<'a>} }
+    SError<'a> (bus, serror) { {state: &'a ExceptionState<'a>} }
     DeviceSError<'a> (device, serror) {
         "the SError came while " {device: &'a str} " was the device last taken up"
     }
@@ -74,6 +74,12 @@ built_in! {
     }
     InterruptTimeout (interrupt, timeout) { "INTID " {intid: u32} " had not come after " {waited_us: u64} " us" }
     GicUnusable<'a> (gic, unusable) { {reason: &'a str as prose} }
+    IntidUnavailable (gic, intid_unavailable) {
+        "the GIC does not let INTID " {intid: u32} " be enabled: it is absent, or Secure"
+    }
+    TimerSilent (timer, no_interrupt) { "the virtual timer's interrupt, INTID " {intid: u32} ", never came" }
+    DriverInUse<'a> (test, misuse) { "the driver of " {device: &'a str} " is already in use" }
+    DramInUse (test, misuse) { "a test can have either buffers in DRAM or all of it, not both" }
     DmaNotStopped<'a> (dma, not_stopped) { "DMA could not be stopped: " {cause: &'a dyn Describe} }
     Corrupted<'a> (image, corrupted) {
         {what: &'a str as prose} " at " {start: usize as hex} "-" {end: usize as hex}
@@ -85,7 +91,14 @@ built_in! {
     MisalignedRegisters (device_tree, misaligned_registers) {
         "the registers at " {address: usize as hex} " are misaligned"
     }
+    NullRegisters (device_tree, null_registers) { "registers at address 0 cannot be used" }
     OutOfDmaRange (device_tree, out_of_dma_range) {
         "the device tree's dma-ranges does not reach the " {bytes: usize} " bytes at " {address: u64 as hex}
+    }
+}
+
+impl Describe for &ExceptionState<'_> {
+    fn describe(&self, writer: &mut Writer<'_>) {
+        (*self).describe(writer);
     }
 }

@@ -45,12 +45,13 @@ impl Row {
             let field = pieces.next().unwrap();
             let (key, style) = field.split_once(' ').unwrap_or((field, ""));
             let inner = field_type.strip_prefix("Option<");
+            let field_type = field_type.trim_start_matches("&'a ");
             let name = inner.unwrap_or(field_type).split(['<', '>']).next().unwrap();
             let is_optional = is_optional || inner.is_some();
             self.sentence += if inner.is_some() { "[" } else { "" };
             match MODULES.iter().flat_map(|it| it.structs).find(|it| it.name == name) {
                 Some(nested) => self.add(module, nested, is_optional),
-                None if style == "prose" || key == "cause" => self.sentence += "...",
+                None if style == "p" || key == "cause" => self.sentence += "...",
                 None => {
                     let choice = module.enums.iter().find(|it| it.name == name);
                     let words = choice.map(|it| format!("={}", it.words.join("/")));

@@ -147,7 +147,9 @@ built_in! {
         "the job cannot be interrupt-driven: " {reason: &'a str as prose}
     }
 
-    JobTooLarge<'a> (npu_job, too_large) { {reason: &'a dyn Display as prose} }
+    ProgramTooLong (npu_job, too_large) { "a program of " {instructions: usize} " instructions does not fit ICCM" }
+    BufferTooLong (npu_job, too_large) { "a buffer of " {bytes: usize} " bytes does not fit a region" }
+    TooManyBuffers (npu_job, too_large) { {buffers: usize} " buffers do not fit " {regions: usize} " regions" }
     JobFault<'a> (npu_job, fault) {
         "NPU fault " {code: u32} " (" {meaning: &'a dyn Display as prose} ") at instruction " {instruction: u32}
         ", address " {address: u64 as hex}
@@ -165,12 +167,21 @@ built_in! {
         {overdue: Overdue} ", though the " {engine: Engine} " engine was still working, at instruction "
         {instruction: u32} ", so it needs a longer limit or the stretch option: " {aftermath: Aftermath<'a>}
     }
-    JobVanished (npu_job, vanished) { "the job never started, or was stopped: STATUS reads " {status: u32 as hex} }
-    Occupied (npu, occupied) {
+    JobNotRunning (npu_job, not_running) { "the job never started, or was stopped: STATUS reads " {status: u32 as hex} }
+    Busy (npu, busy) {
         "the NPU still runs an earlier job, which could not be stopped: STATUS reads " {status: u32 as hex}
     }
 
-    BadListing<'a> (extension, bad_listing) { {reason: &'a dyn Display as prose} }
+    BadAccess (extension, bad_listing) { "extension " {slot: u8} " has the unknown access " {code: u8} }
+    TooManyExtensions (extension, bad_listing) {
+        "the NPU lists " {count: u32} " extensions, and has opcodes for " {max: u8}
+    }
+    BadName (extension, bad_listing) { "extension " {slot: u8} " has no name in [a-z0-9_]" }
+    TooManyVectors<'a> (extension, bad_vectors) {
+        "the vectors of " {extension: &'a str} " have " {bytes: u32} " bytes, which is too many"
+    }
+    DamagedVectors<'a> (extension, bad_vectors) { "the vectors of " {extension: &'a str} " are damaged" }
+    VectorTooLarge (extension, bad_vectors) { "its buffers do not fit SRAM" }
     NoCpuHalf<'a> (extension, no_cpu_half) {
         {extension: &'a str} " is a hybrid, and this image has no CPU half for its UUID " {uuid: &'a dyn Display}
     }

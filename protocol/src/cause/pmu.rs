@@ -22,10 +22,29 @@ choices! {
 built_in! {
     PmuAbsent (pmu, absent) { "the core has no PMUv3 (ID_AA64DFR0_EL1.PMUVer is " {version: u64 as hex} ")" }
     PmuTrapped (pmu, trapped) { "PMCR_EL0 traps to a higher level: clear MDCR_EL3.TPM, MDCR_EL2.TPM and TPMCR" }
-    Unavailable<'a> (pmu, unavailable) { {reason: &'a dyn Display as prose} }
-    NotCounting<'a> (pmu, not_counting) {
-        {counter: &'a dyn Display} " does not advance" {reason: &'a dyn Display as prose}
+    NoInstructionCounter (pmu, no_pmicntr) { "the core has no PMICNTR_EL0 (ID_AA64DFR1_EL1.PMICNTR is 0)" }
+    Withheld (pmu, withheld) {
+        "a higher exception level withholds PMICNTR_EL0: set MDCR_EL3.EnPM2, SCR_EL3.FGTEn2 and its bits in \
+         HDFGRTR2_EL2 and HDFGWTR2_EL2"
     }
+    NoEventCounter (pmu, no_counter) { "the PMU has no event counter (PMCR_EL0.N is 0): see MDCR_EL2.HPMN" }
+    NoEvent (pmu, no_event) {
+        "the PMU does not offer event " {event: u16 as hex2} " (its bit in PMCEID0_EL0 or PMCEID1_EL0 is 0)"
+    }
+    CountersInUse (pmu, in_use) { "every event counter is in use" }
+    CounterTaken<'a> (pmu, in_use) { "the sample or stop_after option is using " {counter: &'a dyn Display} }
+    PmuDisabled<'a> (pmu, disabled) { {counter: &'a dyn Display} " does not advance: PMCR_EL0.E is 0" }
+    CounterDisabled<'a> (pmu, disabled) {
+        {counter: &'a dyn Display} " does not advance: its bit in PMCNTENSET_EL0 is 0"
+    }
+    Filtered<'a> (pmu, filtered) {
+        {counter: &'a dyn Display} " does not advance: its filter is " {filter: u64 as hex}
+        ", whose P or NSK leaves out EL1"
+    }
+    Prohibited<'a> (pmu, prohibited) {
+        {counter: &'a dyn Display} " does not advance, though it is enabled and not filtered: " {rule: &'a str as prose}
+    }
+    InterruptUnavailable<'a> (pmu, interrupt_unavailable) { {reason: &'a str as prose} }
     CyclesNotCounting (pmu, not_counting) { "the cycle counter of core " {core: usize} " does not count" }
     NotExtended<'a> (pmu, overflowed) { {counter: &'a dyn Display} " overflowed, and could not be extended" }
     Miscount (pmu, miscount) { "a loop of " {expected: u64} " instructions was counted as " {count: u64} }

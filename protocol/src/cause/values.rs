@@ -21,7 +21,13 @@ describe! {
     u8, u16, u32 => |number, writer| writer.number((*number).into());
     u64 => |number, writer| writer.number(*number);
     usize => |number, writer| writer.number(*number as u64);
-    i8, i16, i32, i64, isize, bool => |value, writer| writer.text(value);
+    i8, i16, i32 => |number, writer| i64::from(*number).describe(writer);
+    isize => |number, writer| (*number as i64).describe(writer);
+    // First silicon has no room for a second formatter of integers.
+    i64 => |number, writer| {
+        writer.text(&format_args!("{}{}", if *number < 0 { "-" } else { "" }, number.unsigned_abs()))
+    };
+    bool => |value, writer| writer.text(value);
     &str, String, Arguments<'_> => |text, writer| writer.text(text);
     &dyn Display => |text, writer| writer.text(*text);
     &dyn Describe => |inner, writer| (*inner).describe(writer);

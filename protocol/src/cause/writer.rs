@@ -21,13 +21,13 @@ pub struct Writer<'a> {
     name: &'static str,
     /// The key and the style of the field that is being written.
     key: &'static str,
-    style: &'static str,
+    style: Option<u8>,
     result: fmt::Result,
 }
 
 impl<'a> Writer<'a> {
     pub(super) fn new(sentence: &'a mut dyn Write, evidence: &'a mut dyn Write) -> Self {
-        Self { sentence, evidence, name: "", key: "", style: "", result: Ok(()) }
+        Self { sentence, evidence, name: "", key: "", style: None, result: Ok(()) }
     }
 
     pub(super) fn name(&self) -> &'static str {
@@ -35,6 +35,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Follows a definition. That has the name, and then text and keys by turns, with NULs in between.
+    /// A space and a style may follow a key: the least number of hexadecimal digits, or `p` for prose.
     #[doc(hidden)]
     #[inline(never)]
     pub fn expand(&mut self, definition: &'static str, fields: &[&dyn Describe]) {
@@ -44,7 +45,8 @@ impl<'a> Writer<'a> {
             let (text, after) = cut(rest, 0);
             let (key, after) = cut(after, 0);
             self.write(text, "");
-            ((self.key, self.style), rest) = (cut(key, b' '), after);
+            let (key, style) = cut(key, b' ');
+            (self.key, self.style, rest) = (key, style.bytes().next(), after);
             field.describe(self);
         }
         self.write(rest, "");
@@ -71,7 +73,7 @@ impl<'a> Writer<'a> {
     #[inline(never)]
     pub fn value(&mut self, word: Arguments<'_>, phrase: Arguments<'_>) {
         self.prose(phrase);
-        if self.style != "prose" {
+        if self.style != Some(b'p') {
             let key = write!(self.evidence, " {}=", self.key);
             self.result = self.result.and(key).and(PercentEncoded(self.evidence).write_fmt(word));
         }
@@ -94,10 +96,11 @@ impl<'a> Writer<'a> {
 
     #[inline(never)]
     pub(super) fn number(&mut self, number: u64) {
-        match self.style.as_bytes() {
-            b"hex" => self.text(&format_args!("{number:#x}")),
-            b"hex2" => self.text(&format_args!("{number:#04x}")),
-            b"hex8" => self.text(&format_args!("{number:#010x}")),
+        match self.style {
+            Some(digits @ b'0'..=b'9') => {
+                let width = "0x".len() + usize::from(digits - b'0');
+                self.text(&format_args!("{number:#0width$x}"));
+            }
             _ => self.text(&number),
         }
     }
@@ -106,7 +109,8 @@ impl<'a> Writer<'a> {
 /// The text before the first `separator`, and the text after it.
 #[inline(never)]
 fn cut(text: &str, separator: u8) -> (&str, &str) {
-    text.split_once(char::from(separator)).unwrap_or((text, ""))
+    let at = text.bytes().position(|byte| byte == separator).unwrap_or(text.len());
+    (text.get(..at).unwrap_or(""), text.get(at + 1..).unwrap_or(""))
 }
 
 /// Writes a byte as `%XX` if it could end a value or a line, or would need escaping in a saved log.

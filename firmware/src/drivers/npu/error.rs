@@ -8,26 +8,22 @@ use firstlight_hsi::extension::Uuid;
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::Engine;
 
+use crate::cause::{Describe, Writer, npu as cause};
 use crate::dma::Unreachable;
-use crate::time::Duration;
+use crate::time::{Duration, micros};
 
 /// Why a job gave no result.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone)]
 pub enum JobError {
-    /// The program is too long.
-    #[error("a program of {0} instructions does not fit ICCM")]
-    Program(usize),
-    /// A buffer is too long.
-    #[error("a buffer of {0} bytes does not fit a region")]
-    Region(usize),
+    /// The program has this many instructions, which is too many.
+    ProgramTooLong(usize),
+    /// A buffer has this many bytes, which is too many.
+    BufferTooLong(usize),
     /// There are too many buffers.
-    #[error("{0} buffers do not fit {REGIONS} regions")]
-    Regions(usize),
+    TooManyBuffers(usize),
     /// A buffer is out of the NPU's reach.
-    #[error(transparent)]
-    Unreachable(#[from] Unreachable),
+    Unreachable(Unreachable),
     /// The NPU stopped it.
-    #[error("NPU fault {code} ({}) at instruction {index}, address {address:#x}", meaning(*code))]
     Fault {
         /// A [`FaultCode`].
         code: u32,
@@ -37,23 +33,40 @@ pub enum JobError {
         address: u64,
     },
     /// A transfer ended in a bus error, at an address that is one bit short of a buffer's.
-    #[error("the {0:?} engine's DMA loses address bit {1}: a bus error at {2:#x}")]
-    AddressBit(Engine, u32, u64),
+    AddressBit {
+        /// The engine that made the transfer.
+        engine: Engine,
+        /// The bit that is missing.
+        bit: u32,
+        /// The address of the bus error.
+        address: u64,
+    },
     /// Two of its instructions race.
-    #[error(
-        "instructions {0} and {1} both use {2:#x}, and no event orders them: a wait is missing"
-    )]
-    Hazard(u32, u32, u64),
+    Hazard {
+        /// The index of the earlier one.
+        first: u32,
+        /// The index of the later one.
+        second: u32,
+        /// The address that both use.
+        address: u64,
+    },
     /// It uses a hybrid extension, whose second half is missing.
-    #[error("{0} is a hybrid, and this image has no CPU half for its UUID {1}")]
-    NoCpuHalf(String, Uuid),
+    NoCpuHalf {
+        /// The extension's name.
+        name: String,
+        /// Its UUID.
+        uuid: Uuid,
+    },
     /// The second half of a hybrid failed.
-    #[error("the CPU half of instruction {0} failed: {1}")]
-    CpuHalf(u32, String),
+    CpuHalf {
+        /// The instruction's index in the program.
+        index: u32,
+        /// The error that it returned.
+        reason: String,
+    },
     /// It did not end in time.
-    #[error("the job did not finish in {} us{}: STATUS read {status:#x}; {}", limit.as_micros(), culprit(*stuck, *still_working), recovery(reset))]
     Stuck {
-        /// The time that it had.
+        /// The job's timeout.
         limit: Duration,
         /// What STATUS read then.
         status: u32,
@@ -64,44 +77,90 @@ pub enum JobError {
         /// How the reset went that followed.
         reset: Result<(), String>,
     },
-    /// The NPU could not be made to drop another client's job.
-    #[error("the NPU still runs an earlier job, which could not be stopped: STATUS reads {0:#x}")]
-    Occupied(u32),
+    /// The NPU could not be made to drop another client's job. It has this in STATUS.
+    Busy(u32),
     /// It was to end with an interrupt, which cannot be had.
-    #[error("the job cannot be interrupt-driven: {0}")]
     NoInterrupt(String),
-    /// It ended, and the core was not told.
-    #[error("job finished but its interrupt never arrived: IRQ_STATUS {0:#x}")]
+    /// It ended, and the core got no interrupt. It has this in IRQ_STATUS.
     InterruptLost(u32),
-    /// It ended with neither DONE nor FAULT.
-    #[error("the job never started, or was stopped: STATUS reads {0:#x}")]
-    Vanished(u32),
+    /// It ended with neither DONE nor FAULT, and this in STATUS.
+    NotRunning(u32),
 }
 
-fn meaning(code: u32) -> impl fmt::Display {
-    fmt::from_fn(move |f| match FaultCode::from_register(code) {
-        Some(code) => write!(f, "{code}"),
-        None => f.write_str("unknown"),
-    })
+firstlight_protocol::error_with_cause!(JobError);
+
+impl From<Unreachable> for JobError {
+    fn from(why: Unreachable) -> Self {
+        Self::Unreachable(why)
+    }
 }
 
-fn recovery(reset: &Result<(), String>) -> impl fmt::Display {
-    fmt::from_fn(move |f| match reset {
-        Ok(()) => f.write_str("the NPU was reset"),
-        Err(why) => write!(f, "the NPU could not be reset: {why}"),
-    })
-}
-
-fn culprit(place: Option<(Engine, u32)>, still_working: bool) -> impl fmt::Display {
-    fmt::from_fn(move |f| match (place, still_working) {
-        (Some((engine, index)), false) => {
-            write!(f, ", the {engine:?} engine is stuck at instruction {index}")
+impl Describe for JobError {
+    fn describe(&self, writer: &mut Writer<'_>) {
+        match *self {
+            Self::ProgramTooLong(instructions) => {
+                cause::ProgramTooLong { instructions }.describe(writer)
+            }
+            Self::BufferTooLong(bytes) => cause::BufferTooLong { bytes }.describe(writer),
+            Self::TooManyBuffers(buffers) => {
+                cause::TooManyBuffers { buffers, regions: REGIONS }.describe(writer)
+            }
+            Self::Unreachable(why) => why.describe(writer),
+            Self::Fault { code, index: instruction, address } => {
+                let known = FaultCode::from_register(code);
+                let meaning = known.as_ref().map_or(&"unknown" as &dyn fmt::Display, |code| code);
+                cause::JobFault { code, meaning, instruction, address }.describe(writer);
+            }
+            Self::AddressBit { engine, bit, address } => {
+                let dma = cause::Dma { engine: evidence(engine) };
+                cause::DmaBusError { dma, bit, address }.describe(writer);
+            }
+            Self::Hazard { first, second, address } => {
+                cause::JobHazard { instruction: first, other: second, address }.describe(writer);
+            }
+            Self::NoCpuHalf { name: ref extension, ref uuid } => {
+                cause::NoCpuHalf { extension, uuid }.describe(writer)
+            }
+            Self::CpuHalf { index: instruction, ref reason } => {
+                cause::CpuHalfFailed { instruction, reason }.describe(writer)
+            }
+            Self::Stuck { limit, status, stuck, still_working, ref reset } => {
+                let recovery = &fmt::from_fn(|f| match reset {
+                    Ok(()) => f.write_str("the NPU was reset"),
+                    Err(why) => write!(f, "the NPU could not be reset: {why}"),
+                });
+                let overdue = cause::Overdue { limit_us: micros(limit) };
+                let aftermath = cause::Aftermath { status, recovery };
+                match stuck.map(|(engine, instruction)| (evidence(engine), instruction)) {
+                    Some((engine, instruction)) if still_working => {
+                        cause::JobTooSlow { overdue, engine, instruction, aftermath }
+                            .describe(writer);
+                    }
+                    Some((engine, instruction)) => {
+                        cause::EngineStuck { overdue, engine, instruction, aftermath }
+                            .describe(writer);
+                    }
+                    None => cause::JobTimeout { overdue, aftermath }.describe(writer),
+                }
+            }
+            Self::Busy(status) => cause::Busy { status }.describe(writer),
+            Self::NoInterrupt(ref reason) => {
+                cause::InterruptUnavailable { reason }.describe(writer)
+            }
+            Self::InterruptLost(irq_status) => {
+                cause::InterruptLost { intid: None, irq_status }.describe(writer)
+            }
+            Self::NotRunning(status) => cause::JobNotRunning { status }.describe(writer),
         }
-        (Some((engine, index)), true) => write!(
-            f,
-            ", though the {engine:?} engine was still working, at instruction {index}, so it needs \
-             a longer limit or the stretch option"
-        ),
-        (None, _) => Ok(()),
-    })
+    }
+}
+
+/// An engine as a cause names it.
+pub(crate) fn evidence(engine: Engine) -> cause::Engine {
+    match engine {
+        Engine::Load => cause::Engine::Load,
+        Engine::Matrix => cause::Engine::Matrix,
+        Engine::Vector => cause::Engine::Vector,
+        Engine::Store => cause::Engine::Store,
+    }
 }

@@ -1,6 +1,5 @@
 //! The custom instructions that the NPU lists in its registers.
 
-use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
@@ -14,6 +13,7 @@ use firstlight_protocol::is_name;
 use tock_registers::interfaces::{Readable, Writeable};
 
 use super::Npu;
+use crate::cause::npu::{BadAccess, BadName, TooManyExtensions, TooManyVectors};
 use crate::hal::Result;
 
 /// A custom instruction of the NPU.
@@ -77,9 +77,7 @@ impl Npu {
     pub fn extensions(&self) -> Result<Vec<Extension>> {
         let count = self.listing.COUNT.get();
         let slots = u8::try_from(count).ok().filter(|&count| count <= MAX_EXTENSIONS);
-        let slots = slots.ok_or_else(|| {
-            format!("the NPU lists {count} extensions, and has opcodes for {MAX_EXTENSIONS}")
-        })?;
+        let slots = slots.ok_or(TooManyExtensions { count, max: MAX_EXTENSIONS })?;
         (0..slots).map(|slot| self.extension(slot)).collect()
     }
 
@@ -91,13 +89,12 @@ impl Npu {
         let (version, mut access) =
             (listing.VERSION.get().to_le_bytes(), [Access::Unused; BUFFERS]);
         for (access, code) in access.iter_mut().zip(listing.ACCESS.get().to_le_bytes()) {
-            *access = Access::from_code(code.into())
-                .ok_or_else(|| format!("extension {slot} has the unknown access {code}"))?;
+            *access = Access::from_code(code.into()).ok_or(BadAccess { slot, code })?;
         }
         Ok(Extension {
             slot,
             uuid: Uuid(u128::from_be_bytes(bytes_of(&listing.UUID))),
-            name: name.ok_or_else(|| format!("extension {slot} has no name in [a-z0-9_]"))?.into(),
+            name: name.ok_or(BadName { slot })?.into(),
             version: core::array::from_fn(|part| u16::from_le_bytes(version.as_chunks().0[part])),
             privileged: attributes.is_set(Attributes::PRIVILEGED),
             parallel: attributes.is_set(Attributes::PARALLEL),
@@ -118,11 +115,7 @@ impl Npu {
         listing.SELECT.set(extension.slot.into());
         let size = listing.VECTOR_BYTES.get();
         if size as usize > MAX_VECTOR_BYTES {
-            return Err(format!(
-                "the vectors of {} have {size} bytes, which is too many",
-                extension.name
-            )
-            .into());
+            return Err(TooManyVectors { extension: &extension.name, bytes: size }.into());
         }
         let words = (0..size).step_by(8).flat_map(|offset| {
             listing.VECTOR_OFFSET.set(offset);

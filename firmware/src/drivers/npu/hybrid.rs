@@ -90,7 +90,8 @@ impl Npu {
     /// Runs the CPU half of the instruction that the job waits at.
     pub(super) fn run_cpu_half(&mut self) -> core::result::Result<(), JobError> {
         let index = self.registers.ENGINE[Engine::Vector as usize].INDEX.get();
-        let failed = |why: &dyn core::fmt::Display| JobError::CpuHalf(index, why.to_string());
+        let failed =
+            |why: &dyn core::fmt::Display| JobError::CpuHalf { index, reason: why.to_string() };
         let (iccm, sram) = (self.iccm.range(), self.sram.range());
         let slot = iccm.start + u64::from(index) * INSTRUCTION_BYTES as u64;
         let mut encoded = [0; INSTRUCTION_BYTES];
@@ -106,7 +107,7 @@ impl Npu {
         let extension = self.extension(call.slot).map_err(|why| failed(&why))?;
         let Some(half) = FIRSTLIGHT_CPU_HALVES.iter().find(|half| half.uuid == extension.uuid.0)
         else {
-            return Err(JobError::NoCpuHalf(extension.name, extension.uuid));
+            return Err(JobError::NoCpuHalf { name: extension.name, uuid: extension.uuid });
         };
         defmt::println!("job {=u32} hands instruction {=u32} to the CPU", self.jobs, index);
         let buffers = core::array::from_fn(|buffer| Shared {

@@ -140,7 +140,7 @@ impl<'a, const N: usize> Queue<'a, N> {
         // A job that neither STOP nor a reset has ended could write to SRAM after the wipe.
         let status = self.npu.registers.STATUS.get();
         if Status::BUSY.is_set(status) {
-            return Err(JobError::Occupied(status));
+            return Err(JobError::Busy(status));
         }
         if self.owner.replace(client) != Some(client) {
             self.wipe();

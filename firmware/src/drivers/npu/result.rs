@@ -53,7 +53,7 @@ impl Npu {
             .filter(|_| !is_bound(address))?;
         let mut engines = Engine::ALL.into_iter().zip(&self.registers.ENGINE);
         let (engine, _) = engines.find(|(_, state)| state.INDEX.get() == index)?;
-        Some(JobError::AddressBit(engine, bit, address))
+        Some(JobError::AddressBit { engine, bit, address })
     }
 
     pub(super) fn result(&self) -> Result<JobCounts, JobError> {
@@ -77,13 +77,13 @@ impl Npu {
             );
             return Err(match FaultCode::from_register(code) {
                 Some(FaultCode::Hazard) => {
-                    JobError::Hazard(registers.FAULT_OTHER.get(), index, address)
+                    JobError::Hazard { first: registers.FAULT_OTHER.get(), second: index, address }
                 }
                 Some(FaultCode::Bus) if let Some(lost) = self.lost_bit(index, address) => lost,
                 _ => JobError::Fault { code, index, address },
             });
         } else if !status.is_set(Status::DONE) {
-            return Err(JobError::Vanished(status.get()));
+            return Err(JobError::NotRunning(status.get()));
         }
         let (geometry, matrix) =
             (registers.GEOMETRY.extract(), &registers.ENGINE[Engine::Matrix as usize]);

@@ -53,7 +53,7 @@ impl Npu {
         self.stop_leaked_job();
         let regions = &self.registers.REGION;
         if loans.len() > REGIONS {
-            return Err(JobError::Regions(loans.len()));
+            return Err(JobError::TooManyBuffers(loans.len()));
         }
         // The program must not reach an earlier job's buffer, nor learn its address from a fault.
         for unused in &regions[loans.len()..] {
@@ -62,7 +62,9 @@ impl Npu {
         }
         for (region, loan) in regions.iter().zip(loans.iter().map(Borrow::borrow)) {
             region.BASE.set(loan.address_for(&self.node)?.0);
-            region.SIZE.set(loan.bytes().try_into().map_err(|_| JobError::Region(loan.bytes()))?);
+            region
+                .SIZE
+                .set(loan.bytes().try_into().map_err(|_| JobError::BufferTooLong(loan.bytes()))?);
             region.FLAGS.write(RegionFlags::WRITABLE.val(loan.is_writable().into()));
         }
         Ok(())
@@ -76,7 +78,7 @@ impl Npu {
         let (registers, iccm) = (self.registers, self.iccm.range());
         let fits = size_of_val(program) as u64 <= iccm.end - iccm.start;
         let length = u32::try_from(program.len()).ok().filter(|_| fits);
-        let length = length.ok_or(JobError::Program(program.len()))?;
+        let length = length.ok_or(JobError::ProgramTooLong(program.len()))?;
         registers.PROGRAM_LENGTH.set(length);
         registers.PROGRAM_START.set(0);
         for (address, word) in iccm.step_by(8).zip(program.as_flattened().as_chunks().0) {

@@ -7,6 +7,7 @@ use tock_registers::interfaces::{Readable, Writeable};
 use tock_registers::registers::{ReadOnly, WriteOnly};
 use tock_registers::{register_bitfields, register_structs};
 
+use crate::cause::power as cause;
 use crate::hal::{Powered, Result, Unsupported};
 use crate::time::{Duration, Timeout, wait_for};
 
@@ -32,20 +33,14 @@ const TIMEOUT: Duration = Duration::from_millis(500);
 /// The mailbox holds this many words, so no more can be left from before.
 const DEPTH: usize = 8;
 
-/// A question: its tag, the bytes in its answer, and why a test is skipped if there is no answer.
+/// A property that the firmware can be asked for.
 #[derive(Clone, Copy)]
-pub struct Tag(pub u32, pub u32, pub &'static str);
-
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error("the mailbox cannot reach the image at {0:#x}: load it lower")]
-    Unreachable(usize),
-    #[error("the Raspberry Pi's firmware does not answer its mailbox: {0}")]
-    Silent(Timeout),
-    #[error("the mailbox gave only answers to other messages")]
-    Crossed,
-    #[error("the Raspberry Pi's firmware answered tag {0:#x} with the code {1:#x}")]
-    Refused(u32, u32),
+pub struct Tag {
+    pub id: u32,
+    /// The size of its value.
+    pub bytes: u32,
+    /// Why a test is skipped if the firmware does not know it.
+    pub lack: &'static str,
 }
 
 /// A message with one tag, on cache lines of its own: its size, its code, the tag, the room for
@@ -67,13 +62,13 @@ impl Mailbox {
         let at = (&raw const MESSAGE).expose_provenance();
         let address =
             device.node.dma_address(at as u64).and_then(|address| u32::try_from(address).ok());
-        let request = address.ok_or(Error::Unreachable(at))? | PROPERTY_CHANNEL;
+        let request = address.ok_or(cause::MailboxUnreachable { address: at })? | PROPERTY_CHANNEL;
         // SAFETY: the node is compatible with this layout.
         Ok(Self { registers: unsafe { device.registers(0)? }, request })
     }
 
     /// Asks about the thing with this `id`. Returns the last word of the answer.
-    pub fn ask(&mut self, Tag(tag, bytes, unanswered): Tag, id: u32) -> Result<u32> {
+    pub fn ask(&mut self, Tag { id: tag, bytes, lack }: Tag, id: u32) -> Result<u32> {
         let (registers, message) = (self.registers, &raw const MESSAGE);
         let lines = message.addr()..message.addr() + size_of::<Message>();
         for (word, value) in MESSAGE.0.iter().zip([32, 0, tag, 8, 0, id, 0, 0]) {
@@ -82,15 +77,15 @@ impl Mailbox {
         cache::clean_and_invalidate(lines.clone());
 
         wait_for("write STATUS", &registers.write_status, Status::FULL::CLEAR, TIMEOUT)
-            .map_err(Error::Silent)?;
+            .map_err(|Timeout(wait)| cause::MailboxSilent { wait })?;
         registers.write.set(self.request);
         for attempt in 0.. {
             wait_for("read STATUS", &registers.read_status, Status::EMPTY::CLEAR, TIMEOUT)
-                .map_err(Error::Silent)?;
+                .map_err(|Timeout(wait)| cause::MailboxSilent { wait })?;
             if registers.read.get() == self.request {
                 break;
             } else if attempt == DEPTH {
-                return Err(Error::Crossed.into());
+                return Err(cause::MailboxCrossed {}.into());
             }
         }
 
@@ -100,8 +95,8 @@ impl Mailbox {
             MESSAGE.0.each_ref().map(|word| word.load(Relaxed));
         match code {
             ANSWERED if length >= ANSWERED | bytes => Ok(values[bytes as usize / 4 - 1]),
-            ANSWERED => Err(Unsupported(unanswered).into()),
-            _ => Err(Error::Refused(tag, code).into()),
+            ANSWERED => Err(Unsupported(lack).into()),
+            _ => Err(cause::MailboxRefused { tag, code }.into()),
         }
     }
 }

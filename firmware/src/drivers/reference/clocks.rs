@@ -8,30 +8,16 @@ use firstlight_hsi::registers::clocks::{
 };
 use tock_registers::interfaces::{ReadWriteable, Readable, Writeable};
 
+use crate::cause::clock as cause;
 use crate::hal::{Clock, Clocks, Powered, Result, Role};
 use crate::register_driver;
 use crate::time::{Duration, Instant, Timeout, wait_for};
 
-const PATIENCE: Duration = Duration::from_millis(5);
+const TIMEOUT: Duration = Duration::from_millis(5);
 /// How many periods of the reference the meter counts for.
 const PERIODS: u32 = 12_500;
 /// Enough of them to see whether a clock runs at all.
-const GLANCE: u32 = 50;
-
-#[derive(thiserror::Error)]
-enum Error {
-    #[error("there is no clock output {0}")]
-    NoOutput(usize),
-    #[error("no multiplier and divider make {1} Hz for PLL {0}")]
-    Unreachable(&'static str, u64),
-    #[error("PLL {0} did not lock: {1}")]
-    Unlocked(&'static str, Timeout),
-    #[error("PLL {0} is off, and a bit of its STATUS says otherwise: it reads {1:#x}")]
-    LockedWhileOff(&'static str, u32),
-    #[error("the reference oscillator is not running, since the meter never finished: {0}")]
-    NoReference(Timeout),
-}
-firstlight_boot::debug_as_display!(Error);
+const FEW_PERIODS: u32 = 50;
 
 struct Controller {
     registers: &'static hsi::Clocks,
@@ -56,20 +42,33 @@ fn new(device: &Powered<'_>) -> Result<Box<dyn Clocks>> {
 
 impl Controller {
     fn output(&self, index: usize) -> Result<&'static hsi::Output> {
-        Ok(self.registers.OUTPUT.get(index).ok_or(Error::NoOutput(index))?)
+        Ok(self.registers.OUTPUT.get(index).ok_or(cause::NoSuchOutput { output: index })?)
     }
 
     /// Runs the meter on an output, and returns its count.
-    fn meter(&self, output: usize, periods: u32, past_gate: bool) -> Result<u64> {
+    fn meter(
+        &self,
+        output: usize,
+        periods: u32,
+        past_gate: bool,
+        timeout: Duration,
+    ) -> Result<u64> {
         let registers = self.registers;
         registers.METER.write(
             MeterControl::OUTPUT.val(output.try_into()?)
                 + MeterControl::PAST_GATE.val(past_gate.into())
                 + MeterControl::PERIODS.val(periods),
         );
-        wait_for("METER_STATUS", &registers.METER_STATUS, MeterStatus::DONE::SET, PATIENCE)
-            .map_err(Error::NoReference)?;
-        Ok(registers.METER_COUNT.get().into())
+        match wait_for("METER_STATUS", &registers.METER_STATUS, MeterStatus::DONE::SET, timeout) {
+            Ok(()) => Ok(registers.METER_COUNT.get().into()),
+            Err(Timeout(wait)) => Err(cause::OscillatorStopped { wait }.into()),
+        }
+    }
+
+    /// How long to wait for a full measurement. The meter may seem slow only because the generic timer's
+    /// frequency is understated, so it gets much longer once a short one has shown that it runs.
+    fn measurement_timeout(&self) -> Result<Duration> {
+        self.meter(0, FEW_PERIODS, false, TIMEOUT).map(|_| 100 * TIMEOUT)
     }
 }
 
@@ -86,30 +85,33 @@ impl Clocks for Controller {
             (PLL_HZ.contains(&pll_hz) && pll_hz.is_multiple_of(self.reference_hz))
                 .then_some((multiplier, divider))
         });
-        let (multiplier, divider) = setting.ok_or(Error::Unreachable(name, hz))?;
+        let (multiplier, divider) = setting.ok_or(cause::PllNoSetting { hz, clock: name })?;
         if output.STATUS.get() != 0 && !output.PLL.is_set(PllControl::ENABLE) {
-            return Err(Error::LockedWhileOff(name, output.STATUS.get()).into());
+            return Err(
+                cause::PllLockedWhileOff { clock: name, status: output.STATUS.get() }.into()
+            );
         }
         output.CONTROL.modify(OutputControl::DIVIDER.val(divider - 1));
         output.PLL.write(PllControl::ENABLE::SET + PllControl::MULTIPLIER.val(multiplier.into()));
-        wait_for("OUTPUT.STATUS", &output.STATUS, PllStatus::LOCKED::SET, PATIENCE).or_else(
-            |timeout| {
+        wait_for("OUTPUT.STATUS", &output.STATUS, PllStatus::LOCKED::SET, TIMEOUT).or_else(
+            |Timeout(wait)| {
                 // No PLL locks without the reference, and that is the better answer.
-                self.meter(index, GLANCE, false)?;
-                Err(Error::Unlocked(name, timeout).into())
+                self.meter(index, FEW_PERIODS, false, TIMEOUT)?;
+                Err(cause::PllNoLock { clock: name, wait }.into())
             },
         )
     }
 
     fn measure_reference(&mut self) -> Result<(Clock, u64)> {
-        let start = Instant::now();
-        self.meter(0, PERIODS, false)?;
+        let (timeout, start) = (self.measurement_timeout()?, Instant::now());
+        self.meter(0, PERIODS, false, timeout)?;
         let measured = u64::from(PERIODS) * 1_000_000_000 / start.elapsed_nanos().max(1);
         Ok((Clock { name: "reference", hz: self.reference_hz }, measured))
     }
 
     fn measure(&mut self, output: usize) -> Result<u64> {
-        Ok(self.meter(output, PERIODS, false)? * self.reference_hz / u64::from(PERIODS))
+        let count = self.meter(output, PERIODS, false, self.measurement_timeout()?)?;
+        Ok(count * self.reference_hz / u64::from(PERIODS))
     }
 
     fn ungate(&mut self, index: usize) -> Result<()> {
@@ -124,7 +126,7 @@ impl Clocks for Controller {
 
     fn look_past_gate(&mut self, index: usize) -> Result<(bool, bool)> {
         let open = self.output(index)?.CONTROL.is_set(OutputControl::UNGATE);
-        Ok((open, self.meter(index, GLANCE, true)? != 0))
+        Ok((open, self.meter(index, FEW_PERIODS, true, TIMEOUT)? != 0))
     }
 
     fn has_lost_lock(&mut self, index: usize) -> bool {

@@ -6,35 +6,31 @@ use core::ops::Range;
 use firstlight_hsi::registers::ddr::{self as hsi, Control, Delay, Pads, Status};
 use tock_registers::interfaces::{Readable, Writeable};
 
+use crate::cause::ddr as cause;
 use crate::hal::{DdrController, Pins, Powered, Result, Role, Tuning};
 use crate::register_driver;
 use crate::time::{Duration, Timeout, wait_for};
 
-const INITIALISE: Duration = Duration::from_millis(5);
+const INIT_TIMEOUT: Duration = Duration::from_millis(5);
 
 /// The termination and drive impedance that suit the reference board, in ohms.
-const OHMS: (u32, u32) = (48, 40);
-
-#[derive(thiserror::Error)]
-enum Error {
-    #[error("the DRAM did not finish initialising: {0}")]
-    NotReady(Timeout),
-    #[error("the DDR controller takes a {0} of at most {1}")]
-    TooLarge(&'static str, u32),
-    #[error("the DDR controller's {0} register is broken: wrote {1:#x}, read {2:#x}")]
-    Register(&'static str, u32, u32),
-}
-firstlight_boot::debug_as_display!(Error);
+const TERMINATION: u32 = 48;
+const DRIVE: u32 = 40;
 
 struct Controller {
     registers: &'static hsi::Ddr,
     memory: Range<u64>,
     tuning: Tuning,
     /// The first register that did not take its value in this training.
-    broken: Option<Error>,
+    broken: Option<cause::ControllerRegister<'static>>,
 }
 
 impl Controller {
+    fn check_registers(&mut self) -> Result<()> {
+        self.broken.take().map_or(Ok(()), |broken| Err(broken.into()))
+    }
+
+    /// Writes a register, and notes if it does not read back.
     fn set(
         &mut self,
         name: &'static str,
@@ -44,7 +40,11 @@ impl Controller {
         register.set(value);
         let read = register.get();
         if read != value {
-            self.broken.get_or_insert(Error::Register(name, value, read));
+            self.broken.get_or_insert(cause::ControllerRegister {
+                register: name,
+                wrote: value,
+                read,
+            });
         }
     }
 }
@@ -85,13 +85,13 @@ impl DdrController for Controller {
     }
 
     fn tune(&mut self, tuning: Tuning) -> Result<()> {
-        for (name, value, most) in [
+        for (setting, value, max) in [
             ("termination", tuning.termination, Pads::TERMINATION.mask),
             ("drive", tuning.drive, Pads::DRIVE.mask),
             ("reset_delay", tuning.reset_delay, Control::RESET_DELAY.mask),
         ] {
-            if value > Some(most) {
-                return Err(Error::TooLarge(name, most).into());
+            if value > Some(max) {
+                return Err(cause::SettingTooLarge { setting, max }.into());
             }
         }
         self.tuning = tuning;
@@ -100,8 +100,8 @@ impl DdrController for Controller {
 
     fn begin_training(&mut self) -> Result<()> {
         let (registers, Tuning { termination, drive, reset_delay }) = (self.registers, self.tuning);
-        let pads = Pads::TERMINATION.val(termination.unwrap_or(OHMS.0))
-            + Pads::DRIVE.val(drive.unwrap_or(OHMS.1));
+        let pads = Pads::TERMINATION.val(termination.unwrap_or(TERMINATION))
+            + Pads::DRIVE.val(drive.unwrap_or(DRIVE));
         let delay = reset_delay.unwrap_or(0);
         let control = Control::TRAINING::SET + Control::RESET_DELAY.val(delay);
         // While the DRAM is off, every bit of both registers can take its other value.
@@ -109,9 +109,13 @@ impl DdrController for Controller {
         self.set("PADS", &registers.PADS, pads.value ^ pads.mask());
         self.set("PADS", &registers.PADS, pads.value);
         self.set("CONTROL", &registers.CONTROL, (control + Control::ENABLE::SET).value);
-        let patience = INITIALISE + Duration::from_micros(delay.into());
-        Ok(wait_for("STATUS", &registers.STATUS, Status::READY::SET, patience)
-            .map_err(|timeout| self.broken.take().unwrap_or(Error::NotReady(timeout)))?)
+        let timeout = INIT_TIMEOUT + Duration::from_micros(delay.into());
+        wait_for("STATUS", &registers.STATUS, Status::READY::SET, timeout).or_else(
+            |Timeout(wait)| {
+                self.check_registers()?;
+                Err(cause::NotReady { wait }.into())
+            },
+        )
     }
 
     fn set_delay(&mut self, lane: usize, tap: u32) {
@@ -121,6 +125,6 @@ impl DdrController for Controller {
     fn end_training(&mut self) -> Result<()> {
         let control = self.registers.CONTROL.get() & !Control::TRAINING::SET.value;
         self.set("CONTROL", &self.registers.CONTROL, control);
-        self.broken.take().map_or(Ok(()), |broken| Err(broken.into()))
+        self.check_registers()
     }
 }

@@ -9,41 +9,13 @@ use firstlight_hsi::registers::power::{
 };
 use tock_registers::interfaces::{ReadWriteable, Readable, Writeable};
 
+use crate::cause::power as cause;
 use crate::hal::{Alarm, DomainState, Power, Powered, Rail, ResetLine, Result, Role, Temperature};
-use crate::register_driver;
 use crate::time::{Duration, Timeout, wait_for};
+use crate::{ensure, register_driver};
 
-const RAMP: Duration = Duration::from_millis(5);
-const DOMAIN_STEP: Duration = Duration::from_millis(1);
-
-#[derive(thiserror::Error)]
-enum Error {
-    #[error("rail {0} was enabled before the rail ahead of it was good")]
-    OutOfOrder(&'static str),
-    #[error("rail {0} is dead: it is at 0 mV, and never reported power-good: {1}")]
-    Dead(&'static str, Timeout),
-    #[error(
-        "rail {0} is slow or overloaded: it is at {1} mV, and has not reported power-good: {2}"
-    )]
-    NotGood(&'static str, u32, Timeout),
-    #[error(
-        "rail {0} reports power-good while it is off, so that signal is stuck, or the rail is fed from elsewhere"
-    )]
-    GoodWhileOff(&'static str),
-    #[error("there is no power domain {0}")]
-    NoDomain(usize),
-    #[error("power domain {0} is off, and a bit of its STATUS says otherwise: it reads {1:#x}")]
-    UpWhileOff(usize, u32),
-    #[error("power domain {0} did not settle, so its switch is dead or its rail is off: {1}")]
-    Unsettled(usize, Timeout),
-    #[error("the isolation of power domain {0} is stuck: {1}")]
-    Isolated(usize, Timeout),
-    #[error("the reset of power domain {0} is stuck, or the domain has no clock: {1}")]
-    InReset(usize, Timeout),
-    #[error("power domain {0} did not go into reset: {1}")]
-    NotReset(usize, Timeout),
-}
-firstlight_boot::debug_as_display!(Error);
+const RAMP_TIMEOUT: Duration = Duration::from_millis(5);
+const DOMAIN_TIMEOUT: Duration = Duration::from_millis(1);
 
 struct Controller {
     registers: &'static hsi::Power,
@@ -71,7 +43,7 @@ fn new(device: &Powered<'_>) -> Result<Box<dyn Power>> {
 
 impl Controller {
     fn domain(&self, id: usize) -> Result<&'static hsi::Domain> {
-        Ok(self.registers.DOMAIN.get(id).ok_or(Error::NoDomain(id))?)
+        Ok(self.registers.DOMAIN.get(id).ok_or(cause::NoSuchDomain { domain: id })?)
     }
 }
 
@@ -82,19 +54,21 @@ impl Power for Controller {
 
     fn enable_rail(&mut self, index: usize) -> Result<()> {
         let (rail, name) = (&self.registers.RAIL[index], self.rails[index].name);
-        if rail.STATUS.is_set(RailStatus::GOOD) && !rail.CONTROL.is_set(RailControl::ENABLE) {
-            return Err(Error::GoodWhileOff(name).into());
-        }
+        ensure!(
+            !rail.STATUS.is_set(RailStatus::GOOD) || rail.CONTROL.is_set(RailControl::ENABLE),
+            cause::RailGoodWhileOff { rail: name }
+        );
         rail.CONTROL.write(RailControl::ENABLE::SET);
-        if rail.STATUS.is_set(RailStatus::OUT_OF_ORDER) {
-            return Err(Error::OutOfOrder(name).into());
-        }
-        wait_for("RAIL.STATUS", &rail.STATUS, RailStatus::GOOD::SET, RAMP).map_err(|timeout| {
-            match rail.MILLIVOLTS.get() {
-                0 => Error::Dead(name, timeout).into(),
-                millivolts => Error::NotGood(name, millivolts, timeout).into(),
-            }
-        })
+        ensure!(
+            !rail.STATUS.is_set(RailStatus::OUT_OF_ORDER),
+            cause::RailOutOfOrder { rail: name }
+        );
+        wait_for("RAIL.STATUS", &rail.STATUS, RailStatus::GOOD::SET, RAMP_TIMEOUT).map_err(
+            |Timeout(wait)| match rail.MILLIVOLTS.get() {
+                0 => cause::RailDead { rail: name, wait }.into(),
+                mv => cause::RailSlow { rail: name, mv, wait }.into(),
+            },
+        )
     }
 
     fn millivolts(&mut self, index: usize) -> Result<u32> {
@@ -121,18 +95,18 @@ impl Power for Controller {
             + DomainStatus::IN_RESET::SET
             + DomainStatus::ISOLATED.val(control.read(DomainControl::ISOLATE));
         if !control.is_set(DomainControl::POWER) && !status.matches_all(is_down) {
-            return Err(Error::UpWhileOff(id, status.get()).into());
+            return Err(cause::DomainUpWhileOff { domain: id, status: status.get() }.into());
         }
         domain.CONTROL.modify(DomainControl::POWER::SET);
-        wait_for("DOMAIN.STATUS", &domain.STATUS, DomainStatus::SETTLED::SET, DOMAIN_STEP)
-            .map_err(|timeout| Error::Unsettled(id, timeout).into())
+        wait_for("DOMAIN.STATUS", &domain.STATUS, DomainStatus::SETTLED::SET, DOMAIN_TIMEOUT)
+            .map_err(|Timeout(wait)| cause::DomainUnsettled { domain: id, wait }.into())
     }
 
     fn release_domain(&mut self, id: usize) -> Result<()> {
         let domain = self.domain(id)?;
         domain.CONTROL.modify(DomainControl::ISOLATE::CLEAR);
-        wait_for("DOMAIN.STATUS", &domain.STATUS, DomainStatus::ISOLATED::CLEAR, DOMAIN_STEP)
-            .map_err(|timeout| Error::Isolated(id, timeout))?;
+        wait_for("DOMAIN.STATUS", &domain.STATUS, DomainStatus::ISOLATED::CLEAR, DOMAIN_TIMEOUT)
+            .map_err(|Timeout(wait)| cause::IsolationStuck { domain: id, wait })?;
         Reset { id, domain }.release()
     }
 
@@ -162,8 +136,8 @@ struct Reset {
 impl ResetLine for Reset {
     fn pulse(&self) -> Result<()> {
         self.domain.CONTROL.modify(DomainControl::RESET::SET);
-        wait_for("DOMAIN.STATUS", &self.domain.STATUS, DomainStatus::IN_RESET::SET, DOMAIN_STEP)
-            .map_err(|timeout| Error::NotReset(self.id, timeout))?;
+        wait_for("DOMAIN.STATUS", &self.domain.STATUS, DomainStatus::IN_RESET::SET, DOMAIN_TIMEOUT)
+            .map_err(|Timeout(wait)| cause::ResetIgnored { domain: self.id, wait })?;
         self.release()
     }
 }
@@ -172,7 +146,7 @@ impl Reset {
     fn release(&self) -> Result<()> {
         let Self { id, domain } = *self;
         domain.CONTROL.modify(DomainControl::RESET::CLEAR);
-        wait_for("DOMAIN.STATUS", &domain.STATUS, DomainStatus::IN_RESET::CLEAR, DOMAIN_STEP)
-            .map_err(|timeout| Error::InReset(id, timeout).into())
+        wait_for("DOMAIN.STATUS", &domain.STATUS, DomainStatus::IN_RESET::CLEAR, DOMAIN_TIMEOUT)
+            .map_err(|Timeout(wait)| cause::ResetStuck { domain: id, wait }.into())
     }
 }

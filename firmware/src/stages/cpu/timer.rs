@@ -8,6 +8,7 @@ use firstlight_boot::without_interrupts;
 use firstlight_platform::Gic;
 
 use crate::Stop;
+use crate::cause::cpu as cause;
 use crate::interrupts::{self, Listener};
 use crate::prelude::*;
 use crate::time::{self, Duration, Instant, alarm};
@@ -15,7 +16,7 @@ use crate::time::{self, Duration, Instant, alarm};
 const DELAY_MICROS: u64 = 200;
 const DELAY: Duration = Duration::from_micros(DELAY_MICROS);
 /// An emulator or a hypervisor on a busy host may be this late.
-const PATIENCE: Duration = Duration::from_millis(250);
+const TIMEOUT: Duration = Duration::from_millis(250);
 
 /// A timer that has been set to fire once after `DELAY`.
 struct Countdown {
@@ -38,33 +39,25 @@ impl Countdown {
         (Self { start, is_physical: false }, alarm::ring_once_at(Instant::after(DELAY)))
     }
 
-    /// The name and the value of its control register.
-    fn control(&self) -> (&'static str, u64) {
-        match self.is_physical {
-            true => ("CNTP_CTL_EL0", CNTP_CTL_EL0.get()),
-            false => ("CNTV_CTL_EL0", CNTV_CTL_EL0.get()),
-        }
+    /// The value of its control register.
+    fn control(&self) -> u64 {
+        if self.is_physical { CNTP_CTL_EL0.get() } else { CNTV_CTL_EL0.get() }
     }
 
-    /// Waits for `what` to happen, which must not be early. Returns how late it was, in nanoseconds.
-    /// It takes no nap, since that would use the virtual timer.
-    fn expect(&self, what: &str, happened: &dyn Fn() -> bool) -> Result<u64, Stop> {
-        let deadline = Instant::deadline(PATIENCE);
+    /// Waits for `event` to happen, which must not be early. Returns how late it was, in nanoseconds.
+    /// It does not sleep, since that would use the virtual timer.
+    fn expect(&self, event: &str, happened: &dyn Fn() -> bool) -> Result<u64, Stop> {
+        let deadline = Instant::deadline(TIMEOUT);
         while !happened() && Instant::now() < deadline {
             time::keep_alive();
             time::idle_briefly();
         }
-        let (in_time, nanos, (name, control)) =
-            (happened(), self.start.elapsed_nanos(), self.control());
-        ensure!(
-            in_time,
-            "{what} was due after {DELAY_MICROS} us, and had not come after {nanos} ns: {name} reads {control:#x}"
-        );
-        let late = nanos.checked_sub(1000 * DELAY_MICROS);
-        late.ok_or_else(|| {
-            alloc::format!("{what} was due after {DELAY_MICROS} us, and came after {nanos} ns")
-                .into()
-        })
+        let (in_time, waited_ns, read) = (happened(), self.start.elapsed_nanos(), self.control());
+        let register = if self.is_physical { "CNTP_CTL_EL0" } else { "CNTV_CTL_EL0" };
+        let due_us = DELAY_MICROS;
+        ensure!(in_time, cause::TimerLate { event, due_us, waited_ns, register, read });
+        ensure!(waited_ns >= 1000 * due_us, cause::TimerEarly { event, due_us, waited_ns });
+        Ok(waited_ns - 1000 * due_us)
     }
 }
 
@@ -83,7 +76,7 @@ fn timer(t: &Context<'_>) -> Outcome {
             1 => Countdown::of_the_virtual_timer().0,
             _ => Countdown::physical(false),
         };
-        let has_fired = || CNTP_CTL_EL0::ISTATUS.is_set(countdown.control().1);
+        let has_fired = || CNTP_CTL_EL0::ISTATUS.is_set(countdown.control());
         countdown.expect("the timer's ISTATUS", &has_fired).map(drop)
     })
 }
@@ -96,21 +89,21 @@ register_test!(
 );
 
 fn interrupt(t: &Context<'_>) -> Outcome {
-    const WHAT: &str = "the timer's interrupt";
+    const EVENT: &str = "the timer's interrupt";
     let (board, is_physical) = (t.board(), t.entry_level() != 1);
     let Some(line) = (if is_physical { board.physical_timer() } else { board.virtual_timer() })
     else {
         skip!("the device tree gives the timer no interrupt on the GIC");
     };
-    let version = if matches!(board.gic(), Some(Gic::V2 { .. })) { 2 } else { 3 };
+    let version: u32 = if matches!(board.gic(), Some(Gic::V2 { .. })) { 2 } else { 3 };
     t.info(format_args!("GICv{version}, INTID {}", line.id));
     let latency = if is_physical {
         let listener = Listener::new(line)?;
-        Countdown::physical(true).expect(WHAT, &|| listener.has_arrived())?
+        Countdown::physical(true).expect(EVENT, &|| listener.has_arrived())?
     } else {
         interrupts::enable(line)?;
         let (countdown, has_rung) = Countdown::of_the_virtual_timer();
-        countdown.expect(WHAT, &has_rung)?
+        countdown.expect(EVENT, &has_rung)?
     };
     t.metric("latency", latency, "ns");
     Ok(())

@@ -6,6 +6,8 @@ use firstlight_memtest::MARCH_C_MINUS;
 use firstlight_platform::bytes_in;
 
 use super::sweep::{Access, Sweeper};
+use crate::cause::ddr::InPasses;
+use crate::cause::harness::InPass;
 use crate::prelude::*;
 use crate::time::{Duration, Instant};
 
@@ -34,7 +36,7 @@ pub fn cells(t: &Context<'_>) -> Outcome {
             t.tested_memory(sweeper.swept.iter().sum());
         }
         if let (true, Err(why)) = (intact, t.check_image()) {
-            t.error(format_args!("{why} (pass {passes})"));
+            t.report(InPass { cause: &why, pass: passes });
             intact = false;
         }
     }
@@ -46,5 +48,5 @@ pub fn cells(t: &Context<'_>) -> Outcome {
         t.metric(&format!("core{core}_tested"), bytes, "B");
     }
     sweeper.hottest.inspect(|&celsius| t.metric("hottest", celsius, "C"));
-    sweeper.conclude(format_args!("in {passes} passes: "))
+    sweeper.conclude(Some(InPasses { passes }))
 }

@@ -9,6 +9,7 @@ use firstlight_boot::{cache, layout};
 use firstlight_memtest as memtest;
 
 use super::sweep::TIME_FOR_A_PIECE;
+use crate::cause::ddr::MirrorInUse;
 use crate::config::HAS_LOADER;
 use crate::memory::Dram;
 use crate::prelude::*;
@@ -36,7 +37,7 @@ pub fn of_the_firmware(t: &Context<'_>, dram: &mut Dram<'_>) -> Outcome {
         if let Some(mirror) = memtest::mirror_of(dram, &free, address as u64, &read, &keep_alive) {
             // The cache may hold the word as it was during the probe.
             read();
-            return Err(alloc::format!("{what} is in memory twice: {mirror}").into());
+            return Err(MirrorInUse { what, mirror }.into());
         }
     }
     Ok(())
@@ -46,6 +47,8 @@ pub fn of_the_firmware(t: &Context<'_>, dram: &mut Dram<'_>) -> Outcome {
 pub fn in_free_memory(t: &Context<'_>, dram: &mut Dram<'_>) {
     if HAS_LOADER {
         let free = dram.ranges();
-        memtest::mirror(dram, &free, &|| t.allow(TIME_FOR_A_PIECE)).inspect(|it| t.error(it));
+        if let Some(mirror) = memtest::mirror(dram, &free, &|| t.allow(TIME_FOR_A_PIECE)) {
+            t.report(mirror);
+        }
     }
 }

@@ -10,12 +10,12 @@ use crate::prelude::*;
 
 pub fn retention(t: &Context<'_>) -> Outcome {
     let mut sweeper = Sweeper::new(t, t.dram()?, Access::Bursts)?;
-    for (number, element) in (1..).zip(&MOVING_INVERSIONS) {
+    for (number, element) in (1_u32..).zip(&MOVING_INVERSIONS) {
         sweeper.sweep(&format!("sweep {number}"), 1, core::slice::from_ref(element), 2)?;
         if let Element::Fill | Element::Up(_) = element {
             pause(t);
         }
     }
     t.metric("pause", u32::try_from(pause_time(t).as_millis())?, "ms");
-    sweeper.conclude(format_args!(""))
+    sweeper.conclude(None)
 }

@@ -3,7 +3,6 @@
 use alloc::format;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::fmt;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use firstlight_boot::mmu::Kind;
@@ -11,6 +10,8 @@ use firstlight_boot::without_interrupts;
 use firstlight_memtest::{self as memtest, Element, Errors, Pieces};
 use spin::mutex::SpinMutex;
 
+use crate::cause::ddr::{self as cause, AtTemperature, InPasses};
+use crate::cause::sentence;
 use crate::memory::{Dram, Window, run_in_bursts};
 use crate::prelude::*;
 use crate::time::{self, Duration, Instant};
@@ -94,7 +95,7 @@ pub struct Sweeper<'a> {
     /// The bytes that each core has swept, by its number.
     pub swept: Vec<u64>,
     pub hottest: Option<i32>,
-    speak_at: Instant,
+    next_progress: Instant,
 }
 
 impl<'a> Sweeper<'a> {
@@ -103,8 +104,8 @@ impl<'a> Sweeper<'a> {
             dram.remap(Kind::Cached)?;
         }
         let swept = alloc::vec![0; t.board().cores().len().max(1)];
-        let speak_at = Instant::after(PROGRESS);
-        Ok(Self { t, dram, access, errors: Errors::default(), swept, hottest: None, speak_at })
+        let next_progress = Instant::after(PROGRESS);
+        Ok(Self { t, dram, access, errors: Errors::default(), swept, hottest: None, next_progress })
     }
 
     /// The pieces that a pass takes, where the first pass is 1.
@@ -113,11 +114,11 @@ impl<'a> Sweeper<'a> {
         Pieces::new(&self.dram.ranges(), PIECE, most, u64::from(pass) - 1)
     }
 
-    fn temperature(&mut self) -> impl fmt::Display + use<> {
+    fn temperature(&mut self) -> Option<AtTemperature> {
         let now =
             self.t.power().and_then(|mut power| power.temperature()).ok().map(|now| now.celsius);
         self.hottest = self.hottest.max(now);
-        fmt::from_fn(move |f| now.map_or(Ok(()), |celsius| write!(f, ", at {celsius} C")))
+        now.map(|celsius| AtTemperature { celsius })
     }
 
     /// Logs new addresses as they are found, since bad memory may hang the board at any time.
@@ -126,7 +127,7 @@ impl<'a> Sweeper<'a> {
         self.errors.merge(&without_interrupts(|| core::mem::take(&mut *sweep.errors.lock())));
         for index in known..self.errors.examples().len() {
             let (bad, temperature) = (self.errors.examples()[index], self.temperature());
-            self.t.error(format_args!("{bad} ({name}{temperature})"));
+            self.t.report(cause::WrongRead { word: bad.into(), sweep: name, temperature });
         }
     }
 
@@ -157,9 +158,11 @@ impl<'a> Sweeper<'a> {
             self.swept[cores::boot_number()] += bytes;
             self.collect(&sweep, name);
             let percent = (100 * sweep.taken.load(Relaxed) / sweep.pieces.count()).min(100);
-            if Instant::now() >= self.speak_at || percent * reports / 100 > reported {
-                (reported, self.speak_at) = (percent * reports / 100, Instant::after(PROGRESS));
+            if Instant::now() >= self.next_progress || percent * reports / 100 > reported {
+                (reported, self.next_progress) =
+                    (percent * reports / 100, Instant::after(PROGRESS));
                 let (count, temperature) = (self.errors.count(), self.temperature());
+                let temperature = sentence(&temperature);
                 t.progress(format_args!("{name}: {percent} %, {count} wrong reads{temperature}"));
             }
         }
@@ -173,10 +176,11 @@ impl<'a> Sweeper<'a> {
     }
 
     /// Logs how many reads were wrong, and in what way the first few cells are bad. If any were, the
-    /// test fails with their tally, after `lead_in`.
-    pub fn conclude(&mut self, lead_in: fmt::Arguments<'_>) -> Outcome {
+    /// test fails with their tally.
+    pub fn conclude(&mut self, passes: Option<InPasses>) -> Outcome {
         let Self { t, dram, errors, .. } = self;
         dram.remap(Kind::Device)?;
+        let pins = dram.pins;
         t.metric("wrong_reads", errors.count(), "");
         for (bit, count) in errors.by_bit() {
             t.metric(&format!("bit{bit}_wrong"), count, "");
@@ -188,11 +192,12 @@ impl<'a> Sweeper<'a> {
                 continue;
             };
             let around = free.start.max(at.saturating_sub(AROUND))..free.end.min(at + AROUND);
-            if let Some(cell) = memtest::examine(dram, bad.reading, around, |_| pause(t)) {
-                t.error(cell.describe(dram.pins));
+            if let Some(cell) = memtest::examine(dram, pins, bad.reading, around, |_| pause(t)) {
+                t.report(cell);
             }
         }
-        ensure!(errors.count() == 0, "{lead_in}{}", errors.describe(dram.pins));
+        let count = errors.count();
+        ensure!(count == 0, cause::WrongReads { passes, count, lines: &errors.by_line(pins) });
         Ok(())
     }
 }

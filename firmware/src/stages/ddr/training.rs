@@ -11,13 +11,15 @@ use core::ops::Range;
 use firstlight_memtest::Memory;
 use firstlight_memtest::training::{self, PATTERNS, centre, plot};
 
+use crate::cause::ddr as cause;
 use crate::hal::{DdrController, Result, Tuning};
 use crate::memory::Dram;
 use crate::prelude::*;
 use crate::time::Duration;
 
-/// How often a quick run trains, and a full one. Training that passes only sometimes is a failure.
-const ATTEMPTS: (usize, usize) = (16, 256);
+/// How often a default run trains, and a full one. Training that passes only sometimes is a failure.
+const ATTEMPTS: usize = 16;
+const FULL_ATTEMPTS: usize = 256;
 const TIME_FOR_A_SWEEP: Duration = Duration::from_secs(2);
 /// A PHY may have to load and run firmware of its own.
 const TIME_TO_TRAIN_ITSELF: Duration = Duration::from_secs(10);
@@ -121,10 +123,7 @@ impl<'t> Trainer<'t> {
             let cure = longer
                 .find(|&delay| self.sweep(Tuning { reset_delay: Some(delay), ..asked }).is_ok());
             match cure.filter(|_| self.sweep(asked).is_err()) {
-                Some(delay) => format!(
-                    "the DRAM needs a longer reset, and works with reset_delay={delay}: {why}"
-                )
-                .into(),
+                Some(reset_delay) => cause::NeedsLongerReset { reset_delay, cause: &why }.into(),
                 None => why,
             }
         })
@@ -149,7 +148,7 @@ impl<'t> Trainer<'t> {
             return Ok(());
         }
         let rows = self.shmoo()?;
-        ensure!(!rows.is_empty(), "the DDR controller's driver has no impedances for a shmoo plot");
+        ensure!(!rows.is_empty(), cause::CannotTune { lack: "has no impedances for a shmoo plot" });
         if self.trains_itself {
             for Row { key, ohms, windows, .. } in &rows {
                 let result = if narrowest(windows) == 0 { "fails" } else { "trains" };
@@ -183,14 +182,14 @@ impl<'t> Trainer<'t> {
         {
             let gain = format_args!("every window has at least {taps} taps");
             let gain = if self.trains_itself { format_args!("the PHY trains") } else { gain };
-            self.t.error(format_args!("the pads do not match the board: with {key}={ohms} {gain}"));
+            self.t.report(cause::PadMismatch { setting: key, ohms, result: &gain });
         }
         self.trial(self.asked).map(drop)
     }
 }
 
 fn attempts(t: &Context<'_>) -> usize {
-    if t.options().full { ATTEMPTS.1 } else { ATTEMPTS.0 }
+    if t.options().full { FULL_ATTEMPTS } else { ATTEMPTS }
 }
 
 pub fn train(t: &Context<'_>) -> Outcome {
@@ -199,7 +198,7 @@ pub fn train(t: &Context<'_>) -> Outcome {
     let attempts = attempts(t);
     let mut sweeps = match trainer.first_sweep() {
         Err(why) if trains_itself => {
-            t.error(why);
+            t.report(why);
             trainer.plot()?;
             return Ok(trainer.advise()?);
         }
@@ -222,13 +221,13 @@ pub fn train(t: &Context<'_>) -> Outcome {
     };
     let dead = (0..lanes).filter(|&lane| successes(lane).count() == 0).count();
     if dead == lanes {
-        t.error("no lane has a window: the pads, or the DRAM's clock, command or address lines are wrong");
+        t.report(cause::NoLaneTrains {});
     }
     for lane in (0..lanes).filter(|_| dead != lanes) {
         let Some(window) = successes(lane).next_back() else {
             let when = format_args!("at all {taps} delays");
             let when = if trains_itself { format_args!("after each training") } else { when };
-            t.error(format_args!("lane {lane} has no window: it reads wrong {when}, so its strobe is dead, or more than two of its data lines are"));
+            t.report(cause::NoWindow { lane, when: &when });
             continue;
         };
         if !trains_itself {
@@ -237,9 +236,7 @@ pub fn train(t: &Context<'_>) -> Outcome {
         }
         let count = successes(lane).count();
         if count < attempts {
-            t.error(format_args!(
-                "lane {lane} trains only sometimes: in {count} of {attempts} attempts"
-            ));
+            t.report(cause::TrainsSometimes { lane, trained: count, attempts });
         }
     }
     if dead != 0 {
@@ -267,10 +264,7 @@ pub fn margins(t: &Context<'_>) -> Outcome {
     }
     t.metric("narrowest", narrowest(&windows), "taps");
     for (lane, window) in windows.iter().enumerate().filter(|(_, window)| window.len() < needed) {
-        t.error(format_args!(
-            "lane {lane} is marginal: its window has {} taps, and needs {needed}",
-            window.len()
-        ));
+        t.report(cause::Marginal { lane, taps: window.len(), min_taps: needed });
     }
     if narrowest(&windows) < needed {
         trainer.advise()?;

@@ -1,7 +1,5 @@
 //! The CPU's kernels: each one on every core, counted on the boot core; then all cores at once.
 
-use alloc::format;
-use alloc::string::{String, ToString};
 use alloc::vec;
 use alloc::vec::Vec;
 
@@ -9,6 +7,9 @@ use firstlight_gemm::{compare, scalar};
 
 use super::{LargeCase, sustained, vectors};
 use crate::Stop;
+use crate::cause::Cause;
+use crate::cause::compute::{KernelWrong, ScalarWrong};
+use crate::cause::harness::OnCore;
 use crate::kernels::trials::{self, POISON};
 use crate::kernels::{self, Kernel, Product, Shape};
 use crate::pmu;
@@ -35,16 +36,17 @@ kernel_test!("matmul.cpu_sdot", SDOT, "The SDOT kernel, counted at 384x384x384")
 kernel_test!("matmul.cpu_smmla", SMMLA, "The SMMLA kernel, counted at 384x384x384");
 
 /// What is wrong with a core's results, or `None` if it lacks the kernel.
-type Finding = Option<Result<(), String>>;
+type Finding = Option<Result<(), Cause>>;
 
 fn stored_cases(kernel: &Kernel) -> Finding {
     (kernel.usable)().ok()?;
     let cases = [&vectors::SMALL, &vectors::TILE, &vectors::EXTREMES, &vectors::RAGGED];
     Some(cases.into_iter().try_for_each(|case| {
         let (shape, mut c) = (case.shape, vec![POISON; case.c.len()]);
-        let product = Product::dense(shape, case.a, case.b, &mut c).map_err(|it| it.to_string())?;
-        (kernel.run)(product);
-        compare(&c, case.c, shape.n, None).map_err(|why| format!("{shape}: {why}"))
+        let product = Product::dense(shape, case.a, case.b, &mut c);
+        (kernel.run)(product.expect("a stored case holds its shape"));
+        compare(&c, case.c, shape.n, None)
+            .map_err(|mismatch| KernelWrong { operands: &shape, mismatch }.into())
     }))
 }
 
@@ -53,7 +55,7 @@ fn test(t: &Context<'_>, kernel: &Kernel, on_a_core: fn() -> Finding) -> Outcome
     on_each_core(t, false, on_a_core, |core, finding| {
         able += usize::from(finding.is_some());
         match finding {
-            Some(found) => found.unwrap_or_else(|why| t.error(format_args!("core {core}: {why}"))),
+            Some(found) => found.unwrap_or_else(|why| t.report(OnCore { core, cause: &why })),
             None => lacking.push(core),
         }
         Ok(())
@@ -106,7 +108,7 @@ fn all_cores(t: &Context<'_>) -> Outcome {
     let (case, (a, b)) = (&vectors::AWKWARD, vectors::AWKWARD.operands());
     let mut expected = vec![0; case.shape.m * case.shape.n];
     scalar(case.shape, &a, &b, &mut expected);
-    ensure!(LargeCase::crc_of(&expected) == case.crc, "the product by definition is not NumPy's");
+    ensure!(LargeCase::crc_of(&expected) == case.crc, ScalarWrong {});
     let options = t.options();
     let is_chosen = options
         .only

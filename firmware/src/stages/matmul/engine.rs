@@ -6,6 +6,7 @@ use firstlight_gemm::compare;
 
 use super::vectors;
 use crate::Stop;
+use crate::cause::compute::NarrowAccumulators;
 use crate::hal::{MatmulEngine, Shape};
 use crate::prelude::*;
 
@@ -28,7 +29,7 @@ fn engine(t: &Context<'_>) -> Outcome {
     );
     c.check_output()?;
     case.check(&a, &b, &c, engine.tile())?;
-    match deep(t, &mut *engine) {
+    match long_sums(t, &mut *engine) {
         Err(Stop::Skip(why)) => t.info(format_args!("long sums are not tested: {why}")),
         result => result?,
     }
@@ -36,7 +37,7 @@ fn engine(t: &Context<'_>) -> Outcome {
 }
 
 /// Sums that need 30 bits, from every pairing of -128 and 127.
-fn deep(t: &Context<'_>, engine: &mut dyn MatmulEngine) -> Outcome {
+fn long_sums(t: &Context<'_>, engine: &mut dyn MatmulEngine) -> Outcome {
     const K: u16 = 1 << 14;
     const ENDS: [i8; 2] = [-128, 127];
     let shape = Shape { m: 2, n: 2, k: K.into() };
@@ -45,10 +46,6 @@ fn deep(t: &Context<'_>, engine: &mut dyn MatmulEngine) -> Outcome {
     engine.multiply(shape, a.lend_input(), b.lend_input(), c.lend_output())?;
     c.check_output()?;
     let expected = ENDS.map(|a| ENDS.map(|b| i32::from(K) * i32::from(a) * i32::from(b)));
-    compare(&c, expected.as_flattened(), shape.n, None).map_err(|why| {
-        alloc::format!(
-            "with sums of {K} extreme products, so the accumulators may be too narrow: {why}"
-        )
-        .into()
-    })
+    compare(&c, expected.as_flattened(), shape.n, None)
+        .map_err(|mismatch| NarrowAccumulators { terms: K, mismatch }.into())
 }

@@ -6,6 +6,8 @@ use firstlight_hsi::registers::npu::Status;
 use tock_registers::interfaces::Readable;
 
 use super::{Case, vectors};
+use crate::cause::compute::{Alternative, MacCell};
+use crate::cause::npu::SaturationsWrong;
 use crate::drivers::npu::{NPU, Npu};
 use crate::hal::{MatmulEngine, Shape};
 use crate::prelude::*;
@@ -24,24 +26,20 @@ fn on_npu(t: &Context<'_>, program: &[Encoded], case: &Case) -> Outcome {
             (case.shape, || (0..c.len()).filter(|&at| c[at] != case.c[at]));
         // In one tile, each result comes from a cell of its own.
         if Some(m.max(n)) <= npu.tile() && (2..=(m * n / 16).min(8)).contains(&wrong().count()) {
-            wrong().for_each(|at| {
-                t.error(format_args!(
-                    "MAC row {}, column {}, or the memory that holds its result",
-                    at / n,
-                    at % n
-                ))
-            });
+            for at in wrong() {
+                t.report(MacCell {
+                    mac_row: at / n,
+                    mac_column: at % n,
+                    or: Some(Alternative::Memory),
+                });
+            }
         }
-        return Err(match arithmetic::of_product(program, [case.a, case.b], &c) {
-            Some(mistake) => alloc::format!("{mistake}: {mismatch}").into(),
-            None => mismatch.into(),
-        });
+        return Err(arithmetic::diagnose_product(program, [case.a, case.b], &c, mismatch).into());
     }
     let (counted, flag) = (counts.saturations, npu.registers.STATUS.is_set(Status::SATURATED));
     ensure!(
         (counted, flag) == (case.saturations, case.saturations != 0),
-        "{} sums saturate, but SATURATIONS reads {counted} and STATUS.SATURATED is {flag}",
-        case.saturations
+        SaturationsWrong { expected: case.saturations, read: counted, flag }
     );
     Ok(())
 }

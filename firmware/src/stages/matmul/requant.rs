@@ -3,7 +3,7 @@
 #[rustfmt::skip]
 mod vectors;
 
-use alloc::format;
+
 
 use firstlight_gemm::arithmetic;
 use vectors::{CHANNELS, LOWERED, ONCE, SUMS, TWICE};
@@ -28,19 +28,5 @@ fn requant(t: &Context<'_>) -> Outcome {
         npu.start(program!("requant"), regions)?.wait()
     })?);
     results.check_output()?;
-    let mut wrong = (0..expected.len()).filter(|&at| results[at] != expected[at]);
-    let Some(first) = wrong.next() else { return Ok(()) };
-    let (twice, rest) = results.split_at(TWICE.len());
-    let (once, lowered) = rest.split_at(ONCE.len());
-    let mistake = arithmetic::of_rounding([twice, once, lowered], [TWICE, ONCE, LOWERED]);
-    Err(format!(
-        "{}: {} of {} results wrong, first at {first}: expected {}, got {}",
-        mistake
-            .map_or("the vector unit requantises wrongly".into(), |mistake| format!("{mistake}")),
-        1 + wrong.count(),
-        expected.len(),
-        expected[first],
-        results[first]
-    )
-    .into())
+    Ok(arithmetic::check_requantised(&results, &expected, TWICE.len())?)
 }

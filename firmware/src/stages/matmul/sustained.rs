@@ -1,7 +1,6 @@
 //! Keeps every core multiplying, and checks each result. A core that is wrong only when it is hot, or
 //! when the supply sags under load, shows here.
 
-use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use alloc::{format, vec};
@@ -9,6 +8,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use firstlight_gemm::compare;
 
+use crate::cause::compute::{KernelWrongUnderLoad, Mismatch};
 use crate::kernels::trials::POISON;
 use crate::kernels::{Kernel, Product, Shape};
 use crate::stages::skip_unless_all_cores;
@@ -36,7 +36,14 @@ pub struct Load {
 struct Tally {
     products: u64,
     wrong: u64,
-    first_wrong: Option<String>,
+    first_wrong: Option<WrongProduct>,
+}
+
+struct WrongProduct {
+    /// Its number on its core, from 1.
+    product: u64,
+    kernel: &'static str,
+    mismatch: Mismatch,
 }
 
 impl Load {
@@ -54,12 +61,10 @@ impl Load {
             let product = Product::dense(self.shape, &self.a, &self.b, &mut c);
             (kernel.run)(product.expect("the operands of a load have its shape"));
             tally.products += 1;
-            if let Err(why) = compare(&c, &self.expected, self.shape.n, None) {
+            if let Err(mismatch) = compare(&c, &self.expected, self.shape.n, None) {
                 tally.wrong += 1;
-                let (name, product) = (kernel.name, tally.products);
-                tally
-                    .first_wrong
-                    .get_or_insert_with(|| format!("product {product}, by {name}: {why}"));
+                let (kernel, product) = (kernel.name, tally.products);
+                tally.first_wrong.get_or_insert(WrongProduct { product, kernel, mismatch });
             }
         }
     }
@@ -92,19 +97,19 @@ pub fn run(t: &Context<'_>, load: Load, duration: Duration) -> Outcome {
 
     let ((load, over), mut own, mut hottest) = (&*shared, Tally::default(), None);
     let (start, end) = (Instant::now(), Instant::after(duration));
-    let mut speak_at = Instant::after(PROGRESS);
+    let mut next_progress = Instant::after(PROGRESS);
     for number in 0.. {
         t.allow(TIME_FOR_A_ROUND);
         load.round(number, &mut own);
         let now = Instant::now();
-        if now >= speak_at.min(end) && !duration.is_zero() {
+        if now >= next_progress.min(end) && !duration.is_zero() {
             let reading = t.power().and_then(|mut power| power.temperature());
             hottest = hottest.max(reading.ok().map(|it| it.celsius));
             t.progress(format_args!(
                 "{} products, {} wrong, on this core",
                 own.products, own.wrong
             ));
-            speak_at = Instant::after(PROGRESS);
+            next_progress = Instant::after(PROGRESS);
         }
         if now >= end {
             break;
@@ -116,9 +121,16 @@ pub fn run(t: &Context<'_>, load: Load, duration: Duration) -> Outcome {
     let (mut products, mut wrong) = (0, 0);
     let mut report = |core: usize, tally: Tally| {
         t.metric(&format!("core{core}_products"), tally.products, "");
-        if let Some(first) = tally.first_wrong {
-            let Tally { products, wrong, .. } = tally;
-            t.error(format_args!("core {core}: {wrong} of {products} products wrong; {first}"));
+        if let Some(WrongProduct { product, kernel, mismatch }) = tally.first_wrong {
+            let Tally { products, wrong: wrong_products, .. } = tally;
+            t.report(KernelWrongUnderLoad {
+                core,
+                wrong_products,
+                products,
+                product,
+                kernel,
+                mismatch,
+            });
         }
         (products, wrong) = (products + tally.products, wrong + tally.wrong);
     };
@@ -128,7 +140,7 @@ pub fn run(t: &Context<'_>, load: Load, duration: Duration) -> Outcome {
         t.allow(2 * TIME_FOR_A_ROUND);
         match running.join(TIME_FOR_A_ROUND) {
             Ok(tally) => report(core, tally),
-            Err(why) => t.error(why),
+            Err(why) => t.report(why),
         }
     }
     t.metric("products", products, "");

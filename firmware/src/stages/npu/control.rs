@@ -2,20 +2,37 @@
 
 use alloc::format;
 use alloc::string::String;
+use alloc::vec::Vec;
 
 use firstlight_hsi::SRAM_BYTES;
 use firstlight_hsi::fault::FaultCode;
-use firstlight_hsi::instruction::Engine;
+use firstlight_hsi::instruction::{Encoded, Engine};
 use firstlight_hsi::registers::npu::{self as hsi, Breakpoint, Command, Interrupts, Status};
 use tock_registers::interfaces::{Readable, Writeable};
 
-use super::{BANK, PATIENCE, assembled};
+use super::{BANK, TIMEOUT, assembled};
+use crate::cause::npu::{self as cause, BadProgram};
+use crate::drivers::npu::evidence;
 use crate::drivers::npu::{NPU, Npu};
 use crate::prelude::*;
-use crate::time::wait_for;
+use crate::time::{Timeout, wait_for};
 
 /// An instruction that does no harm. A run of them moves the next to an index with other bits.
 const IDLE: &str = "lookup from=0 to=0 table=0 count=1";
+
+/// What the NPU has to report about a bad program.
+struct Report {
+    code: FaultCode,
+    /// The index of the bad instruction.
+    index: usize,
+    address: u64,
+}
+
+impl Report {
+    fn at(self, address: u64) -> Self {
+        Self { address, ..self }
+    }
+}
 
 register_test!(
     Test::new("npu.faults", faults)
@@ -37,41 +54,13 @@ fn faults(t: &Context<'_>) -> Outcome {
     let twice = assembled(&format!("{IDLE} signal=1\n{IDLE} signal=1"))?;
     let race = assembled("load region=0 sram=0 bytes=1")?;
     let unknown = alloc::vec![[0xff; _]];
-    let cases = [
-        (
-            "a store past the end of its region",
-            store(&format!("region=1 offset=1 bytes={BYTES}"))?,
-            1,
-            FaultCode::RegionRange,
-            end,
-        ),
-        (
-            "a store to a region that is not writable",
-            store("region=0 bytes=1")?,
-            2,
-            FaultCode::ReadOnly,
-            start,
-        ),
-        ("a load past the end of SRAM", beyond, 4, FaultCode::SramRange, SRAM_BYTES.into()),
-        ("a store with padding", store("region=1 bytes=1 tail=1")?, 8, FaultCode::Operand, 0),
-        ("an unknown opcode", unknown, 16, FaultCode::Opcode, 0),
-        ("an event that is signalled twice", twice, 32, FaultCode::EventReused, 0),
-        (
-            "a wait for an event that never comes",
-            store("region=1 bytes=1 wait=1")?,
-            64,
-            FaultCode::Deadlock,
-            0,
-        ),
-        ("a race between two engines", race.clone(), 0x155, FaultCode::Hazard, 0),
-        ("a race between two engines", race, 0x2ab, FaultCode::Hazard, 0),
-    ];
-    for (what, mut program, index, code, address) in cases {
+    let mut check = |bad: BadProgram, mut program: Vec<Encoded>, expected: Report| -> Outcome {
+        let Report { index, code, address } = expected;
         program.splice(..0, core::iter::repeat_n(idle, index + 1 - program.len()));
         let refusal = npu.start(&program, [input.lend_input(), output.lend_output()])?.wait().err();
-        let refusal = refusal.ok_or_else(|| format!("{what} was not refused"))?;
+        let refusal = &refusal.ok_or(cause::NotRefused { program: bad })?;
         let other = if code == FaultCode::Hazard { index - 1 } else { 0 };
-        for (name, found, expected) in [
+        for (register, read, expected) in [
             ("FAULT_CODE", registers.FAULT_CODE.get().into(), code as u64),
             ("FAULT_INDEX", registers.FAULT_INDEX.get().into(), index as u64),
             ("FAULT_ADDRESS", registers.FAULT_ADDRESS.get(), address),
@@ -79,11 +68,25 @@ fn faults(t: &Context<'_>) -> Outcome {
             ("IRQ_STATUS", registers.IRQ_STATUS.get().into(), Interrupts::FAULT::SET.value.into()),
         ] {
             ensure!(
-                found == expected,
-                "after {what}, {name} reads {found:#x}, expected {expected:#x}: {refusal}"
+                read == expected,
+                cause::WrongFaultRegister { program: bad, register, read, expected, refusal }
             );
         }
-    }
+        Ok(())
+    };
+    let fault = |code, index| Report { code, index, address: 0 };
+    let past_region = store(&format!("region=1 offset=1 bytes={BYTES}"))?;
+    check(BadProgram::StorePastRegion, past_region, fault(FaultCode::RegionRange, 1).at(end))?;
+    let read_only = store("region=0 bytes=1")?;
+    check(BadProgram::StoreToReadOnly, read_only, fault(FaultCode::ReadOnly, 2).at(start))?;
+    check(BadProgram::LoadPastSram, beyond, fault(FaultCode::SramRange, 4).at(SRAM_BYTES.into()))?;
+    let padded = store("region=1 bytes=1 tail=1")?;
+    check(BadProgram::PaddedStore, padded, fault(FaultCode::Operand, 8))?;
+    check(BadProgram::UnknownOpcode, unknown, fault(FaultCode::Opcode, 16))?;
+    check(BadProgram::EventReused, twice, fault(FaultCode::EventReused, 32))?;
+    check(BadProgram::Deadlock, store("region=1 bytes=1 wait=1")?, fault(FaultCode::Deadlock, 64))?;
+    check(BadProgram::Race, race.clone(), fault(FaultCode::Hazard, 0x155))?;
+    check(BadProgram::Race, race, fault(FaultCode::Hazard, 0x2ab))?;
     Ok(())
 }
 
@@ -130,27 +133,28 @@ fn debug(t: &Context<'_>) -> Outcome {
         walked?;
         drop(job);
         let status = registers.STATUS.get();
-        ensure!(status == 0, "the job was stopped, and STATUS reads {status:#x}");
+        ensure!(status == 0, cause::NotStopped { status });
     }
     Ok(())
 }
 
 /// Waits for a halt, at which each engine has this instruction and waits for this event.
 fn expect_halt(registers: &hsi::Npu, expected: [(u32, u32); 4]) -> Outcome {
-    wait_for("STATUS", &registers.STATUS, Status::HALTED::SET, PATIENCE)
-        .map_err(|timeout| format!("a breakpoint or a step did not halt the job: {timeout}"))?;
-    let causes = registers.IRQ_STATUS.get();
+    wait_for("STATUS", &registers.STATUS, Status::HALTED::SET, TIMEOUT)
+        .map_err(|Timeout(wait)| cause::NoHalt { wait })?;
+    let irq_status = registers.IRQ_STATUS.get();
     ensure!(
-        causes == Interrupts::HALTED::SET.value,
-        "the job has halted, and IRQ_STATUS reads {causes:#x}"
+        irq_status == Interrupts::HALTED::SET.value,
+        cause::WrongHaltInterrupt { read: irq_status }
     );
-    registers.IRQ_STATUS.set(causes);
-    for ((engine, state), expected) in Engine::ALL.into_iter().zip(&registers.ENGINE).zip(expected)
+    registers.IRQ_STATUS.set(irq_status);
+    for ((engine, state), (expected_index, expected_waiting)) in
+        Engine::ALL.into_iter().zip(&registers.ENGINE).zip(expected)
     {
-        let found = (state.INDEX.get(), state.WAITING.get());
+        let (engine, index, waiting) = (evidence(engine), state.INDEX.get(), state.WAITING.get());
         ensure!(
-            found == expected,
-            "at a halt, the {engine:?} engine's INDEX and WAITING read {found:?}, expected {expected:?}"
+            index == expected_index && waiting == expected_waiting,
+            cause::WrongHaltState { engine, index, waiting, expected_index, expected_waiting }
         );
     }
     Ok(())

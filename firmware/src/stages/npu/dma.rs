@@ -5,11 +5,16 @@ use alloc::vec::Vec;
 
 use firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES;
 use firstlight_hsi::instruction::Engine;
-use firstlight_memtest::transfer::{Damage, compare, differs_only_by};
+use firstlight_memtest::transfer::{compare, differs_only_by};
 use tock_registers::interfaces::Readable;
 
 use super::assembled;
+use crate::cause::npu::{
+    self as cause, Dma,
+    Engine::{Load, Store},
+};
 use crate::dma::{Buffer, Loan, POISON};
+use crate::drivers::npu::evidence;
 use crate::drivers::npu::{JobError, NPU, Npu};
 use crate::hal::{JobCounts, Result};
 use crate::memory::Memory;
@@ -46,28 +51,17 @@ pub fn write_sram(npu: &mut Npu, at: u32, bytes: &[u8]) {
 }
 
 /// Checks what an engine has put where there was poison.
-pub fn check_transfer(engine: Engine, sent: &[u8], got: &[u8]) -> Outcome {
-    compare(sent, got, POISON).map_err(|damage| {
-        let or_cache = match (engine, damage) {
-            (Engine::Store, Damage::Nothing | Damage::Gaps(..)) => {
-                ", or cache maintenance was missed"
-            }
-            (Engine::Load, Damage::Changed { wrong: 2.., .. }) => {
-                ", or cache maintenance was missed"
-            }
-            _ => "",
-        };
-        format!("the {engine:?} engine's DMA {damage}{or_cache}").into()
-    })
+pub fn check_transfer(engine: cause::Engine, sent: &[u8], got: &[u8]) -> Outcome {
+    Ok(compare(engine, sent, got, POISON)?)
 }
 
 /// The buffers of `round_trip.npu`, with a poison in each place that the data should replace.
-pub struct Trip<'t> {
+pub struct RoundTrip<'t> {
     source: Buffer<'t, u8>,
     target: Buffer<'t, u8>,
 }
 
-impl<'t> Trip<'t> {
+impl<'t> RoundTrip<'t> {
     pub fn new(t: &'t Context<'_>, npu: &mut Npu) -> Result<Self> {
         let mut source = t.buffer_of(&[STALE; TRIP_BYTES])?;
         source.flush();
@@ -87,28 +81,19 @@ impl<'t> Trip<'t> {
     /// Checks the data in SRAM and back in DDR, and tells stale data from a bad engine.
     pub fn check(mut self, npu: &mut Npu) -> Outcome {
         let loaded = read_sram(npu, TRIP_SRAM, TRIP_BYTES);
-        ensure!(
-            !differs_only_by(STALE, &self.source, &loaded),
-            "stale data: the NPU loaded what DRAM held before the CPU's writes, so the input was not cleaned from the cache"
-        );
-        check_transfer(Engine::Load, &self.source, &loaded)?;
+        ensure!(!differs_only_by(STALE, &self.source, &loaded), cause::InputNotCleaned {});
+        check_transfer(Load, &self.source, &loaded)?;
         if differs_only_by(POISON, &self.source, &self.target) {
             self.target.flush();
-            ensure!(
-                *self.target != *self.source,
-                "stale data: the result was in DRAM, and the CPU read poison, so the output was not invalidated after the job"
-            );
+            ensure!(*self.target != *self.source, cause::OutputNotInvalidated {});
             // This time no line of it is dirty.
             self.run(npu)?;
             self.target.flush();
-            ensure!(
-                *self.target != *self.source,
-                "stale data: poison replaced the result until no line was dirty, so the output was not cleaned before the job, or stores fail only sometimes"
-            );
+            ensure!(*self.target != *self.source, cause::OutputNotCleaned {});
         } else {
             self.target.check_output()?;
         }
-        check_transfer(Engine::Store, &self.source, &self.target)
+        check_transfer(Store, &self.source, &self.target)
     }
 }
 
@@ -121,7 +106,7 @@ register_test!(
 
 fn round_trip(t: &Context<'_>) -> Outcome {
     let mut npu = t.engine_as::<Npu>()?;
-    let mut trip = Trip::new(t, &mut npu)?;
+    let mut trip = RoundTrip::new(t, &mut npu)?;
     t.job_metrics(t.timed(|| trip.run(&mut npu))?);
     trip.check(&mut npu)
 }
@@ -143,24 +128,25 @@ fn addresses(t: &Context<'_>) -> Outcome {
     for (bit, mut far) in
         (10..usize::BITS).map_while(|bit| Some((bit, t.buffer_at(1 << bit, BYTES)?)))
     {
-        let lost = |engine: Engine| format!("the {engine:?} engine's DMA loses address bit {bit}");
         if far.lend_input().address_for(&npu.node).is_err() {
             break;
         }
         far.copy_from_slice(&pattern(bit.into(), BYTES));
         npu.start(&load, [far.lend_input(), first.lend_input()])?.wait()?;
         let loaded = read_sram(&mut npu, 0, BYTES);
-        ensure!(loaded != decoy, "{}: it read the buffer that is without it", lost(Engine::Load));
-        check_transfer(Engine::Load, &far, &loaded)?;
+        ensure!(
+            loaded != decoy,
+            cause::DmaWrongBuffer { dma: Dma { engine: Load }, bit, access: "read" }
+        );
+        check_transfer(Load, &far, &loaded)?;
 
         far.poison();
         npu.start(&store, [far.lend_output(), first.lend_output()])?.wait()?;
         ensure!(
             *first == *decoy,
-            "{}: it wrote the buffer that is without it",
-            lost(Engine::Store)
+            cause::DmaWrongBuffer { dma: Dma { engine: Store }, bit, access: "wrote" }
         );
-        check_transfer(Engine::Store, &loaded, &far)?;
+        check_transfer(Store, &loaded, &far)?;
         far.check_output()?;
         bits += 1;
     }
@@ -177,16 +163,15 @@ register_test!(
 
 fn bursts(t: &Context<'_>) -> Outcome {
     let mut npu = t.engine_as::<Npu>()?;
-    let mut trip = Trip::new(t, &mut npu)?;
+    let mut trip = RoundTrip::new(t, &mut npu)?;
     trip.run(&mut npu)?;
     let ideal = 10 * TRIP_BYTES as u64 / DDR_BYTES_IN_TEN_CYCLES;
     for (engine, metric) in [(Engine::Load, "load_cycles"), (Engine::Store, "store_cycles")] {
         let cycles = npu.registers.ENGINE[engine as usize].BUSY_CYCLES.get();
         t.metric(metric, cycles, "");
         if cycles > ideal + ideal / 2 {
-            t.error(format_args!(
-                "the {engine:?} engine's DMA does not burst, or its counter is wrong: {TRIP_BYTES} bytes held the bus for {cycles} cycles, and need {ideal}"
-            ));
+            let dma = Dma { engine: evidence(engine) };
+            t.report(cause::DmaNoBursts { dma, bytes: TRIP_BYTES, cycles, expected: ideal });
         }
     }
     trip.check(&mut npu)
@@ -211,7 +196,7 @@ fn padding(t: &Context<'_>) -> Outcome {
     let loaded = read_sram(&mut npu, 0, expected.len());
     ensure!(
         !differs_only_by(0, &expected, &loaded),
-        "the Load engine's DMA pads with 0, and not with the pad value {PAD:#x}"
+        cause::DmaIgnoresPad { dma: Dma { engine: Load }, pad: PAD }
     );
-    check_transfer(Engine::Load, &expected, &loaded)
+    check_transfer(Load, &expected, &loaded)
 }

@@ -9,7 +9,9 @@ use tock_registers::interfaces::Readable;
 use super::dma::{check_transfer, pattern, read_sram, write_sram};
 use super::{BANK, assembled};
 use crate::Stop;
+use crate::cause::npu as cause;
 use crate::dma::{Buffer, POISON};
+use crate::drivers::npu::evidence;
 use crate::drivers::npu::{NPU, Npu};
 
 use crate::prelude::*;
@@ -46,19 +48,29 @@ impl Work {
 }
 
 /// An engine's cycles in a job: working, and stalled by DMA, by a bank and by an event.
-type Cycles = [u64; 4];
-
-fn total(cycles: Cycles) -> u64 {
-    cycles.into_iter().fold(0, u64::saturating_add)
+#[derive(Clone, Copy)]
+struct Cycles {
+    busy: u64,
+    dma_stall: u64,
+    bank_stall: u64,
+    sync_stall: u64,
 }
 
-struct Rig<'t> {
+impl Cycles {
+    fn total(self) -> u64 {
+        [self.dma_stall, self.bank_stall, self.sync_stall]
+            .into_iter()
+            .fold(self.busy, u64::saturating_add)
+    }
+}
+
+struct Fixture<'t> {
     npu: core::cell::RefMut<'t, Npu>,
     source: Buffer<'t, u8>,
     target: Buffer<'t, u8>,
 }
 
-impl<'t> Rig<'t> {
+impl<'t> Fixture<'t> {
     fn new(t: &'t Context<'_>) -> Result<Self, Stop> {
         let bytes = (SIZES[2] * BYTES_FOR_A_SIZE) as usize;
         Ok(Self {
@@ -88,14 +100,16 @@ impl<'t> Rig<'t> {
         for work in works.iter().filter(|work| matches!(work.engine, Load | Store)) {
             let in_sram = read_sram(&mut self.npu, work.at, work.bytes() as usize);
             match work.engine {
-                Load => check_transfer(Load, &self.source[..in_sram.len()], &in_sram),
-                _ => check_transfer(Store, &in_sram, &self.target[..in_sram.len()])
+                Load => check_transfer(evidence(Load), &self.source[..in_sram.len()], &in_sram),
+                _ => check_transfer(evidence(Store), &in_sram, &self.target[..in_sram.len()])
                     .and_then(|()| Ok(self.target.check_output()?)),
             }?;
         }
-        Ok(self.npu.registers.ENGINE.each_ref().map(|engine| {
-            [&engine.BUSY_CYCLES, &engine.DMA_STALL, &engine.BANK_STALL, &engine.SYNC_STALL]
-                .map(Readable::get)
+        Ok(self.npu.registers.ENGINE.each_ref().map(|engine| Cycles {
+            busy: engine.BUSY_CYCLES.get(),
+            dma_stall: engine.DMA_STALL.get(),
+            bank_stall: engine.BANK_STALL.get(),
+            sync_stall: engine.SYNC_STALL.get(),
         }))
     }
 }
@@ -108,10 +122,10 @@ register_test!(
 );
 
 fn engines(t: &Context<'_>) -> Outcome {
-    let mut rig = Rig::new(t)?;
-    Engine::ALL
-        .into_iter()
-        .try_for_each(|engine| rig.run(&[Work { engine, size: SIZES[0], at: 0 }], false).map(drop))
+    let mut fixture = Fixture::new(t)?;
+    Engine::ALL.into_iter().try_for_each(|engine| {
+        fixture.run(&[Work { engine, size: SIZES[0], at: 0 }], false).map(drop)
+    })
 }
 
 register_test!(
@@ -122,8 +136,8 @@ register_test!(
 );
 
 fn counters(t: &Context<'_>) -> Outcome {
-    let mut rig = Rig::new(t)?;
-    let registers = rig.npu.registers;
+    let mut fixture = Fixture::new(t)?;
+    let registers = fixture.npu.registers;
     for (engine, size) in
         Engine::ALL.into_iter().flat_map(|engine| SIZES.map(|size| (engine, size)))
     {
@@ -134,29 +148,37 @@ fn counters(t: &Context<'_>) -> Outcome {
         for (works, linked) in
             [(&[work][..], false), (&[rival, work], false), (&[rival, work], true)]
         {
-            let cycles = rig.run(works, linked)?;
+            let cycles = fixture.run(works, linked)?;
             let has = |engine| works.iter().any(|work| work.engine == engine);
             let count = |engine, each: u32| if has(engine) { u64::from(size * each) } else { 0 };
-            let longest = cycles.map(total).into_iter().max().unwrap_or(0);
-            for (name, found, expected) in [
+            let longest = cycles.map(Cycles::total).into_iter().max().unwrap_or(0);
+            for (counter, read, expected) in [
                 ("MACS", registers.MACS.get(), count(Matrix, MACS_FOR_A_SIZE)),
                 ("LOADED_BYTES", registers.LOADED_BYTES.get(), count(Load, BYTES_FOR_A_SIZE)),
                 ("STORED_BYTES", registers.STORED_BYTES.get(), count(Store, BYTES_FOR_A_SIZE)),
                 ("SATURATIONS", registers.SATURATIONS.get(), 0),
             ] {
-                ensure!(found == expected, "the counter {name} reads {found}, expected {expected}");
+                ensure!(read == expected, cause::CounterWrong { counter, read, expected });
             }
             for (engine, cycles) in Engine::ALL.into_iter().zip(cycles) {
+                let Cycles { busy, dma_stall, bank_stall, sync_stall } = cycles;
+                let work = if has(engine) { cause::Work::Busy } else { cause::Work::Idle };
                 ensure!(
-                    if has(engine) { cycles[0] != 0 } else { total(cycles) == 0 },
-                    "a counter of the {engine:?} engine is wrong: they read {cycles:?}, and it {}",
-                    if has(engine) { "has worked" } else { "had no work" }
+                    if has(engine) { busy != 0 } else { cycles.total() == 0 },
+                    cause::EngineCountersWrong {
+                        engine: evidence(engine),
+                        busy,
+                        dma_stall,
+                        bank_stall,
+                        sync_stall,
+                        work
+                    }
                 );
             }
-            let found = registers.CYCLES.get();
+            let read = registers.CYCLES.get();
             ensure!(
-                found == longest,
-                "the counter CYCLES reads {found}, or an engine's is wrong: the last to finish counted {longest}"
+                read == longest,
+                cause::CyclesNotLongest { counter: "CYCLES", read, expected: longest }
             );
         }
     }
@@ -165,13 +187,15 @@ fn counters(t: &Context<'_>) -> Outcome {
         let product = format!(
             "matmul a=0 b=0 c={BANK} m=256 n=256 k={depth} a_stride=1 b_stride=1 c_stride=1024\n"
         );
-        let counts = rig.npu.start(&assembled(&product.repeat(16))?, [])?.wait()?;
+        let counts = fixture.npu.start(&assembled(&product.repeat(16))?, [])?.wait()?;
         let (macs, busy) = (depth << 20, registers.ENGINE[Matrix as usize].BUSY_CYCLES.get());
-        ensure!(counts.macs == macs, "the counter MACS reads {}, expected {macs}", counts.macs);
+        ensure!(
+            counts.macs == macs,
+            cause::CounterWrong { counter: "MACS", read: counts.macs, expected: macs }
+        );
         ensure!(
             counts.cycles == busy,
-            "the counter CYCLES reads {}, and the Matrix engine's BUSY_CYCLES {busy}",
-            counts.cycles
+            cause::CyclesNotBusy { counter: "CYCLES", read: counts.cycles, expected: busy }
         );
     }
     Ok(())
@@ -185,7 +209,7 @@ register_test!(
 );
 
 fn events(t: &Context<'_>) -> Outcome {
-    let mut rig = Rig::new(t)?;
+    let mut fixture = Fixture::new(t)?;
     for (engine, size) in
         Engine::ALL.into_iter().flat_map(|engine| SIZES.map(|size| (engine, size)))
     {
@@ -193,15 +217,13 @@ fn events(t: &Context<'_>) -> Outcome {
         for follower in [Matrix, Vector].into_iter().filter(|&follower| follower != engine) {
             let works =
                 [Work { engine, size, at: 0 }, Work { engine: follower, size: 1, at: BANK }];
-            let cycles = rig.run(&works, true)?;
-            let (finished, [_, for_dma, _, for_event]) =
-                (total(cycles[engine as usize]), cycles[follower as usize]);
-            let began = for_dma.saturating_add(for_event);
-            ensure!(
-                began == finished,
-                "the {engine:?} engine's event fires {}, or a counter is wrong: it finished in cycle {finished}, and the {follower:?} engine began in cycle {began}",
-                if began < finished { "early" } else { "late" }
-            );
+            let cycles = fixture.run(&works, true)?;
+            let (finished, waited) = (cycles[engine as usize].total(), cycles[follower as usize]);
+            let began = waited.dma_stall.saturating_add(waited.sync_stall);
+            let engine = evidence(engine);
+            let timing = cause::EventTiming { finished, follower: evidence(follower), began };
+            ensure!(began >= finished, cause::EventEarly { engine, timing });
+            ensure!(began == finished, cause::EventLate { engine, timing });
         }
     }
     Ok(())

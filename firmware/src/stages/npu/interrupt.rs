@@ -5,8 +5,9 @@ use alloc::format;
 use firstlight_hsi::registers::npu::Interrupts;
 use tock_registers::interfaces::{Readable, Writeable};
 
-use super::dma::Trip;
-use super::{PATIENCE, assembled};
+use super::dma::RoundTrip;
+use super::{TIMEOUT, assembled};
+use crate::cause::npu as cause;
 use crate::drivers::npu::{NPU, Npu, Terms};
 use crate::interrupts::{self, FIRST_SHARED, Listener};
 use crate::prelude::*;
@@ -27,46 +28,40 @@ fn interrupt(t: &Context<'_>) -> Outcome {
     };
     let expect_quiet = |when: &str| -> Outcome {
         // The read pushes out a posted write, which may be the one that lowers the line.
-        let status = registers.IRQ_STATUS.get();
+        let irq_status = registers.IRQ_STATUS.get();
         let listener = Listener::new(line)?;
-        let raised = wait_until(Duration::from_micros(20), || listener.has_arrived());
-        let part = if status == 0 { "the interrupt line" } else { "IRQ_STATUS" };
-        ensure!(
-            !raised,
-            "{part} is stuck: INTID {} is raised {when}, and IRQ_STATUS reads {status:#x}",
-            line.id
-        );
-        Ok(())
+        let raised = cause::Raised { intid: line.id, when, irq_status };
+        match wait_until(Duration::from_micros(20), || listener.has_arrived()) {
+            false => Ok(()),
+            true if irq_status == 0 => Err(cause::InterruptStuck { raised }.into()),
+            true => Err(cause::IrqStatusStuck { raised }.into()),
+        }
     };
     registers.IRQ_STATUS.set(!0);
     registers.IRQ_ENABLE.write(Interrupts::DONE::SET);
     expect_quiet("before any job has finished")?;
 
     let (listener, others) = (Listener::new(line)?, interrupts::pending());
-    let mut trip = Trip::new(t, &mut npu)?;
+    let mut trip = RoundTrip::new(t, &mut npu)?;
     let job = npu.start(program!("round_trip"), trip.lend())?;
-    let arrived = wait_until(PATIENCE, || listener.has_arrived());
+    let arrived = wait_until(TIMEOUT, || listener.has_arrived());
     job.wait()?;
-    let (status, raised) = (registers.IRQ_STATUS.get(), interrupts::pending());
+    let (irq_status, raised) = (registers.IRQ_STATUS.get(), interrupts::pending());
     drop(listener);
     registers.IRQ_STATUS.write(Interrupts::DONE::SET);
     if !arrived {
         // The read pushes the write out. A line that rose with the cause and fell with it is the NPU's.
         registers.IRQ_STATUS.get();
         let still = interrupts::pending();
-        let lost = format!(
-            "job finished but its interrupt never arrived: INTID {}, IRQ_STATUS {status:#x}",
-            line.id
-        );
+        let lost =
+            cause::InterruptLost { intid: Some(cause::Intid { intid: line.id }), irq_status };
         return Err(
-            match raised
-                .into_iter()
-                .find(|id| ![&others, &still].iter().any(|ids| ids.contains(id)))
-            {
-                Some(id) if id != line.id => format!(
-                    "the interrupt is on the wrong line, SPI {} (INTID {id}): {lost}",
-                    id - FIRST_SHARED
-                )
+            match raised.into_iter().find(|id| !others.contains(id) && !still.contains(id)) {
+                Some(wrong_intid) if wrong_intid != line.id => cause::InterruptOnWrongLine {
+                    spi: wrong_intid - FIRST_SHARED,
+                    wrong_intid,
+                    lost,
+                }
                 .into(),
                 _ => lost.into(),
             },
@@ -76,8 +71,8 @@ fn interrupt(t: &Context<'_>) -> Outcome {
     registers.IRQ_ENABLE.set(0);
     trip.check(&mut npu)?;
 
-    let mut trip = Trip::new(t, &mut npu)?;
-    npu.start_with(program!("round_trip"), trip.lend(), Terms::INTERRUPT.within(PATIENCE))?
+    let mut trip = RoundTrip::new(t, &mut npu)?;
+    npu.start_with(program!("round_trip"), trip.lend(), Terms::INTERRUPT.within(TIMEOUT))?
         .wait()?;
     trip.check(&mut npu)?;
     // A line may lose one only now and then, or by how long the job takes.
@@ -86,7 +81,7 @@ fn interrupt(t: &Context<'_>) -> Outcome {
         t.allow(Duration::from_secs(1));
         let program =
             assembled(&format!("lookup from=0 to=0 table=0 count={}", 1 + job % 256 * 256))?;
-        npu.start_with(&program, [], Terms::INTERRUPT.within(PATIENCE))?.wait()?;
+        npu.start_with(&program, [], Terms::INTERRUPT.within(TIMEOUT))?.wait()?;
     }
     t.metric("jobs", jobs, "");
     expect_quiet("after the driver has taken it")

@@ -5,6 +5,8 @@ use alloc::format;
 use tock_registers::interfaces::Readable;
 
 use super::{BANK, assembled};
+use crate::cause::npu::{ClockMisstated, WrongClock};
+use crate::cause::power::RailSags;
 use crate::drivers::npu::{NPU, Npu};
 use crate::hal::Rail;
 use crate::prelude::*;
@@ -30,15 +32,9 @@ fn clock(t: &Context<'_>) -> Outcome {
     let nanos = start.elapsed_nanos().max(1);
     let measured = job.wait()?.cycles.saturating_mul(1_000_000_000) / nanos;
     t.metric("measured", measured, "Hz");
-    ensure!(
-        !deviates(measured, expected, 100),
-        "the NPU runs at {measured} Hz, and is given {expected} Hz: its clock tree is wrong"
-    );
+    ensure!(!deviates(measured, expected, 100), WrongClock { hz: measured, expected_hz: expected });
     let stated = npu.registers.CLOCK_HZ.get();
-    ensure!(
-        !deviates(stated, expected, 10),
-        "CLOCK_HZ reads {stated}, and the NPU runs at {expected} Hz"
-    );
+    ensure!(!deviates(stated, expected, 10), ClockMisstated { stated_hz: stated, hz: expected });
     Ok(())
 }
 
@@ -67,10 +63,12 @@ fn load(t: &Context<'_>) -> Outcome {
         let Rail { name, millivolts } = &power.rails()[index];
         t.metric(name, lowest, "mV");
         if lowest < *millivolts.start() {
-            t.error(format_args!(
-                "rail {name} sags under NPU load: from {at_rest} to {lowest} mV, and its limit is {} mV",
-                millivolts.start()
-            ));
+            t.report(RailSags {
+                rail: name,
+                idle_mv: at_rest,
+                mv: lowest,
+                min_mv: *millivolts.start(),
+            });
         }
         Ok(())
     })

@@ -3,6 +3,7 @@
 use tock_registers::interfaces::{ReadWriteable, Writeable};
 
 use super::{counters, known_loop, pmu};
+use crate::cause::pmu as cause;
 use crate::pmu::registers::{Control, PMCR_EL0, PMOVSCLR_EL0};
 use crate::pmu::{Counter, Event, Levels};
 use crate::prelude::*;
@@ -24,13 +25,13 @@ register_test!(
 
 fn stop(_: &Context<'_>) -> Outcome {
     for counter in counters(&pmu()?) {
-        let stays_still = |by: &str| -> Outcome {
+        let stays_still = |register: &str| -> Outcome {
             let stopped = counter.read();
             known_loop::<1000>();
             let later = counter.read();
             ensure!(
                 later == stopped,
-                "{by} stopped {counter} at {stopped}, and it went on to {later}"
+                cause::NotStopped { register, counter: &counter, expected: stopped, count: later }
             );
             Ok(())
         };
@@ -53,12 +54,12 @@ register_test!(
 fn overflow(_: &Context<'_>) -> Outcome {
     for counter in counters(&pmu()?) {
         run_from(counter, 100_u64.wrapping_neg());
-        ensure!(counter.has_overflowed(), "{counter} wrapped, and its overflow flag stayed clear");
+        ensure!(counter.has_overflowed(), cause::FlagNotSet { counter: &counter });
         PMOVSCLR_EL0.set(counter.mask());
-        ensure!(!counter.has_overflowed(), "PMOVSCLR_EL0 does not clear the flag of {counter}");
+        ensure!(!counter.has_overflowed(), cause::FlagStuck { counter: &counter });
         // A wide counter passes 32 bits without a flag.
         run_from(counter, if counter.is_narrow() { 0 } else { (1 << 32) - 100 });
-        ensure!(!counter.has_overflowed(), "{counter} did not wrap, and its overflow flag is set");
+        ensure!(!counter.has_overflowed(), cause::FlagSpurious { counter: &counter });
     }
     Ok(())
 }

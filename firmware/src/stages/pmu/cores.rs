@@ -3,6 +3,9 @@
 use alloc::format;
 
 use super::{count_loop, counting_pmu, instructions};
+use crate::cause::Cause;
+use crate::cause::harness::OnCore;
+use crate::cause::pmu::CoreMiscount;
 use crate::pmu::Pmu;
 use crate::prelude::*;
 use crate::stages::on_each_core;
@@ -17,15 +20,11 @@ fn cores(t: &Context<'_>) -> Outcome {
     counting_pmu()?;
     let count = || Pmu::detect().map(|pmu| count_loop::<1000>(&pmu).instructions());
     on_each_core(t, false, count, |core, counted| {
-        match counted.map_err(|why| format!("core {core}: {why}"))? {
-            Ok(counted) if counted == instructions(1000) => {
-                t.metric(&format!("core{core}"), counted, "")
-            }
-            Ok(counted) => t.error(format_args!(
-                "core {core} counted a loop of {} instructions as {counted}",
-                instructions(1000)
-            )),
-            Err(why) => t.error(format_args!("core {core}: {why}")),
+        let expected = instructions(1000);
+        match counted.map_err(|why| Cause::from(OnCore { core, cause: &why }))? {
+            Ok(count) if count == expected => t.metric(&format!("core{core}"), count, ""),
+            Ok(count) => t.report(CoreMiscount { core, expected, count }),
+            Err(why) => t.report(OnCore { core, cause: &why }),
         }
         Ok(())
     })

@@ -1,9 +1,10 @@
 //! The cycle counter of every core, one core after another.
 
 use alloc::format;
-use alloc::string::String;
 
 use super::{count_loop, known_loop, pmu};
+use crate::cause::harness::OnCore;
+use crate::cause::{Cause, pmu as cause};
 use crate::pmu::{Counter, Event, Levels, Pmu, SAMPLES};
 use crate::prelude::*;
 use crate::stages::on_each_core;
@@ -21,16 +22,17 @@ const ROUNDS: u16 = 20_000;
 struct Cycles {
     /// For `ROUNDS` of the known loop.
     of_loop: u64,
-    /// For some more of that, left alone and read in between.
+    /// For a longer run of it, while the counter is left alone.
     alone: u64,
+    /// For the same run, while the counter is read many times.
     read: u64,
     /// In a second, by the generic timer.
     rate: u64,
 }
 
-fn cycles_here() -> Result<Cycles, String> {
-    let pmu = Pmu::detect().map_err(|why| format!("{why}"))?;
-    let of_loop = count_loop::<ROUNDS>(&pmu).cycles.map_err(|why| format!("{why}"))?;
+fn cycles_here() -> Result<Cycles, Cause> {
+    let pmu = Pmu::detect()?;
+    let of_loop = count_loop::<ROUNDS>(&pmu).cycles?;
     let (counter, mut least, mut rate) = (Counter::Cycles, [u64::MAX; 2], 0);
     for turn in 0..2 * SAMPLES {
         counter.prepare(Event::CPU_CYCLES, Levels::El0AndEl1, 0);
@@ -54,17 +56,17 @@ fn cycles(t: &Context<'_>) -> Outcome {
         match found {
             // Each round needs the one before it, and no core takes more than four branches a cycle.
             Ok(Cycles { of_loop, .. }) if of_loop < u64::from(ROUNDS) / 4 => {
-                t.error(format_args!("core {core} counted {of_loop} cycles in {ROUNDS} rounds"))
+                t.report(cause::TooFewCycles { core, cycles: of_loop, rounds: ROUNDS })
             }
             // Reads may add any number of cycles, as a hypervisor traps them, but take none away.
-            Ok(Cycles { alone, read, .. }) if read < alone - alone / 4 => t.error(format_args!(
-                "core {core} counts {alone} cycles for a loop, and only {read} while it is read"
-            )),
+            Ok(Cycles { alone, read, .. }) if read < alone - alone / 4 => {
+                t.report(cause::ReadsLoseCycles { core, expected: alone, cycles: read })
+            }
             Ok(Cycles { of_loop, rate, .. }) => {
                 t.metric(&format!("core{core}"), of_loop, "");
                 t.metric(&format!("core{core}_rate"), rate, "Hz");
             }
-            Err(why) => t.error(format_args!("core {core}: {why}")),
+            Err(why) => t.report(OnCore { core, cause: &why }),
         }
         Ok(())
     })

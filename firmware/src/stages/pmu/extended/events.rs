@@ -3,6 +3,7 @@
 use tock_registers::interfaces::Writeable;
 
 use super::{instructions, known_loop, pmu};
+use crate::cause::pmu as cause;
 use crate::pmu::registers::{PMCNTENCLR_EL0, PMCNTENSET_EL0};
 use crate::pmu::{Counter, Event, Levels, SAMPLES, Width};
 use crate::prelude::*;
@@ -42,7 +43,7 @@ fn events(t: &Context<'_>) -> Outcome {
         // The writes that start and stop them count too.
         ensure!(
             (least..least + 20).contains(&found),
-            "{counter} came to {found}, and should be at {least}"
+            cause::EventMiscount { counter: &counter, count: found, expected: least }
         );
     }
     t.metric("counters", Counter::event_counters(), "");
@@ -81,7 +82,7 @@ fn wide(t: &Context<'_>) -> Outcome {
     t.metric("count", found, "");
     ensure!(
         (least - 100..least + SLACK).contains(&found),
-        "after {WRAPS} wraps the count is {found:#x}, and should be about {least:#x}"
+        cause::WideMiscount { wraps: WRAPS, count: found, expected: least }
     );
     Ok(())
 }

@@ -6,6 +6,7 @@ use firstlight_protocol::Number;
 
 use super::{counters, counting_pmu};
 use crate::Stop;
+use crate::cause::pmu as cause;
 use crate::pmu::overflow::{self, Job, NoInterrupt};
 use crate::pmu::sampler::{self, Sampler};
 use crate::pmu::trigger::Trigger;
@@ -15,7 +16,7 @@ use crate::time::alarm;
 
 /// A failure, unless the board or a known gap of an emulator explains it.
 #[inline(never)]
-fn explained<T>(t: &Context<'_>, why: NoInterrupt) -> Result<T, Stop> {
+fn skip_or_fail<T>(t: &Context<'_>, why: NoInterrupt) -> Result<T, Stop> {
     match why {
         NoInterrupt::NoLine => skip!("{why}"),
         // That is for cpu.interrupt to report.
@@ -46,10 +47,13 @@ fn interrupt(t: &Context<'_>) -> Outcome {
             let mut skid = i64::MIN;
             for _ in 0..SAMPLES {
                 if skid < -1 {
-                    skid = Trigger::probe(counter, count).or_else(|why| explained(t, why))?.skid;
+                    skid = Trigger::probe(counter, count).or_else(|why| skip_or_fail(t, why))?.skid;
                 }
             }
-            ensure!(skid >= -1, "{counter} interrupted {} early of {count} instructions", -skid);
+            ensure!(
+                skid >= -1,
+                cause::InterruptEarly { counter: &counter, early: -skid, instructions: count }
+            );
             most = most.max(skid);
         }
         let name =
@@ -85,7 +89,7 @@ fn profile(t: &Context<'_>) -> Outcome {
     const STACKS: usize = 16;
     // Where none are counted, as in QEMU without `-icount`, cycles are the host's time.
     counting_pmu()?;
-    let Trigger { counter, .. } = Trigger::find(true).or_else(|why| explained(t, why))?;
+    let Trigger { counter, .. } = Trigger::find(true).or_else(|why| skip_or_fail(t, why))?;
     t.info(format_args!("sampled on {counter}"));
     Sampler::start(counter, PERIOD, STACKS);
     // Unrolled, the calls would have a stack each.
@@ -106,11 +110,8 @@ fn profile(t: &Context<'_>) -> Outcome {
     }
     let all = larger + smaller;
     t.metric("samples", all, "");
-    let share = Number::ratio(100 * larger, all, 2).ok_or("no sample fell in either function")?;
+    let share = Number::ratio(100 * larger, all, 2).ok_or(cause::NoSamples {})?;
     t.metric("share", share, "%");
-    ensure!(
-        (100 * larger).abs_diff(75 * all) <= 2 * all,
-        "three parts of four have {share} % of the samples"
-    );
+    ensure!((100 * larger).abs_diff(75 * all) <= 2 * all, cause::SkewedSamples { percent: &share });
     Ok(())
 }

@@ -8,6 +8,7 @@ use tock_registers::interfaces::Writeable;
 use super::el0::code;
 use super::{counters, counting_pmu, least, pmu};
 use crate::Stop;
+use crate::cause::pmu::{self as cause, Access, Grant};
 use crate::pmu::registers::system_registers;
 use crate::pmu::{Counter, Event, Levels, Pmu, Uncounted, is_untrapped};
 use crate::prelude::*;
@@ -34,7 +35,9 @@ fn count_loops(counter: Counter, levels: Levels, at_el0: u64, at_el1: u64) -> Re
     // SAFETY: changes only the register that it declares, and the flags.
     unsafe { asm!("0: subs {0}, {0}, #1", "b.ne 0b", inout(reg) at_el1 => _, options(nostack)) };
     counter.stop();
-    ended.map_err(|why| alloc::format!("a loop at EL0 ended with: {why}"))?;
+    if let Err(syndrome) = ended {
+        return Err(cause::El0Exception { syndrome: &syndrome }.into());
+    }
     Ok(counter.read())
 }
 
@@ -55,25 +58,13 @@ fn filter(t: &Context<'_>) -> Outcome {
                 _ => more == expected && (long == 0 || levels != Levels::Nowhere),
             };
             if !right {
-                t.error(format_args!(
-                    "filtered to {levels:?}, {counter} counted {short}, and {long} with 20000 more \
-                     instructions at EL0 and 200 more at EL1"
-                ));
+                let levels = &format_args!("{levels:?}");
+                t.report(cause::WrongFilter { levels, counter: &counter, short, long });
             }
         }
     }
     Ok(())
 }
-
-/// What EL0 can do with a counter.
-#[derive(Clone, Copy, PartialEq)]
-struct Access(&'static str);
-
-const TRAPPED: Access = Access("trapped");
-const WRITES_TRAPPED: Access = Access("readable, with writes trapped");
-const ZERO: Access = Access("read as zero");
-const READ_ONLY: Access = Access("read-only");
-const OPEN: Access = Access("readable and writable");
 
 macro_rules! read_and_write {
     ($register:literal) => {
@@ -81,9 +72,9 @@ macro_rules! read_and_write {
     };
 }
 
-/// Tries a read and a write at EL0. `granted` is only for the message.
+/// Tries a read and a write at EL0. `grant` is only evidence.
 #[inline(never)]
-fn expect(t: &Context<'_>, counter: Counter, enable: u64, granted: &str, expected: Access) {
+fn expect(t: &Context<'_>, counter: Counter, enable: u64, grant: Option<Grant>, expected: Access) {
     const OLD: u64 = 7;
     const NEW: u64 = 9;
     let (read, write) = match counter {
@@ -99,18 +90,21 @@ fn expect(t: &Context<'_>, counter: Counter, enable: u64, granted: &str, expecte
     let [read, write] = [read.run(0), write.run(NEW)].map(|it| it.map_err(is_trap));
     PMUSERENR_EL0.set(0);
     let found = match (read, write, counter.read()) {
-        (Err(true), Err(true), OLD) => TRAPPED,
-        (Ok(OLD), Err(true), OLD) => WRITES_TRAPPED,
-        (Ok(0), Ok(_), OLD) => ZERO,
-        (Ok(OLD), Ok(_), OLD) => READ_ONLY,
-        (Ok(OLD), Ok(_), NEW) => OPEN,
-        _ => Access("nothing that the architecture allows"),
+        (Err(true), Err(true), OLD) => Access::Trapped,
+        (Ok(OLD), Err(true), OLD) => Access::WritesTrapped,
+        (Ok(0), Ok(_), OLD) => Access::Zero,
+        (Ok(OLD), Ok(_), OLD) => Access::ReadOnly,
+        (Ok(OLD), Ok(_), NEW) => Access::Open,
+        _ => Access::Illegal,
     };
     if found != expected {
-        t.error(format_args!(
-            "with PMUSERENR_EL0 {enable:#x}{granted}, {counter} should be {} at EL0, and is {}",
-            expected.0, found.0
-        ));
+        t.report(cause::WrongAccess {
+            pmuserenr: enable,
+            grant,
+            counter: &counter,
+            expected,
+            access: found,
+        });
     }
 }
 
@@ -132,10 +126,11 @@ register_test!(
 fn el0_enable(t: &Context<'_>) -> Outcome {
     for counter in counters(&pmu()?) {
         // Only a grant opens the instruction counter.
-        let unless_new = |access| if counter == Counter::Instructions { TRAPPED } else { access };
-        expect(t, counter, 0, "", TRAPPED);
-        expect(t, counter, read_bit(counter), "", unless_new(WRITES_TRAPPED));
-        expect(t, counter, UserEnable::EN::SET.value, "", unless_new(OPEN));
+        let unless_new =
+            |access| if counter == Counter::Instructions { Access::Trapped } else { access };
+        expect(t, counter, 0, None, Access::Trapped);
+        expect(t, counter, read_bit(counter), None, unless_new(Access::WritesTrapped));
+        expect(t, counter, UserEnable::EN::SET.value, None, unless_new(Access::Open));
     }
     Ok(())
 }
@@ -153,12 +148,12 @@ fn el0_grant(t: &Context<'_>) -> Outcome {
     }
     for counter in counters(&pmu) {
         PMUACR_EL1.set(!counter.mask());
-        expect(t, counter, by_grant, " and its bit in PMUACR_EL1 clear", ZERO);
+        expect(t, counter, by_grant, Some(Grant::Clear), Access::Zero);
         PMUACR_EL1.set(counter.mask());
-        let granted = " and its bit in PMUACR_EL1 set";
-        expect(t, counter, 0, granted, TRAPPED);
-        expect(t, counter, by_grant | read_bit(counter), granted, READ_ONLY);
-        expect(t, counter, by_grant, granted, OPEN);
+        let granted = Some(Grant::Set);
+        expect(t, counter, 0, granted, Access::Trapped);
+        expect(t, counter, by_grant | read_bit(counter), granted, Access::ReadOnly);
+        expect(t, counter, by_grant, granted, Access::Open);
     }
     PMUACR_EL1.set(0);
     Ok(())

@@ -3,6 +3,7 @@
 use tock_registers::interfaces::{ReadWriteable, Writeable};
 
 use super::{counters, pmu};
+use crate::cause::pmu::WrongReset;
 use crate::pmu::Counter;
 use crate::pmu::registers::{Control, PMCR_EL0, system_registers};
 use crate::prelude::*;
@@ -21,12 +22,15 @@ fn reset(_: &Context<'_>) -> Outcome {
     const VALUE: u64 = 12_345;
     let pmu = pmu()?;
     let counters = counters(&pmu);
-    let check = |name: &str, reset: &dyn Fn(), resets: Counter| -> Outcome {
+    let check = |register: &str, reset: &dyn Fn(), resets: Counter| -> Outcome {
         counters.iter().for_each(|counter| counter.write(VALUE));
         reset();
         for &counter in &counters {
             let (found, expected) = (counter.read(), if counter == resets { 0 } else { VALUE });
-            ensure!(found == expected, "after {name}, {counter} reads {found}, not {expected}");
+            ensure!(
+                found == expected,
+                WrongReset { register, counter: &counter, count: found, expected }
+            );
         }
         Ok(())
     };

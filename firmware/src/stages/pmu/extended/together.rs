@@ -6,6 +6,7 @@ use core::arch::asm;
 use tock_registers::LocalRegisterCopy;
 
 use super::{counting_pmu, instructions};
+use crate::cause::pmu::CoreMiscount;
 use crate::cores::CoreError;
 use crate::pmu;
 use crate::prelude::*;
@@ -79,7 +80,7 @@ fn together(t: &Context<'_>) -> Outcome {
         }
         ensure!(
             instructions == TAKING_TURNS,
-            "core {core} counted a loop of {TAKING_TURNS} instructions as {instructions}"
+            CoreMiscount { core, expected: TAKING_TURNS, count: instructions }
         );
         let (first, last) = starts.unwrap_or((start, start));
         starts = Some((start.min(first), start.max(last)));
