@@ -2,6 +2,7 @@
 
 use firstlight_emulator::faults::CATALOGUE;
 
+use crate::causes::assert_each_error_has_a_typed_cause;
 use crate::harness::misbehave;
 use crate::support::{assert_has, firstlight, run, succeed};
 
@@ -25,6 +26,8 @@ power.switch_dead:domain=ddr | ddr.train | ddr-controller@b002000: power domain 
 power.isolation_stuck | npu.power_on | npu@b100000: the isolation of power domain 1 is stuck | npu.sram
 power.reset_stuck | npu.power_on | reset of power domain 1 is stuck | npu.identity
 clock.reference_slow:percent=1 | clock.reference | the oscillator | npu.clock
+clock.reference_fast | clock.reference | the oscillator | npu.clock
+clock.timer_misstated:mhz=800 | clock.reference | the timer's frequency as 800000000 Hz | npu.clock
 clock.pll_no_lock:pll=npu | clock.plls | PLL npu did not lock: OUTPUT.STATUS at 0xb00101c read 0x0 | npu.dma
 clock.pll_slow:pll=ddr | clock.rates | clock ddr runs at 1440000000 Hz | npu.clock
 clock.pll_fast:percent=1 | clock.rates | clock npu runs at 1010000000 Hz | npu.clock
@@ -109,6 +112,7 @@ fn each_fails_one_test_and_skips_what_needs_it(chosen: fn(&str) -> bool) {
         let ran = run(&format!("{SOC} {form} --fault {spec}")).exits(1);
         assert_eq!(ran.with("fail"), [test], "{spec}");
         assert_has(ran.message(test), says);
+        assert_each_error_has_a_typed_cause(ran.test(test));
 
         let skipped = ran.with("skip");
         assert!(

@@ -8,6 +8,7 @@ mod boards;
 mod boot;
 mod cable;
 mod cache;
+mod causes;
 mod command;
 mod consoles;
 mod cores;

@@ -84,7 +84,7 @@ fn a_request_that_makes_no_sense_is_refused() {
         ("run --fault ddr.data_short:bit=4,other=4", "bit and other have to differ"),
         ("run --fault ddr.data_stuck:bit=4,bit=5", "bit of ddr.data_stuck is given twice"),
         ("run --fault npu.irq_lost:chance=0", "takes 1 to 100"),
-        ("run --fault npu.dma_swaps:bytes=3", "takes 2 or 4 or 8"),
+        ("run --fault npu.dma_swaps:bytes=3", "takes 2 or 4 or 8 or 16"),
         ("run --fault blind.register:address=0xb000002", "no register at 0xb000002"),
     ] {
         assert_has(&call(arguments).exits(2).stderr, says);

@@ -109,9 +109,10 @@ fn instantiate(host: FlHost, options: &CStr) -> Result<Box<Instance>, Box<dyn Er
     for defect in soc.defects() {
         match defect {
             Defect::IrqWrongLine { spi } => _ = lines.insert(low_word(spi)),
-            Defect::TimerMisstated { ghz } => {
+            Defect::TimerMisstated { ghz, mhz } => {
+                let mhz = if mhz == 0 { 1000 * ghz } else { mhz };
                 let (node, name, hz) =
-                    (c"/timer", c"clock-frequency", (ghz * 1_000_000_000).to_be_bytes());
+                    (c"/timer", c"clock-frequency", (mhz * 1_000_000).to_be_bytes());
                 call!(host, set_property, node.as_ptr(), name.as_ptr(), hz.as_ptr(), hz.len());
             }
             _ => {}

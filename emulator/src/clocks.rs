@@ -22,8 +22,8 @@ struct Output {
 
 struct Lock {
     set_at: u64,
-    /// Its speed, as a percentage of what it is set to.
-    percent: u64,
+    /// Its speed, in thousandths of what it is set to.
+    per_mille: u64,
     lost_at: Option<u64>,
 }
 
@@ -53,13 +53,14 @@ impl Clocks {
             healthy_lock_ns: random.u64(15_000..45_000),
             lock: None,
         });
-        let percent = struck!(faults,
+        let per_mille = struck!(faults,
             Defect::NoReference {} => None,
-            Defect::ReferenceSlow { percent } => Some(100 - percent),
+            Defect::ReferenceSlow { per_mille } => Some(1000 - per_mille),
+            Defect::ReferenceFast { per_mille } => Some(1000 + per_mille),
         )
         .min()
-        .unwrap_or(Some(100));
-        let reference_hz = percent.map(|percent| u64::from(REFERENCE_HZ) * percent / 100);
+        .unwrap_or(Some(1000));
+        let reference_hz = per_mille.map(|per_mille| u64::from(REFERENCE_HZ) * per_mille / 1000);
         Self { reference_hz, outputs, meter: None, faults }
     }
 
@@ -80,7 +81,7 @@ impl Clocks {
             (output.lock.as_ref()?, u64::from(output.pll.read(PllControl::MULTIPLIER)));
         let locks_at = power.good_since(PLL_RAIL, now)?.max(lock.set_at) + output.healthy_lock_ns;
         (locks_at <= now && !self.has_lost_lock(id, now))
-            .then_some(multiplier * self.reference_hz? * lock.percent / 100)
+            .then_some(multiplier * self.reference_hz? * lock.per_mille / 1000)
     }
 
     fn set_pll(&mut self, id: usize, value: u32, now: u64) {
@@ -89,15 +90,18 @@ impl Clocks {
         let locks = PllControl::ENABLE.is_set(value)
             && PLL_HZ.contains(&hz)
             && !faults.has(Defect::PllNoLock { pll: this });
-        let mut percent = struck!(faults,
-            Defect::PllSlow { pll, percent } if pll == this => 100 - percent,
-            Defect::PllFast { pll, percent } if pll == this => 100 + percent,
+        let mut per_mille = struck!(faults,
+            Defect::PllSlow { pll, per_mille } if pll == this => 1000 - per_mille,
+            Defect::PllFast { pll, per_mille } if pll == this => 1000 + per_mille,
         );
         let lost_at =
             struck!(faults, Defect::PllUnlocks { pll, ms } if pll == this => now + ms * 1_000_000)
                 .min();
-        self.outputs[id].lock =
-            locks.then(|| Lock { set_at: now, percent: percent.next().unwrap_or(100), lost_at });
+        self.outputs[id].lock = locks.then(|| Lock {
+            set_at: now,
+            per_mille: per_mille.next().unwrap_or(1000),
+            lost_at,
+        });
         self.outputs[id].pll.set(value);
     }
 

@@ -39,25 +39,28 @@ pub struct Parameter {
     pub values: Values,
     /// What it is when a spec leaves it out.
     pub default: u64,
-    /// What [`Kind::draw`] keeps to, if some values are harmless or need a soak to show.
-    pub drawn: Option<Values>,
+    /// The bands that [`Kind::draw`] picks from, each as often as the others. They leave out what is
+    /// within tolerance, and a narrow one makes its edge likely. Without any, it draws from `values`.
+    drawn: &'static [Values],
 }
 
 /// The parameter that makes any kind intermittent.
 pub const CHANCE: Parameter =
-    Parameter { name: "chance", values: Between(1, 100), default: 100, drawn: None };
+    Parameter { name: "chance", values: Between(1, 100), default: 100, drawn: &[] };
 
 /// What a parameter may be.
 #[derive(Clone, Copy, Debug)]
 pub enum Values {
     /// A number from the first to the second.
     Between(u64, u64),
+    /// A number with one decimal, from the first to the second. It is held as a count of tenths.
+    Tenths(u64, u64),
     /// One of these numbers.
     OneOf(&'static [u64]),
     /// One of these names, or its index.
     Named(&'static [&'static str]),
 }
-use Values::{Between, Named, OneOf};
+use Values::{Between, Named, OneOf, Tenths};
 
 /// A spec that is not in the catalogue. The message has the valid choices.
 #[derive(Debug, thiserror::Error)]
@@ -75,13 +78,23 @@ impl Kind {
         self.name.starts_with("blind.")
     }
 
-    /// A permanent fault of this kind, with parameters by chance.
+    /// A permanent fault of this kind, with random parameters.
     pub fn draw(&self, random: &mut Rng) -> Fault {
         loop {
-            let values = self.parameters.iter().map(|p| p.drawn.unwrap_or(p.values).draw(random));
+            let values = self.parameters.iter().map(|parameter| parameter.draw(random));
             if let Ok(defect) = Defect::new(self, &Vec::from_iter(values)) {
                 return Fault { defect, chance: CHANCE.default };
             }
+        }
+    }
+}
+
+impl Parameter {
+    fn draw(&self, random: &mut Rng) -> u64 {
+        match *random.choice(self.drawn).unwrap_or(&self.values) {
+            Between(low, high) | Tenths(low, high) => random.u64(low..=high),
+            OneOf(numbers) => numbers[random.usize(..numbers.len())],
+            Named(names) => random.u64(..names.len() as u64),
         }
     }
 }
@@ -94,18 +107,19 @@ impl Values {
         };
         match *self {
             Between(low, high) => number.filter(|number| (low..=high).contains(number)),
+            Tenths(low, high) => {
+                let tenths = match text.split_once('.') {
+                    Some((whole, tenth)) if tenth.len() == 1 => {
+                        [whole, tenth].concat().parse().ok()
+                    }
+                    _ => number?.checked_mul(10),
+                };
+                tenths.filter(|tenths| (low..=high).contains(tenths))
+            }
             OneOf(numbers) => number.filter(|number| numbers.contains(number)),
             Named(names) => (0..).zip(names).find_map(|(index, name)| {
                 (*name == text || number == Some(index)).then_some(index)
             }),
-        }
-    }
-
-    fn draw(self, random: &mut Rng) -> u64 {
-        match self {
-            Between(low, high) => random.u64(low..=high),
-            OneOf(numbers) => numbers[random.usize(..numbers.len())],
-            Named(names) => random.u64(..names.len() as u64),
         }
     }
 
@@ -114,6 +128,7 @@ impl Values {
         match *self {
             Named(names) => names[crate::cast::index(value)].into(),
             Between(_, 0xffff..) if value > 0xff => format!("{value:#x}"),
+            Tenths(..) => (value as f64 / 10.0).to_string(),
             _ => value.to_string(),
         }
     }
@@ -122,7 +137,9 @@ impl Values {
 impl fmt::Display for Values {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Between(low, high) => write!(f, "{} to {}", self.show(low), self.show(high)),
+            Between(low, high) | Tenths(low, high) => {
+                write!(f, "{} to {}", self.show(low), self.show(high))
+            }
             OneOf(numbers) => {
                 f.write_str(&Vec::from_iter(numbers.iter().map(u64::to_string)).join(" or "))
             }

@@ -119,13 +119,13 @@ impl Power {
             }
             (_, Switch::OnSince(since)) => {
                 let this = index as u64;
-                let percentages = struck!(self.faults,
-                    Defect::RailLow { rail, percent } if rail == this => 100 - percent,
-                    Defect::RailHigh { rail, percent } if rail == this => 100 + percent,
-                    Defect::RailSags { rail, percent } if rail == this && loaded => 100 - percent,
+                let factors = struck!(self.faults,
+                    Defect::RailLow { rail, per_mille } if rail == this => 1000 - per_mille,
+                    Defect::RailHigh { rail, per_mille } if rail == this => 1000 + per_mille,
+                    Defect::RailSags { rail, per_mille } if rail == this && loaded => 1000 - per_mille,
                 );
-                let millivolts = percentages
-                    .fold(rail.millivolts, |mv, percent| (mv * percent / 100).min(0xffff));
+                let millivolts = factors
+                    .fold(rail.millivolts, |mv, per_mille| (mv * per_mille / 1000).min(0xffff));
                 rail.ramp_ns.map_or(0, |ramp| millivolts * (now - since).min(ramp) / ramp)
             }
             _ => 0,

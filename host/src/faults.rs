@@ -1,9 +1,9 @@
 //! The catalogue of faults, and the proof that the suite finds what is in it.
 
 mod blind;
+mod expected;
 pub mod list;
 mod matrix;
-mod naming;
 mod page;
 mod trial;
 

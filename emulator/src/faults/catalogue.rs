@@ -1,6 +1,8 @@
 //! Every kind of fault.
 
-use super::Values::{self, Between, Named, OneOf};
+use firstlight_hsi::VERSION_MAJOR;
+
+use super::Values::{self, Between, Named, OneOf, Tenths};
 use super::{BadFault, Kind, Parameter};
 use crate::map::{self, CLOCK_NAMES, DDR_BYTES, RAIL_NAMES};
 
@@ -8,7 +10,7 @@ macro_rules! catalogue {
     ($(
         #[doc = $meaning:literal]
         $name:literal $variant:ident {
-            $($key:ident: $values:expr => $default:literal $(drawn $drawn:expr)?),*
+            $($key:ident $(as $spelling:literal)?: $values:expr => $default:literal $(drawn $drawn:expr)?),*
         }
     )*) => {
         /// What is broken. A named value is its index.
@@ -27,10 +29,10 @@ macro_rules! catalogue {
             name: $name,
             meaning: $meaning.trim_ascii(),
             parameters: &[$(Parameter {
-                name: stringify!($key),
+                name: [$($spelling,)? stringify!($key)][0],
                 values: $values,
                 default: $default,
-                drawn: catalogue!(@option $($drawn)?),
+                drawn: catalogue!(@bands $($drawn)?),
             }),*],
         }),*];
 
@@ -52,11 +54,25 @@ macro_rules! catalogue {
             }
         }
     };
-    (@option) => { None };
-    (@option $value:expr) => { Some($value) };
+    (@bands) => { &[] };
+    (@bands $bands:expr) => { &$bands };
 }
 
 const LEVEL: Values = Between(0, 1);
+const PERCENT: Values = Tenths(1, 500);
+// A rail may be 5 % off, and a healthy chip's rails are up to 1 % off to begin with.
+const RAIL_TOO_LOW: [Values; 2] = [Tenths(60, 80), Tenths(81, 500)];
+const RAIL_TOO_HIGH: [Values; 2] = [Tenths(62, 80), Tenths(81, 500)];
+/// A clock may be 0.5 % off.
+const CLOCK_OFF: [Values; 3] = [Tenths(6, 10), Tenths(11, 50), Tenths(51, 500)];
+/// The generic timer runs at 1000 MHz. The first band has the rates of other chips' timers.
+const TIMER_MHZ: [Values; 5] = [
+    Between(19, 100),
+    Between(101, 949),
+    Between(950, 994),
+    Between(1006, 1050),
+    Between(1051, 16_000),
+];
 const RAIL: Values = Named(&RAIL_NAMES);
 /// A domain and a clock output have the name of their block.
 const BLOCK: Values = Named(&CLOCK_NAMES);
@@ -71,23 +87,24 @@ const IN_SRAM: Values = Between(0, firstlight_hsi::SRAM_BYTES as u64 - 1);
 const ENGINE: Values = Named(&["load", "matrix", "vector", "store"]);
 const DIRECTION: Values = Named(&["load", "store"]);
 /// The high bits that are 1 in some device address of the DRAM.
-const DMA_BIT: Values = OneOf(&[14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 31, 37]);
+const DMA_BIT: Values =
+    OneOf(&[10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 31, 37]);
 
 catalogue! {
     /// The rail never comes up.
     "power.rail_dead" RailDead { rail: RAIL => 3 }
     /// The rail reports that it is good, but is low by this many percent.
-    "power.rail_low" RailLow { rail: RAIL => 3, percent: Between(1, 50) => 12 drawn Between(7, 50) }
+    "power.rail_low" RailLow { rail: RAIL => 3, per_mille as "percent": PERCENT => 120 drawn RAIL_TOO_LOW }
     /// The rail is high by this many percent.
-    "power.rail_high" RailHigh { rail: RAIL => 3, percent: Between(1, 50) => 12 drawn Between(7, 50) }
+    "power.rail_high" RailHigh { rail: RAIL => 3, per_mille as "percent": PERCENT => 120 drawn RAIL_TOO_HIGH }
     /// The rail takes this many milliseconds to ramp.
-    "power.rail_slow" RailSlow { rail: RAIL => 3, ms: Between(1, 1000) => 20 drawn Between(6, 1000) }
+    "power.rail_slow" RailSlow { rail: RAIL => 3, ms: Between(1, 1000) => 20 drawn [Between(6, 10), Between(11, 1000)] }
     /// The rail is low by this many percent while the NPU multiplies.
-    "power.rail_sags" RailSags { rail: RAIL => 3, percent: Between(1, 50) => 12 drawn Between(7, 50) }
+    "power.rail_sags" RailSags { rail: RAIL => 3, per_mille as "percent": PERCENT => 120 drawn RAIL_TOO_LOW }
     /// The board's supply has dipped.
     "power.brownout" Brownout {}
     /// The chip is at this temperature.
-    "power.hot" Hot { celsius: Between(0, 200) => 120 drawn Between(105, 200) }
+    "power.hot" Hot { celsius: Between(0, 200) => 120 drawn [Between(105, 110), Between(111, 200)] }
     /// The domain's power switch does not close.
     "power.switch_dead" SwitchDead { domain: BLOCK => 1 }
     /// The domain's isolation is never released.
@@ -98,19 +115,21 @@ catalogue! {
     /// The reference oscillator does not run.
     "clock.no_reference" NoReference {}
     /// The reference oscillator is slow by this many percent.
-    "clock.reference_slow" ReferenceSlow { percent: Between(1, 50) => 4 }
+    "clock.reference_slow" ReferenceSlow { per_mille as "percent": PERCENT => 40 drawn CLOCK_OFF }
+    /// The reference oscillator is fast by this many percent.
+    "clock.reference_fast" ReferenceFast { per_mille as "percent": PERCENT => 40 drawn CLOCK_OFF }
     /// The PLL never locks.
     "clock.pll_no_lock" PllNoLock { pll: BLOCK => 1 }
     /// The PLL locks, but is slow by this many percent.
-    "clock.pll_slow" PllSlow { pll: BLOCK => 1, percent: Between(1, 50) => 10 }
+    "clock.pll_slow" PllSlow { pll: BLOCK => 1, per_mille as "percent": PERCENT => 100 drawn CLOCK_OFF }
     /// The PLL locks, but is fast by this many percent.
-    "clock.pll_fast" PllFast { pll: BLOCK => 1, percent: Between(1, 50) => 10 }
+    "clock.pll_fast" PllFast { pll: BLOCK => 1, per_mille as "percent": PERCENT => 100 drawn CLOCK_OFF }
     /// The PLL loses its lock after this many milliseconds, and its clock stops.
-    "clock.pll_unlocks" PllUnlocks { pll: BLOCK => 1, ms: Between(1, 10_000) => 20 drawn Between(1, 200) }
+    "clock.pll_unlocks" PllUnlocks { pll: BLOCK => 1, ms: Between(1, 10_000) => 20 drawn [Between(1, 200), Between(201, 2000)] }
     /// The output's gate does not move.
     "clock.gate_stuck" GateStuck { output: BLOCK => 1, state: Named(&["closed", "open"]) => 0 }
-    /// The device tree says that the generic timer runs at this many gigahertz.
-    "clock.timer_misstated" TimerMisstated { ghz: Between(11, 16) => 11 }
+    /// The device tree says that the generic timer runs at `mhz`, or at `ghz` if `mhz` is 0.
+    "clock.timer_misstated" TimerMisstated { ghz: Between(0, 16) => 11 drawn [OneOf(&[0])], mhz: Between(0, 16_000) => 0 drawn TIMER_MHZ }
 
     /// The data line DQ`bit` is stuck.
     "ddr.data_stuck" DataStuck { bit: DATA_LINE => 13, value: LEVEL => 0 }
@@ -125,11 +144,11 @@ catalogue! {
     /// The byte lane's window has only this many taps.
     "ddr.marginal" Marginal { lane: LANE => 2, taps: Between(1, 9) => 3 }
     /// The byte lane has no window after one initialisation in `every`.
-    "ddr.training_flaky" TrainingFlaky { lane: LANE => 2, every: Between(2, 1000) => 5 drawn Between(2, 16) }
+    "ddr.training_flaky" TrainingFlaky { lane: LANE => 2, every: Between(2, 1000) => 5 drawn [Between(2, 16)] }
     /// The board needs this termination, in ohms.
-    "ddr.mismatch" Mismatch { ohms: OneOf(&[60, 80, 120, 240]) => 120 drawn OneOf(&[120, 240]) }
+    "ddr.mismatch" Mismatch { ohms: OneOf(&[60, 80, 120, 240]) => 120 drawn [OneOf(&[120, 240])] }
     /// The DRAM initialises only after a reset delay of this many microseconds.
-    "ddr.slow_reset" SlowReset { us: Between(1, 10_000) => 200 }
+    "ddr.slow_reset" SlowReset { us: Between(1, 20_000) => 200 drawn [Between(1, 200), Between(201, 2000), Between(2001, 20_000)] }
     /// The byte lane's mask is dead, so a write to any other byte of the word overwrites it.
     "ddr.mask_dead" MaskDead { lane: LANE => 2 }
     /// The upper half of the DRAM is not fitted. It reads as all ones, or repeats the lower half.
@@ -139,16 +158,16 @@ catalogue! {
     /// One bit of the byte at this offset cannot change to the level `to`.
     "ddr.cell_transition" CellTransition { offset: IN_DDR => 0x1234, bit: BIT => 5, to: LEVEL => 0 }
     /// One bit of the byte at this offset flips when the same bit rises, `distance` bytes further on.
-    "ddr.cell_coupling" CellCoupling { offset: IN_DDR => 0x1234, bit: BIT => 5, distance: Between(8, 0x1_0000) => 0x800 }
+    "ddr.cell_coupling" CellCoupling { offset: IN_DDR => 0x1234, bit: BIT => 5, distance: Between(8, 0x1_0000) => 0x800 drawn [Between(8, 64), Between(65, 0x1_0000)] }
     /// One bit of the byte at this offset decays to `value`, this many milliseconds after a write.
-    "ddr.cell_retention" CellRetention { offset: IN_DDR => 0x1234, bit: BIT => 5, value: LEVEL => 0, ms: Between(1, 1000) => 50 }
+    "ddr.cell_retention" CellRetention { offset: IN_DDR => 0x1234, bit: BIT => 5, value: LEVEL => 0, ms: Between(1, 10_000) => 50 drawn [Between(1, 64), Between(65, 949), Between(950, 1000)] }
     /// One bit of the byte at this offset reads wrong once in `every` reads.
-    "ddr.cell_flaky" CellFlaky { offset: IN_DDR => 0x1234, bit: BIT => 5, every: Between(2, 1_000_000) => 3 drawn Between(2, 5) }
+    "ddr.cell_flaky" CellFlaky { offset: IN_DDR => 0x1234, bit: BIT => 5, every: Between(2, 1_000_000) => 3 drawn [Between(2, 8)] }
 
     /// The device tree has an NPU, and nothing answers there.
     "npu.absent" Absent {}
     /// The NPU reports this major version of the HSI.
-    "npu.wrong_version" WrongVersion { major: Between(2, 255) => 2 }
+    "npu.wrong_version" WrongVersion { major: Between(0, 255) => 2 drawn [OneOf(&[0, 2]), Between(3, 255)] }
     /// One bit of a register is stuck.
     "npu.register_stuck" RegisterStuck { register: Named(&["SCRATCH", "PROGRAM_START", "PROGRAM_LENGTH"]) => 0, bit: Between(0, 31) => 9, value: LEVEL => 1 }
     /// One bit of the byte at this offset in ICCM is stuck.
@@ -156,7 +175,7 @@ catalogue! {
     /// One bit of the byte at this offset in SRAM is stuck.
     "npu.sram_stuck" SramStuck { offset: IN_SRAM => 0xa_1234, bit: BIT => 5, value: LEVEL => 1 }
     /// The engine reverses the bytes in each group of this many.
-    "npu.dma_swaps" DmaSwaps { engine: DIRECTION => 0, bytes: OneOf(&[2, 4, 8]) => 4 }
+    "npu.dma_swaps" DmaSwaps { engine: DIRECTION => 0, bytes: OneOf(&[2, 4, 8, 16]) => 4 }
     /// The engine leaves out the last 64 bytes of a transfer.
     "npu.dma_drops_burst" DmaDropsBurst { engine: DIRECTION => 1 }
     /// A store writes this many bytes more than each run has.
@@ -190,7 +209,7 @@ catalogue! {
     /// The interrupt line is high whenever the NPU is running.
     "npu.irq_stuck" IrqStuck {}
     /// The interrupt comes on this SPI, and not on the one in the device tree.
-    "npu.irq_wrong_line" IrqWrongLine { spi: Between(map::NPU_SPI as u64 + 1, 255) => 177 }
+    "npu.irq_wrong_line" IrqWrongLine { spi: Between(map::NPU_SPI as u64 + 1, 255) => 177 drawn [OneOf(&[177, 208]), Between(178, 255)] }
     /// The products of one cell of the MAC array are stuck at 0.
     "npu.mac_stuck" MacStuck { row: Between(0, 15) => 3, col: Between(0, 15) => 7 }
     /// The array ignores `transpose`.
@@ -227,6 +246,10 @@ impl Defect {
                 if bit == other =>
             {
                 "bit and other have to differ".into()
+            }
+            Self::TimerMisstated { ghz: 0, mhz: 0 } => "ghz and mhz cannot both be 0".into(),
+            Self::WrongVersion { major } if major == VERSION_MAJOR.into() => {
+                format!("{major} is the right version")
             }
             Self::CellCoupling { offset, distance, .. } if offset + distance >= DDR_BYTES => {
                 format!("offset + distance has to be below {DDR_BYTES:#x}")

@@ -1,4 +1,4 @@
-//! The faults of one chip, and the dice that decide when an intermittent one strikes.
+//! The faults of one chip, and the random numbers that decide when an intermittent one strikes.
 
 use std::cell::RefCell;
 
@@ -9,13 +9,13 @@ use super::{Defect, Fault};
 #[derive(Clone)]
 pub(crate) struct Chance {
     percent: u64,
-    dice: RefCell<Rng>,
+    random: RefCell<Rng>,
 }
 
 impl Chance {
     /// Each call is one occasion.
     pub fn strikes(&self) -> bool {
-        self.dice.borrow_mut().u64(..100) < self.percent
+        self.random.borrow_mut().u64(..100) < self.percent
     }
 }
 
@@ -25,7 +25,7 @@ pub(crate) struct Injected(pub Vec<(Defect, Chance)>);
 impl Injected {
     pub fn new(faults: &[Fault], mut random: Rng) -> Self {
         let faults = faults.iter().map(|fault| {
-            (fault.defect, Chance { percent: fault.chance, dice: random.fork().into() })
+            (fault.defect, Chance { percent: fault.chance, random: random.fork().into() })
         });
         Self(faults.collect())
     }

@@ -38,12 +38,23 @@ fn the_manual_lists_the_catalogue() {
 fn a_spec_takes_names_hexadecimal_and_defaults() {
     assert_eq!(
         "power.rail_low:rail=vdd_pll".parse::<Fault>().unwrap(),
-        Fault { defect: Defect::RailLow { rail: 1, percent: 12 }, chance: 100 }
+        Fault { defect: Defect::RailLow { rail: 1, per_mille: 120 }, chance: 100 }
     );
     assert_eq!(
         "npu.mac_stuck:col=0xf,chance=30,row=1".parse::<Fault>().unwrap(),
         Fault { defect: Defect::MacStuck { row: 1, col: 15 }, chance: 30 }
     );
+}
+
+#[test]
+fn a_percentage_takes_one_decimal() {
+    let parse = |text| format!("clock.reference_fast:percent={text}").parse::<Fault>();
+    for (text, per_mille) in [("0.6", 6), ("25", 250), ("0x10", 160), ("50.0", 500)] {
+        assert_eq!(parse(text).unwrap().defect, Defect::ReferenceFast { per_mille });
+    }
+    for text in ["0", "0.05", "50.1", "1.", "-0.6", "18446744073709551615"] {
+        assert!(parse(text).unwrap_err().to_string().contains("takes 0.1 to 50,"), "{text}");
+    }
 }
 
 #[test]

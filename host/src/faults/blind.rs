@@ -11,7 +11,7 @@ use firstlight_protocol::log::Verdict;
 use firstlight_protocol::options::number;
 use serde::Deserialize;
 
-use super::trial::Trial;
+use super::trial::{Target, Trial};
 use crate::scratch::Scratch;
 
 #[derive(Deserialize)]
@@ -80,11 +80,15 @@ pub fn draw(count: u32, seed: u64) -> Result<Vec<Trial>> {
             let opposite =
                 activity.levels.get(address).map_or(0, |levels| levels[usize::from(!high)]);
             let defect = Defect::BlindRegister { address: *address, bit, value: high.into() };
-            (defect, (format!("{name} bit {bit} at {}", u8::from(high)), opposite >> bit & 1 != 0))
+            let name = format!("{name} bit {bit} at {}", u8::from(high));
+            (defect, Target { name, exercised: opposite >> bit & 1 != 0 })
         } else {
             let transfer = random.u64(..activity.transfers);
-            let target = format!("transfer {transfer} of {}", activity.transfers);
-            (Defect::BlindDma { transfer, bit: random.u32(..).into() }, (target, true))
+            let name = format!("transfer {transfer} of {}", activity.transfers);
+            (
+                Defect::BlindDma { transfer, bit: random.u32(..).into() },
+                Target { name, exercised: true },
+            )
         };
         Trial { blind: Some(blind), ..Trial::of(Fault { defect, chance: CHANCE.default }, seed) }
     };

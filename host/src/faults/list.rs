@@ -30,6 +30,11 @@ fn parameter(&Parameter { name, values, default, .. }: &Parameter) -> Value {
         Values::Between(min, max) => {
             json!({ "name": name, "default": default, "min": min, "max": max })
         }
+        Values::Tenths(min, max) => {
+            let [default, min, max] =
+                [default, min, max].map(|it| values.show(it).parse::<Value>().ok());
+            json!({ "name": name, "default": default, "min": min, "max": max })
+        }
         Values::OneOf(numbers) => json!({ "name": name, "default": default, "values": numbers }),
         Values::Named(names) => {
             json!({ "name": name, "default": values.show(default), "values": names })

@@ -10,9 +10,9 @@ use super::trial::{Finding, Row};
 /// The version of the JSON.
 const FORMAT: u32 = 1;
 /// The percentage of faults whose part has to be named.
-const NAMED: usize = 95;
+const MIN_NAMED_PERCENT: usize = 95;
 /// The tests that some fault should fail first.
-const PROVEN: [&str; 5] = ["power.", "clock.", "ddr.", "npu.", "matmul.npu_"];
+const SOC_TESTS: [&str; 5] = ["power.", "clock.", "ddr.", "npu.", "matmul.npu_"];
 
 /// What the suite found in each boot of a campaign.
 #[derive(Serialize)]
@@ -89,11 +89,11 @@ impl Matrix {
         ];
         let [detected, named, alarms, undecided, ..] = &rates;
         let passed = detected.count == detected.of
-            && 100 * named.count >= NAMED * named.of
+            && 100 * named.count >= MIN_NAMED_PERCENT * named.of
             && alarms.count + undecided.count == 0;
         let planned = rows.iter().filter(|row| catalogued(row)).flat_map(|row| &row.plan);
         let mut never_first = BTreeSet::from_iter(
-            planned.filter(|test| PROVEN.iter().any(|stage| test.starts_with(stage))),
+            planned.filter(|test| SOC_TESTS.iter().any(|stage| test.starts_with(stage))),
         );
         never_first.retain(|&test| {
             rows.iter().all(|row| !catalogued(row) || row.test.as_ref() != Some(test))

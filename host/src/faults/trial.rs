@@ -10,9 +10,9 @@ use firstlight_emulator::faults::{Defect, Fault};
 use firstlight_protocol::log::Verdict;
 use serde::Serialize;
 
-use super::naming;
+use super::expected;
 use crate::image::Image;
-use crate::log::Outcome;
+use crate::log::{Cause, Outcome};
 use crate::notice::tell;
 use crate::qemu::Machine;
 use crate::report::Report;
@@ -21,8 +21,14 @@ use crate::run::Run;
 pub struct Trial {
     pub fault: Option<Fault>,
     pub seed: u64,
-    /// For a blind fault: what it hits, and whether a healthy run has a value that it would change.
-    pub blind: Option<(String, bool)>,
+    pub blind: Option<Target>,
+}
+
+/// What a blind fault hits.
+pub struct Target {
+    pub name: String,
+    /// Whether a healthy run has a value there that the fault would change.
+    pub exercised: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -61,7 +67,10 @@ pub struct Row {
     pub finding: Finding,
     /// The first test to fail, or the one that the log ends in.
     pub test: Option<String>,
+    /// The sentence of its cause, or why the boot has no verdict.
     pub diagnosis: String,
+    /// The cause that names the fault, or else that test's first.
+    pub cause: Option<Cause>,
     /// The tests that failed after it.
     pub consequences: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,17 +107,15 @@ impl Trial {
         report.with_context(|| format!("`run {}`", self.arguments().join(" ")))
     }
 
-    fn judge(&self, ran: Report) -> Row {
-        let mut failures = ran.tests.iter().filter(|test| test.status == Outcome::Fail);
-        let first = failures.next().or(ran.running.as_ref());
+    fn row(&self, report: Report) -> Row {
+        let mut failures = report.tests.iter().filter(|test| test.status == Outcome::Fail);
+        let first = failures.next().or(report.running.as_ref());
         let errors = first.map_or(&[][..], |test| &test.errors);
         let defect = self.fault.map(|fault| fault.defect);
-        let phrases = defect.map(naming::phrases).unwrap_or_default();
-        let names_it = |line: &&String| {
-            !phrases.is_empty() && phrases.iter().all(|words| line.contains(words))
-        };
-        let naming = errors.iter().find(names_it);
-        let finding = match (defect, ran.verdict) {
+        let causes = first.map_or(&[][..], |test| &test.causes);
+        let naming = defect.and_then(|it| causes.iter().find(|cause| expected::names(cause, it)));
+        let cause = naming.or(causes.first());
+        let finding = match (defect, report.verdict) {
             (None, Verdict::Pass) => Finding::Clean,
             (None, Verdict::Fail) => Finding::FalseAlarm,
             (Some(_), Verdict::Pass) => Finding::Missed,
@@ -126,15 +133,16 @@ impl Trial {
             arguments: self.arguments().join(" "),
             finding,
             test: first.map(|test| test.name.clone()),
-            diagnosis: naming
-                .or(errors.first())
-                .or(ran.reason.as_ref())
+            diagnosis: errors
+                .get(cause.and_then(|cause| cause.error).unwrap_or(0))
+                .or(report.reason.as_ref())
                 .cloned()
                 .unwrap_or_default(),
+            cause: cause.cloned(),
             consequences: failures.map(|test| test.name.clone()).collect(),
-            target: self.blind.as_ref().map(|(target, _)| target.clone()),
-            exercised: self.blind.as_ref().map(|(_, exercised)| *exercised),
-            plan: ran.tests.iter().map(|test| test.name.clone()).collect(),
+            target: self.blind.as_ref().map(|target| target.name.clone()),
+            exercised: self.blind.as_ref().map(|target| target.exercised),
+            plan: report.tests.iter().map(|test| test.name.clone()).collect(),
         }
     }
 }
@@ -145,7 +153,7 @@ pub fn run_all(trials: &[Trial], jobs: NonZero<usize>) -> Result<Vec<Row>> {
     let one = || {
         let index = next.fetch_add(1, Relaxed);
         let trial = trials.get(index)?;
-        let row = trial.boot(None).map(|ran| trial.judge(ran));
+        let row = trial.boot(None).map(|report| trial.row(report));
         match &row {
             Ok(row) => tell!(
                 "[{}/{total}] {}: {}",

@@ -1,0 +1,208 @@
+//! The cause that the log has to give for a fault to count as named.
+
+use std::ops::Range;
+
+use firstlight_emulator::faults::Defect::{self, *};
+use firstlight_emulator::map;
+use firstlight_hsi::{SRAM_BANKS, SRAM_BYTES};
+
+use crate::log::Cause;
+
+/// The fastest clock that `clock.cores` believes of a core, in megahertz.
+const FASTEST_CORE_MHZ: u64 = 10_000;
+
+/// Whether `found` has the part and the kind of `defect`, and the evidence that says where it is.
+pub fn names(found: &Cause, defect: Defect) -> bool {
+    expected(defect).is_some_and(|Cause { part, kind, evidence, .. }| {
+        (part == found.part && kind == found.kind)
+            && evidence.iter().all(|(key, value)| found.evidence.get(key) == Some(value))
+    })
+}
+
+macro_rules! cause {
+    ($part:ident $kind:ident $(, $key:ident = $value:expr)*) => {
+        Cause {
+            part: stringify!($part).into(),
+            kind: stringify!($kind).into(),
+            evidence: [$((stringify!($key).into(), $value.to_string())),*].into(),
+            error: None,
+        }
+    };
+}
+
+/// `None` for a fault that stands for no part, or that leaves no verdict.
+fn expected(defect: Defect) -> Option<Cause> {
+    let (kind, values) = defect.parts();
+    // The first parameter as a spec has it: a rail, a clock, an engine, a register.
+    let name = kind.parameters.first().map_or(String::new(), |first| first.values.show(values[0]));
+    let hex = |number: u64| format!("{number:#x}");
+    let npu = format!("npu@{:x}", map::NPU.start);
+    let device = match &*name {
+        "ddr" => format!("ddr-controller@{:x}", map::DDR_CONTROLLER.start),
+        _ => npu.clone(),
+    };
+    let (dq, a) = (|bit: u64| format!("DQ{bit}"), |bit: u64| format!("A{bit}"));
+    let top_bit = u64::from((map::DDR.end - map::DDR.start).ilog2() - 1);
+    // The 64-bit word that has the byte at `offset`, and the place in it of a bit of that byte.
+    let word = |memory: Range<u64>, offset: u64| hex(memory.start + (offset & !7));
+    let in_word = |offset: u64, bit: u64| offset % 8 * 8 + bit;
+    let in_cell = |mut cause: Cause, offset: u64, bit: u64| {
+        cause.evidence.insert("address".into(), word(map::DDR, offset));
+        cause.evidence.insert("line".into(), dq(in_word(offset, bit)));
+        cause
+    };
+    Some(match defect {
+        RailDead { .. } => cause!(rail dead, rail = name),
+        RailLow { .. } => cause!(rail low, rail = name),
+        RailHigh { .. } => cause!(rail high, rail = name),
+        RailSlow { .. } => cause!(rail slow, rail = name),
+        RailSags { .. } => cause!(rail sags, rail = name),
+        Brownout {} => cause!(supply alarm, alarm = "under-voltage"),
+        Hot { celsius } => cause!(chip hot, celsius = celsius),
+        SwitchDead { domain } => cause!(power_domain unsettled, domain = domain, device = device),
+        IsolationStuck { domain } => {
+            cause!(power_domain isolation_stuck, domain = domain, device = device)
+        }
+        ResetStuck { domain } => cause!(power_domain reset_stuck, domain = domain, device = device),
+
+        NoReference {} => cause!(oscillator stopped),
+        ReferenceSlow { .. } | ReferenceFast { .. } => cause!(oscillator wrong_rate),
+        PllNoLock { .. } => cause!(pll no_lock, clock = name),
+        PllSlow { .. } | PllFast { .. } => cause!(pll wrong_rate, clock = name),
+        PllUnlocks { .. } => cause!(pll lost_lock, clock = name),
+        GateStuck { state: 0, .. } => cause!(clock_gate stuck_closed, clock = name),
+        GateStuck { .. } => cause!(clock_gate stuck_open, clock = name),
+        TimerMisstated { ghz, mhz } => match if mhz == 0 { 1000 * ghz } else { mhz } {
+            // The emulated core runs at the timer's rate, so it seems to run at the stated one.
+            mhz if mhz > FASTEST_CORE_MHZ => cause!(core wrong_clock),
+            mhz => cause!(timer misstated, stated_hz = mhz * 1_000_000),
+        },
+
+        DataStuck { bit, value } => cause!(data_line stuck, line = dq(bit), level = value),
+        DataShort { bit, other, .. } => {
+            cause!(data_line shorted, line = dq(bit.min(other)), other = dq(bit.max(other)))
+        }
+        AddressStuck { bit, .. } if bit != top_bit => cause!(address_line stuck, line = a(bit)),
+        AddressShort { bit, other, .. } => {
+            cause!(address_line shorted, line = a(bit.min(other)), other = a(bit.max(other)))
+        }
+        HalfMissing { reads: 0 } => {
+            let Range { start, end } = map::DDR;
+            cause!(dram missing, start = hex(start.midpoint(end)), end = hex(end))
+        }
+        HalfMissing { .. } | AddressStuck { .. } => {
+            cause!(address_line stuck_or_half_missing, line = a(top_bit))
+        }
+        NoWindow { lane } => cause!(byte_lane no_window, lane = lane),
+        Marginal { lane, taps } => cause!(byte_lane marginal, lane = lane, taps = taps),
+        TrainingFlaky { lane, .. } => cause!(byte_lane intermittent, lane = lane),
+        Mismatch { ohms } => cause!(ddr_pads mismatch, setting = "termination", ohms = ohms),
+        SlowReset { .. } => cause!(dram needs_longer_reset),
+        MaskDead { lane } => cause!(byte_mask dead, lane = lane),
+        CellStuck { offset, bit, value } => {
+            in_cell(cause!(dram_cell stuck, level = value), offset, bit)
+        }
+        CellTransition { offset, bit, to } => {
+            in_cell(cause!(dram_cell stuck, opposite = to), offset, bit)
+        }
+        CellCoupling { offset, bit, distance } => {
+            let aggressor = word(map::DDR, offset + distance);
+            in_cell(cause!(dram_cell coupled, aggressor = aggressor), offset, bit)
+        }
+        CellRetention { offset, bit, value, .. } => {
+            in_cell(cause!(dram_cell leaks, level = value), offset, bit)
+        }
+        CellFlaky { offset, bit, .. } => in_cell(cause!(dram_cell intermittent), offset, bit),
+
+        Absent {} => cause!(device no_answer, device = npu, domain = "running"),
+        WrongVersion { major } => cause!(npu wrong_version, major = major),
+        RegisterStuck { bit, value, .. } => {
+            cause!(npu_register stuck, register = name, bit = bit, level = value)
+        }
+        IccmStuck { offset, bit, .. } => {
+            let (address, bits) = (word(map::ICCM, offset), hex(1 << in_word(offset, bit)));
+            cause!(npu_iccm wrong_read, address = address, bits = bits)
+        }
+        SramStuck { offset, bit, .. } => {
+            let (address, bits) = (word(map::SRAM, offset), hex(1 << in_word(offset, bit)));
+            let bank = offset / u64::from(SRAM_BYTES / SRAM_BANKS);
+            cause!(npu_sram wrong_read, bank = bank, address = address, bits = bits)
+        }
+        DmaSwaps { bytes, .. } => cause!(dma swaps_bytes, engine = name, group = bytes),
+        DmaDropsBurst { .. } => cause!(dma drops_last_burst, engine = name),
+        DmaOverrun { .. } => cause!(dma outside_buffer),
+        DmaAddressBit { bit, .. } => cause!(dma loses_address_bit, engine = name, bit = bit),
+        DmaNoBurst { .. } => cause!(dma no_bursts, engine = name),
+        PadIgnored {} => cause!(dma ignores_pad),
+        CacheStepLost { step: 0 } => cause!(cache input_not_cleaned),
+        CacheStepLost { step: 1 } => cause!(cache output_not_cleaned),
+        CacheStepLost { .. } => cause!(cache output_not_invalidated),
+        BoundsUnchecked {} => cause!(npu_checks not_refused, program = "store_past_region"),
+        ReadOnlyIgnored {} => cause!(npu_checks not_refused, program = "store_to_read_only"),
+        EngineHang { .. } => cause!(npu_engine stuck, engine = name),
+        EngineWedged {} => cause!(npu_engine stuck, engine = "matrix"),
+        EventEarly { .. } => cause!(npu_engine event_early, engine = name),
+        CounterDead { .. } => cause!(npu_counter wrong, counter = name, read = 0),
+        ClockDivided { .. } => cause!(npu wrong_clock),
+        BreakpointIgnored {} => cause!(npu_debug no_halt),
+        IrqLost {} => cause!(npu_interrupt lost),
+        IrqStuck {} => cause!(npu_interrupt line_stuck),
+        IrqWrongLine { spi } => cause!(npu_interrupt wrong_line, spi = spi),
+        MacStuck { row, col } => cause!(mac_array bad_cell, mac_row = row, mac_column = col),
+        TransposeIgnored {} => cause!(mac_array ignores_transpose),
+        UnsignedOperands { .. } => {
+            cause!(mac_array unsigned_operand, operand = name.to_lowercase())
+        }
+        SymmetricOperands {} => cause!(mac_array symmetric_operands),
+        Wrapping {} => cause!(mac_array wraps),
+        ImmediateSwapped {} => cause!(mac_array swaps_immediate),
+        WrongRounding { .. } => cause!(vector_unit wrong_rounding, rounds = name),
+        ZeroPointWraps {} => cause!(vector_unit zero_point_wraps),
+        SError {} => cause!(device serror, device = npu),
+        BusHang {} | BlindRegister { .. } | BlindDma { .. } => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use firstlight_emulator::faults::{CATALOGUE, Fault};
+
+    use super::*;
+
+    #[test]
+    fn a_wrong_part_kind_or_place_is_not_named() {
+        let stuck = DataStuck { bit: 13, value: 0 };
+        assert!(names(&cause!(data_line stuck, line = "DQ13", level = 0, read = "0x0"), stuck));
+        for wrong in [
+            cause!(address_line stuck, line = "DQ13", level = 0),
+            cause!(data_line unreliable, line = "DQ13", level = 0),
+            cause!(data_line stuck, line = "DQ1", level = 0),
+            cause!(data_line stuck, line = "DQ130", level = 0),
+            cause!(data_line stuck, line = "DQ13", level = 1),
+            cause!(data_line stuck, level = 0),
+        ] {
+            assert!(!names(&wrong, stuck), "{wrong:?}");
+        }
+        // As a substring, "column 1" is in "column 12".
+        let found = cause!(mac_array bad_cell, mac_row = 3, mac_column = 12);
+        assert!(names(&found, MacStuck { row: 3, col: 12 }));
+        assert!(!names(&found, MacStuck { row: 3, col: 1 }));
+    }
+
+    #[test]
+    fn one_kind_s_cause_names_another_kind_only_where_they_are_one_defect() {
+        let default = |name: &str| name.parse::<Fault>().unwrap().defect;
+        let mut confused = Vec::new();
+        for (index, kind) in CATALOGUE.iter().enumerate() {
+            let Some(cause) = expected(default(kind.name)) else { continue };
+            let others = CATALOGUE[index + 1..].iter().filter(|it| names(&cause, default(it.name)));
+            confused.extend(others.map(|other| [kind.name, other.name]));
+        }
+        let alike = [
+            ["clock.reference_slow", "clock.reference_fast"],
+            ["clock.pll_slow", "clock.pll_fast"],
+            ["npu.engine_hang", "npu.engine_wedged"],
+        ];
+        assert_eq!(confused, alike);
+    }
+}
