@@ -13,6 +13,7 @@ use super::registers::*;
 use super::sampler::Sampler;
 use super::tripwire::Tripwire;
 use super::{Counter, Event, Levels, NoPmu, Uncounted};
+use crate::cause::{Describe, Writer, pmu as cause};
 use crate::config::PMU_INTERRUPT;
 use crate::interrupts;
 use crate::time::{Duration, wait_until};
@@ -23,22 +24,49 @@ pub const MOST_SKID: u64 = 100_000;
 const MOST_SPURIOUS: u32 = 100;
 
 /// Why overflow interrupts cannot be had.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum NoInterrupt {
-    #[error(transparent)]
-    NoPmu(#[from] NoPmu),
-    #[error(transparent)]
-    Uncounted(#[from] Uncounted),
-    #[error("the device tree gives the PMU no interrupt on a GIC")]
+    NoPmu(NoPmu),
+    Uncounted(Uncounted),
     NoLine,
-    #[error("a first-silicon build has no room for it")]
     NoRoom,
-    #[error("only the boot core takes interrupts")]
     OtherCore,
-    #[error("the PMU's interrupt, INTID {0}, never came")]
+    /// The interrupt with this INTID never came.
     Silent(u32),
-    #[error("{0} overflowed, and raised no interrupt within {MOST_SKID} instructions")]
     Missed(Counter),
+}
+firstlight_protocol::error_with_cause!(NoInterrupt);
+
+impl From<NoPmu> for NoInterrupt {
+    fn from(why: NoPmu) -> Self {
+        Self::NoPmu(why)
+    }
+}
+
+impl From<Uncounted> for NoInterrupt {
+    fn from(why: Uncounted) -> Self {
+        Self::Uncounted(why)
+    }
+}
+
+impl Describe for NoInterrupt {
+    fn describe(&self, writer: &mut Writer<'_>) {
+        const NO_ROOM: &str = "a first-silicon build has no room for it";
+        let reason = match self {
+            // It is the only error there, and this leaves the others out of the image.
+            _ if !crate::config::PMU_INTERRUPT => NO_ROOM,
+            Self::NoPmu(why) => return why.describe(writer),
+            Self::Uncounted(why) => return why.describe(writer),
+            &Self::Silent(intid) => return cause::InterruptSilent { intid }.describe(writer),
+            Self::Missed(counter) => {
+                return cause::InterruptMissed { counter, instructions: MOST_SKID }.describe(writer);
+            }
+            Self::NoLine => "the device tree gives the PMU no interrupt on a GIC",
+            Self::NoRoom => NO_ROOM,
+            Self::OtherCore => "only the boot core takes interrupts",
+        };
+        cause::InterruptUnavailable { reason }.describe(writer);
+    }
 }
 
 /// What an overflow of the lent counter is for.
