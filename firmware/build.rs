@@ -4,7 +4,7 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::{env, fs};
 
-use firstlight_hsi::assembler::assemble;
+use firstlight_hsi::assembler::assemble_checked;
 
 /// A static PIE: the code is PC-relative as it is, and the entry code relocates the pointers.
 const LINK_ARGUMENTS: &str = "-Tfirstlight.ld -Tdefmt.x --pie --no-dynamic-linker -znotext -znorelro --build-id=sha1 \
@@ -27,7 +27,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         if path.extension() != Some("npu".as_ref()) {
             continue;
         }
-        match assemble(&fs::read_to_string(&path)?).collect::<Result<Vec<_>, _>>() {
+        match assemble_checked(&fs::read_to_string(&path)?, &[]).collect::<Result<Vec<_>, _>>() {
             Ok(program) => fs::write(
                 out.join(path.with_extension("bin").strip_prefix("programs")?),
                 program.concat(),

@@ -99,7 +99,10 @@ fn the_readmes_example_passes_and_its_output_is_real() {
         let block = block.replace(" ext.", " ext.readme.");
         let (command, output) = block.split_once('\n').unwrap();
         let arguments = command.strip_prefix("$ scripts/run").unwrap();
-        let ran = if arguments.contains("ext.") { misbehave(arguments) } else { run(arguments) };
+        let ran = match arguments.contains("ext.") {
+            true => run(&format!("--image '{}' {arguments}", *crate::manual::IMAGE)),
+            false => run(arguments),
+        };
         for line in output.lines().filter(|line| *line != "...") {
             // The tests' numbers and totals change as soon as anyone adds a test.
             let counts_tests =

@@ -38,10 +38,9 @@ fn is_extension(example: &Example) -> bool {
 fn each_example_is_run_by_one_of_these_tests() {
     assert!(EXAMPLES.iter().filter(|example| example.place.contains(".md:")).count() >= 9);
     for example @ Example { place, code } in &*EXAMPLES {
-        // In rustdoc, a function that needs a device's registers is only compiled, as a doctest.
         let is_run = example.registers_something() || is_extension(example);
         assert!(
-            is_run || place.contains(".rs:"),
+            is_run,
             "{place} has to register a test, a driver or a CPU half, or export an extension"
         );
         for compatible in strings_after(example, "register_driver!(") {

@@ -27,12 +27,18 @@ struct Lock {
     lost_at: Option<u64>,
 }
 
+/// What the meter has been started on.
+#[derive(Clone, Copy)]
+struct Measurement {
+    done_at: u64,
+    count: u64,
+}
+
 pub(crate) struct Clocks {
     /// `None` if it does not run.
     reference_hz: Option<u64>,
     outputs: [Output; OUTPUTS],
-    /// When the meter is done, and its count then.
-    meter: Option<(u64, u64)>,
+    meter: Option<Measurement>,
     faults: Injected,
 }
 
@@ -116,7 +122,7 @@ impl Clocks {
     }
 
     pub fn read(&self, place: Place, power: &Power, now: u64) -> u64 {
-        let count = self.meter.filter(|(done, _)| *done <= now).map(|(_, count)| count);
+        let count = self.meter.filter(|meter| meter.done_at <= now).map(|meter| meter.count);
         match place {
             Place::Single(hsi::Clocks::METER_STATUS) => count.is_some().into(),
             Place::Single(hsi::Clocks::METER_COUNT) => count.unwrap_or(0).min(u32::MAX.into()),
@@ -142,11 +148,9 @@ impl Clocks {
                     true => self.hz(id, power, now),
                     false => self.divided_hz(id, power, now),
                 };
-                self.meter = self.reference_hz.map(|reference| {
-                    (
-                        now + periods * 1_000_000_000 / reference,
-                        periods * hz.unwrap_or(0) / reference,
-                    )
+                self.meter = self.reference_hz.map(|reference| Measurement {
+                    done_at: now + periods * 1_000_000_000 / reference,
+                    count: periods * hz.unwrap_or(0) / reference,
                 });
             }
             Place::Element { index: id, register: hsi::Output::PLL, .. }

@@ -15,7 +15,7 @@ pub const SHELL: bool = true;
 /// Whether the other cores are started.
 pub const OTHER_CORES: bool = true;
 /// How many of them are listed.
-pub const MOST_OTHER_CORES: usize = usize::MAX;
+pub const MAX_OTHER_CORES: usize = usize::MAX;
 /// Whether the PMU's overflow interrupt is taken.
 pub const PMU_INTERRUPT: bool = true;
 /// Whether a hypervisor may be emulating the GIC.
@@ -29,7 +29,7 @@ pub const STOPS_ANY_DMA: bool = true;
 /// Whether a DesignWare watchdog's clock gate is looked at before the watchdog is.
 pub const WATCHDOG_GATES: bool = true;
 /// How many gaps a test may leave between its buffers.
-pub const MOST_BUFFER_GAPS: usize = 64;
+pub const MAX_BUFFER_GAPS: usize = 64;
 /// How many of a test's latest events the trace keeps.
 pub const TRACE_EVENTS: usize = 64;
 

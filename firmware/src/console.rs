@@ -13,7 +13,7 @@ use firstlight_uarts::Console;
 use crate::time::keep_alive;
 
 /// How often to ask a UART before going on without it. Counted, because the timer is untested.
-const MOST_POLLS: u32 = 5_000_000;
+const MAX_POLLS: u32 = 5_000_000;
 
 static CONSOLE: AtomicPtr<BootCore<Box<dyn Console>>> = AtomicPtr::new(core::ptr::null_mut());
 static MID_LINE: AtomicBool = AtomicBool::new(false);
@@ -31,7 +31,7 @@ pub fn uart() -> Option<&'static dyn Console> {
 }
 
 fn wait(condition: impl Fn() -> bool) {
-    (0..MOST_POLLS).find(|_| condition());
+    (0..MAX_POLLS).find(|_| condition());
 }
 
 struct Uart(&'static dyn Console);

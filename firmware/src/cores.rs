@@ -112,7 +112,7 @@ pub(crate) fn discover(board: Board<'_>, entry_level: u8) {
         uses_doorbell: AtomicBool::new(false),
         lost: Once::new(),
     });
-    CORES.call_once(|| others.take(config::MOST_OTHER_CORES).collect());
+    CORES.call_once(|| others.take(config::MAX_OTHER_CORES).collect());
 }
 
 /// The cores besides the one that runs the tests.

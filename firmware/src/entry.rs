@@ -10,7 +10,7 @@ use firstlight_uarts::Choice;
 use qemu_exit::QEMUExit;
 
 use crate::harness::{Suite, bail_out, refuse, uart, watchdog};
-use crate::pmu::{overflow, tripwire};
+use crate::pmu::{overflow, stop_after};
 use crate::time::{Duration, alarm, wait_until};
 use crate::{config, console, cores, interrupts, shell, stages};
 
@@ -64,6 +64,6 @@ fn main(handover: Handover) -> ! {
 fn irq(at: Interrupted) {
     interrupts::handle(|id| alarm::handle(id) || overflow::handle(id, at));
     // These do not return, so they come after the GIC has been told that the interrupt is over.
-    tripwire::abort_if_tripped();
+    stop_after::abort_if_reached();
     alarm::abort_if_overrun(at.pc);
 }

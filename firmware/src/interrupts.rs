@@ -101,12 +101,15 @@ pub fn pending() -> Vec<u32> {
 ///
 /// ```no_run
 /// use firstlight_firmware::hal::prelude::*;
+/// use firstlight_firmware::prelude::*;
 ///
-/// fn run_job(start: &WriteOnly<u32>, done: Interrupt) -> Result<()> {
-///     // Listening comes first, or an edge could be missed.
-///     let listener = Listener::new(done)?;
-///     start.set(1);
-///     listener.wait(Duration::from_millis(10))
+/// fn idle_is_quiet(t: &Context<'_>) -> Outcome {
+///     let line = t.board().interrupt(t.engine_node()?, 0).ok_or("it has no interrupt")?;
+///     let listener = Listener::new(line)?;
+///     // A driver would start its job here. Listening comes first, or an edge could be missed.
+///     let waited = listener.wait(Duration::from_millis(1));
+///     ensure!(waited.is_err(), "the accelerator interrupts while it is idle");
+///     Ok(())
 /// }
 /// ```
 pub struct Listener(u32);

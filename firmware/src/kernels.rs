@@ -1,11 +1,15 @@
 //! INT8 matrix products on the CPU, with INT32 results: any shape, stride and alignment.
 //!
 //! ```no_run
-//! # use firstlight_firmware::kernels::{self, Product, Shape};
-//! # fn example(shape: Shape, a: [i8; 4], b: [i8; 4], mut c: [i32; 4]) -> firstlight_firmware::Outcome {
-//! kernels::best().multiply(Product::dense(shape, &a, &b, &mut c)?)?;
-//! # Ok(())
-//! # }
+//! use firstlight_firmware::kernels::{self, Product, Shape};
+//! use firstlight_firmware::prelude::*;
+//!
+//! fn dot_product(_: &Context<'_>) -> Outcome {
+//!     let (shape, mut c) = (Shape { m: 1, n: 1, k: 2 }, [0]);
+//!     kernels::best().multiply(Product::dense(shape, &[1, 2], &[3, 4], &mut c)?)?;
+//!     ensure!(c == [11], "the product is {c:?}");
+//!     Ok(())
+//! }
 //! ```
 
 mod blocking;

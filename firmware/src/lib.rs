@@ -92,10 +92,6 @@ pub mod prelude {
     pub use crate::{Context, Outcome, Part, Test, causes, ensure, register_test, skip};
 }
 
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/porting.md")]
-struct Porting;
-
 /// What the macros use of other crates.
 #[doc(hidden)]
 pub mod private {

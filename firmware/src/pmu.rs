@@ -1,15 +1,15 @@
-//! The PMU as an instrument: counts the instructions, cycles and other events of a piece of code.
+//! Counts the instructions, cycles and other events of a piece of code, with the core's PMU.
 //!
 //! ```no_run
-//! # use firstlight_firmware::pmu::{Event, Pmu};
-//! # fn example(work: fn() -> u32) -> firstlight_firmware::Outcome {
-//! let mut pmu = Pmu::detect()?;
-//! pmu.watch(Event::L1D_CACHE_REFILL)?;
-//! let (result, counts) = pmu.measure(|| work());
-//! let runs = pmu.repeat(9, || _ = work());
-//! # let _ = (result, counts, runs);
-//! # Ok(())
-//! # }
+//! use firstlight_firmware::pmu::Pmu;
+//! use firstlight_firmware::prelude::*;
+//!
+//! fn count_a_sum(t: &Context<'_>) -> Outcome {
+//!     let (sum, counts) = Pmu::detect()?.measure(|| (1..=100).map(core::hint::black_box).sum::<u32>());
+//!     ensure!(sum == 5050, "the sum is {sum}");
+//!     t.metric("instructions", counts.instructions()?, "");
+//!     Ok(())
+//! }
 //! ```
 
 pub(crate) mod backtrace;
@@ -22,9 +22,9 @@ pub(crate) mod overflow;
 pub(crate) mod registers;
 mod repeat;
 pub(crate) mod sampler;
+pub(crate) mod stop_after;
 mod together;
 pub(crate) mod trigger;
-pub(crate) mod tripwire;
 
 use alloc::vec::Vec;
 use core::fmt;

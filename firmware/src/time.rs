@@ -186,12 +186,17 @@ impl Describe for Timeout {
 ///
 /// ```no_run
 /// use firstlight_firmware::hal::prelude::*;
+/// use firstlight_firmware::prelude::*;
 ///
-/// register_bitfields![u32, Status [LOCKED 0]];
+/// register_bitfields![u32, Fuses [LOADED 2]];
+/// register_test!(Test::new("ext.fuses_load", load).on(&[Part::Compatible("acme,fuses")]));
 ///
-/// fn wait_for_lock(status: &ReadOnly<u32, Status::Register>) -> Result<()> {
-///     // Its error is like "PLL_STATUS at 0x1004 read 0x0 after 500 us, expected 0x1 under mask 0x1".
-///     Ok(wait_for("PLL_STATUS", status, Status::LOCKED::SET, Duration::from_micros(500))?)
+/// fn load(t: &Context<'_>) -> Outcome {
+///     let node = t.board().find(|node| node.is_compatible("acme,fuses")).ok_or("no fuses")?;
+///     // SAFETY: the block starts with this register.
+///     let fuses: &ReadOnly<u32, Fuses::Register> = unsafe { t.switch_on(&node)?.registers(0)? };
+///     // Its error is like "FUSES at 0x1004 read 0x0 after 500 us, expected 0x4 under mask 0x4".
+///     Ok(wait_for("FUSES", fuses, Fuses::LOADED::SET, Duration::from_micros(500))?)
 /// }
 /// ```
 pub fn wait_for<R: RegisterLongName>(

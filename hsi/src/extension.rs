@@ -95,6 +95,15 @@ impl Access {
     }
 }
 
+/// Where one of an extension's buffers lies. A buffer of size 0 is unused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SramBuffer {
+    /// Its address in SRAM.
+    pub address: u32,
+    /// Its size in bytes.
+    pub size: u32,
+}
+
 /// One instruction of an extension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Call {
@@ -102,8 +111,8 @@ pub struct Call {
     pub slot: u8,
     /// Its [`Uuid::tag`].
     pub tag: u16,
-    /// Each buffer's address in SRAM, and its size.
-    pub buffers: [(u32, u32); BUFFERS],
+    /// Its buffers.
+    pub buffers: [SramBuffer; BUFFERS],
     /// Its parameters.
     pub parameters: [i32; PARAMETERS],
     /// What it waits for and signals.
@@ -118,10 +127,10 @@ impl Call {
             slot: encoded[0] - EXTENSION_OPCODES.start(),
             tag: o.tag.try_into().expect("it has two bytes"),
             buffers: [
-                (o.address0, o.size0),
-                (o.address1, o.size1),
-                (o.address2, o.size2),
-                (o.address3, o.size3),
+                SramBuffer { address: o.address0, size: o.size0 },
+                SramBuffer { address: o.address1, size: o.size1 },
+                SramBuffer { address: o.address2, size: o.size2 },
+                SramBuffer { address: o.address3, size: o.size3 },
             ],
             parameters: [
                 o.parameter0,
@@ -140,8 +149,8 @@ impl Call {
     pub fn encode(&self) -> Result<Encoded, OutOfRange> {
         let mut encoded = [0; INSTRUCTION_BYTES];
         encoded[0] = EXTENSION_OPCODES.start().saturating_add(self.slot);
-        let [(address0, size0), (address1, size1), (address2, size2), (address3, size3)] =
-            self.buffers;
+        let [address0, address1, address2, address3] = self.buffers.map(|it| it.address);
+        let [size0, size1, size2, size3] = self.buffers.map(|it| it.size);
         let [parameter0, parameter1, parameter2, parameter3, parameter4, parameter5, parameter6] =
             self.parameters;
         let tag = self.tag.into();

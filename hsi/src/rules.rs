@@ -3,7 +3,7 @@
 
 use crate::SRAM_BYTES;
 use crate::encoding::Encoded;
-use crate::extension::{Call, Operands};
+use crate::extension::{Call, Operands, SramBuffer};
 use crate::fault::FaultCode;
 use crate::footprint::Footprint;
 use crate::instruction::{Events, Matmul, Opcode, Operation, Transfer};
@@ -168,12 +168,12 @@ impl Operation {
 impl Call {
     /// The rules of the buffers of the extension that has this `opcode`.
     pub fn check(&self, opcode: &Opcode) -> Checked {
-        let bytes = self.buffers.iter().map(|(_, size)| size).sum();
+        let bytes = self.buffers.iter().map(|buffer| buffer.size).sum();
         if let Some(limit) = opcode.max_sram.filter(|&limit| bytes > limit) {
             return Err(Violation::Quota { bytes, limit });
         }
         let address_fields = Operands::FIELDS.iter().step_by(2);
-        for (&(address, size), generic) in self.buffers.iter().zip(address_fields) {
+        for (&SramBuffer { address, size }, generic) in self.buffers.iter().zip(address_fields) {
             let named = opcode.operands.iter().find(|field| field.offset == generic.offset);
             if size != 0 {
                 inside_sram(named.unwrap_or(generic).name, &Footprint::contiguous(address, size))?;

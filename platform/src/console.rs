@@ -25,11 +25,20 @@ pub enum NoConsole<'a> {
     Debugger,
 }
 
+/// The two parts of a `stdout-path`.
+#[derive(Clone, Copy, Debug)]
+pub struct StdoutPath<'a> {
+    /// A node's path, or an alias.
+    pub path: &'a str,
+    /// The line's settings, such as `115200n8`, or nothing.
+    pub line: &'a str,
+}
+
 impl<'a> Board<'a> {
     /// The node of `stdout-path`, or without that property the alias `serial0`. A first-silicon
     /// image, whose tree is written for it, looks no further.
     pub fn stdout(&self) -> Result<Device<'a>, NoConsole<'a>> {
-        let Some((path, _)) = self.stdout_path() else {
+        let Some(StdoutPath { path, .. }) = self.stdout_path() else {
             return self.at("serial0").filter(Device::is_enabled).ok_or(NoConsole::Unnamed);
         };
         self.at(path).ok_or(NoConsole::Missing(path))
@@ -37,7 +46,8 @@ impl<'a> Board<'a> {
 
     /// The UART of `stdout-path`. If that names none, the one that the board's loader falls back on.
     pub fn console(&self) -> Result<Device<'a>, NoConsole<'a>> {
-        let Some((path, _)) = self.stdout_path().filter(|(path, _)| !path.is_empty()) else {
+        let Some(StdoutPath { path, .. }) = self.stdout_path().filter(|it| !it.path.is_empty())
+        else {
             return self.default_console();
         };
         let why = match self.at(path) {
@@ -68,11 +78,12 @@ impl<'a> Board<'a> {
         self.at(&format!("serial{number}"))
     }
 
-    /// The two parts of `stdout-path`: a path, and any settings of the line, such as `115200n8`.
-    pub fn stdout_path(&self) -> Option<(&'a str, &'a str)> {
+    /// The `stdout-path` of `/chosen`.
+    pub fn stdout_path(&self) -> Option<StdoutPath<'a>> {
         let chosen = self.at("/chosen")?;
         let named = chosen.string("stdout-path").or(chosen.string("linux,stdout-path"))?;
-        Some(named.split_once(':').unwrap_or((named, "")))
+        let (path, line) = named.split_once(':').unwrap_or((named, ""));
+        Some(StdoutPath { path, line })
     }
 }
 

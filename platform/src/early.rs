@@ -11,15 +11,25 @@ use crate::Board;
 )]
 pub struct BadWrites;
 
+/// One entry of `firstlight,early-writes`.
+#[derive(Clone, Copy, Debug)]
+pub struct EarlyWrite {
+    /// The register's address, which is a multiple of 4.
+    pub address: u64,
+    /// What is written to it.
+    pub value: u32,
+}
+
 impl<'a> Board<'a> {
-    /// The addresses and 32-bit values of `firstlight,early-writes` in `/chosen`, in order.
-    pub fn early_writes(&self) -> Result<impl Iterator<Item = (u64, u32)> + use<'a>, BadWrites> {
+    /// The entries of `firstlight,early-writes` in `/chosen`, in order.
+    pub fn early_writes(&self) -> Result<impl Iterator<Item = EarlyWrite> + use<'a>, BadWrites> {
         let bytes = self.at("/chosen").and_then(|chosen| chosen.bytes("firstlight,early-writes"));
         let (entries, rest) = bytes.unwrap_or_default().as_chunks::<12>();
-        let writes = entries.iter().map(|&[address @ .., a, b, c, d]| {
-            (u64::from_be_bytes(address), u32::from_be_bytes([a, b, c, d]))
+        let writes = entries.iter().map(|&[address @ .., a, b, c, d]| EarlyWrite {
+            address: u64::from_be_bytes(address),
+            value: u32::from_be_bytes([a, b, c, d]),
         });
-        let aligned = writes.clone().all(|(address, _)| address.is_multiple_of(4));
+        let aligned = writes.clone().all(|write| write.address.is_multiple_of(4));
         if rest.is_empty() && aligned { Ok(writes) } else { Err(BadWrites) }
     }
 }

@@ -17,10 +17,10 @@ mod ranges;
 mod tree;
 
 pub use board::Board;
-pub use console::NoConsole;
+pub use console::{NoConsole, StdoutPath};
 pub use cores::{Conduit, Core, Start};
 pub use device::{Device, Interrupt};
-pub use early::BadWrites;
+pub use early::{BadWrites, EarlyWrite};
 pub use interrupts::{Gic, Redistributors};
 pub use memory::{Claim, free_pages};
 pub use ranges::bytes_in;

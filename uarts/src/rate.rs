@@ -38,11 +38,9 @@ impl Rate {
     pub fn from_tree(board: &Board<'_>) -> Result<Self, NoRate> {
         let node = board.stdout().map_err(|_| NoRate::Clock)?;
         let clock_hz = board.clock_hz(&node).and_then(|hz| hz.try_into().ok());
-        let baud = match board.stdout_path() {
-            None | Some((_, "")) => {
-                Some(node.cells("current-speed").next().unwrap_or(DEFAULT_BAUD))
-            }
-            Some((_, line)) => {
+        let baud = match board.stdout_path().map(|it| it.line) {
+            None | Some("") => Some(node.cells("current-speed").next().unwrap_or(DEFAULT_BAUD)),
+            Some(line) => {
                 line.strip_suffix("n8").or(line.strip_suffix('n')).unwrap_or(line).parse().ok()
             }
         };

@@ -1,7 +1,7 @@
 //! One execution. The library works on guarded copies of its operands, never on SRAM itself.
 
 use firstlight_extension::abi::{ALIGNMENT, FlBuffer, FlCall};
-use firstlight_hsi::extension::{Access, Call};
+use firstlight_hsi::extension::{Access, Call, SramBuffer};
 use firstlight_hsi::fault::FaultCode;
 
 use super::Extension;
@@ -55,7 +55,7 @@ pub(crate) struct SramWrite {
 impl Extension {
     /// Verifies and executes an instruction whose buffers lie inside SRAM.
     pub(crate) fn run(&self, call: &Call, sram: &Ram) -> Result<Results, FaultCode> {
-        let mut buffers = call.buffers.map(|(address, size)| {
+        let mut buffers = call.buffers.map(|SramBuffer { address, size }| {
             Guarded::new(if size == 0 { &[] } else { sram.bytes(address.into(), size as usize) })
         });
         let mut context = Guarded::new(&vec![0; self.needs.context as usize]);
@@ -82,7 +82,8 @@ impl Extension {
         }
         context.contents()?;
         let mut writes = Vec::new();
-        for ((buffer, (address, size)), access) in buffers.iter().zip(call.buffers).zip(self.access)
+        for ((buffer, SramBuffer { address, size }), access) in
+            buffers.iter().zip(call.buffers).zip(self.access)
         {
             let contents = buffer.contents()?;
             writes.extend(

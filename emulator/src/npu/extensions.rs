@@ -46,12 +46,10 @@ impl Custom {
     pub fn accesses(&self) -> Vec<MemoryAccess> {
         let buffers = self.call.buffers.into_iter().zip(self.extension.access);
         let accesses =
-            buffers.filter(|((_, size), _)| *size != 0).map(|((address, size), access)| {
-                MemoryAccess {
-                    footprint: Footprint::contiguous(address, size),
-                    in_sram: true,
-                    writes: access != Access::Read,
-                }
+            buffers.filter(|(buffer, _)| buffer.size != 0).map(|(buffer, access)| MemoryAccess {
+                footprint: Footprint::contiguous(buffer.address, buffer.size),
+                in_sram: true,
+                writes: access != Access::Read,
             });
         accesses.collect()
     }

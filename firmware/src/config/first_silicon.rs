@@ -10,7 +10,7 @@ pub const HAS_LOADER: bool = false;
 pub const SHELL: bool = false;
 pub const OTHER_CORES: bool = false;
 /// The heap has room to name only a few.
-pub const MOST_OTHER_CORES: usize = 3;
+pub const MAX_OTHER_CORES: usize = 3;
 pub const PMU_INTERRUPT: bool = false;
 /// Plain volatile accesses take less code.
 pub const MAY_BE_A_GUEST: bool = false;
@@ -20,7 +20,7 @@ pub const DMA_RANGES: bool = false;
 pub const STOPS_ANY_DMA: bool = false;
 pub const WATCHDOG_GATES: bool = false;
 /// The list is on the stack, and only later stages leave gaps.
-pub const MOST_BUFFER_GAPS: usize = 1;
+pub const MAX_BUFFER_GAPS: usize = 1;
 pub const TRACE_EVENTS: usize = 16;
 
 /// There is no room for Linux's rules. `firstlight image` has put what they give in `/memreserve/`.

@@ -17,7 +17,7 @@ use alloc::rc::Rc;
 pub use bound::Bound;
 pub use error::JobError;
 pub(crate) use error::evidence;
-pub use extensions::Extension;
+pub use extensions::{Extension, ExtensionCounts};
 use firstlight_compiler::{Convolution, Operator, Output};
 use firstlight_hsi::registers::extensions::{self as listing, Extensions};
 use firstlight_hsi::registers::npu::{self as hsi, Command, Geometry, Version};

@@ -1,7 +1,7 @@
 //! On first silicon: sets up the UART and prints on it, before the MMU is on.
 
 use firstlight_boot::{Handover, layout};
-use firstlight_platform::Board;
+use firstlight_platform::{Board, EarlyWrite};
 use firstlight_protocol::options::Options;
 use firstlight_uarts::{Choice, NoRate, Rate};
 
@@ -12,7 +12,7 @@ use crate::memory::cpu_address;
 /// Whatever is wrong with the tree or the options is left for `main` to report.
 pub fn print(handover: Handover) {
     let Ok(board) = Board::parse(handover.device_tree) else { return };
-    for (address, value) in board.early_writes().into_iter().flatten() {
+    for EarlyWrite { address, value } in board.early_writes().into_iter().flatten() {
         let register = core::ptr::with_exposed_provenance_mut::<u32>(cpu_address(address));
         // SAFETY: the device tree says that the chip needs this, and the address is aligned.
         unsafe { register.write_volatile(value) };

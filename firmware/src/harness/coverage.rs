@@ -15,8 +15,10 @@ use crate::{console, cores, hal};
 /// What a run has learnt about DRAM.
 #[derive(Clone, Copy, Default)]
 pub struct MemoryCoverage {
-    /// How many bytes there are, and how many of them are free, once a test has asked for any.
-    pub present_and_free: Option<(u64, u64)>,
+    /// How many bytes there are, once a test has asked for any.
+    pub present: Option<u64>,
+    /// How many of those are free.
+    pub free: u64,
     /// The distinct bytes whose cells were tested.
     pub tested: u64,
 }
@@ -36,8 +38,7 @@ pub fn conclude(
     special: &SpecialTests,
 ) -> bool {
     let memory = devices.memory_coverage.get();
-    let present = memory.present_and_free.map(|(present, _)| present);
-    let present = present.unwrap_or_else(|| bytes_in(&devices.board.memory()));
+    let present = memory.present.unwrap_or_else(|| bytes_in(&devices.board.memory()));
     console::write(Line::Coverage { what: "memory", tested: memory.tested, present });
     let (tested, present) = (cores::count_used(), devices.board.cores().len().max(1) as u64);
     console::write(Line::Coverage { what: "cores", tested, present });
@@ -54,7 +55,7 @@ pub fn conclude(
             && test.parts.contains(&Part::Dram)
             && !plan.is_left_out(index)
     };
-    let was_wanted = memory.present_and_free.is_some() || plan.order().iter().any(is_about_dram);
+    let was_wanted = memory.present.is_some() || plan.order().iter().any(is_about_dram);
     for claim in devices.claims.iter().filter(|claim| was_wanted && claim.unreadable) {
         let owner = claim.owner;
         incomplete(format_args!(
@@ -63,7 +64,7 @@ pub fn conclude(
     }
     if was_wanted && devices.lacks(Part::Dram).is_some() {
         incomplete(format_args!("the device tree has no memory"));
-    } else if let Some((_, 0)) = memory.present_and_free {
+    } else if memory.present.is_some() && memory.free == 0 {
         incomplete(format_args!("no memory is free to test"));
     }
     if let Some(core) = cores::first_lost() {

@@ -83,7 +83,7 @@ pub struct Lease {
     /// The offset in the pool at which the next buffer goes.
     used: Cell<usize>,
     /// The parts of the pool below that which have been skipped.
-    gaps: RefCell<heapless::Vec<Range<usize>, { config::MOST_BUFFER_GAPS }>>,
+    gaps: RefCell<heapless::Vec<Range<usize>, { config::MAX_BUFFER_GAPS }>>,
 }
 
 impl Lease {
@@ -118,8 +118,8 @@ impl Lease {
                 }
             })
         });
-        let present_and_free = Some((bytes_in(&mapped.banks), bytes_in(&mapped.free)));
-        devices.memory_coverage.update(|it| MemoryCoverage { present_and_free, ..it });
+        let (present, free) = (Some(bytes_in(&mapped.banks)), bytes_in(&mapped.free));
+        devices.memory_coverage.update(|it| MemoryCoverage { present, free, ..it });
         Ok(mapped)
     }
 
@@ -181,7 +181,7 @@ impl Lease {
     }
 
     /// The addresses that have been given to buffers.
-    pub fn spans(&self) -> heapless::Vec<Range<usize>, { config::MOST_BUFFER_GAPS + 1 }> {
+    pub fn spans(&self) -> heapless::Vec<Range<usize>, { config::MAX_BUFFER_GAPS + 1 }> {
         let Some(mapped) = self.mapped.get() else { return heapless::Vec::new() };
         let (pool, gaps) = (mapped.pool.start, self.gaps.borrow());
         let starts = [0].into_iter().chain(gaps.iter().map(|gap| gap.end));

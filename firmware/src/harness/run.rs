@@ -12,7 +12,7 @@ use firstlight_protocol::options::Options;
 
 use super::context::log_cause;
 use super::dram::Lease;
-use super::instrument::Instrument;
+use super::profiler::Profiler;
 use super::{Context, Devices, Test, diagnosis};
 use crate::cause::Describe;
 use crate::cause::cpu::CoreNotStopped;
@@ -28,7 +28,7 @@ type LogError<'a> = &'a dyn Fn(&dyn Describe);
 pub fn run_one(
     test: &Test,
     devices: &mut Devices,
-    instrument: &mut Instrument,
+    profiler: &mut Profiler,
     options: &Options<'_>,
     none_has_failed: bool,
 ) -> Status<String> {
@@ -40,14 +40,14 @@ pub fn run_one(
     let mut skipped = None;
     // SAFETY: after an abort, nothing that the test borrowed is used again, except to stop the engine.
     let abort = unsafe {
-        guarded(&mut || match instrument.around(test.name, options, &|| (test.run)(&t)) {
+        guarded(&mut || match profiler.around(test.name, options, &|| (test.run)(&t)) {
             Ok(()) => {}
             Err(Stop::Skip(why)) => skipped = Some(why),
             Err(Stop::Fail(why)) => t.fail(&why),
         })
     };
     alarm::set_deadline(None);
-    instrument.end(test.name, abort.is_some());
+    profiler.end(test.name, abort.is_some());
 
     let (failed, dram) = t.finish();
     let failed = Cell::new(failed);

@@ -10,7 +10,7 @@ use firstlight_protocol::log::{FORMAT, Header, Line, Status, Totals, Verdict};
 use firstlight_protocol::options::Options;
 use firstlight_protocol::plan::{Entry, Plan};
 
-use super::instrument::Instrument;
+use super::profiler::Profiler;
 use super::run::run_one;
 use super::{Devices, FIRSTLIGHT_TESTS, Test, coverage, services};
 use crate::time::NoTime;
@@ -35,7 +35,7 @@ pub struct Suite {
     pub devices: Devices,
     special: &'static SpecialTests,
     started: bool,
-    instrument: Instrument,
+    profiler: Profiler,
 }
 
 impl Suite {
@@ -46,7 +46,7 @@ impl Suite {
             devices: Devices::discover(board, handover),
             special,
             started: false,
-            instrument: Instrument::new(special.drive_the_pmu),
+            profiler: Profiler::new(special.drive_the_pmu),
         }
     }
 
@@ -105,11 +105,11 @@ impl Suite {
         coverage::begin(&self.devices);
         for (number, index) in (1..).zip(order) {
             self.step(&mut plan, index, number, options, &mut totals);
-            if let Some(why) = self.instrument.ends_the_run(options) {
+            if let Some(why) = self.profiler.ends_the_run(options) {
                 return bail_out(why);
             }
         }
-        self.instrument.conclude(options);
+        self.profiler.conclude(options);
         let complete =
             !options.list && coverage::conclude(&plan, &self.devices, options, self.special);
         let verdict = totals.verdict(complete);
@@ -144,8 +144,7 @@ impl Suite {
         }
         trace::begin();
         let none_has_failed = plan.first_failure().is_none();
-        let status =
-            run_one(test, &mut self.devices, &mut self.instrument, options, none_has_failed);
+        let status = run_one(test, &mut self.devices, &mut self.profiler, options, none_has_failed);
         if let (Status::Fail, Some(first)) = (&status, plan.first_failure()) {
             let text = format_args!("may be a consequence of {first}, which failed first");
             console::write(Line::Info(test.name, text));

@@ -1,5 +1,5 @@
-//! The overflow interrupt, on the boot core. It extends 32-bit counters, and lends one counter to a
-//! job: sampling, stopping a run, or finding out how exact the interrupt is.
+//! The overflow interrupt, on the boot core. It extends 32-bit counters, and can arm one counter with
+//! an action: to sample, to stop a run, or to find out how exact the interrupt is.
 
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -11,7 +11,7 @@ use tock_registers::interfaces::{Readable, Writeable};
 
 use super::registers::*;
 use super::sampler::Sampler;
-use super::tripwire::Tripwire;
+use super::stop_after::StopAfter;
 use super::{Counter, Event, Levels, NoPmu, Uncounted};
 use crate::cause::{Describe, Writer, pmu as cause};
 use crate::config::PMU_INTERRUPT;
@@ -19,9 +19,9 @@ use crate::interrupts;
 use crate::time::{Duration, wait_until};
 
 /// How many instructions an interrupt may be late.
-pub const MOST_SKID: u64 = 100_000;
+pub const MAX_SKID: u64 = 100_000;
 /// A level may linger after its flag is cleared. One that stays for this many times is not the PMU's.
-const MOST_SPURIOUS: u32 = 100;
+const MAX_SPURIOUS: u32 = 100;
 
 /// Why overflow interrupts cannot be had.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,7 +59,7 @@ impl Describe for NoInterrupt {
             Self::Uncounted(why) => return why.describe(writer),
             &Self::Silent(intid) => return cause::InterruptSilent { intid }.describe(writer),
             Self::Missed(counter) => {
-                return cause::InterruptMissed { counter, instructions: MOST_SKID }.describe(writer);
+                return cause::InterruptMissed { counter, instructions: MAX_SKID }.describe(writer);
             }
             Self::NoLine => "the device tree gives the PMU no interrupt on a GIC",
             Self::NoRoom => NO_ROOM,
@@ -69,12 +69,18 @@ impl Describe for NoInterrupt {
     }
 }
 
-/// What an overflow of the lent counter is for.
-pub enum Job {
+/// What an overflow of the armed counter does.
+pub enum Action {
     /// Notes where the first came, and what the counter read by then.
     Mark(Option<(Interrupted, u64)>),
     Sample(Sampler),
-    Stop(Tripwire),
+    Stop(StopAfter),
+}
+
+/// A counter whose overflow has an action.
+pub struct Armed {
+    pub counter: Counter,
+    pub action: Action,
 }
 
 struct State {
@@ -82,13 +88,13 @@ struct State {
     /// Whether the line works, once it has been tried.
     connected: Option<bool>,
     spurious: u32,
-    job: Option<(Counter, Job)>,
+    armed: Option<Armed>,
 }
 
 // A sampler is taken out before the tests' heap is freed, and leaves stale pointers behind.
 #[unsafe(link_section = ".data.unscanned")]
 static STATE: SpinMutex<State> =
-    SpinMutex::new(State { line: None, connected: None, spurious: 0, job: None });
+    SpinMutex::new(State { line: None, connected: None, spurious: 0, armed: None });
 /// The upper halves of the boot core's 32-bit counters.
 static UPPER: [AtomicU32; 31] = [const { AtomicU32::new(0) }; _];
 
@@ -145,27 +151,27 @@ pub fn read_extended(counter: Counter) -> u64 {
     })
 }
 
-/// The counter that a job has on this core.
+/// The counter that is armed on this core.
 pub fn taken() -> Option<Counter> {
-    let lent = || with_state(|state| state.job.as_ref().map(|&(counter, _)| counter));
-    (PMU_INTERRUPT && is_boot_core()).then(lent).flatten()
+    let armed = || with_state(|state| state.armed.as_ref().map(|armed| armed.counter));
+    (PMU_INTERRUPT && is_boot_core()).then(armed).flatten()
 }
 
-/// Lends a counter of instructions, or the cycle counter, to a job. Once it is started, it overflows
+/// Arms a counter of instructions, or the cycle counter, with an action. Once it is started, it overflows
 /// after `count`.
 #[inline(never)]
-pub fn lend(counter: Counter, count: u64, job: Job) {
+pub fn arm(counter: Counter, count: u64, action: Action) {
     counter.prepare(Event::INST_RETIRED, Levels::El0AndEl1, 0);
     write_extended(counter, count.wrapping_neg());
-    with_state(|state| state.job = Some((counter, job)));
+    with_state(|state| state.armed = Some(Armed { counter, action }));
     PMINTENSET_EL1.set(counter.mask());
 }
 
-/// Stops the counter that was lent, if one was, and returns it with its job.
+/// Stops the counter that was armed, if one was, and returns it with its action.
 #[inline(never)]
-pub fn take_back() -> Option<(Counter, Job)> {
+pub fn disarm() -> Option<Armed> {
     with_state(|state| {
-        state.job.take().inspect(|(counter, _)| {
+        state.armed.take().inspect(|Armed { counter, .. }| {
             counter.stop();
             PMINTENCLR_EL1.set(counter.mask());
         })
@@ -178,7 +184,7 @@ pub fn handle(id: u32, at: Interrupted) -> bool {
     if !PMU_INTERRUPT || state.line.is_none_or(|line| line.id != id) {
         return false;
     }
-    // Nothing counts while a job does its work.
+    // Nothing counts while an action does its work.
     let control = PMCR_EL0.get();
     PMCR_EL0.set(control & !Control::E::SET.value);
     let flags = PMOVSCLR_EL0.get() & PMINTENSET_EL1.get();
@@ -186,15 +192,15 @@ pub fn handle(id: u32, at: Interrupted) -> bool {
     for (number, upper) in UPPER.iter().enumerate() {
         upper.store(upper.load(Relaxed).wrapping_add((flags >> number & 1) as u32), Relaxed);
     }
-    let job = state.job.as_mut().filter(|job| flags & job.0.mask() != 0);
-    if let Some((counter, job)) = job {
-        match job {
-            Job::Mark(mark) => _ = mark.get_or_insert((at, counter.read())),
-            Job::Sample(sampler) => counter.write(sampler.take(at).wrapping_neg()),
-            Job::Stop(tripwire) => tripwire.look(read_extended(*counter), at),
+    let armed = state.armed.as_mut().filter(|armed| flags & armed.counter.mask() != 0);
+    if let Some(Armed { counter, action }) = armed {
+        match action {
+            Action::Mark(mark) => _ = mark.get_or_insert((at, counter.read())),
+            Action::Sample(sampler) => counter.write(sampler.take(at).wrapping_neg()),
+            Action::Stop(stop_after) => stop_after.check(read_extended(*counter), at),
         }
     }
     PMCR_EL0.set(control);
     state.spurious = if flags == 0 { state.spurious + 1 } else { 0 };
-    state.spurious < MOST_SPURIOUS
+    state.spurious < MAX_SPURIOUS
 }

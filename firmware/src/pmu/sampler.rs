@@ -6,7 +6,7 @@ use firstlight_protocol::log::Line;
 use firstlight_protocol::profile::Stacks;
 use firstlight_protocol::profile::{self, Header, MAX_DEPTH, OUTSIDE, Source};
 
-use super::overflow::{self, Job};
+use super::overflow::{self, Action};
 use super::{Counter, backtrace};
 use crate::{CRC, console};
 
@@ -31,7 +31,7 @@ impl Sampler {
         let source = if counter == Counter::Cycles { Source::Cycles } else { Source::Instructions };
         let (jitter, stacks) = (fastrand::Rng::with_seed(0), Stacks::with_room(room));
         let mut sampler = Self { source, period, jitter, stacks };
-        overflow::lend(counter, sampler.interval(), Job::Sample(sampler));
+        overflow::arm(counter, sampler.interval(), Action::Sample(sampler));
         counter.start();
     }
 

@@ -2,7 +2,7 @@
 
 use core::arch::asm;
 
-use super::overflow::{Job, MOST_SKID, NoInterrupt, connect, lend, take_back};
+use super::overflow::{Action, Armed, MAX_SKID, NoInterrupt, arm, connect, disarm};
 use super::{Counter, Pmu};
 
 /// A counter whose overflow interrupts.
@@ -20,9 +20,9 @@ impl Trigger {
     #[inline(never)]
     pub fn probe(counter: Counter, count: u64) -> Result<Self, NoInterrupt> {
         connect()?;
-        let rounds = (count + MOST_SKID) / 2;
+        let rounds = (count + MAX_SKID) / 2;
         let start: usize;
-        lend(counter, count, Job::Mark(None));
+        arm(counter, count, Action::Mark(None));
         // SAFETY: changes only the registers that it declares, and the flags.
         unsafe {
             asm!("mov x30, {rounds}", "adr {start}, 0f", "msr pmcntenset_el0, {mask}", "isb",
@@ -32,7 +32,9 @@ impl Trigger {
         }
         let stalled = counter.read() << 32 == count.wrapping_neg() << 32;
         let why = if stalled { counter.diagnose().into() } else { NoInterrupt::Missed(counter) };
-        let Some((_, Job::Mark(Some((at, reading))))) = take_back() else { return Err(why) };
+        let Some(Armed { action: Action::Mark(Some((at, reading))), .. }) = disarm() else {
+            return Err(why);
+        };
         // The ISB and whole rounds, less a branch that is still to come.
         let done = match at.pc.wrapping_sub(start) {
             0 => 1 + 2 * (rounds - at.lr as u64),

@@ -3,14 +3,14 @@
 use alloc::{format, vec};
 
 use firstlight_hsi::SRAM_BYTES;
-use firstlight_hsi::extension::{Access, BUFFERS, Call, MAX_EXTENSIONS, Vector};
+use firstlight_hsi::extension::{Access, BUFFERS, Call, MAX_EXTENSIONS, SramBuffer, Vector};
 use firstlight_hsi::fault::FaultCode;
 
 use super::npu::dma::{read_sram, write_sram};
 use crate::Stop;
 use crate::cause::{Describe, Writer, npu as cause};
 use crate::dma::POISON;
-use crate::drivers::npu::{Extension, JobError, NPU, Npu, Terms};
+use crate::drivers::npu::{Extension, ExtensionCounts, JobError, NPU, Npu, Terms};
 use crate::prelude::*;
 use crate::time::Duration;
 
@@ -29,9 +29,9 @@ fn fault_of(npu: &mut Npu, call: Call, privileged: bool) -> Result<u32, Stop> {
 }
 
 /// Logs the counters of an extension under its name.
-pub(super) fn log_counts(t: &Context<'_>, extension: &Extension, (runs, cycles): (u64, u64)) {
-    t.metric(&format!("ext.{}.runs", extension.name), runs, "");
-    t.metric(&format!("ext.{}.cycles", extension.name), cycles, "");
+pub(super) fn log_counts(t: &Context<'_>, extension: &Extension, counts: ExtensionCounts) {
+    t.metric(&format!("ext.{}.runs", extension.name), counts.runs, "");
+    t.metric(&format!("ext.{}.cycles", extension.name), counts.cycles, "");
 }
 
 register_test!(
@@ -53,7 +53,7 @@ fn instructions(t: &Context<'_>) -> Outcome {
 /// Checks that the NPU refuses each use of an opcode that is not its extension's to make.
 fn opcodes(npu: &mut Npu, extensions: &[Extension]) -> Outcome {
     for extension in extensions {
-        let (call, name) = (extension.call([(0, 0); _], [0; _]), &extension.name);
+        let (call, name) = (extension.call(Default::default(), [0; _]), &extension.name);
         let code = fault_of(npu, Call { tag: !call.tag, ..call }, true)?;
         ensure!(
             code == FaultCode::Opcode as u32,
@@ -71,7 +71,7 @@ fn opcodes(npu: &mut Npu, extensions: &[Extension]) -> Outcome {
         let call = Call {
             slot,
             tag: 0,
-            buffers: [(0, 0); _],
+            buffers: Default::default(),
             parameters: [0; _],
             events: Default::default(),
         };
@@ -111,7 +111,7 @@ fn vectors(t: &Context<'_>, npu: &mut Npu, extensions: &[Extension]) -> Outcome 
 struct Tally {
     good: u32,
     bad: u32,
-    counts: (u64, u64),
+    counts: ExtensionCounts,
     without_cpu_half: bool,
 }
 
@@ -134,18 +134,18 @@ fn try_vector(
     vector: &Vector<'_>,
     tally: &mut Tally,
 ) -> Outcome {
-    let (mut places, mut end) = ([(0, 0_u32); BUFFERS], MARGIN);
+    let (mut places, mut end) = ([SramBuffer::default(); BUFFERS], MARGIN);
     let used = || (0..BUFFERS).filter(|&index| extension.access[index] != Access::Unused);
     for index in used() {
-        places[index] = (end, vector.buffers[index].len().try_into()?);
-        end += places[index].1.next_multiple_of(MARGIN) + MARGIN;
+        places[index] = SramBuffer { address: end, size: vector.buffers[index].len().try_into()? };
+        end += places[index].size.next_multiple_of(MARGIN) + MARGIN;
     }
     ensure!(end <= SRAM_BYTES, cause::VectorTooLarge {});
     // All of that part of SRAM, as it is before the instruction and as it should be after it.
     let mut expected = vec![POISON; end as usize];
     let put = |sram: &mut [u8], contents: [&[u8]; BUFFERS], wanted: Access| {
         for index in used().filter(|&index| extension.access[index] == wanted) {
-            sram[places[index].0 as usize..][..contents[index].len()]
+            sram[places[index].address as usize..][..contents[index].len()]
                 .copy_from_slice(contents[index]);
         }
     };
@@ -175,8 +175,8 @@ fn try_vector(
     }
     let found = read_sram(npu, 0, expected.len());
     if let Some(at) = (0..found.len()).find(|&at| found[at] != expected[at]) {
-        let index = used().rfind(|&index| places[index].0 as usize <= at).unwrap_or(0);
-        let offset = at.cast_signed() - (places[index].0 as usize).cast_signed();
+        let index = used().rfind(|&index| places[index].address as usize <= at).unwrap_or(0);
+        let offset = at.cast_signed() - (places[index].address as usize).cast_signed();
         return Err(cause::WrongByte {
             offset,
             buffer: index,
@@ -185,10 +185,11 @@ fn try_vector(
         }
         .into());
     }
-    let (runs, cycles) = npu.counts_of(extension);
+    let ExtensionCounts { runs, cycles } = npu.counts_of(extension);
     ensure!(runs == u64::from(code == 0), cause::WrongRuns { read: runs });
     *if code == 0 { &mut tally.good } else { &mut tally.bad } += 1;
-    tally.counts = (tally.counts.0 + runs, tally.counts.1 + cycles);
+    tally.counts.runs += runs;
+    tally.counts.cycles += cycles;
     tally.without_cpu_half |= !whole;
     Ok(())
 }

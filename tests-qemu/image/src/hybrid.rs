@@ -30,11 +30,13 @@ register_test!(
 fn interrupt_driven(t: &Context<'_>) -> Outcome {
     let mut npu = t.engine_as::<Npu>()?;
     let (plus, sram) = (npu.extensions()?.remove(0), npu.sram.range().start);
-    let call = plus.call([(0, 8), (0, 8), (0, 0), (0, 0)], [1, 0, 0, 0, 0, 0, 0]).encode()?;
+    let buffers =
+        [8, 8, 0, 0].map(|size| firstlight_hsi::extension::SramBuffer { address: 0, size });
+    let call = plus.call(buffers, [1, 0, 0, 0, 0, 0, 0]).encode()?;
     npu.sram.write(sram, 0x0102_0304_0506_0708);
     npu.start_with(&[call; 3], [], Terms::INTERRUPT)?.wait()?;
     let word = npu.sram.read(sram);
     ensure!(word == 0x0b0a_0908_0706_0504, "SRAM has {word:#x}");
-    t.metric("runs", npu.counts_of(&plus).0, "");
+    t.metric("runs", npu.counts_of(&plus).runs, "");
     Ok(())
 }

@@ -27,11 +27,6 @@ mod kernels;
 mod pmu;
 mod soundness;
 
-mod readme {
-    use firstlight_firmware::prelude::*;
-    include!(concat!(env!("OUT_DIR"), "/readme.rs"));
-}
-
 /// More than half of the tests' heap.
 const BALLAST: usize = 3 << 20;
 

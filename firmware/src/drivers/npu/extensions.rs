@@ -5,7 +5,8 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use firstlight_hsi::extension::{
-    self as hsi, Access, BUFFERS, Call, MAX_EXTENSIONS, MAX_VECTOR_BYTES, PARAMETERS, Uuid,
+    self as hsi, Access, BUFFERS, Call, MAX_EXTENSIONS, MAX_VECTOR_BYTES, PARAMETERS, SramBuffer,
+    Uuid,
 };
 use firstlight_hsi::instruction::{EXTENSION_OPCODES, Events};
 use firstlight_hsi::registers::extensions::{Attributes, Part};
@@ -39,7 +40,7 @@ pub struct Extension {
 
 impl Extension {
     /// One of its instructions, with no events. A buffer is an address in SRAM and a size.
-    pub fn call(&self, buffers: [(u32, u32); BUFFERS], parameters: [i32; PARAMETERS]) -> Call {
+    pub fn call(&self, buffers: [SramBuffer; BUFFERS], parameters: [i32; PARAMETERS]) -> Call {
         Call {
             slot: self.slot,
             tag: self.uuid.tag(),
@@ -70,6 +71,15 @@ fn bytes_of<const N: usize>(parts: &[Part]) -> [u8; N] {
         *chunk = part.BYTES.get().to_le_bytes();
     }
     bytes
+}
+
+/// An extension's share of a job.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ExtensionCounts {
+    /// How many of its instructions finished.
+    pub runs: u64,
+    /// The cycles that they took.
+    pub cycles: u64,
 }
 
 impl Npu {
@@ -103,10 +113,10 @@ impl Npu {
         })
     }
 
-    /// How many of an extension's instructions the latest job has finished, and their cycles.
-    pub fn counts_of(&self, extension: &Extension) -> (u64, u64) {
+    /// What the NPU counted for an extension in the latest job.
+    pub fn counts_of(&self, extension: &Extension) -> ExtensionCounts {
         self.listing.SELECT.set(extension.slot.into());
-        (self.listing.RUNS.get(), self.listing.CYCLES.get())
+        ExtensionCounts { runs: self.listing.RUNS.get(), cycles: self.listing.CYCLES.get() }
     }
 
     /// An extension's self-tests, for [`Vector::read`](hsi::Vector::read).

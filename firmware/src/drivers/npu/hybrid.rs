@@ -5,7 +5,7 @@ use alloc::string::ToString;
 use core::marker::PhantomData;
 use core::ptr::with_exposed_provenance_mut as pointer;
 
-use firstlight_hsi::extension::{Access, BUFFERS, Call, PARAMETERS};
+use firstlight_hsi::extension::{Access, BUFFERS, Call, PARAMETERS, SramBuffer};
 use firstlight_hsi::instruction::{Engine, INSTRUCTION_BYTES};
 use tock_registers::interfaces::Readable;
 
@@ -99,7 +99,7 @@ impl Npu {
         {
             *word = self.iccm.read(address).to_le_bytes();
         }
-        let fits = |(address, size): &(u32, u32)| {
+        let fits = |SramBuffer { address, size }: &SramBuffer| {
             *size == 0 || u64::from(address + size) <= sram.end - sram.start
         };
         let call = Call::decode(&encoded).filter(|call| call.buffers.iter().all(fits));
@@ -111,8 +111,8 @@ impl Npu {
         };
         defmt::println!("job {=u32} hands instruction {=u32} to the CPU", self.jobs, index);
         let buffers = core::array::from_fn(|buffer| Shared {
-            start: cpu_address(sram.start) + call.buffers[buffer].0 as usize,
-            size: call.buffers[buffer].1 as usize,
+            start: cpu_address(sram.start) + call.buffers[buffer].address as usize,
+            size: call.buffers[buffer].size as usize,
             writable: extension.access[buffer] != Access::Read,
             npu: PhantomData,
         });

@@ -13,9 +13,9 @@ const THREAD_STRIDE: u64 = 0x1000;
 const GET_DEVICE_STATE: u32 = 0x0201;
 /// In a request's flags, this asks for an answer. In the answer's, it means success.
 const ACKNOWLEDGE: u32 = 1 << 1;
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 /// How many answers to the loader's messages may still be waiting.
-const MOST_STALE: usize = 16;
+const MAX_STALE: usize = 16;
 
 /// A queue of the secure proxy, in one direction.
 struct Thread {
@@ -46,7 +46,7 @@ impl Thread {
     }
 
     fn wait(&self) -> Result<()> {
-        let ready = wait_until(PATIENCE, || self.status.read(Status::MESSAGES) != 0);
+        let ready = wait_until(TIMEOUT, || self.status.read(Status::MESSAGES) != 0);
         let status = self.status.extract();
         ensure!(
             ready && !status.is_set(Status::ERROR),
@@ -70,7 +70,7 @@ pub fn is_on(board: Board<'static>, domains: &Device<'static>, id: u32) -> Resul
     let request = [header, ACKNOWLEDGE, id].into_iter().chain(core::iter::repeat(0));
     send.wait()?;
     send.message.iter().zip(request).for_each(|(word, value)| word.set(value));
-    for _ in 0..=MOST_STALE {
+    for _ in 0..=MAX_STALE {
         receive.wait()?;
         let [answered, flags, _, _, states, ..] = receive.message.each_ref().map(Readable::get);
         if (answered ^ header) & 0xff00_ffff == 0 {

@@ -9,23 +9,24 @@ use super::when_supplied;
 use crate::hal::{Powered, Result, Role, Watchdog};
 use crate::register_driver;
 
-/// A register: its entry of `reg`, and its offset in that.
-struct At(usize, u64);
-
 struct Layout {
-    control: At,
+    /// The offset of the control register in the first entry of `reg`.
+    control: u64,
     enabled_bit: u32,
-    restart: At,
+    /// The entry of `reg` that has the restart register, and the offset in that.
+    restart_reg: usize,
+    restart: u64,
     key: u32,
 }
 
 const ALLWINNER: Layout =
-    Layout { control: At(0, 0x18), enabled_bit: 0, restart: At(0, 0x10), key: 0xa57 << 1 | 1 };
-const AMLOGIC: Layout = Layout { control: At(0, 0), enabled_bit: 18, restart: At(0, 0xc), key: 0 };
+    Layout { control: 0x18, enabled_bit: 0, restart_reg: 0, restart: 0x10, key: 0xa57 << 1 | 1 };
+const AMLOGIC: Layout =
+    Layout { control: 0, enabled_bit: 18, restart_reg: 0, restart: 0xc, key: 0 };
 const CADENCE: Layout =
-    Layout { control: At(0, 0), enabled_bit: 0, restart: At(0, 8), key: 0x1999 };
-const QUALCOMM: Layout = Layout { control: At(0, 8), enabled_bit: 0, restart: At(0, 4), key: 1 };
-const SBSA: Layout = Layout { control: At(0, 0), enabled_bit: 0, restart: At(1, 0), key: 0 };
+    Layout { control: 0, enabled_bit: 0, restart_reg: 0, restart: 8, key: 0x1999 };
+const QUALCOMM: Layout = Layout { control: 8, enabled_bit: 0, restart_reg: 0, restart: 4, key: 1 };
+const SBSA: Layout = Layout { control: 0, enabled_bit: 0, restart_reg: 1, restart: 0, key: 0 };
 
 register_driver!(&["allwinner,sun6i-a31-wdt"], Role::Watchdog(|it| new(it, &ALLWINNER)));
 register_driver!(
@@ -43,13 +44,12 @@ struct Plain {
 }
 
 fn new(device: &Powered<'_>, layout: &'static Layout) -> Result<Box<dyn Watchdog>> {
-    let Layout { control, restart, .. } = layout;
     when_supplied(device, || {
         // SAFETY: each layout is registered for the nodes that are compatible with it.
         unsafe {
             Ok(Plain {
-                control: super::register(device.node, control.0, control.1)?,
-                restart: super::register(device.node, restart.0, restart.1)?,
+                control: super::register(device.node, 0, layout.control)?,
+                restart: super::register(device.node, layout.restart_reg, layout.restart)?,
                 layout,
             })
         }

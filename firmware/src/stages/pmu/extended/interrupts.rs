@@ -7,7 +7,7 @@ use firstlight_protocol::Number;
 use super::{counters, counting_pmu};
 use crate::Stop;
 use crate::cause::pmu as cause;
-use crate::pmu::overflow::{self, Job, NoInterrupt};
+use crate::pmu::overflow::{self, Action, Armed, NoInterrupt};
 use crate::pmu::sampler::{self, Sampler};
 use crate::pmu::trigger::Trigger;
 use crate::pmu::{self, Counter, SAMPLES};
@@ -97,7 +97,9 @@ fn profile(t: &Context<'_>) -> Outcome {
         three_parts();
         one_part();
     }
-    let Some((_, Job::Sample(sampler))) = overflow::take_back() else { unreachable!() };
+    let Some(Armed { action: Action::Sample(sampler), .. }) = overflow::disarm() else {
+        unreachable!()
+    };
     let samples_in = |part: extern "C" fn()| {
         let start = sampler::offset(part as usize);
         let inside =

@@ -7,16 +7,16 @@ use firstlight_protocol::{glob, root_symbol};
 
 use crate::Outcome;
 use crate::console::note;
-use crate::pmu::overflow::{self, Job, NoInterrupt};
+use crate::pmu::overflow::{self, Action, Armed, NoInterrupt};
 use crate::pmu::sampler::Sampler;
+use crate::pmu::stop_after::{self, StopAfter};
 use crate::pmu::trigger::Trigger;
-use crate::pmu::tripwire::{self, Tripwire};
 
 /// The different stacks that one test's samples may have. They take 208 KiB of its heap.
 const STACKS: usize = 2048;
 
-/// What the options have come to so far in a run.
-pub struct Instrument {
+/// Follows those two options through a run.
+pub struct Profiler {
     /// Globs of the tests that are not counted.
     left_out: &'static [&'static str],
     /// The tests' instructions, while `stop_after` counts them.
@@ -26,7 +26,7 @@ pub struct Instrument {
     lack: Option<NoInterrupt>,
 }
 
-impl Instrument {
+impl Profiler {
     pub fn new(left_out: &'static [&'static str]) -> Self {
         Self { left_out, counted: 0, left: 0, lack: None }
     }
@@ -50,13 +50,13 @@ impl Instrument {
     fn begin(&mut self, test: &str, options: &Options<'_>) {
         let wanted = options.stop_after.is_some() || options.sample.is_some();
         let is_left_out = || self.left_out.iter().any(|glob| glob::matches(glob, test));
-        if !wanted || is_left_out() || self.lack.is_some() || tripwire::stopped().is_some() {
+        if !wanted || is_left_out() || self.lack.is_some() || stop_after::stopped().is_some() {
             return;
         }
         match (Trigger::find(options.stop_after.is_none()), options.stop_after, options.sample) {
             (Ok(trigger), Some(after), _) => {
                 self.left = after.saturating_sub(self.counted).max(1);
-                Tripwire::start(trigger, after, self.left);
+                StopAfter::start(trigger, after, self.left);
             }
             (Ok(trigger), None, Some(period)) => Sampler::start(trigger.counter, period, STACKS),
             (Err(why), None, _) => note(format_args!("no samples: {}", self.lack.insert(why))),
@@ -66,15 +66,15 @@ impl Instrument {
 
     /// Logs the test's samples. They are in its heap, so this comes before that is taken back.
     pub fn end(&mut self, test: &str, aborted: bool) {
-        match crate::config::PMU_INTERRUPT.then(overflow::take_back).flatten() {
-            Some((_, Job::Sample(sampler))) => {
+        match crate::config::PMU_INTERRUPT.then(overflow::disarm).flatten() {
+            Some(Armed { action: Action::Sample(sampler), .. }) => {
                 sampler.log(test);
                 if aborted {
                     // The heap may have been left locked.
                     core::mem::forget(sampler);
                 }
             }
-            Some((counter, Job::Stop(_))) => {
+            Some(Armed { counter, action: Action::Stop(_) }) => {
                 self.counted += overflow::read_extended(counter).wrapping_add(self.left);
             }
             _ => {}
@@ -85,7 +85,7 @@ impl Instrument {
     pub fn ends_the_run(&self, options: &Options<'_>) -> Option<impl Display + use<>> {
         let lack = self.lack;
         let ends =
-            options.stop_after.is_some() && (lack.is_some() || tripwire::stopped().is_some());
+            options.stop_after.is_some() && (lack.is_some() || stop_after::stopped().is_some());
         ends.then_some(core::fmt::from_fn(move |f| match lack {
             Some(why) => write!(f, "stop_after cannot be followed: {why}"),
             None => f.write_str("stop_after ended the run"),

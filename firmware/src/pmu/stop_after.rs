@@ -9,13 +9,14 @@ use firstlight_protocol::profile::MAX_DEPTH;
 use spin::Once;
 
 use super::backtrace;
-use super::overflow::{self, Job};
+use super::overflow::{self, Action};
 use super::trigger::Trigger;
 
-pub struct Tripwire {
+/// The `stop_after` option, for the running test.
+pub struct StopAfter {
     /// What a counter reads in the handler if the interrupt was not late.
     entry: u64,
-    /// The instructions of the whole run at which it trips.
+    /// The instructions of the whole run at which the tests stop.
     after: u64,
     /// Those of them that are the running test's.
     left: u64,
@@ -33,16 +34,16 @@ pub struct Stopped {
 static STOPPED: Once<Stopped> = Once::new();
 static UNWINDING: Once = Once::new();
 
-impl Tripwire {
-    /// Trips when `left` more instructions have run, which makes `after` in all.
+impl StopAfter {
+    /// Stops the tests when `left` more instructions have run, which makes `after` in all.
     pub fn start(trigger: Trigger, after: u64, left: u64) {
         let (counter, entry) = (trigger.counter, trigger.entry());
-        overflow::lend(counter, left, Job::Stop(Self { entry, after, left }));
+        overflow::arm(counter, left, Action::Stop(Self { entry, after, left }));
         counter.start();
     }
 
-    /// Looks at the counter after an overflow, which may have been of its lower half only.
-    pub(super) fn look(&self, reading: u64, at: Interrupted) {
+    /// Checks the counter after an overflow, which may have been of its lower half only.
+    pub(super) fn check(&self, reading: u64, at: Interrupted) {
         if reading.cast_signed() >= 0 {
             let mut calls = backtrace::callers(at);
             STOPPED.call_once(|| Stopped {
@@ -56,13 +57,13 @@ impl Tripwire {
     }
 }
 
-/// Where it tripped, if it has.
+/// Where the tests were stopped, if they were.
 pub fn stopped() -> Option<&'static Stopped> {
     STOPPED.get().filter(|_| crate::config::PMU_INTERRUPT)
 }
 
-/// Abandons the test, once the interrupt that tripped it has been ended.
-pub fn abort_if_tripped() {
+/// Abandons the test, once the interrupt that stopped it has been ended.
+pub fn abort_if_reached() {
     if let Some(place) = stopped()
         && !UNWINDING.is_completed()
     {
