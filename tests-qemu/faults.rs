@@ -58,7 +58,7 @@ ddr.cell_retention:offset=0xfff1000,ms=100 | ddr.retention | on DQ5 does not ret
 ddr.cell_flaky:offset=0xfff1001,every=3 | ddr.cells | a second read was right | ddr.retention
 npu.absent | npu.identity | npu@b100000 does not answer at 0xb100000: its power domain is running | npu.sram
 npu.wrong_version | npu.identity | HSI 2.0 | npu.registers
-npu.serror | npu.identity | the SError came while npu@b100000 | npu.iccm
+npu.serror | npu.identity | the SError came after the test took the driver of npu@b100000 | npu.iccm
 npu.register_stuck:bit=9 | npu.registers | SCRATCH bit 9 is stuck at 1 | npu.sram
 npu.iccm_stuck | npu.iccm | at 0xb111230 | npu.dma
 npu.sram_stuck:offset=0xa0000 | npu.sram | SRAM bank 5 | matmul.engine

@@ -2,8 +2,8 @@
 //! small SRAM.
 
 /// Whether a loader starts the image, with a device tree in x0.
-pub const HAS_LOADER: bool = true;
+pub(crate) const HAS_LOADER: bool = true;
 /// Whether the page tables map only what has been asked for, and change while the image runs.
-pub const MAPS_ON_DEMAND: bool = true;
+pub(crate) const MAPS_ON_DEMAND: bool = true;
 /// Whether a panic gives its message, and not only its place.
-pub const PANIC_MESSAGES: bool = true;
+pub(crate) const PANIC_MESSAGES: bool = true;

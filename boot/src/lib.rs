@@ -4,6 +4,7 @@
 //! Code runs at EL1 on SP_EL0. Exceptions run on SP_EL1, so a stack overflow can be reported.
 
 #![no_std]
+#![warn(unreachable_pub)]
 
 extern crate alloc;
 

@@ -6,7 +6,7 @@ use spin::mutex::SpinMutex;
 use crate::masks::without_interrupts;
 
 /// Runs `work` on what `mutex` guards, without interrupts. It must not come back for the same mutex.
-pub fn with<T, R>(mutex: &SpinMutex<T>, work: impl FnOnce(&mut T) -> R) -> R {
+pub(crate) fn with<T, R>(mutex: &SpinMutex<T>, work: impl FnOnce(&mut T) -> R) -> R {
     without_interrupts(|| {
         let _guard = SCTLR_EL1.is_set(SCTLR_EL1::M).then(|| mutex.lock());
         // SAFETY: either the lock is held, or the MMU is off, and then no other core has started.

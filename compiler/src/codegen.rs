@@ -34,7 +34,7 @@ pub(crate) struct Generator<'a> {
 
 impl<'a> Generator<'a> {
     /// Plans the memory and cuts the weights. The `preserved` tensors get a place in DDR.
-    pub fn new(
+    pub(crate) fn new(
         graph: &'a Graph<'a>,
         nodes: &'a [FusedNode<'a>],
         preserved: &[usize],
@@ -52,7 +52,7 @@ impl<'a> Generator<'a> {
     }
 
     /// The program of the node at this index. It is empty if the NPU has nothing to do.
-    pub fn program(&mut self, index: usize) -> Result<Program, Error> {
+    pub(crate) fn program(&mut self, index: usize) -> Result<Program, Error> {
         let (graph, fused @ FusedNode { node, destination, .. }) = (self.graph, &self.nodes[index]);
         let input = |&tensor: &usize| self.operand(tensor, graph.input_shape(node, tensor));
         let inputs = Vec::from_iter(node.inputs.iter().map(input));
@@ -84,7 +84,7 @@ impl<'a> Generator<'a> {
     }
 
     /// The program that copies a tensor from SRAM to DDR. It is empty unless it has a place in both.
-    pub fn preserve(&mut self, tensor: usize) -> Result<Program, Error> {
+    pub(crate) fn preserve(&mut self, tensor: usize) -> Result<Program, Error> {
         if self.memory.owns_its_bytes(tensor) {
             let border = self.memory.location(tensor).border;
             let shape = border.map_or(Shape::flat(self.graph.ty(tensor).bytes()), |it| it.inside);

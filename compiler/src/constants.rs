@@ -18,12 +18,12 @@ pub(crate) struct Constants(pub Vec<u8>);
 
 impl Constants {
     /// Fails if they and this many more bytes are too many for a model.
-    pub fn check_room(&self, bytes: usize) -> Result<(), ModelError> {
+    pub(crate) fn check_room(&self, bytes: usize) -> Result<(), ModelError> {
         if self.0.len() + bytes > MAX_MODEL_BYTES { Err(ModelError::Size) } else { Ok(()) }
     }
 
     /// Appends bytes, and returns the transfer that loads them.
-    pub fn append(&mut self, bytes: &[u8]) -> Transfer {
+    pub(crate) fn append(&mut self, bytes: &[u8]) -> Transfer {
         let start = self.0.len().next_multiple_of(ALIGNMENT as usize);
         self.0.resize(start, 0);
         self.0.extend_from_slice(bytes);
@@ -32,7 +32,7 @@ impl Constants {
     }
 
     /// Appends channels' parameters as `requant` reads them.
-    pub fn append_scales(&mut self, channels: &[ChannelScale]) -> Transfer {
+    pub(crate) fn append_scales(&mut self, channels: &[ChannelScale]) -> Transfer {
         let words = |it: &ChannelScale| [it.bias, it.multiplier.mantissa, it.multiplier.exponent];
         let channels = Vec::from_iter(channels.iter().map(|it| words(it).map(i32::to_le_bytes)));
         self.append(channels.as_flattened().as_flattened())

@@ -27,17 +27,17 @@ pub(crate) struct Destination {
 }
 
 impl<'a> FusedNode<'a> {
-    pub fn unchanged(node: &'a Node<'a>) -> Self {
+    pub(crate) fn unchanged(node: &'a Node<'a>) -> Self {
         Self { node: Cow::Borrowed(node), counted: true, destination: None }
     }
 
     /// The tensor that it writes.
-    pub fn written(&self) -> usize {
+    pub(crate) fn written(&self) -> usize {
         self.destination.map_or(self.node.output, |it| it.tensor)
     }
 
     /// The shape of that tensor.
-    pub fn written_shape(&self, graph: &Graph<'_>) -> Shape {
+    pub(crate) fn written_shape(&self, graph: &Graph<'_>) -> Shape {
         match self.destination {
             Some(Destination { tensor, .. }) => Shape::of(&graph.ty(tensor).shape),
             None => graph.output_shape(&self.node),

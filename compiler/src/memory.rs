@@ -51,7 +51,7 @@ pub(crate) struct MemoryPlan {
 
 impl MemoryPlan {
     /// The `preserved` tensors are in DDR after the last node. Constant ones go into `constants`.
-    pub fn new(
+    pub(crate) fn new(
         graph: &Graph<'_>,
         nodes: &[FusedNode<'_>],
         preserved: &[usize],
@@ -92,16 +92,16 @@ impl MemoryPlan {
         Ok(Self { owners, locations, sram, arena_bytes: arena.end() })
     }
 
-    pub fn location(&self, tensor: usize) -> Location {
+    pub(crate) fn location(&self, tensor: usize) -> Location {
         self.locations[self.owners[tensor]]
     }
 
-    pub fn owns_its_bytes(&self, tensor: usize) -> bool {
+    pub(crate) fn owns_its_bytes(&self, tensor: usize) -> bool {
         self.owners[tensor] == tensor
     }
 
     /// The tensors' banks that hold no tensor while the node at this index runs.
-    pub fn spare_banks(&self, node: usize) -> Banks {
+    pub(crate) fn spare_banks(&self, node: usize) -> Banks {
         let used = self.sram.live_during(node..node + 1).map(Banks::covering);
         used.fold(Banks::covering(&TENSORS), Banks::without)
     }

@@ -49,7 +49,7 @@ pub(crate) struct Builder {
 
 impl Builder {
     /// Adds an instruction that `reads` and `writes` the buffers that start at these addresses.
-    pub fn push(
+    pub(crate) fn push(
         &mut self,
         operation: Operation,
         reads: &[u32],
@@ -82,17 +82,17 @@ impl Builder {
     }
 
     /// Loads into the buffer at `sram`.
-    pub fn load(&mut self, transfer: Transfer, sram: u32) -> Result<(), Error> {
+    pub(crate) fn load(&mut self, transfer: Transfer, sram: u32) -> Result<(), Error> {
         self.push(Operation::Load(Transfer { sram, ..transfer }), &[], Some(sram))
     }
 
     /// Stores from the buffer at `sram`.
-    pub fn store(&mut self, transfer: Transfer, sram: u32) -> Result<(), Error> {
+    pub(crate) fn store(&mut self, transfer: Transfer, sram: u32) -> Result<(), Error> {
         self.push(Operation::Store(Transfer { sram, ..transfer }), &[sram], None)
     }
 
     /// Returns the program, and starts a new one.
-    pub fn finish(&mut self) -> Result<Program, Error> {
+    pub(crate) fn finish(&mut self) -> Result<Program, Error> {
         self.end_job()?;
         Ok(Program(core::mem::take(&mut self.encoded)))
     }

@@ -38,24 +38,24 @@ impl Banks {
     }
 
     /// The banks that these addresses are in.
-    pub fn covering(addresses: &Range<u32>) -> Self {
+    pub(crate) fn covering(addresses: &Range<u32>) -> Self {
         Self::range(addresses.start / BANK..addresses.end.div_ceil(BANK))
     }
 
-    pub fn with(self, other: Self) -> Self {
+    pub(crate) fn with(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
 
-    pub fn without(self, other: Self) -> Self {
+    pub(crate) fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
     }
 
-    pub fn count(self) -> u32 {
+    pub(crate) fn count(self) -> u32 {
         self.0.count_ones()
     }
 
     /// Takes the lowest bank out, and returns its address.
-    pub fn pop(&mut self) -> Option<u32> {
+    pub(crate) fn pop(&mut self) -> Option<u32> {
         let bank = (self.0 != 0).then(|| self.0.trailing_zeros())?;
         self.0 &= !(1 << bank);
         Some(bank * BANK)

@@ -15,34 +15,34 @@ pub(crate) struct Span {
 }
 
 impl Span {
-    pub fn new(start: u32, len: u32) -> Self {
+    pub(crate) fn new(start: u32, len: u32) -> Self {
         Self { start, len }
     }
 
-    pub fn whole(len: u32) -> Self {
+    pub(crate) fn whole(len: u32) -> Self {
         Self { start: 0, len }
     }
 
-    pub fn end(self) -> u32 {
+    pub(crate) fn end(self) -> u32 {
         self.start + self.len
     }
 
-    pub fn shifted(self, by: u32) -> Self {
+    pub(crate) fn shifted(self, by: u32) -> Self {
         Self { start: self.start + by, ..self }
     }
 
-    pub fn scaled(self, by: u32) -> Self {
+    pub(crate) fn scaled(self, by: u32) -> Self {
         Self { start: self.start * by, len: self.len * by }
     }
 
     /// Cuts it into pieces of `size`, and a shorter last one.
-    pub fn split(self, size: u32) -> impl Iterator<Item = Self> {
+    pub(crate) fn split(self, size: u32) -> impl Iterator<Item = Self> {
         let piece = move |done| Self::new(self.start + done, size.min(self.len - done));
         (0..self.len.div_ceil(size)).map(move |number| piece(number * size))
     }
 
     /// The indices that both have, if there are any.
-    pub fn intersection(self, other: Self) -> Option<Self> {
+    pub(crate) fn intersection(self, other: Self) -> Option<Self> {
         let (start, end) = (self.start.max(other.start), self.end().min(other.end()));
         (start < end).then(|| Self { start, len: end - start })
     }
@@ -68,11 +68,11 @@ impl<T> From<[T; 3]> for Axes<T> {
 }
 
 impl<T> Axes<T> {
-    pub fn map<U>(self, f: impl Fn(T) -> U) -> Axes<U> {
+    pub(crate) fn map<U>(self, f: impl Fn(T) -> U) -> Axes<U> {
         Axes { rows: f(self.rows), columns: f(self.columns), channels: f(self.channels) }
     }
 
-    pub fn zip_with<U, V>(self, other: Axes<U>, f: impl Fn(T, U) -> V) -> Axes<V> {
+    pub(crate) fn zip_with<U, V>(self, other: Axes<U>, f: impl Fn(T, U) -> V) -> Axes<V> {
         let (rows, columns) = (f(self.rows, other.rows), f(self.columns, other.columns));
         Axes { rows, columns, channels: f(self.channels, other.channels) }
     }
@@ -80,33 +80,33 @@ impl<T> Axes<T> {
 
 impl Shape {
     /// A single run of bytes.
-    pub fn flat(bytes: u32) -> Self {
+    pub(crate) fn flat(bytes: u32) -> Self {
         Self { rows: 1, columns: 1, channels: bytes }
     }
 
     /// The last two of a tensor's axes are its columns and channels, and all the others its rows.
-    pub fn of(lengths: &[u32]) -> Self {
+    pub(crate) fn of(lengths: &[u32]) -> Self {
         let mut lengths = lengths.iter().rev().copied();
         let (channels, columns) = (lengths.next().unwrap_or(1), lengths.next().unwrap_or(1));
         Self { rows: lengths.product(), columns, channels }
     }
 
-    pub fn volume(self) -> u32 {
+    pub(crate) fn volume(self) -> u32 {
         self.rows * self.columns * self.channels
     }
 
     /// Halves the rows, then the columns, then the channels, until the shape `fits`.
-    pub fn shrink(self, fits: impl Fn(Self) -> bool) -> Result<Self, Error> {
+    pub(crate) fn shrink(self, fits: impl Fn(Self) -> bool) -> Result<Self, Error> {
         shrink([self.rows, self.columns, self.channels], |sizes| fits(sizes.into())).map(Self::from)
     }
 
     /// How many tiles of at most `size` cover it.
-    pub fn tile_count(self, size: Self) -> u32 {
+    pub(crate) fn tile_count(self, size: Self) -> u32 {
         self.zip_with(size, u32::div_ceil).volume()
     }
 
     /// The one of those tiles that has this number in row-major order.
-    pub fn tile(self, size: Self, number: u32) -> Tile {
+    pub(crate) fn tile(self, size: Self, number: u32) -> Tile {
         let Self { columns, channels, .. } = self.zip_with(size, u32::div_ceil);
         let index = [number / channels / columns, number / channels % columns, number % channels];
         let start = size.zip_with(index.into(), |size, index: u32| size * index);
@@ -115,17 +115,17 @@ impl Shape {
     }
 
     /// All those tiles.
-    pub fn tiles(self, size: Self) -> impl Iterator<Item = Tile> {
+    pub(crate) fn tiles(self, size: Self) -> impl Iterator<Item = Tile> {
         (0..self.tile_count(size)).map(move |number| self.tile(size, number))
     }
 }
 
 impl Tile {
-    pub fn shape(self) -> Shape {
+    pub(crate) fn shape(self) -> Shape {
         self.map(|span| span.len)
     }
 
-    pub fn corner(self) -> Axes<u32> {
+    pub(crate) fn corner(self) -> Axes<u32> {
         self.map(|span| span.start)
     }
 }
@@ -150,18 +150,18 @@ pub(crate) struct DdrAddress {
 }
 
 impl DdrAddress {
-    pub fn start_of(region: u32) -> Self {
+    pub(crate) fn start_of(region: u32) -> Self {
         Self { region, offset: 0 }
     }
 
     /// The transfer of a run of bytes from here on. Its SRAM address is left at 0.
-    pub fn run(self, bytes: Span) -> Transfer {
+    pub(crate) fn run(self, bytes: Span) -> Transfer {
         let (region, offset) = (self.region, self.offset + bytes.start);
         Transfer { region, offset, bytes: bytes.len, ..Transfer::default() }
     }
 
     /// The transfer of a tile of the tensor that starts here. In SRAM, the tile has no gaps.
-    pub fn tile(self, tensor: Shape, Tile { rows, columns, channels }: Tile) -> Transfer {
+    pub(crate) fn tile(self, tensor: Shape, Tile { rows, columns, channels }: Tile) -> Transfer {
         let pixel = rows.start * tensor.columns + columns.start;
         Transfer {
             x: columns.len,
@@ -194,18 +194,18 @@ pub(crate) struct View {
 
 impl View {
     /// A tile without gaps.
-    pub fn dense(address: u32, Shape { columns, channels, .. }: Shape) -> Self {
+    pub(crate) fn dense(address: u32, Shape { columns, channels, .. }: Shape) -> Self {
         Self { address, row_stride: columns * channels, column_stride: channels }
     }
 
     /// The tile that starts this far into this one.
-    pub fn at(self, Axes { rows, columns, channels }: Axes<u32>) -> Self {
+    pub(crate) fn at(self, Axes { rows, columns, channels }: Axes<u32>) -> Self {
         let offset = rows * self.row_stride + columns * self.column_stride + channels;
         Self { address: self.address + offset, ..self }
     }
 
     /// The address of a row.
-    pub fn row(self, row: u32) -> u32 {
+    pub(crate) fn row(self, row: u32) -> u32 {
         self.address + row * self.row_stride
     }
 }

@@ -119,7 +119,7 @@ impl Partition {
     }
 
     /// The products of a slice with these inputs, in a panel with these outputs.
-    pub fn products(self, inputs: Span, outputs: Span) -> impl Iterator<Item = Product> {
+    pub(crate) fn products(self, inputs: Span, outputs: Span) -> impl Iterator<Item = Product> {
         let pairs = inputs.split(self.product_inputs).zip(outputs.split(self.product_outputs));
         pairs.map(|(inputs, outputs)| Product { inputs, outputs })
     }
@@ -127,7 +127,7 @@ impl Partition {
 
 impl Weights {
     /// Cuts the weights of a convolution in this layer. Constant ones go into `constants`.
-    pub fn new(
+    pub(crate) fn new(
         conv: &Conv<'_>,
         layer: usize,
         constants: &mut Constants,

@@ -65,7 +65,7 @@ pub(crate) struct Padding {
 
 impl Padding {
     /// The length of an axis with this padding.
-    pub fn around(self, len: u32) -> u32 {
+    pub(crate) fn around(self, len: u32) -> u32 {
         self.before + len + self.after
     }
 }
@@ -78,13 +78,13 @@ pub(crate) struct Margins {
 }
 
 impl Margins {
-    pub fn of(y: &Axis, x: &Axis) -> Self {
+    pub(crate) fn of(y: &Axis, x: &Axis) -> Self {
         let [y, x] = [y.padding, x.padding].map(|[before, after]| Padding { before, after });
         Self { y, x }
     }
 
     /// The shape of an image with these margins.
-    pub fn around(self, image: Shape) -> Shape {
+    pub(crate) fn around(self, image: Shape) -> Shape {
         Shape { rows: self.y.around(image.rows), columns: self.x.around(image.columns), ..image }
     }
 }

@@ -47,7 +47,7 @@ fn hash(line: &[u8]) -> u64 {
 }
 
 impl Cache {
-    pub fn new(bytes: usize) -> std::io::Result<Self> {
+    pub(crate) fn new(bytes: usize) -> std::io::Result<Self> {
         Ok(Self {
             memory: MmapMut::map_anon(bytes)?,
             fetched: MmapMut::map_anon(bytes)?,
@@ -57,7 +57,7 @@ impl Cache {
     }
 
     /// Takes all that the CPU has written so far as clean. It comes before any other call.
-    pub fn start(&mut self, cpu: &Ram) {
+    pub(crate) fn start(&mut self, cpu: &Ram) {
         let pages = cpu.bytes(0, self.memory.len()).chunks(PAGE);
         for (hashes, page) in self.at_start.chunks_mut(PAGE / LINE).zip(pages) {
             if page != [0; PAGE] {
@@ -86,7 +86,7 @@ impl Cache {
         }
     }
 
-    pub fn maintain(&mut self, step: Maintenance, line: Range<usize>, cpu: &mut Ram) {
+    pub(crate) fn maintain(&mut self, step: Maintenance, line: Range<usize>, cpu: &mut Ram) {
         self.populate(line.clone(), cpu);
         let (memory, fetched) = (&mut self.memory[line.clone()], &mut self.fetched[line.clone()]);
         let seen = cpu.bytes(line.start as u64, line.len());
@@ -99,12 +99,12 @@ impl Cache {
         }
     }
 
-    pub fn device_reads(&mut self, offset: usize, bytes: &mut [u8], cpu: &Ram) {
+    pub(crate) fn device_reads(&mut self, offset: usize, bytes: &mut [u8], cpu: &Ram) {
         self.populate(offset..offset + bytes.len(), cpu);
         bytes.copy_from_slice(&self.memory[offset..][..bytes.len()]);
     }
 
-    pub fn device_writes(&mut self, offset: usize, bytes: &[u8], cpu: &Ram) {
+    pub(crate) fn device_writes(&mut self, offset: usize, bytes: &[u8], cpu: &Ram) {
         self.populate(offset..offset + bytes.len(), cpu);
         self.memory[offset..][..bytes.len()].copy_from_slice(bytes);
         for line in (offset / LINE * LINE..offset + bytes.len()).step_by(LINE) {

@@ -50,7 +50,7 @@ fn gate(faults: &Injected, id: usize, open: bool) -> bool {
 }
 
 impl Clocks {
-    pub fn new(config: &Config) -> Self {
+    pub(crate) fn new(config: &Config) -> Self {
         let (mut random, faults) = (config.random("clocks"), config.injected());
         let outputs = std::array::from_fn(|id| Output {
             pll: LocalRegisterCopy::new(0),
@@ -71,7 +71,7 @@ impl Clocks {
     }
 
     /// When a PLL next loses its lock.
-    pub fn next_loss(&self, now: u64) -> Option<u64> {
+    pub(crate) fn next_loss(&self, now: u64) -> Option<u64> {
         let losses = self.outputs.iter().filter_map(|output| output.lock.as_ref()?.lost_at);
         losses.filter(|&time| time > now).min()
     }
@@ -117,11 +117,11 @@ impl Clocks {
     }
 
     /// The frequency that reaches the output's block, if any does.
-    pub fn hz(&self, id: usize, power: &Power, now: u64) -> Option<u64> {
+    pub(crate) fn hz(&self, id: usize, power: &Power, now: u64) -> Option<u64> {
         self.divided_hz(id, power, now).filter(|_| self.outputs[id].gate_is_open)
     }
 
-    pub fn read(&self, place: Place, power: &Power, now: u64) -> u64 {
+    pub(crate) fn read(&self, place: Place, power: &Power, now: u64) -> u64 {
         let count = self.meter.filter(|meter| meter.done_at <= now).map(|meter| meter.count);
         match place {
             Place::Single(hsi::Clocks::METER_STATUS) => count.is_some().into(),
@@ -139,7 +139,7 @@ impl Clocks {
         }
     }
 
-    pub fn write(&mut self, place: Place, value: u32, power: &Power, now: u64) {
+    pub(crate) fn write(&mut self, place: Place, value: u32, power: &Power, now: u64) {
         match place {
             Place::Single(hsi::Clocks::METER) => {
                 let periods = u64::from(MeterControl::PERIODS.read(value));

@@ -83,7 +83,7 @@ fn beats(span: Range<u64>) -> impl Iterator<Item = Beat> {
 }
 
 impl Ddr {
-    pub fn new(config: &Config) -> std::io::Result<Self> {
+    pub(crate) fn new(config: &Config) -> std::io::Result<Self> {
         let (mut random, faults) = (config.random("ddr"), config.injected());
         let healthy_eyes = std::array::from_fn(|_| {
             let (centre, half_width) = (random.u32(18..=45), random.u32(7..=12));
@@ -103,11 +103,11 @@ impl Ddr {
         })
     }
 
-    pub fn ram(&mut self) -> &mut Ram {
+    pub(crate) fn ram(&mut self) -> &mut Ram {
         &mut self.cells.ram
     }
 
-    pub fn reset(&mut self) {
+    pub(crate) fn reset(&mut self) {
         (self.settings, self.mistimed) = (Settings::default(), !0);
     }
 
@@ -152,13 +152,13 @@ impl Ddr {
     }
 
     /// Gives the guest plain RAM whenever no access would be changed on its way.
-    pub fn update_mapping(&mut self, host: &mut dyn Host, now: u64) {
+    pub(crate) fn update_mapping(&mut self, host: &mut dyn Host, now: u64) {
         let training = Control::TRAINING.is_set(self.settings.control);
         let plain = self.is_ready(now) && !training && self.is_transparent();
         self.cells.ram.set_plain(host, plain);
     }
 
-    pub fn read_register(&self, place: Place, now: u64) -> u64 {
+    pub(crate) fn read_register(&self, place: Place, now: u64) -> u64 {
         u64::from(match place {
             Place::Single(hsi::Ddr::CONTROL) => self.settings.control,
             Place::Single(hsi::Ddr::STATUS) => self.is_ready(now).into(),
@@ -167,7 +167,7 @@ impl Ddr {
         })
     }
 
-    pub fn write_register(&mut self, place: Place, value: u32, now: u64) {
+    pub(crate) fn write_register(&mut self, place: Place, value: u32, now: u64) {
         let training = Control::TRAINING.is_set(self.settings.control);
         match place {
             Place::Single(hsi::Ddr::CONTROL) => {
@@ -198,7 +198,12 @@ impl Ddr {
     }
 
     /// A read that bypasses the cache model.
-    pub fn read(&mut self, address: u64, bytes: &mut [u8], now: u64) -> Result<(), BusError> {
+    pub(crate) fn read(
+        &mut self,
+        address: u64,
+        bytes: &mut [u8],
+        now: u64,
+    ) -> Result<(), BusError> {
         let span = self.span(address, bytes.len(), now)?;
         if self.is_perfect() {
             bytes.copy_from_slice(self.cells.ram.bytes(span.start, bytes.len()));
@@ -215,7 +220,7 @@ impl Ddr {
     }
 
     /// A write that bypasses the cache model.
-    pub fn write(&mut self, address: u64, bytes: &[u8], now: u64) -> Result<(), BusError> {
+    pub(crate) fn write(&mut self, address: u64, bytes: &[u8], now: u64) -> Result<(), BusError> {
         let span = self.span(address, bytes.len(), now)?;
         if self.is_perfect() {
             self.cells.ram.write(span.start, bytes);
@@ -235,14 +240,14 @@ impl Ddr {
     }
 
     /// Starts the cache model, unless DMA is coherent or it has started.
-    pub fn start_cache(&mut self) {
+    pub(crate) fn start_cache(&mut self) {
         if let Some(cache) = self.cache.as_mut().filter(|_| !self.cache_has_started) {
             cache.start(&self.cells.ram);
             self.cache_has_started = true;
         }
     }
 
-    pub fn cache_has_started(&self) -> bool {
+    pub(crate) fn cache_has_started(&self) -> bool {
         self.cache_has_started
     }
 
@@ -261,13 +266,18 @@ impl Ddr {
         Some((self.cache.as_mut()?, &mut self.cells.ram, index(span.start)))
     }
 
-    pub fn maintain(&mut self, step: Maintenance, line: u64, length: usize, now: u64) {
+    pub(crate) fn maintain(&mut self, step: Maintenance, line: u64, length: usize, now: u64) {
         if let Some((cache, cpu, offset)) = self.cached(line, length, now) {
             cache.maintain(step, offset..offset + length, cpu);
         }
     }
 
-    pub fn dma_read(&mut self, address: u64, bytes: &mut [u8], now: u64) -> Result<(), BusError> {
+    pub(crate) fn dma_read(
+        &mut self,
+        address: u64,
+        bytes: &mut [u8],
+        now: u64,
+    ) -> Result<(), BusError> {
         let Some((cache, cpu, offset)) = self.cached(address, bytes.len(), now) else {
             return self.read(address, bytes, now);
         };
@@ -275,7 +285,12 @@ impl Ddr {
         Ok(())
     }
 
-    pub fn dma_write(&mut self, address: u64, bytes: &[u8], now: u64) -> Result<(), BusError> {
+    pub(crate) fn dma_write(
+        &mut self,
+        address: u64,
+        bytes: &[u8],
+        now: u64,
+    ) -> Result<(), BusError> {
         let Some((cache, cpu, offset)) = self.cached(address, bytes.len(), now) else {
             return self.write(address, bytes, now);
         };

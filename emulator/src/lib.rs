@@ -2,6 +2,7 @@
 //! the bridge in `qemu/`. As a Rust library it runs against any [`Host`].
 
 #![deny(unsafe_code)]
+#![warn(unreachable_pub)]
 
 #[allow(unsafe_code)]
 mod bridge;

@@ -109,7 +109,7 @@ pub(crate) struct Npu {
 }
 
 impl Npu {
-    pub fn new(config: &Config) -> std::io::Result<Self> {
+    pub(crate) fn new(config: &Config) -> std::io::Result<Self> {
         let (mut in_iccm, mut in_sram) = (vec![], vec![]);
         let faults = config.injected();
         for (defect, chance) in faults.0.iter().cloned() {
@@ -139,18 +139,18 @@ impl Npu {
         })
     }
 
-    pub fn irq(&self) -> bool {
+    pub(crate) fn irq(&self) -> bool {
         self.state.irq_status & self.state.irq_enable != 0
     }
 
-    pub fn is_multiplying(&self) -> bool {
+    pub(crate) fn is_multiplying(&self) -> bool {
         let job = &self.state.job;
         job.state == State::Busy && job.activity(Engine::Matrix as usize) == Some(Activity::Busy)
     }
 
     /// Runs up to `now` on a clock of `hz`, or is reset if there is none. Returns when it next has
     /// something to do.
-    pub fn advance(
+    pub(crate) fn advance(
         &mut self,
         hz: Option<u64>,
         memory: &mut dyn SystemMemory,

@@ -45,7 +45,7 @@ pub(crate) struct Power {
 }
 
 impl Power {
-    pub fn new(config: &Config) -> Self {
+    pub(crate) fn new(config: &Config) -> Self {
         let mut random = config.random("power");
         let rails = RAIL_MILLIVOLTS.map(|nominal| Rail {
             switch: Switch::Off,
@@ -65,7 +65,7 @@ impl Power {
     }
 
     /// When the rail became good, if it is.
-    pub fn good_since(&self, rail: usize, now: u64) -> Option<u64> {
+    pub(crate) fn good_since(&self, rail: usize, now: u64) -> Option<u64> {
         let Rail { switch: Switch::OnSince(since), ramp_ns: Some(ramp_ns), .. } = self.rails[rail]
         else {
             return None;
@@ -79,12 +79,12 @@ impl Power {
     }
 
     /// Whether the domain's logic is powered, unclamped and properly out of reset.
-    pub fn is_running(&self, id: usize) -> bool {
+    pub(crate) fn is_running(&self, id: usize) -> bool {
         self.domains[id].running && !self.domains[id].isolated
     }
 
     /// The supplies are `loaded` while the NPU multiplies.
-    pub fn read(&self, place: Place, now: u64, loaded: bool) -> u64 {
+    pub(crate) fn read(&self, place: Place, now: u64, loaded: bool) -> u64 {
         match place {
             Place::Element { array: hsi::Power::RAIL, index, register } => {
                 self.read_rail(index, register, now, loaded)
@@ -133,7 +133,7 @@ impl Power {
     }
 
     /// `clocked` says which domains have a running clock.
-    pub fn write(&mut self, place: Place, value: u32, now: u64, clocked: [bool; DOMAINS]) {
+    pub(crate) fn write(&mut self, place: Place, value: u32, now: u64, clocked: [bool; DOMAINS]) {
         match place {
             Place::Element { array: hsi::Power::RAIL, index, register: hsi::Rail::CONTROL } => {
                 self.switch_rail(index, RailControl::ENABLE.is_set(value), now);

@@ -30,7 +30,7 @@ pub(crate) struct Ram {
 }
 
 impl Ram {
-    pub fn new(window: Range<u64>, stuck: Vec<StuckBit>) -> std::io::Result<Self> {
+    pub(crate) fn new(window: Range<u64>, stuck: Vec<StuckBit>) -> std::io::Result<Self> {
         let cells = MmapMut::map_anon(index(window.end - window.start))?;
         // A sweep would fault on every small page. A host without huge ones is only slower.
         let _ = cells.advise(Advice::HugePage);
@@ -38,12 +38,12 @@ impl Ram {
         Ok(Self { window, cells, stuck, watched, plain: false })
     }
 
-    pub fn as_mut_ptr(&mut self) -> *mut u8 {
+    pub(crate) fn as_mut_ptr(&mut self) -> *mut u8 {
         self.cells.as_mut_ptr()
     }
 
     /// Maps the cells as plain RAM, or has every access trapped. A page with a bad cell stays trapped.
-    pub fn set_plain(&mut self, host: &mut dyn Host, plain: bool) {
+    pub(crate) fn set_plain(&mut self, host: &mut dyn Host, plain: bool) {
         if std::mem::replace(&mut self.plain, plain) != plain {
             host.set_trapped(self.window.clone(), !plain);
             for offset in &self.watched {
@@ -53,11 +53,11 @@ impl Ram {
         }
     }
 
-    pub fn bytes(&self, offset: u64, length: usize) -> &[u8] {
+    pub(crate) fn bytes(&self, offset: u64, length: usize) -> &[u8] {
         &self.cells[index(offset)..][..length]
     }
 
-    pub fn write(&mut self, offset: u64, bytes: &[u8]) {
+    pub(crate) fn write(&mut self, offset: u64, bytes: &[u8]) {
         self.cells[index(offset)..][..bytes.len()].copy_from_slice(bytes);
         let written = offset..offset + bytes.len() as u64;
         for stuck in self.stuck.iter().filter(|s| written.contains(&s.offset) && s.chance.strikes())

@@ -12,9 +12,9 @@ pub use file::{MAX_BYTES, TraceFile};
 pub(crate) struct Track(pub usize);
 
 impl Track {
-    pub const JOBS: Self = Self(4);
-    pub const DDR_BUS: Self = Self(5);
-    pub const CORES: Self = Self(6);
+    pub(crate) const JOBS: Self = Self(4);
+    pub(crate) const DDR_BUS: Self = Self(5);
+    pub(crate) const CORES: Self = Self(6);
     const NAMES: [&str; 7] = ["load", "matrix", "vector", "store", "jobs", "DDR bus", "CPU bus"];
 }
 
@@ -27,15 +27,27 @@ const SEPARATOR: &str = ",\n";
 pub(crate) struct Events(String);
 
 impl Events {
-    pub fn begin(&mut self, track: Track, time: u64, name: Arguments<'_>, args: Arguments<'_>) {
+    pub(crate) fn begin(
+        &mut self,
+        track: Track,
+        time: u64,
+        name: Arguments<'_>,
+        args: Arguments<'_>,
+    ) {
         self.add(track, time, format_args!(r#""ph":"B","name":"{name}""#), args);
     }
 
-    pub fn end(&mut self, track: Track, time: u64, args: Arguments<'_>) {
+    pub(crate) fn end(&mut self, track: Track, time: u64, args: Arguments<'_>) {
         self.add(track, time, format_args!(r#""ph":"E""#), args);
     }
 
-    pub fn instant(&mut self, track: Track, time: u64, name: Arguments<'_>, args: Arguments<'_>) {
+    pub(crate) fn instant(
+        &mut self,
+        track: Track,
+        time: u64,
+        name: Arguments<'_>,
+        args: Arguments<'_>,
+    ) {
         self.add(track, time, format_args!(r#""ph":"i","s":"t","name":"{name}""#), args);
     }
 

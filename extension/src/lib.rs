@@ -41,6 +41,8 @@
 //! export!(Reverse);
 //! ```
 
+#![warn(unreachable_pub)]
+
 pub mod abi;
 mod glue;
 

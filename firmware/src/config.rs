@@ -9,43 +9,46 @@ use firstlight_uarts::Choice;
 
 /// Whether a loader ran first. It has then set up the UART, and may have left dirty cache lines, and
 /// data of its own in DRAM.
-pub const HAS_LOADER: bool = true;
+pub(crate) const HAS_LOADER: bool = true;
 /// Whether the bench shell is there.
-pub const SHELL: bool = true;
+pub(crate) const SHELL: bool = true;
 /// Whether the other cores are started.
-pub const OTHER_CORES: bool = true;
+pub(crate) const OTHER_CORES: bool = true;
 /// How many of them are listed.
-pub const MAX_OTHER_CORES: usize = usize::MAX;
+pub(crate) const MAX_OTHER_CORES: usize = usize::MAX;
 /// Whether the PMU's overflow interrupt is taken.
-pub const PMU_INTERRUPT: bool = true;
+pub(crate) const PMU_INTERRUPT: bool = true;
 /// Whether a hypervisor may be emulating the GIC.
-pub const MAY_BE_A_GUEST: bool = true;
+pub(crate) const MAY_BE_A_GUEST: bool = true;
 /// Whether DRAM can be mapped with the caches, as well as without.
-pub const CACHED_DRAM: bool = true;
+pub(crate) const CACHED_DRAM: bool = true;
 /// Whether buffers are placed where the accelerator's `dma-ranges` reach.
-pub const DMA_RANGES: bool = true;
+pub(crate) const DMA_RANGES: bool = true;
 /// Whether the harness can stop the DMA of any device. If not, it only withholds the buffers.
-pub const STOPS_ANY_DMA: bool = true;
+pub(crate) const STOPS_ANY_DMA: bool = true;
 /// Whether a DesignWare watchdog's clock gate is looked at before the watchdog is.
-pub const WATCHDOG_GATES: bool = true;
+pub(crate) const WATCHDOG_GATES: bool = true;
 /// How many gaps a test may leave between its buffers.
-pub const MAX_BUFFER_GAPS: usize = 64;
+pub(crate) const MAX_BUFFER_GAPS: usize = 64;
 /// How many of a test's latest events the trace keeps.
-pub const TRACE_EVENTS: usize = 64;
+pub(crate) const TRACE_EVENTS: usize = 64;
 
 /// The memory that the device tree keeps from tests.
-pub fn reserved_memory(board: &Board<'static>) -> Vec<Claim<'static>> {
+pub(crate) fn reserved_memory(board: &Board<'static>) -> Vec<Claim<'static>> {
     board.claims()
 }
 
 /// The node that the device tree names as the console.
-pub fn console_node(board: &Board<'static>) -> Option<Device<'static>> {
+pub(crate) fn console_node(board: &Board<'static>) -> Option<Device<'static>> {
     board.console().ok()
 }
 
 /// The console's UART, if it has a built-in driver: the one of the `console` option, or else the
 /// device tree's.
-pub fn console_uart(option: Option<Choice>, board: Option<&Board<'static>>) -> Option<Choice> {
+pub(crate) fn console_uart(
+    option: Option<Choice>,
+    board: Option<&Board<'static>>,
+) -> Option<Choice> {
     match option {
         Some(uart) => Some(board.map_or(uart, |board| uart.on(board))),
         None => Choice::from_tree(board?).ok(),
@@ -53,6 +56,6 @@ pub fn console_uart(option: Option<Choice>, board: Option<&Board<'static>>) -> O
 }
 
 /// Wraps memory for a probe, after which every word is as it was. A mirror may lead to a loader's data.
-pub fn restoring(memory: &mut impl Memory) -> impl Memory {
+pub(crate) fn restoring(memory: &mut impl Memory) -> impl Memory {
     Restoring::new(memory)
 }

@@ -20,12 +20,12 @@ static MID_LINE: AtomicBool = AtomicBool::new(false);
 static BEGUN_AHEAD: AtomicBool = AtomicBool::new(false);
 
 /// Has the log go to this UART from now on.
-pub fn set_uart(uart: Box<dyn Console>) {
+pub(crate) fn set_uart(uart: Box<dyn Console>) {
     CONSOLE.store(Box::into_raw(Box::new(BootCore::new(uart))), Ordering::Release);
 }
 
 /// The log's UART, if it has one and this is the boot core.
-pub fn uart() -> Option<&'static dyn Console> {
+pub(crate) fn uart() -> Option<&'static dyn Console> {
     // SAFETY: it is null, or points to a box that is never freed.
     unsafe { CONSOLE.load(Ordering::Acquire).as_ref() }?.get().map(Box::as_ref)
 }
@@ -47,7 +47,7 @@ impl Write for Uart {
 }
 
 /// Writes text, and returns once it has left the UART: whatever comes next may hang the chip.
-pub fn print(text: impl Display) {
+pub(crate) fn print(text: impl Display) {
     let Some(uart) = uart() else { return };
     keep_alive();
     without_interrupts(|| {
@@ -61,12 +61,12 @@ pub fn print(text: impl Display) {
 }
 
 /// Writes one line of the log.
-pub fn write(line: Line<'_, Arguments<'_>>) {
+pub(crate) fn write(line: Line<'_, Arguments<'_>>) {
     print(format_args!("{line}\r\n"));
 }
 
 /// Writes a log's first line, unless [`begin_ahead`] has just done that.
-pub fn begin() {
+pub(crate) fn begin() {
     match BEGUN_AHEAD.load(Ordering::Relaxed) {
         true => BEGUN_AHEAD.store(false, Ordering::Relaxed),
         false => write(Line::Version),
@@ -74,17 +74,17 @@ pub fn begin() {
 }
 
 /// Writes the next log's first line now.
-pub fn begin_ahead() {
+pub(crate) fn begin_ahead() {
     write(Line::Version);
     BEGUN_AHEAD.store(true, Ordering::Relaxed);
 }
 
 /// Logs something about the board that belongs to no test.
-pub fn note(text: impl Display) {
+pub(crate) fn note(text: impl Display) {
     write(Line::Comment(format_args!("note {text}")));
 }
 
 /// The next key that was pressed, if any was.
-pub fn key() -> Option<u8> {
+pub(crate) fn key() -> Option<u8> {
     uart()?.receive()
 }

@@ -13,11 +13,11 @@ mod run;
 mod services;
 mod suite;
 mod test;
-pub mod uart;
-pub mod watchdog;
+pub(crate) mod uart;
+pub(crate) mod watchdog;
 
 pub use context::Context;
 use devices::Devices;
 pub use devices::Part;
-pub use suite::{SpecialTests, Suite, bail_out, refuse};
+pub(crate) use suite::{SpecialTests, Suite, bail_out, refuse};
 pub use test::{FIRSTLIGHT_TESTS, Test};

@@ -54,6 +54,7 @@
 
 #![no_std]
 #![doc(test(attr(no_std, no_main, deny(warnings), allow(dead_code))))]
+#![warn(unreachable_pub)]
 
 extern crate alloc;
 // Lets a test use the same paths inside this crate and outside it.

@@ -30,7 +30,8 @@ use alloc::vec::Vec;
 use core::fmt;
 
 pub use counter::{Counter, Levels};
-pub use emulation::{MEANINGLESS_CPI, is_emulated};
+pub(crate) use emulation::MEANINGLESS_CPI;
+pub use emulation::is_emulated;
 pub use error::{NoPmu, Uncounted};
 pub use event::Event;
 use firstlight_boot::abort::Abort;

@@ -24,7 +24,7 @@ fn say(line: impl Display) {
 }
 
 /// Serves commands until `exit`. Returns the exit status of the last `run`, or of a worse `loop` since.
-pub fn run(suite: &mut Suite, options: &Options<'_>) -> u8 {
+pub(crate) fn run(suite: &mut Suite, options: &Options<'_>) -> u8 {
     say(concat!("firstlight ", env!("CARGO_PKG_VERSION"), " bench shell: try help"));
     let (mut editor, mut status) = (Editor::default(), None);
     let no_verdict = Verdict::Incomplete.exit_status();

@@ -97,12 +97,12 @@ unsafe impl defmt::Logger for Logger {
 }
 
 /// Forgets the events of earlier tests, and any that an abort left half written.
-pub fn begin() {
+pub(crate) fn begin() {
     with_ring(|ring| (ring.first, ring.open) = (ring.next, None));
 }
 
 /// Logs the events since [`begin`] that the ring still holds.
-pub fn print() {
+pub(crate) fn print() {
     let Some((first, next)) = with_ring(|ring| (ring.first, ring.next)) else { return };
     let oldest = first.max(next.saturating_sub(EVENTS));
     if oldest > first {

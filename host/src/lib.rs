@@ -6,7 +6,7 @@
 //! messages and warnings go to the sink that [`notice::set_sink`] installs.
 
 #![deny(clippy::print_stdout, clippy::print_stderr)]
-#![allow(missing_docs)]
+#![warn(unreachable_pub)]
 
 pub mod bench;
 pub mod bundle;

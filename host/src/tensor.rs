@@ -49,7 +49,9 @@ fn read_elements(file: impl Read, header: &Header) -> Result<Vec<u8>> {
 
 /// What a `.npy` file holds: one array, or several of one type that were saved to it in turn.
 pub struct Array {
+    /// The shape of each array.
     pub shapes: Vec<Vec<u64>>,
+    /// The type of their elements.
     pub kind: TypeStr,
     /// Of all the arrays, little-endian and row-major.
     pub bytes: Vec<u8>,
@@ -136,10 +138,11 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 /// A file to write, given as `FILE:TYPE:SHAPE`.
 #[derive(Clone)]
 pub struct Wanted {
+    /// Where to write it.
     pub path: PathBuf,
-    pub element: ElementType,
-    pub shape: Vec<u64>,
-    pub bytes: u32,
+    pub(crate) element: ElementType,
+    pub(crate) shape: Vec<u64>,
+    pub(crate) bytes: u32,
 }
 
 impl FromStr for Wanted {
@@ -170,6 +173,7 @@ impl FromStr for Wanted {
 }
 
 impl Wanted {
+    /// Writes `bytes` as a `.npy` file of this type and shape.
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         let file = match self.element {
             ElementType::Uint8 => self.write_as(bytes.iter().copied()),

@@ -3,6 +3,7 @@
 
 #![no_std]
 #![forbid(unsafe_code)]
+#![warn(unreachable_pub)]
 
 pub mod assembler;
 mod encoding;

@@ -117,7 +117,7 @@ pub(crate) struct Node<'a> {
 }
 
 impl<'a> Node<'a> {
-    pub fn property(self, wanted: &str) -> Option<&'a [u8]> {
+    pub(crate) fn property(self, wanted: &str) -> Option<&'a [u8]> {
         let mut cursor = self.body;
         while let Token::Property { name_offset, value } = cursor.token()? {
             if let Some([0, ..]) = cursor.strings[name_offset..].strip_prefix(wanted.as_bytes()) {
@@ -127,18 +127,18 @@ impl<'a> Node<'a> {
         None
     }
 
-    pub fn id(self) -> NodeId {
+    pub(crate) fn id(self) -> NodeId {
         // The header gives the block's size in 32 bits.
         NodeId(self.body.rest.len().try_into().unwrap_or(u32::MAX))
     }
 
     /// This node or one below it, by its ID, and without its name.
-    pub fn descendant(self, NodeId(left): NodeId) -> Self {
+    pub(crate) fn descendant(self, NodeId(left): NodeId) -> Self {
         let rest = &self.body.rest[self.body.rest.len() - left as usize..];
         Self { name: "", body: Cursor { rest, ..self.body } }
     }
 
-    pub fn children(self) -> impl Iterator<Item = Self> {
+    pub(crate) fn children(self) -> impl Iterator<Item = Self> {
         let mut cursor = self.body;
         let next = move || loop {
             match cursor.token()? {
@@ -159,7 +159,7 @@ pub(crate) struct Tree<'a> {
 
 impl<'a> Tree<'a> {
     /// Checks the header, and that every node ends. Padding may follow the tree.
-    pub fn new(bytes: &'a [u8]) -> Result<Self, BadTree> {
+    pub(crate) fn new(bytes: &'a [u8]) -> Result<Self, BadTree> {
         let field = |index: usize| word(bytes, 4 * index).map_or(usize::MAX, |word| word as usize);
         if word(bytes, 0) != Some(MAGIC) {
             return Err(BadTree::Magic);
@@ -183,7 +183,7 @@ impl<'a> Tree<'a> {
     }
 
     /// The entries of `/memreserve/`.
-    pub fn reservations(self) -> impl Iterator<Item = Range<u64>> {
+    pub(crate) fn reservations(self) -> impl Iterator<Item = Range<u64>> {
         let entries =
             self.reservations.as_chunks().0.iter().map(|entry| u128::from_be_bytes(*entry));
         entries.take_while(|&entry| entry != 0).map(|entry| {

@@ -2,6 +2,7 @@
 //! computes nothing: what an operator means is up to the importer and to the reference run.
 
 #![no_std]
+#![warn(unreachable_pub)]
 
 extern crate alloc;
 

@@ -6,7 +6,7 @@ macro_rules! numbers {
         #[doc = concat!("The schema's `", $title, "`.")]
         $visibility mod $module {$(
             #[doc = concat!("The number of `", stringify!($name), "`.")]
-            pub const $name: $type = $number;
+            $visibility const $name: $type = $number;
         )*}
     )*};
 }

@@ -29,7 +29,7 @@ register_structs! {
     }
 }
 
-pub const FAMILIES: &[Family] = &[
+pub(crate) const FAMILIES: &[Family] = &[
     Family::of::<Standard>(&["ar3700_uart"], &["marvell,armada-3700-uart"]),
     Family::of::<Extended>(&["ar3700_uart_ext", "ar3700_uart"], &["marvell,armada-3700-uart-ext"]),
 ];

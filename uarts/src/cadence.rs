@@ -28,7 +28,7 @@ register_structs! {
     }
 }
 
-pub const FAMILIES: &[Family] = &[Family::of::<Registers>(
+pub(crate) const FAMILIES: &[Family] = &[Family::of::<Registers>(
     &["cdns"],
     &["cdns,uart-r1p8", "cdns,uart-r1p12", "xlnx,xuartps", "xlnx,zynqmp-uart"],
 )];

@@ -2,4 +2,4 @@
 //! small SRAM.
 
 /// Whether the rarer UARTs are known, and the states that only a loader leaves a UART in.
-pub const ALL_VARIANTS: bool = true;
+pub(crate) const ALL_VARIANTS: bool = true;

@@ -52,7 +52,7 @@ const UNPACKED: [u32; 2] = [0xf, 0];
 /// The protocols of an engine that drives no other kind of bus: none, and UART.
 const NO_OTHER_BUS: [u32; 2] = [0, 2];
 
-pub const FAMILIES: &[Family] =
+pub(crate) const FAMILIES: &[Family] =
     &[Family::of::<Registers>(&["qcom_geni"], list!["qcom,geni-debug-uart"; "qcom,geni-uart"])];
 
 /// An engine that runs I2C or SPI, where a UART's commands would write to the devices on that bus.

@@ -31,7 +31,7 @@ register_structs! {
     }
 }
 
-pub const FAMILIES: &[Family] =
+pub(crate) const FAMILIES: &[Family] =
     &[Family::of::<Registers>(&["ec_imx6q", "ec_imx21"], &["fsl,imx6q-uart", "fsl,imx21-uart"])];
 
 impl Block for Registers {

@@ -6,6 +6,7 @@
 //! and name it in `families!` below.
 
 #![no_std]
+#![warn(unreachable_pub)]
 
 extern crate alloc;
 

@@ -32,7 +32,7 @@ register_structs! {
 #[repr(transparent)]
 struct Lpuart<const BIG_ENDIAN: bool>(Registers);
 
-pub const FAMILIES: &[Family] = list![
+pub(crate) const FAMILIES: &[Family] = list![
     Family::of::<ImxRegisters>(&["lpuart32"], &["fsl,imx7ulp-lpuart", "fsl,imx8qxp-lpuart", "fsl,imx8ulp-lpuart"]),
     Family::of::<Lpuart<false>>(list!["lpuart32_ls"; "lpuart32"], &["fsl,ls1028a-lpuart"]);
     Family::of::<Lpuart<true>>(&["lpuart32_be", "lpuart32"], &["fsl,ls1021a-lpuart"]),
@@ -40,7 +40,7 @@ pub const FAMILIES: &[Family] = list![
 
 /// Whether an address is that of an i.MX LPUART's fifth register. Mainline Linux's `earlycon` takes
 /// that one, and NXP's takes the block's base, which is a multiple of 4 KiB.
-pub fn is_past_identity(address: u64) -> bool {
+pub(crate) fn is_past_identity(address: u64) -> bool {
     address % 0x1000 == core::mem::offset_of!(ImxRegisters, uart) as u64
 }
 

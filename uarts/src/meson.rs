@@ -23,7 +23,7 @@ register_structs! {
     }
 }
 
-pub const FAMILIES: &[Family] = &[Family::of::<Registers>(
+pub(crate) const FAMILIES: &[Family] = &[Family::of::<Registers>(
     // The last two of each list are from Amlogic's own kernels, which do write that space.
     list!["meson"; "aml-uart", "aml_uart"],
     list![

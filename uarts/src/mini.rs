@@ -24,7 +24,7 @@ register_structs! {
     }
 }
 
-pub const FAMILIES: &[Family] = &[Family::of::<Registers>(&["bcm2835aux"], &["brcm,bcm2835-aux-uart"])];
+pub(crate) const FAMILIES: &[Family] = &[Family::of::<Registers>(&["bcm2835aux"], &["brcm,bcm2835-aux-uart"])];
 
 impl Block for Registers {
     fn open(&'static self) -> Box<dyn Console> {

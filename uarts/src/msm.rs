@@ -43,7 +43,7 @@ register_structs! {
 /// How many bytes the receiver takes before it has to be started again.
 const RX_LENGTH: u32 = 0xff_ffff;
 
-pub const FAMILIES: &[Family] = &[Family::of::<Registers>(&["msm_serial_dm"], &["qcom,msm-uartdm-v1.4"])];
+pub(crate) const FAMILIES: &[Family] = &[Family::of::<Registers>(&["msm_serial_dm"], &["qcom,msm-uartdm-v1.4"])];
 
 struct Msm {
     registers: &'static Registers,

@@ -25,7 +25,7 @@ const EMPTY_FIFOS_ON: u8 = 0x07;
 const TI_OFF: u8 = 0x07;
 const TI_16_SAMPLES: u8 = 0x00;
 
-pub const FAMILIES: &[Family] = list![
+pub(crate) const FAMILIES: &[Family] = list![
     Family {
         names: &["uart8250", "uart", "ns16550", "ns16550a"],
         compatible: &["ns16550", "ns16550a", "ns16750", "ns8250", "snps,dw-apb-uart"],

@@ -32,7 +32,7 @@ register_structs! {
 #[repr(transparent)]
 struct Sbsa(Registers);
 
-pub const FAMILIES: &[Family] =
+pub(crate) const FAMILIES: &[Family] =
     &[Family::of::<Registers>(&["pl011"], &["arm,pl011", "arm,pl011-axi"]), Family::of::<Sbsa>(&["sbsa"], &["arm,sbsa-uart"])];
 
 /// Either kind.

@@ -37,7 +37,7 @@ register_structs! {
 const TRANSMIT: usize = 8;
 const RECEIVED: usize = 9;
 
-pub const FAMILIES: &[Family] = &[
+pub(crate) const FAMILIES: &[Family] = &[
     Family {
         names: &["exynos4210", "s5pv210", "artpec8"],
         compatible: &[

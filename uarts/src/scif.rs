@@ -50,7 +50,7 @@ register_structs! {
     }
 }
 
-pub const FAMILIES: &[Family] = &[
+pub(crate) const FAMILIES: &[Family] = &[
     Family::of::<Registers>(
         &["scif"],
         &["renesas,scif", "renesas,rcar-gen3-scif", "renesas,rcar-gen4-scif"],

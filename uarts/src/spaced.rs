@@ -4,7 +4,7 @@ use core::ptr::with_exposed_provenance_mut as pointer;
 
 use crate::{Layout, low_byte};
 
-pub struct Spaced {
+pub(crate) struct Spaced {
     address: usize,
     layout: Layout,
 }
@@ -13,11 +13,11 @@ impl Spaced {
     /// # Safety
     ///
     /// Each register that is read or written has to be mapped there, in this layout, for good.
-    pub unsafe fn new(address: usize, layout: Layout) -> Self {
+    pub(crate) unsafe fn new(address: usize, layout: Layout) -> Self {
         Self { address, layout }
     }
 
-    pub fn read(&self, register: usize) -> u8 {
+    pub(crate) fn read(&self, register: usize) -> u8 {
         let at = self.address + (register << self.layout.shift);
         // SAFETY: the caller of `new` said that the registers are there, in this layout.
         low_byte(unsafe {
@@ -29,7 +29,7 @@ impl Spaced {
         })
     }
 
-    pub fn write(&self, register: usize, byte: u8) {
+    pub(crate) fn write(&self, register: usize, byte: u8) {
         let at = self.address + (register << self.layout.shift);
         // SAFETY: as in `read`.
         unsafe {

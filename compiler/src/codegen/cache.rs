@@ -27,13 +27,17 @@ pub(crate) struct Cache {
 }
 
 impl Cache {
-    pub fn new(banks: Banks, buffer_bytes: u32) -> Self {
+    pub(crate) fn new(banks: Banks, buffer_bytes: u32) -> Self {
         let capacity = banks.count() * (BANK / buffer_bytes);
         Self { buffer_bytes, capacity, unused: 0..0, unused_banks: banks, entries: Vec::new() }
     }
 
     /// The address of a buffer with what `transfer` loads. It emits the load if none has that yet.
-    pub fn fetch(&mut self, builder: &mut Builder, transfer: Transfer) -> Result<u32, Error> {
+    pub(crate) fn fetch(
+        &mut self,
+        builder: &mut Builder,
+        transfer: Transfer,
+    ) -> Result<u32, Error> {
         let contents = Some(transfer);
         let Some(index) = self.entries.iter().position(|entry| entry.contents == contents) else {
             let address = self.replace(contents);
@@ -45,7 +49,7 @@ impl Cache {
     }
 
     /// The address of a buffer for the caller to fill.
-    pub fn scratch(&mut self) -> u32 {
+    pub(crate) fn scratch(&mut self) -> u32 {
         self.replace(None)
     }
 

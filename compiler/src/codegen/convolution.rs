@@ -55,7 +55,7 @@ impl Tiling<'_> {
 }
 
 impl Emitter {
-    pub fn convolve(
+    pub(crate) fn convolve(
         &mut self,
         conv: &Conv<'_>,
         weights @ Weights { panels, .. }: &Weights,
@@ -177,7 +177,12 @@ impl Emitter {
 
     /// Turns dense sums into a tile of the output. `how` has their address, the address of their
     /// parameters, the rounding and the limits.
-    pub fn requantise(&mut self, how: Requant, output: &Operand, tile: Tile) -> Result<(), Error> {
+    pub(crate) fn requantise(
+        &mut self,
+        how: Requant,
+        output: &Operand,
+        tile: Tile,
+    ) -> Result<(), Error> {
         let (to, Shape { rows, columns, channels }) = (self.target(output, tile), tile.shape());
         let rows_at_once = if to.row_stride == columns * to.column_stride { rows } else { 1 };
         for part in Span::whole(rows).split(rows_at_once) {

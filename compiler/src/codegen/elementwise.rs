@@ -20,7 +20,12 @@ struct Run {
 }
 
 impl Emitter {
-    pub fn add(&mut self, add: &Add, inputs: &[Operand], output: &Operand) -> Result<(), Error> {
+    pub(crate) fn add(
+        &mut self,
+        add: &Add,
+        inputs: &[Operand],
+        output: &Operand,
+    ) -> Result<(), Error> {
         let Add { scales: [first, second, sum], limits: [min, max], .. } = *add;
         self.elementwise(inputs, output, None, &|Run { a, b, to, count }| {
             Operation::Add(instruction::Add {
@@ -43,7 +48,7 @@ impl Emitter {
         })
     }
 
-    pub fn lookup(
+    pub(crate) fn lookup(
         &mut self,
         table: &Source<Box<[u8; 256]>>,
         inputs: &[Operand],

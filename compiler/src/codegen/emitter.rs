@@ -25,23 +25,23 @@ pub(crate) struct Operand {
 }
 
 impl Operand {
-    pub fn is_in_sram(&self) -> bool {
+    pub(crate) fn is_in_sram(&self) -> bool {
         self.location.sram.is_some()
     }
 
     /// The whole tensor, if it is in SRAM.
-    pub fn view(&self) -> Option<View> {
+    pub(crate) fn view(&self) -> Option<View> {
         let margins = self.location.border.map_or(Margins::default(), |border| border.margins);
         let corner = Axes { rows: margins.y.before, columns: margins.x.before, channels: 0 };
         Some(View::dense(self.location.sram?, margins.around(self.shape)).at(corner))
     }
 
-    pub fn ddr(&self) -> DdrAddress {
+    pub(crate) fn ddr(&self) -> DdrAddress {
         self.location.ddr.expect("a tensor that is not in SRAM is in DDR")
     }
 
     /// The largest tile whose rows are each one run of bytes, and which fits a [`BUFFER`].
-    pub fn buffer_tile(&self) -> Result<Shape, Error> {
+    pub(crate) fn buffer_tile(&self) -> Result<Shape, Error> {
         self.shape.shrink(|tile| tile.volume() < BUFFER)
     }
 
@@ -67,7 +67,7 @@ pub(crate) struct Emitter {
 }
 
 impl Emitter {
-    pub fn new(constants: Constants) -> Self {
+    pub(crate) fn new(constants: Constants) -> Self {
         Self {
             builder: Builder::default(),
             constants,
@@ -81,7 +81,7 @@ impl Emitter {
     }
 
     /// Lays out the buffers for a node, which may also use the `spare` banks.
-    pub fn begin_node(&mut self, inputs: &[Operand], output: &Operand, mut spare: Banks) {
+    pub(crate) fn begin_node(&mut self, inputs: &[Operand], output: &Operand, mut spare: Banks) {
         // In a bank of their own, results can be stored while the array writes the next sums.
         let mut own_bank = || if output.is_in_sram() { None } else { spare.pop() };
         self.results = sram::SUMS.map(|sums| own_bank().unwrap_or(sums + BUFFER));
@@ -96,12 +96,17 @@ impl Emitter {
     ///
     /// Any address in a tensor in SRAM may stand for a buffer. That needs no events, because only
     /// the vector engine writes such a tensor, and never in a job that reads it.
-    pub fn push(&mut self, operation: Operation, reads: &[u32], writes: u32) -> Result<(), Error> {
+    pub(crate) fn push(
+        &mut self,
+        operation: Operation,
+        reads: &[u32],
+        writes: u32,
+    ) -> Result<(), Error> {
         self.builder.push(operation, reads, Some(writes))
     }
 
     /// Loads what a later convolution needs first, into all the weights' banks but the one in use.
-    pub fn prefetch(&mut self, Weights { panels, .. }: &Weights) -> Result<(), Error> {
+    pub(crate) fn prefetch(&mut self, Weights { panels, .. }: &Weights) -> Result<(), Error> {
         panels[0]
             .parameters
             .map(|load| self.parameters.fetch(&mut self.builder, load))
@@ -112,12 +117,12 @@ impl Emitter {
     }
 
     /// A tile of an input.
-    pub fn read(&mut self, input: &Operand, tile: Tile) -> Result<View, Error> {
+    pub(crate) fn read(&mut self, input: &Operand, tile: Tile) -> Result<View, Error> {
         self.read_padded(input, tile, Margins::default())
     }
 
     /// A tile of an input with margins of its zero point. The view starts at their corner.
-    pub fn read_padded(
+    pub(crate) fn read_padded(
         &mut self,
         input: &Operand,
         tile: Tile,
@@ -142,19 +147,24 @@ impl Emitter {
 
     /// Starts a tile of the output, in the buffers that the previous tile did not use. Returns the
     /// address for its sums.
-    pub fn begin_tile(&mut self) -> u32 {
+    pub(crate) fn begin_tile(&mut self) -> u32 {
         self.side = 1 - self.side;
         sram::SUMS[self.side]
     }
 
     /// Where to write the current tile of the output.
-    pub fn target(&self, output: &Operand, tile: Tile) -> View {
+    pub(crate) fn target(&self, output: &Operand, tile: Tile) -> View {
         let buffer = View::dense(self.results[self.side], tile.shape());
         output.view().map_or(buffer, |view| view.at(output.in_tensor(tile).corner()))
     }
 
     /// Stores a tile that has been written at `address`, if the output is in DDR.
-    pub fn end_tile(&mut self, output: &Operand, tile: Tile, address: u32) -> Result<(), Error> {
+    pub(crate) fn end_tile(
+        &mut self,
+        output: &Operand,
+        tile: Tile,
+        address: u32,
+    ) -> Result<(), Error> {
         if output.is_in_sram() {
             return Ok(());
         }
@@ -163,7 +173,7 @@ impl Emitter {
     }
 
     /// Stores a whole tensor, if it has a place in both SRAM and DDR.
-    pub fn copy_to_ddr(&mut self, tensor: &Operand) -> Result<(), Error> {
+    pub(crate) fn copy_to_ddr(&mut self, tensor: &Operand) -> Result<(), Error> {
         let (Some(view), Some(ddr)) = (tensor.view(), tensor.location.ddr) else { return Ok(()) };
         let whole = ddr.tile(tensor.shape, tensor.shape.map(Span::whole));
         self.builder.store(coalesce(Transfer { sram_y: view.row_stride, ..whole }), view.address)

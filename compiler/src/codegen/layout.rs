@@ -14,7 +14,7 @@ use crate::tile::{Shape, Span, Tile};
 const MAX_CHANNELS: u32 = 1024;
 
 impl Emitter {
-    pub fn change_layout(
+    pub(crate) fn change_layout(
         &mut self,
         &Layout { places: pixels, channels: all_channels, to_blocks, pad }: &Layout,
         input: &Operand,

@@ -13,7 +13,7 @@ use crate::tile::{Shape, Span, Tile, stride};
 use crate::weights::PANEL;
 
 impl Emitter {
-    pub fn mean(
+    pub(crate) fn mean(
         &mut self,
         multiplier: Multiplier,
         input: &Operand,

@@ -32,7 +32,12 @@ fn uniform_spans(axis: &Axis, longest: u32) -> Result<Vec<Span>, Error> {
 }
 
 impl Emitter {
-    pub fn pool(&mut self, pool: &Pool, input: &Operand, output: &Operand) -> Result<(), Error> {
+    pub(crate) fn pool(
+        &mut self,
+        pool: &Pool,
+        input: &Operand,
+        output: &Operand,
+    ) -> Result<(), Error> {
         let Pool { y, x, channels, .. } = *pool;
         if [y.dilation, x.dilation] != [1, 1] {
             return Err(Error::Dilation);

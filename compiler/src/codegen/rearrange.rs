@@ -88,7 +88,7 @@ fn copy(from: View, to: View, Shape { rows, columns, channels }: Shape) -> Pool 
 
 impl Emitter {
     /// Pads, concatenates, broadcasts or slices.
-    pub fn rearrange(
+    pub(crate) fn rearrange(
         &mut self,
         graph: &Graph<'_>,
         node: &Node<'_>,
@@ -164,7 +164,7 @@ impl Emitter {
     }
 
     /// Fills the border of a tensor in SRAM, if it has one.
-    pub fn fill_border(&mut self, location: Location) -> Result<(), Error> {
+    pub(crate) fn fill_border(&mut self, location: Location) -> Result<(), Error> {
         let (Some(address), Some(Border { inside, margins, value })) =
             (location.sram, location.border)
         else {

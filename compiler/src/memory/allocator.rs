@@ -16,12 +16,12 @@ pub(super) struct Allocator {
 }
 
 impl Allocator {
-    pub fn new(memory: Range<u32>) -> Self {
+    pub(crate) fn new(memory: Range<u32>) -> Self {
         Self { memory, allocations: Vec::new() }
     }
 
     /// The addresses that are in use during any of these nodes.
-    pub fn live_during(&self, nodes: Range<usize>) -> impl Iterator<Item = &Range<u32>> {
+    pub(crate) fn live_during(&self, nodes: Range<usize>) -> impl Iterator<Item = &Range<u32>> {
         let overlaps =
             move |it: &&Allocation| it.live.start < nodes.end && nodes.start < it.live.end;
         self.allocations.iter().filter(overlaps).map(|it| &it.addresses)
@@ -29,7 +29,7 @@ impl Allocator {
 
     /// Takes the lowest address at which `bytes` share no aligned `unit` with anything that is live
     /// at the same time.
-    pub fn allocate(&mut self, bytes: u32, live: &Range<usize>, unit: u32) -> Option<u32> {
+    pub(crate) fn allocate(&mut self, bytes: u32, live: &Range<usize>, unit: u32) -> Option<u32> {
         let mut start = self.memory.start;
         let rounded = bytes.checked_next_multiple_of(unit)?.min(self.memory.end);
         for taken in self.live_during(live.clone()) {
@@ -45,7 +45,7 @@ impl Allocator {
     }
 
     /// The end of the highest allocation.
-    pub fn end(&self) -> u32 {
+    pub(crate) fn end(&self) -> u32 {
         self.allocations.iter().map(|it| it.addresses.end).max().unwrap_or(self.memory.start)
     }
 }

@@ -45,7 +45,7 @@ impl Needs {
     }
 
     /// The size in SRAM of a tensor of `bytes`, with its border, if it can be there.
-    pub fn sram_bytes(&self, bytes: u32) -> Option<u32> {
+    pub(crate) fn sram_bytes(&self, bytes: u32) -> Option<u32> {
         let Some(border) = self.border else { return (!self.in_ddr).then_some(bytes) };
         let Shape { rows, columns, channels } = border.margins.around(border.inside);
         let encodable = rows.max(columns).max(channels) <= 0xffff;

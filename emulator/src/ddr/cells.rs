@@ -33,7 +33,7 @@ impl BadCell {
 }
 
 impl Cells {
-    pub fn new(faults: &Injected) -> std::io::Result<Self> {
+    pub(crate) fn new(faults: &Injected) -> std::io::Result<Self> {
         let bad = faults.0.iter().cloned().filter_map(|(defect, chance)| match defect {
             Defect::CellStuck { offset, bit, .. }
             | Defect::CellTransition { offset, bit, .. }
@@ -50,7 +50,7 @@ impl Cells {
         Ok(Self { ram, bad })
     }
 
-    pub fn are_sound(&self) -> bool {
+    pub(crate) fn are_sound(&self) -> bool {
         self.bad.is_empty()
     }
 
@@ -59,7 +59,7 @@ impl Cells {
     }
 
     /// Reads the word at an aligned offset.
-    pub fn read(&mut self, offset: u64, now: u64) -> u64 {
+    pub(crate) fn read(&mut self, offset: u64, now: u64) -> u64 {
         let (mut word, mut misread) = (self.word(offset), 0);
         for cell in self.bad.iter_mut().filter(|cell| cell.offset & !7 == offset) {
             cell.reads += 1;
@@ -82,7 +82,7 @@ impl Cells {
     }
 
     /// Writes the bytes under `mask` of the word at an aligned offset.
-    pub fn write(&mut self, offset: u64, value: u64, mask: u64, now: u64) {
+    pub(crate) fn write(&mut self, offset: u64, value: u64, mask: u64, now: u64) {
         let old = self.word(offset);
         let mut new = old & !mask | value & mask;
         for cell in self

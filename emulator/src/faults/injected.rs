@@ -14,7 +14,7 @@ pub(crate) struct Chance {
 
 impl Chance {
     /// Each call is one occasion.
-    pub fn strikes(&self) -> bool {
+    pub(crate) fn strikes(&self) -> bool {
         self.random.borrow_mut().u64(..100) < self.percent
     }
 }
@@ -23,7 +23,7 @@ impl Chance {
 pub(crate) struct Injected(pub Vec<(Defect, Chance)>);
 
 impl Injected {
-    pub fn new(faults: &[Fault], mut random: Rng) -> Self {
+    pub(crate) fn new(faults: &[Fault], mut random: Rng) -> Self {
         let faults = faults.iter().map(|fault| {
             (fault.defect, Chance { percent: fault.chance, random: random.fork().into() })
         });
@@ -31,12 +31,12 @@ impl Injected {
     }
 
     /// Every defect, whether it strikes now or not.
-    pub fn listed(&self) -> impl Iterator<Item = Defect> {
+    pub(crate) fn listed(&self) -> impl Iterator<Item = Defect> {
         self.0.iter().map(|(defect, _)| *defect)
     }
 
     /// Whether this defect is there, and strikes on this occasion.
-    pub fn has(&self, wanted: Defect) -> bool {
+    pub(crate) fn has(&self, wanted: Defect) -> bool {
         self.0.iter().any(|(defect, chance)| *defect == wanted && chance.strikes())
     }
 }

@@ -13,13 +13,13 @@ pub(super) struct JobClock {
 }
 
 impl JobClock {
-    pub fn cycle_at(self, time: u64) -> Option<u64> {
+    pub(crate) fn cycle_at(self, time: u64) -> Option<u64> {
         let cycles = u128::from(time - self.resumed_at) * u128::from(self.hz) / NS_PER_SECOND;
         Some(self.resumed_cycle + u64::try_from(cycles).ok()?)
     }
 
     /// `None` if it does not fit 64 bits, as for an engine that hangs.
-    pub fn time_of(self, cycle: u64) -> Option<u64> {
+    pub(crate) fn time_of(self, cycle: u64) -> Option<u64> {
         let nanos = (u128::from(cycle - self.resumed_cycle) * NS_PER_SECOND)
             .div_ceil(self.hz.max(1).into());
         self.resumed_at.checked_add(nanos.try_into().ok()?)

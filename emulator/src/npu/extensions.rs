@@ -29,7 +29,11 @@ pub(super) struct Custom {
 }
 
 impl Custom {
-    pub fn new(call: Call, encoded: &Encoded, available: Available<'_>) -> Result<Self, Fault> {
+    pub(crate) fn new(
+        call: Call,
+        encoded: &Encoded,
+        available: Available<'_>,
+    ) -> Result<Self, Fault> {
         let extension = available.extensions.get(usize::from(call.slot));
         let extension =
             extension.filter(|it| it.uuid.tag() == call.tag).ok_or(FaultCode::Opcode)?;
@@ -43,7 +47,7 @@ impl Custom {
         }
     }
 
-    pub fn accesses(&self) -> Vec<MemoryAccess> {
+    pub(crate) fn accesses(&self) -> Vec<MemoryAccess> {
         let buffers = self.call.buffers.into_iter().zip(self.extension.access);
         let accesses =
             buffers.filter(|(buffer, _)| buffer.size != 0).map(|(buffer, access)| MemoryAccess {
@@ -54,7 +58,7 @@ impl Custom {
         accesses.collect()
     }
 
-    pub fn runs_alone(&self) -> bool {
+    pub(crate) fn runs_alone(&self) -> bool {
         !self.extension.has(PARALLEL)
     }
 }
@@ -72,7 +76,7 @@ fn word(bytes: &[u8], offset: usize) -> u64 {
 }
 
 impl Selection {
-    pub fn write(&mut self, place: Place, value: u32) {
+    pub(crate) fn write(&mut self, place: Place, value: u32) {
         match place {
             Place::Single(Registers::SELECT) => self.slot = value,
             Place::Single(Registers::VECTOR_OFFSET) => self.offset = value,
@@ -80,7 +84,12 @@ impl Selection {
         }
     }
 
-    pub fn read(&self, place: Place, extensions: &[Rc<Extension>], counters: &Counters) -> u64 {
+    pub(crate) fn read(
+        &self,
+        place: Place,
+        extensions: &[Rc<Extension>],
+        counters: &Counters,
+    ) -> u64 {
         let ExtensionCounters { runs, cycles } =
             counters.extensions.get(&self.slot).copied().unwrap_or_default();
         match (place, extensions.get(self.slot as usize)) {

@@ -94,7 +94,7 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub fn start(program: Result<Vec<Step>, Latched>, regions: [Region; REGIONS]) -> Self {
+    pub(crate) fn start(program: Result<Vec<Step>, Latched>, regions: [Region; REGIONS]) -> Self {
         match program {
             Ok(steps) => Self {
                 state: State::Busy,
@@ -109,12 +109,12 @@ impl Job {
     }
 
     /// The index of the engine's oldest unfinished instruction.
-    pub fn oldest(&self, engine: usize) -> Option<usize> {
+    pub(crate) fn oldest(&self, engine: usize) -> Option<usize> {
         self.queues[engine].front().copied()
     }
 
     /// An event that holds that instruction back.
-    pub fn awaited(&self, engine: usize) -> Option<u32> {
+    pub(crate) fn awaited(&self, engine: usize) -> Option<u32> {
         self.missing_event(self.oldest(engine)?)
     }
 
@@ -123,7 +123,7 @@ impl Job {
     }
 
     /// Runs up to and including `cycle`. Returns the next cycle in which something happens.
-    pub fn run_to(&mut self, cycle: u64, environment: &mut Environment<'_>) -> Option<u64> {
+    pub(crate) fn run_to(&mut self, cycle: u64, environment: &mut Environment<'_>) -> Option<u64> {
         loop {
             self.issue(environment);
             self.begin(environment);
@@ -185,7 +185,7 @@ impl Job {
 
     /// What the engine is doing, or what keeps it from beginning. `None` if it has nothing left, or
     /// nothing is in its way.
-    pub fn activity(&self, engine: usize) -> Option<Activity> {
+    pub(crate) fn activity(&self, engine: usize) -> Option<Activity> {
         let index = self.oldest(engine)?;
         let step = &self.steps[index];
         let mut working = (0..ENGINES)

@@ -31,7 +31,7 @@ pub(super) enum Work {
 }
 
 impl Work {
-    pub fn opcode(&self) -> &Opcode {
+    pub(crate) fn opcode(&self) -> &Opcode {
         match self {
             Self::BuiltIn(operation) => operation.opcode(),
             Self::Custom(custom) => &custom.extension.opcode,
@@ -93,7 +93,7 @@ impl Step {
         Ok(Self { encoded: *encoded, work, events, engine, accesses, cycles, banks })
     }
 
-    pub fn is_dma(&self) -> bool {
+    pub(crate) fn is_dma(&self) -> bool {
         dma::direction(&self.work).is_some()
     }
 }

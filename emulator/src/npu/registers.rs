@@ -13,7 +13,7 @@ use crate::cast::{index, low_word};
 use crate::faults::{Defect, struck};
 
 impl Npu {
-    pub fn read(&self, place: Place) -> u64 {
+    pub(crate) fn read(&self, place: Place) -> u64 {
         let Volatile { job, regions, .. } = &self.state;
         match place {
             Place::Single(register) => self.read_own(register),
@@ -33,7 +33,7 @@ impl Npu {
     }
 
     /// An access to the registers that list the extensions. It is a write if there is a `value`.
-    pub fn access_extensions(&mut self, place: Place, value: Option<u32>) -> u64 {
+    pub(crate) fn access_extensions(&mut self, place: Place, value: Option<u32>) -> u64 {
         let Volatile { selection, job, .. } = &mut self.state;
         value.inspect(|&value| selection.write(place, value));
         selection.read(place, &self.extensions, &job.counters)
@@ -98,7 +98,7 @@ impl Npu {
         }
     }
 
-    pub fn write(&mut self, place: Place, value: u64, now: u64) {
+    pub(crate) fn write(&mut self, place: Place, value: u64, now: u64) {
         let (state, word) = (&mut self.state, low_word(value));
         match place {
             Place::Single(Registers::SCRATCH) => state.scratch = word,

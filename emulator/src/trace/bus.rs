@@ -69,7 +69,7 @@ pub(crate) struct Monitor {
 }
 
 impl Monitor {
-    pub fn observe(&mut self, transaction: Transaction) {
+    pub(crate) fn observe(&mut self, transaction: Transaction) {
         match self.last.replace(transaction) {
             Some(last) if transaction.continues(&last) => self.unrecorded += 1,
             last => {

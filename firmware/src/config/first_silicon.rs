@@ -6,39 +6,42 @@ use firstlight_memtest::Memory;
 use firstlight_platform::{Board, Claim, Device};
 use firstlight_uarts::Choice;
 
-pub const HAS_LOADER: bool = false;
-pub const SHELL: bool = false;
-pub const OTHER_CORES: bool = false;
+pub(crate) const HAS_LOADER: bool = false;
+pub(crate) const SHELL: bool = false;
+pub(crate) const OTHER_CORES: bool = false;
 /// The heap has room to name only a few.
-pub const MAX_OTHER_CORES: usize = 3;
-pub const PMU_INTERRUPT: bool = false;
+pub(crate) const MAX_OTHER_CORES: usize = 3;
+pub(crate) const PMU_INTERRUPT: bool = false;
 /// Plain volatile accesses take less code.
-pub const MAY_BE_A_GUEST: bool = false;
+pub(crate) const MAY_BE_A_GUEST: bool = false;
 /// All but the image is Device memory, for good.
-pub const CACHED_DRAM: bool = false;
-pub const DMA_RANGES: bool = false;
-pub const STOPS_ANY_DMA: bool = false;
-pub const WATCHDOG_GATES: bool = false;
+pub(crate) const CACHED_DRAM: bool = false;
+pub(crate) const DMA_RANGES: bool = false;
+pub(crate) const STOPS_ANY_DMA: bool = false;
+pub(crate) const WATCHDOG_GATES: bool = false;
 /// The list is on the stack, and only later stages leave gaps.
-pub const MAX_BUFFER_GAPS: usize = 1;
-pub const TRACE_EVENTS: usize = 16;
+pub(crate) const MAX_BUFFER_GAPS: usize = 1;
+pub(crate) const TRACE_EVENTS: usize = 16;
 
 /// There is no room for Linux's rules. `firstlight image` has put what they give in `/memreserve/`.
-pub fn reserved_memory(board: &Board<'static>) -> Vec<Claim<'static>> {
+pub(crate) fn reserved_memory(board: &Board<'static>) -> Vec<Claim<'static>> {
     board.memory_reservation_block().collect()
 }
 
 /// Only `stdout-path` and `serial0` are read.
-pub fn console_node(board: &Board<'static>) -> Option<Device<'static>> {
+pub(crate) fn console_node(board: &Board<'static>) -> Option<Device<'static>> {
     board.stdout().ok()
 }
 
 /// The option is taken as it is written.
-pub fn console_uart(option: Option<Choice>, board: Option<&Board<'static>>) -> Option<Choice> {
+pub(crate) fn console_uart(
+    option: Option<Choice>,
+    board: Option<&Board<'static>>,
+) -> Option<Choice> {
     option.or_else(|| Choice::from_stdout(board?).ok())
 }
 
 /// Nothing is in DRAM yet, so there is nothing to restore.
-pub fn restoring(memory: &mut impl Memory) -> impl Memory {
+pub(crate) fn restoring(memory: &mut impl Memory) -> impl Memory {
     memory
 }

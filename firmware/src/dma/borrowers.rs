@@ -32,16 +32,16 @@ pub(super) fn close_output() {
 }
 
 /// Whether this device has been given a buffer's address.
-pub fn include(device: &Device<'_>) -> bool {
+pub(crate) fn include(device: &Device<'_>) -> bool {
     DEVICES.iter().any(|slot| slot.load(Relaxed) == id(device))
 }
 
 /// Whether a device may still be writing to a buffer.
-pub fn any_output_is_open() -> bool {
+pub(crate) fn any_output_is_open() -> bool {
     OPEN_OUTPUTS.load(Relaxed) != 0
 }
 
 /// Begins the record of another test.
-pub fn clear() {
+pub(crate) fn clear() {
     DEVICES.iter().chain([&OPEN_OUTPUTS]).for_each(|word| word.store(0, Relaxed));
 }

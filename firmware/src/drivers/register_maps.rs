@@ -1,10 +1,10 @@
 //! The blocks of registers that the shell's `dump` command knows.
 
 use firstlight_hsi::registers::{Fields, clocks, ddr, npu, power};
-pub use firstlight_hsi::registers::{Register, Shape};
+pub(crate) use firstlight_hsi::registers::{Register, Shape};
 
 /// A kind of block.
-pub struct RegisterMap {
+pub(crate) struct RegisterMap {
     /// What `dump` calls it.
     pub name: &'static str,
     /// The `compatible` strings of its node.
@@ -47,7 +47,7 @@ const fn map(
     RegisterMap { name, compatible, registers }
 }
 
-pub const ALL: &[RegisterMap] = &[
+pub(crate) const ALL: &[RegisterMap] = &[
     map("power", &[power::COMPATIBLE], power::Power::REGISTERS),
     map("clocks", &[clocks::COMPATIBLE], clocks::Clocks::REGISTERS),
     map("ddr", &[ddr::COMPATIBLE], ddr::Ddr::REGISTERS),

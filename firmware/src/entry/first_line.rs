@@ -10,7 +10,7 @@ use crate::harness::uart;
 use crate::memory::cpu_address;
 
 /// Whatever is wrong with the tree or the options is left for `main` to report.
-pub fn print(handover: Handover) {
+pub(crate) fn print(handover: Handover) {
     let Ok(board) = Board::parse(handover.device_tree) else { return };
     for EarlyWrite { address, value } in board.early_writes().into_iter().flatten() {
         let register = core::ptr::with_exposed_provenance_mut::<u32>(cpu_address(address));

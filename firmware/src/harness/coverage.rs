@@ -14,7 +14,7 @@ use crate::{console, cores, hal};
 
 /// What a run has learnt about DRAM.
 #[derive(Clone, Copy, Default)]
-pub struct MemoryCoverage {
+pub(crate) struct MemoryCoverage {
     /// How many bytes there are, once a test has asked for any.
     pub present: Option<u64>,
     /// How many of those are free.
@@ -24,14 +24,14 @@ pub struct MemoryCoverage {
 }
 
 /// Forgets what the shell's earlier commands have covered.
-pub fn begin(devices: &Devices) {
+pub(crate) fn begin(devices: &Devices) {
     devices.memory_coverage.take();
     cores::forget_use();
 }
 
 /// Logs the lines. Returns whether all that was asked for was done.
 #[inline(never)]
-pub fn conclude(
+pub(crate) fn conclude(
     plan: &Plan<'_>,
     devices: &Devices,
     options: &Options<'_>,

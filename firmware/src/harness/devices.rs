@@ -36,7 +36,7 @@ pub enum Part {
 
 /// The board lacks a part.
 #[derive(Clone, Copy, thiserror::Error)]
-pub struct Lack(Part);
+pub(crate) struct Lack(Part);
 firstlight_boot::debug_as_display!(Lack);
 
 impl core::fmt::Display for Lack {
@@ -55,7 +55,7 @@ impl core::fmt::Display for Lack {
 }
 
 /// The first device of one role, if there is any, and its driver once a test has asked for it.
-pub struct Slot<T: ?Sized> {
+pub(crate) struct Slot<T: ?Sized> {
     part: Part,
     found: Option<(Device<'static>, Constructor<T>)>,
     driver: RefCell<Option<Box<T>>>,
@@ -70,12 +70,12 @@ impl<T: ?Sized> Slot<T> {
         Self { part, found, driver: RefCell::new(None), proven: false }
     }
 
-    pub fn node(&self) -> core::result::Result<&Device<'static>, Lack> {
+    pub(crate) fn node(&self) -> core::result::Result<&Device<'static>, Lack> {
         self.found.as_ref().map(|(node, _)| node).ok_or(Lack(self.part))
     }
 
     /// The ID that `consumer` has in this provider, by its `property`.
-    pub fn id_of(&self, consumer: &Device<'_>, property: &str) -> Option<usize> {
+    pub(crate) fn id_of(&self, consumer: &Device<'_>, property: &str) -> Option<usize> {
         let (mut cells, phandle) =
             (consumer.cells(property), self.node().ok()?.cells("phandle").next()?);
         (cells.next()? == phandle).then(|| cells.next().unwrap_or(0) as usize)
@@ -86,7 +86,7 @@ impl<T: ?Sized> Slot<T> {
     }
 }
 
-pub struct Devices {
+pub(crate) struct Devices {
     pub board: Board<'static>,
     pub handover: Handover,
     /// Whether what the loader left in the caches has been written back.
@@ -104,7 +104,7 @@ pub struct Devices {
 }
 
 impl Devices {
-    pub fn discover(board: Board<'static>, handover: Handover) -> Self {
+    pub(crate) fn discover(board: Board<'static>, handover: Handover) -> Self {
         let device_tree = handover.device_tree;
         macro_rules! slot {
             ($part:ident, $role:ident) => {
@@ -134,7 +134,7 @@ impl Devices {
         }
     }
 
-    pub fn lacks(&self, part: Part) -> Option<Lack> {
+    pub(crate) fn lacks(&self, part: Part) -> Option<Lack> {
         let present = match part {
             Part::Power => self.power.found.is_some(),
             Part::Clocks => self.clocks.found.is_some(),
@@ -150,7 +150,7 @@ impl Devices {
     }
 
     /// Whether `node` is the device that the tests of a part use.
-    pub fn is(&self, part: Part, node: &Device<'static>) -> bool {
+    pub(crate) fn is(&self, part: Part, node: &Device<'static>) -> bool {
         let is_node = |found: &Device<'static>| found == node;
         match part {
             Part::Power => self.power.node().is_ok_and(is_node),
@@ -166,7 +166,7 @@ impl Devices {
     }
 
     /// Power, then the clock, then isolation and reset. A supply without a driver is taken to be on.
-    pub fn switch_on<'a>(&self, node: &'a Device<'static>) -> Result<Powered<'a>> {
+    pub(crate) fn switch_on<'a>(&self, node: &'a Device<'static>) -> Result<Powered<'a>> {
         self.sequence(node).map_err(|why| match why.is::<hal::Unsupported>() {
             true => why,
             false => OnDevice { device: node.name(), cause: &why }.into(),
@@ -191,7 +191,7 @@ impl Devices {
     }
 
     /// The slot's driver, made now if this is its first use.
-    pub fn lend<'a, T: ?Sized>(&self, slot: &'a Slot<T>) -> Result<RefMut<'a, T>> {
+    pub(crate) fn lend<'a, T: ?Sized>(&self, slot: &'a Slot<T>) -> Result<RefMut<'a, T>> {
         let (node, new) = slot.found.as_ref().ok_or(Lack(slot.part))?;
         let in_use = |_| DriverInUse { device: node.name() };
         let mut driver = slot.driver.try_borrow_mut().map_err(in_use)?;
@@ -204,20 +204,20 @@ impl Devices {
     }
 
     /// Notes that a test has passed.
-    pub fn passed(&mut self) {
+    pub(crate) fn passed(&mut self) {
         self.power.proven |= self.power.driver.get_mut().is_some();
         self.clocks.proven |= self.clocks.driver.get_mut().is_some();
     }
 
     /// Has the accelerator's driver, if there is one, stop its DMA.
-    pub fn stop_engine(&mut self) {
+    pub(crate) fn stop_engine(&mut self) {
         if let Some(engine) = self.engine.driver.get_mut() {
             engine.stop();
         }
     }
 
     /// Stops the DMA of any device: by a new driver if it is an accelerator, or else by its reset.
-    pub fn stop_dma_of(&self, node: &Device<'static>) -> Result<()> {
+    pub(crate) fn stop_dma_of(&self, node: &Device<'static>) -> Result<()> {
         let device = self.switch_on(node)?;
         let accelerator = hal::roles_of(node)
             .find_map(|role| if let Role::Matmul(new) = role { Some(new) } else { None });
@@ -232,7 +232,7 @@ impl Devices {
     }
 
     /// Lets go of every driver without dropping it. The next test that needs one gets a new one.
-    pub fn forget_drivers(&mut self) {
+    pub(crate) fn forget_drivers(&mut self) {
         self.power.forget();
         self.clocks.forget();
         self.ddr.forget();

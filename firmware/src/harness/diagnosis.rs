@@ -17,7 +17,7 @@ use crate::memory::Dram;
 use crate::time::keep_alive;
 
 /// Passes each finding to `report`. `exception` is what ended the test, if one did.
-pub fn check_supplies(
+pub(crate) fn check_supplies(
     devices: &Devices,
     exception: Option<Exception>,
     report: &dyn Fn(Cause),
@@ -56,7 +56,7 @@ pub fn check_supplies(
 }
 
 /// Tests the cells that a test's buffers were in, since this run may not have swept them.
-pub fn check_dram(mut dram: Dram<'_>, spans: &[Range<usize>], report: &dyn Fn(Cause)) {
+pub(crate) fn check_dram(mut dram: Dram<'_>, spans: &[Range<usize>], report: &dyn Fn(Cause)) {
     const PIECE: usize = 1 << 20;
     let mut errors = Errors::default();
     for span in spans {

@@ -75,7 +75,7 @@ fn evict_the_loaders_lines(test: &str, memory: &[Range<u64>], free: &[Range<u64>
 
 /// It owns nothing in the tests' heap, so it is whole after an abort.
 #[derive(Default)]
-pub struct Lease {
+pub(crate) struct Lease {
     /// The name of the test that has it.
     test: &'static str,
     mapped: OnceCell<Mapped>,
@@ -87,7 +87,7 @@ pub struct Lease {
 }
 
 impl Lease {
-    pub fn new(test: &'static str) -> Self {
+    pub(crate) fn new(test: &'static str) -> Self {
         Self { test, ..Self::default() }
     }
 
@@ -139,18 +139,18 @@ impl Lease {
         Ok(mapped)
     }
 
-    pub fn size(&self, devices: &Devices, excluded: &[Range<u64>]) -> Result<u64> {
+    pub(crate) fn size(&self, devices: &Devices, excluded: &[Range<u64>]) -> Result<u64> {
         Ok(bytes_in(&self.survey(devices, excluded, Kind::Device)?.banks))
     }
 
-    pub fn whole(&self, devices: &Devices, excluded: &[Range<u64>]) -> Result<Dram<'_>> {
+    pub(crate) fn whole(&self, devices: &Devices, excluded: &[Range<u64>]) -> Result<Dram<'_>> {
         let Mapped { banks, claims, free, pins, .. } = self.map(devices, excluded, Kind::Device)?;
         // SAFETY: the ranges are free, hold no buffers, and stay mapped until `release` ends the lease.
         let windows = free.iter().map(|range| unsafe { Window::new(range.clone()) }).collect();
         Ok(Dram { windows, banks, claims, pins: *pins })
     }
 
-    pub fn buffer<T: Element>(
+    pub(crate) fn buffer<T: Element>(
         &self,
         devices: &Devices,
         excluded: &[Range<u64>],
@@ -170,7 +170,7 @@ impl Lease {
     }
 
     /// Puts the next buffer at this offset in the pool, if that is ahead and has room for a page.
-    pub fn skip_to(&self, offset: usize) -> bool {
+    pub(crate) fn skip_to(&self, offset: usize) -> bool {
         let room = self.mapped.get().map_or(0, |mapped| mapped.pool.len().saturating_sub(4096));
         let fits = (self.used.get()..=room).contains(&offset) && offset.is_multiple_of(GUARD);
         let skipped = fits && self.gaps.borrow_mut().push(self.used.get()..offset).is_ok();
@@ -181,7 +181,7 @@ impl Lease {
     }
 
     /// The addresses that have been given to buffers.
-    pub fn spans(&self) -> heapless::Vec<Range<usize>, { config::MAX_BUFFER_GAPS + 1 }> {
+    pub(crate) fn spans(&self) -> heapless::Vec<Range<usize>, { config::MAX_BUFFER_GAPS + 1 }> {
         let Some(mapped) = self.mapped.get() else { return heapless::Vec::new() };
         let (pool, gaps) = (mapped.pool.start, self.gaps.borrow());
         let starts = [0].into_iter().chain(gaps.iter().map(|gap| gap.end));
@@ -194,7 +194,7 @@ impl Lease {
     }
 
     /// Leaves DRAM unmapped, with nothing of it dirty in the cache. The other cores have been recalled.
-    pub fn release(self) -> core::result::Result<(), mmu::Error> {
+    pub(crate) fn release(self) -> core::result::Result<(), mmu::Error> {
         let Some(mapped) = self.mapped.get().filter(|_| self.is_mapped.get()) else {
             return Ok(());
         };

@@ -14,9 +14,9 @@ struct Region {
     crc: u32,
 }
 
-pub struct Integrity([Region; 2]);
+pub(crate) struct Integrity([Region; 2]);
 
-pub fn addresses(bytes: &[u8]) -> Range<usize> {
+pub(crate) fn addresses(bytes: &[u8]) -> Range<usize> {
     let start = bytes.as_ptr().expose_provenance();
     start..start + bytes.len()
 }
@@ -31,7 +31,7 @@ fn checksum(range: &Range<usize>) -> u32 {
 }
 
 impl Integrity {
-    pub fn new(device_tree: &'static [u8]) -> Self {
+    pub(crate) fn new(device_tree: &'static [u8]) -> Self {
         let parts = [
             ("the image", layout::text().start..layout::rodata().end),
             ("the device tree", addresses(device_tree)),
@@ -39,7 +39,7 @@ impl Integrity {
         Self(parts.map(|(name, range)| Region { name, crc: checksum(&range), range }))
     }
 
-    pub fn check(&self) -> Result<(), Corrupted<'static>> {
+    pub(crate) fn check(&self) -> Result<(), Corrupted<'static>> {
         self.0.iter().try_for_each(
             |&Region { name: what, ref range, crc: expected }| match checksum(range) {
                 crc if crc == expected => Ok(()),

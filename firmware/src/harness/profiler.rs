@@ -16,7 +16,7 @@ use crate::pmu::trigger::Trigger;
 const STACKS: usize = 2048;
 
 /// Follows those two options through a run.
-pub struct Profiler {
+pub(crate) struct Profiler {
     /// Globs of the tests that are not counted.
     left_out: &'static [&'static str],
     /// The tests' instructions, while `stop_after` counts them.
@@ -27,7 +27,7 @@ pub struct Profiler {
 }
 
 impl Profiler {
-    pub fn new(left_out: &'static [&'static str]) -> Self {
+    pub(crate) fn new(left_out: &'static [&'static str]) -> Self {
         Self { left_out, counted: 0, left: 0, lack: None }
     }
 
@@ -35,7 +35,7 @@ impl Profiler {
     /// cuts each sampled stack at this function's symbol.
     #[unsafe(export_name = root_symbol!())]
     #[inline(never)]
-    pub fn around(
+    pub(crate) fn around(
         &mut self,
         test: &str,
         options: &Options<'_>,
@@ -65,7 +65,7 @@ impl Profiler {
     }
 
     /// Logs the test's samples. They are in its heap, so this comes before that is taken back.
-    pub fn end(&mut self, test: &str, aborted: bool) {
+    pub(crate) fn end(&mut self, test: &str, aborted: bool) {
         match crate::config::PMU_INTERRUPT.then(overflow::disarm).flatten() {
             Some(Armed { action: Action::Sample(sampler), .. }) => {
                 sampler.log(test);
@@ -82,7 +82,7 @@ impl Profiler {
     }
 
     /// Why the run ends here, if it does.
-    pub fn ends_the_run(&self, options: &Options<'_>) -> Option<impl Display + use<>> {
+    pub(crate) fn ends_the_run(&self, options: &Options<'_>) -> Option<impl Display + use<>> {
         let lack = self.lack;
         let ends =
             options.stop_after.is_some() && (lack.is_some() || stop_after::stopped().is_some());
@@ -93,7 +93,7 @@ impl Profiler {
     }
 
     /// Says so if the tests were over before `stop_after`.
-    pub fn conclude(&self, options: &Options<'_>) {
+    pub(crate) fn conclude(&self, options: &Options<'_>) {
         if options.stop_after.is_some() {
             note(format_args!(
                 "stop_after was not reached: the tests took {} instructions",

@@ -25,7 +25,7 @@ use crate::{Stop, config, console, cores, hal};
 type LogError<'a> = &'a dyn Fn(&dyn Describe);
 
 #[inline(never)]
-pub fn run_one(
+pub(crate) fn run_one(
     test: &Test,
     devices: &mut Devices,
     profiler: &mut Profiler,

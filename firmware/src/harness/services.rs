@@ -13,7 +13,7 @@ use crate::{config, cores, hal, interrupts, pmu};
 
 /// Sets up what every test relies on. Only time is essential; the rest is noted if it is missing.
 #[inline(never)]
-pub fn start(
+pub(crate) fn start(
     board: Board<'static>,
     entry_level: u8,
     options: &Options<'_>,

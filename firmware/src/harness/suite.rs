@@ -20,7 +20,7 @@ use crate::{console, trace};
 const BAD_OPTIONS: u8 = 2;
 
 /// The tests that the harness treats apart, as globs. The stages say which they are.
-pub struct SpecialTests {
+pub(crate) struct SpecialTests {
     /// Those that program the PMU themselves, so that `sample` and `stop_after` leave them out.
     pub drive_the_pmu: &'static [&'static str],
     /// Those that test memory, if they are on [`Part::Dram`](super::Part::Dram). With one of them in
@@ -31,7 +31,7 @@ pub struct SpecialTests {
 }
 
 /// The registered tests, and the board that they run on.
-pub struct Suite {
+pub(crate) struct Suite {
     pub devices: Devices,
     special: &'static SpecialTests,
     started: bool,
@@ -41,7 +41,11 @@ pub struct Suite {
 impl Suite {
     // Inlined, this and `run_one` would keep their frames on first silicon's small stack all the time.
     #[inline(never)]
-    pub fn new(board: Board<'static>, handover: Handover, special: &'static SpecialTests) -> Self {
+    pub(crate) fn new(
+        board: Board<'static>,
+        handover: Handover,
+        special: &'static SpecialTests,
+    ) -> Self {
         Self {
             devices: Devices::discover(board, handover),
             special,
@@ -51,7 +55,7 @@ impl Suite {
     }
 
     /// What the scheduler has to know about each test.
-    pub fn entries() -> Vec<Entry<'static>> {
+    pub(crate) fn entries() -> Vec<Entry<'static>> {
         FIRSTLIGHT_TESTS
             .iter()
             .map(|test| Entry {
@@ -64,12 +68,12 @@ impl Suite {
     }
 
     /// The tests of a plan, in order.
-    pub fn tests(plan: &Plan<'_>) -> impl Iterator<Item = &'static Test> {
+    pub(crate) fn tests(plan: &Plan<'_>) -> impl Iterator<Item = &'static Test> {
         plan.order().iter().map(|&index| &FIRSTLIGHT_TESTS[index])
     }
 
     /// Starts the timer, the interrupts and the rest, unless that has been done.
-    pub fn start(&mut self, options: &Options<'_>) -> Result<(), NoTime> {
+    pub(crate) fn start(&mut self, options: &Options<'_>) -> Result<(), NoTime> {
         if !core::mem::replace(&mut self.started, true) {
             services::start(self.devices.board, self.devices.handover.entry_level, options)?;
         }
@@ -77,7 +81,7 @@ impl Suite {
     }
 
     /// Writes one whole log, and returns the exit status of its verdict.
-    pub fn run(&mut self, options: &Options<'_>) -> u8 {
+    pub(crate) fn run(&mut self, options: &Options<'_>) -> u8 {
         let entries = Self::entries();
         let mut plan = match Plan::new(&entries, options) {
             Ok(plan) => plan,
@@ -124,7 +128,7 @@ impl Suite {
     }
 
     /// Runs or skips one test of a plan, and logs and counts its result.
-    pub fn step(
+    pub(crate) fn step(
         &mut self,
         plan: &mut Plan<'_>,
         index: usize,
@@ -167,14 +171,14 @@ impl Suite {
 }
 
 /// Logs a boot that runs nothing, and returns its exit status.
-pub fn refuse(why: impl Display) -> u8 {
+pub(crate) fn refuse(why: impl Display) -> u8 {
     console::begin();
     console::write(Line::Refusal(format_args!("{why}")));
     BAD_OPTIONS
 }
 
 /// Ends a log without a verdict, and returns the exit status.
-pub fn bail_out(why: impl Display) -> u8 {
+pub(crate) fn bail_out(why: impl Display) -> u8 {
     console::write(Line::BailOut(format_args!("{why}")));
     Verdict::Incomplete.exit_status()
 }

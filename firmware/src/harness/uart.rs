@@ -18,7 +18,10 @@ fn registered(board: &Board<'static>) -> Option<(Device<'static>, Constructor<dy
 
 /// Opens the UART of the `console` option, or else the board's, unless one is open. Returns the one
 /// that the log goes to.
-pub fn open(option: Option<Choice>, board: Option<Board<'static>>) -> Option<&'static dyn Console> {
+pub(crate) fn open(
+    option: Option<Choice>,
+    board: Option<Board<'static>>,
+) -> Option<&'static dyn Console> {
     let by_registered_driver = || {
         let board = board.filter(|_| option.is_none())?;
         let (node, new) = registered(&board)?;
@@ -37,7 +40,7 @@ pub fn open(option: Option<Choice>, board: Option<Board<'static>>) -> Option<&'s
 }
 
 /// Gives a way to tell whether a node is the UART that [`open`] takes.
-pub fn recognise(
+pub(crate) fn recognise(
     option: Option<Choice>,
     board: &Board<'static>,
 ) -> impl Fn(&Device<'static>) -> bool {

@@ -30,13 +30,13 @@ struct Running {
 static RUNNING: Once<BootCore<Running>> = Once::new();
 
 /// Finds the watchdogs that are running, and warns of those that it cannot ask.
-pub fn discover(board: Board<'static>) {
+pub(crate) fn discover(board: Board<'static>) {
     let watchdogs = UnsafeCell::new(find_running(board, &|text| note(format_args!("{text}"))));
     RUNNING.call_once(|| BootCore::new(Running { watchdogs, due: Cell::new(Instant::now()) }));
 }
 
 /// Finds them again, after a write from the shell that may have started or stopped one.
-pub fn rediscover(board: Board<'static>) {
+pub(crate) fn rediscover(board: Board<'static>) {
     let Some(running) = RUNNING.get().and_then(BootCore::get) else { return };
     // SAFETY: the list is only borrowed within `feed` and `any_running`, which do not call this.
     let set = |watchdogs| without_interrupts(|| unsafe { *running.watchdogs.get() = watchdogs });
@@ -108,6 +108,6 @@ fn feed() {
     }
 }
 
-pub fn any_running() -> bool {
+pub(crate) fn any_running() -> bool {
     running().is_some()
 }

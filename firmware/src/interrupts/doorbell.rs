@@ -7,10 +7,10 @@ use crate::outcome::Result;
 use crate::time::{Duration, wait_until};
 
 /// Secure firmware leaves SGIs 0 to 7 to the Non-secure state.
-pub const SGI: u32 = 0;
+pub(crate) const SGI: u32 = 0;
 
 /// One core's doorbell. All but `ring` run on that core, with interrupts masked.
-pub trait Doorbell: Send + Sync {
+pub(crate) trait Doorbell: Send + Sync {
     /// Sets up the core's part of the GIC, and leaves it not listening.
     fn install(&self) -> Result<()>;
     /// Raises the SGI.
@@ -23,7 +23,7 @@ pub trait Doorbell: Send + Sync {
 
 impl dyn Doorbell {
     /// Installs it, and rings it once: a core that counted on a dead one would never wake.
-    pub fn works(&self) -> bool {
+    pub(crate) fn works(&self) -> bool {
         self.install().is_ok() && {
             self.listen(true);
             self.ring();
@@ -34,7 +34,7 @@ impl dyn Doorbell {
     }
 
     /// Sleeps until it rings, or has rung.
-    pub fn wait(&self) {
+    pub(crate) fn wait(&self) {
         self.listen(true);
         wfi();
         self.answer();

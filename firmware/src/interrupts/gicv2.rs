@@ -49,7 +49,7 @@ register_structs! {
 const ENABLE_OWN_GROUP: u32 = 1;
 
 #[derive(Clone, Copy)]
-pub struct GicV2 {
+pub(crate) struct GicV2 {
     distributor: &'static Distributor,
     cpu: &'static CpuInterface,
     secure: bool,
@@ -59,7 +59,11 @@ pub struct GicV2 {
 unsafe impl Send for GicV2 {}
 
 impl GicV2 {
-    pub fn new(distributor: &Range<u64>, cpu_interface: &Range<u64>, secure: bool) -> Result<Self> {
+    pub(crate) fn new(
+        distributor: &Range<u64>,
+        cpu_interface: &Range<u64>,
+        secure: bool,
+    ) -> Result<Self> {
         // SAFETY: the device tree says that a GICv2 is there.
         let (distributor, cpu): (&Distributor, &CpuInterface) = unsafe {
             (

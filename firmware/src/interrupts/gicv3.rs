@@ -23,7 +23,7 @@ use crate::time::wait_for;
 /// GICR_IIDR of the GIC-600, GIC-600AE and GIC-700, less their revisions.
 const WITH_POWER_CONTROL: [u32; 3] = [0x0200_043b, 0x0300_043b, 0x0400_043b];
 
-pub struct GicV3 {
+pub(crate) struct GicV3 {
     distributor: &'static Distributor,
     redistributors: Redistributors,
     own: CoreInterface,
@@ -118,7 +118,7 @@ impl CoreInterface {
 }
 
 impl GicV3 {
-    pub fn new(
+    pub(crate) fn new(
         distributor: &Range<u64>,
         redistributors: Redistributors,
         from_reset: bool,

@@ -14,10 +14,10 @@ use crate::config::MAY_BE_A_GUEST;
 
 /// A register of width `T`, with the fields `R`.
 #[repr(transparent)]
-pub struct Register<T, R = ()>(UnsafeCell<T>, PhantomData<R>);
+pub(crate) struct Register<T, R = ()>(UnsafeCell<T>, PhantomData<R>);
 
 /// The width of a register.
-pub trait Width: UIntLike {
+pub(crate) trait Width: UIntLike {
     /// # Safety
     ///
     /// A register of this width is mapped at `at`.

@@ -7,12 +7,12 @@ use super::tiles::Tile;
 use super::{Operands, Product, Shape};
 
 /// The most terms in a slab.
-pub const SLAB_TERMS: usize = 1024;
+pub(crate) const SLAB_TERMS: usize = 1024;
 /// The most bytes in a packed slab.
-pub const SLAB_BYTES: usize = 256 << 10;
+pub(crate) const SLAB_BYTES: usize = 256 << 10;
 
 #[inline(never)]
-pub fn multiply<T: Tile>(product: Product<'_>) {
+pub(crate) fn multiply<T: Tile>(product: Product<'_>) {
     let Operands { shape: Shape { m, n, k }, a, b, c, strides: [sa, sb, sc] } =
         product.into_operands();
     let (of_a, of_b) =

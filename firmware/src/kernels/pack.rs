@@ -12,13 +12,13 @@ pub type Block<E> = [E; SIDE * SIDE];
 
 /// Which way an operand's lines run.
 #[derive(Clone, Copy)]
-pub enum Lines {
+pub(crate) enum Lines {
     Rows,
     Columns,
 }
 
 /// How to make a block from 8×8 bytes of an operand.
-pub struct Layout {
+pub(crate) struct Layout {
     lines: Lines,
     /// For each element of the block, its place among those bytes.
     order: Block<u8>,
@@ -26,7 +26,7 @@ pub struct Layout {
 
 impl Layout {
     #[expect(clippy::cast_possible_truncation, reason = "a place is below 64")]
-    pub const fn new(lines: Lines, group: usize) -> Self {
+    pub(crate) const fn new(lines: Lines, group: usize) -> Self {
         let (mut order, mut at) = ([0; SIDE * SIDE], 0);
         while at < order.len() {
             let (line, term) = (at / group % SIDE, at / (group * SIDE) * group + at % group);
@@ -40,7 +40,7 @@ impl Layout {
     }
 
     /// Packs the `terms` of up to 8 `lines`, which start `source`. What they leave of a block is 0.
-    pub fn pack<E: Element>(
+    pub(crate) fn pack<E: Element>(
         &self,
         source: &[i8],
         stride: usize,

@@ -31,7 +31,7 @@ fn dot(row: &[i8], column: &[i8], stride: usize) -> i32 {
 }
 
 #[inline(never)]
-pub fn multiply(product: Product<'_>) {
+pub(crate) fn multiply(product: Product<'_>) {
     let Operands { shape: Shape { m, n, k }, a, b, c, strides: [sa, sb, sc] } =
         product.into_operands();
     for i in 0..m {

@@ -97,7 +97,12 @@ struct Run {
 /// # Safety
 ///
 /// The range is whole pages, is mapped, and no Rust object lives in it.
-pub unsafe fn run_in_bursts(element: Element, range: Range<u64>, pass: u32, errors: &mut Errors) {
+pub(crate) unsafe fn run_in_bursts(
+    element: Element,
+    range: Range<u64>,
+    pass: u32,
+    errors: &mut Errors,
+) {
     let (address, step, level) = match element {
         Element::Down(level) => (range.end - BURST, BURST.wrapping_neg(), level),
         Element::Up(level) => (range.start, BURST, level),

@@ -14,7 +14,7 @@ pub(crate) struct Word {
 }
 
 impl Word {
-    pub fn at(address: u64, bytes: u64) -> Result<Self, mmu::Error> {
+    pub(crate) fn at(address: u64, bytes: u64) -> Result<Self, mmu::Error> {
         assert!(matches!(bytes, 1 | 2 | 4 | 8) && address.is_multiple_of(bytes));
         let address = cpu_address(address);
         let is_temporary = mmu::kind_at(address).is_none();
@@ -27,7 +27,7 @@ impl Word {
     /// # Safety
     ///
     /// The read has no effect on a device that other code relies on.
-    pub unsafe fn read(&self) -> u64 {
+    pub(crate) unsafe fn read(&self) -> u64 {
         // SAFETY: it is mapped and aligned.
         unsafe {
             match self.bytes {
@@ -43,7 +43,7 @@ impl Word {
     ///
     /// Nothing else relies on what is there.
     #[expect(clippy::cast_possible_truncation, reason = "the word has no other bits")]
-    pub unsafe fn write(&self, value: u64) {
+    pub(crate) unsafe fn write(&self, value: u64) {
         // SAFETY: it is mapped and aligned, and the caller says that it may change.
         unsafe {
             match self.bytes {

@@ -4,7 +4,7 @@ use firstlight_boot::{Interrupted, layout};
 
 /// The return addresses of the frame records, innermost first. The link register may come before
 /// them: in code that has made no record yet, it alone knows the caller.
-pub fn callers(at: Interrupted) -> impl Iterator<Item = usize> {
+pub(crate) fn callers(at: Interrupted) -> impl Iterator<Item = usize> {
     let (mut record, mut lowest, top) = (at.fp, layout::stack().start, layout::stack().end);
     core::iter::from_fn(move || {
         // Code without frame pointers may have anything in x29.

@@ -8,7 +8,8 @@ use firstlight_boot::without_interrupts;
 use crate::time::Instant;
 
 /// What a report has to say when [`is_emulated`].
-pub const MEANINGLESS_CPI: &str = "cycles are an emulator's virtual time, so CPI means nothing";
+pub(crate) const MEANINGLESS_CPI: &str =
+    "cycles are an emulator's virtual time, so CPI means nothing";
 
 /// Enough of the timer's ticks that reading it does not matter.
 const TICKS: u64 = 256;

@@ -19,7 +19,7 @@ use crate::interrupts;
 use crate::time::{Duration, wait_until};
 
 /// How many instructions an interrupt may be late.
-pub const MAX_SKID: u64 = 100_000;
+pub(crate) const MAX_SKID: u64 = 100_000;
 /// A level may linger after its flag is cleared. One that stays for this many times is not the PMU's.
 const MAX_SPURIOUS: u32 = 100;
 
@@ -70,7 +70,7 @@ impl Describe for NoInterrupt {
 }
 
 /// What an overflow of the armed counter does.
-pub enum Action {
+pub(crate) enum Action {
     /// Notes where the first came, and what the counter read by then.
     Mark(Option<(Interrupted, u64)>),
     Sample(Sampler),
@@ -78,7 +78,7 @@ pub enum Action {
 }
 
 /// A counter whose overflow has an action.
-pub struct Armed {
+pub(crate) struct Armed {
     pub counter: Counter,
     pub action: Action,
 }
@@ -103,7 +103,7 @@ fn with_state<T>(work: impl FnOnce(&mut State) -> T) -> T {
 }
 
 /// Finds the line. The PMU is not touched until a test needs it, so that a hang there is named.
-pub fn discover(board: Board<'_>) {
+pub(crate) fn discover(board: Board<'_>) {
     if PMU_INTERRUPT && board.gic().is_some() {
         let line = board.pmu_interrupt(affinity());
         with_state(|state| state.line = line);
@@ -111,7 +111,7 @@ pub fn discover(board: Board<'_>) {
 }
 
 /// Enables the line, and tries it once by setting a flag. The PMU has to be enabled.
-pub fn connect() -> Result<(), NoInterrupt> {
+pub(crate) fn connect() -> Result<(), NoInterrupt> {
     if !PMU_INTERRUPT {
         return Err(NoInterrupt::NoRoom);
     } else if !is_boot_core() {
@@ -133,7 +133,7 @@ pub fn connect() -> Result<(), NoInterrupt> {
 }
 
 /// Sets all 64 bits of a stopped counter.
-pub fn write_extended(counter: Counter, value: u64) {
+pub(crate) fn write_extended(counter: Counter, value: u64) {
     counter.write(value);
     if let Counter::Event(number) = counter {
         UPPER[usize::from(number)].store((value >> 32) as u32, Relaxed);
@@ -141,7 +141,7 @@ pub fn write_extended(counter: Counter, value: u64) {
 }
 
 /// All 64 bits of a stopped counter, with a wrap that the handler has not seen.
-pub fn read_extended(counter: Counter) -> u64 {
+pub(crate) fn read_extended(counter: Counter) -> u64 {
     without_interrupts(|| match counter {
         Counter::Event(number) if counter.is_narrow() => {
             let upper = UPPER[usize::from(number)].load(Relaxed);
@@ -152,7 +152,7 @@ pub fn read_extended(counter: Counter) -> u64 {
 }
 
 /// The counter that is armed on this core.
-pub fn taken() -> Option<Counter> {
+pub(crate) fn taken() -> Option<Counter> {
     let armed = || with_state(|state| state.armed.as_ref().map(|armed| armed.counter));
     (PMU_INTERRUPT && is_boot_core()).then(armed).flatten()
 }
@@ -160,7 +160,7 @@ pub fn taken() -> Option<Counter> {
 /// Arms a counter of instructions, or the cycle counter, with an action. Once it is started, it overflows
 /// after `count`.
 #[inline(never)]
-pub fn arm(counter: Counter, count: u64, action: Action) {
+pub(crate) fn arm(counter: Counter, count: u64, action: Action) {
     counter.prepare(Event::INST_RETIRED, Levels::El0AndEl1, 0);
     write_extended(counter, count.wrapping_neg());
     with_state(|state| state.armed = Some(Armed { counter, action }));
@@ -169,7 +169,7 @@ pub fn arm(counter: Counter, count: u64, action: Action) {
 
 /// Stops the counter that was armed, if one was, and returns it with its action.
 #[inline(never)]
-pub fn disarm() -> Option<Armed> {
+pub(crate) fn disarm() -> Option<Armed> {
     with_state(|state| {
         state.armed.take().inspect(|Armed { counter, .. }| {
             counter.stop();
@@ -179,7 +179,7 @@ pub fn disarm() -> Option<Armed> {
 }
 
 /// Handles the interrupt `id`, if it is the PMU's.
-pub fn handle(id: u32, at: Interrupted) -> bool {
+pub(crate) fn handle(id: u32, at: Interrupted) -> bool {
     let mut state = STATE.lock();
     if !PMU_INTERRUPT || state.line.is_none_or(|line| line.id != id) {
         return false;

@@ -20,7 +20,7 @@ register_bitfields![u64,
 macro_rules! system_registers {
     ($($name:ident: $fields:ty = $encoding:literal;)*) => {$(
         #[expect(non_camel_case_types, reason = "the architecture's name")]
-        pub struct $name;
+        pub(crate) struct $name;
 
         impl tock_registers::interfaces::Readable for $name {
             type T = u64;

@@ -10,7 +10,7 @@ use super::overflow::{self, Action};
 use super::{Counter, backtrace};
 use crate::{CRC, console};
 
-pub struct Sampler {
+pub(crate) struct Sampler {
     source: Source,
     period: u32,
     jitter: fastrand::Rng,
@@ -18,7 +18,7 @@ pub struct Sampler {
 }
 
 /// Where in the image an address of code is.
-pub fn offset(address: usize) -> u32 {
+pub(crate) fn offset(address: usize) -> u32 {
     let text = layout::text();
     let inside = text.contains(&address).then(|| u32::try_from(address - text.start).ok());
     inside.flatten().unwrap_or(OUTSIDE)
@@ -27,7 +27,7 @@ pub fn offset(address: usize) -> u32 {
 impl Sampler {
     /// Starts sampling, with room on the heap for up to this many different stacks.
     #[inline(never)]
-    pub fn start(counter: Counter, period: u32, room: usize) {
+    pub(crate) fn start(counter: Counter, period: u32, room: usize) {
         let source = if counter == Counter::Cycles { Source::Cycles } else { Source::Instructions };
         let (jitter, stacks) = (fastrand::Rng::with_seed(0), Stacks::with_room(room));
         let mut sampler = Self { source, period, jitter, stacks };
@@ -55,7 +55,7 @@ impl Sampler {
     /// Writes the samples to the log, as a result of `test`. It allocates nothing, since the test may
     /// have left the heap full.
     #[inline(never)]
-    pub fn log(&self, test: &str) {
+    pub(crate) fn log(&self, test: &str) {
         let print = |piece: Piece<'_>| {
             let line = Data { test, name: profile::NAME, piece };
             console::write(Line::Comment(format_args!("{line}")));

@@ -13,7 +13,7 @@ use super::overflow::{self, Action};
 use super::trigger::Trigger;
 
 /// The `stop_after` option, for the running test.
-pub struct StopAfter {
+pub(crate) struct StopAfter {
     /// What a counter reads in the handler if the interrupt was not late.
     entry: u64,
     /// The instructions of the whole run at which the tests stop.
@@ -23,7 +23,7 @@ pub struct StopAfter {
 }
 
 /// Where the tests were stopped.
-pub struct Stopped {
+pub(crate) struct Stopped {
     after: u64,
     into_test: u64,
     late: u64,
@@ -36,7 +36,7 @@ static UNWINDING: Once = Once::new();
 
 impl StopAfter {
     /// Stops the tests when `left` more instructions have run, which makes `after` in all.
-    pub fn start(trigger: Trigger, after: u64, left: u64) {
+    pub(crate) fn start(trigger: Trigger, after: u64, left: u64) {
         let (counter, entry) = (trigger.counter, trigger.entry());
         overflow::arm(counter, left, Action::Stop(Self { entry, after, left }));
         counter.start();
@@ -58,12 +58,12 @@ impl StopAfter {
 }
 
 /// Where the tests were stopped, if they were.
-pub fn stopped() -> Option<&'static Stopped> {
+pub(crate) fn stopped() -> Option<&'static Stopped> {
     STOPPED.get().filter(|_| crate::config::PMU_INTERRUPT)
 }
 
 /// Abandons the test, once the interrupt that stopped it has been ended.
-pub fn abort_if_reached() {
+pub(crate) fn abort_if_reached() {
     if let Some(place) = stopped()
         && !UNWINDING.is_completed()
     {

@@ -7,7 +7,7 @@ use super::{Counter, Pmu};
 
 /// A counter whose overflow interrupts.
 #[derive(Clone, Copy)]
-pub struct Trigger {
+pub(crate) struct Trigger {
     pub counter: Counter,
     /// The instructions from the one that overflowed to the interrupt.
     pub skid: i64,
@@ -18,7 +18,7 @@ pub struct Trigger {
 impl Trigger {
     /// Has a counter overflow after `count`, in a loop that knows for itself how far it has come.
     #[inline(never)]
-    pub fn probe(counter: Counter, count: u64) -> Result<Self, NoInterrupt> {
+    pub(crate) fn probe(counter: Counter, count: u64) -> Result<Self, NoInterrupt> {
         connect()?;
         let rounds = (count + MAX_SKID) / 2;
         let start: usize;
@@ -46,13 +46,13 @@ impl Trigger {
     }
 
     /// The instructions from the interrupt to its handler.
-    pub fn entry(self) -> u64 {
+    pub(crate) fn entry(self) -> u64 {
         self.reading.saturating_add_signed(-self.skid)
     }
 
     /// The counter of instructions that measurements miss least, or if its overflow does not interrupt
     /// and `or_cycles` allows, the cycle counter.
-    pub fn find(or_cycles: bool) -> Result<Self, NoInterrupt> {
+    pub(crate) fn find(or_cycles: bool) -> Result<Self, NoInterrupt> {
         const COUNT: u64 = 1000;
         if !crate::config::PMU_INTERRUPT {
             return Err(NoInterrupt::NoRoom);

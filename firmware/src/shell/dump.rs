@@ -10,7 +10,7 @@ use crate::drivers::register_maps::{self, Register, RegisterMap, Shape};
 use crate::hal::Result;
 
 /// Dumps the block with this name, or lists those that the board has.
-pub fn dump(board: Board<'static>, wanted: Option<&str>) -> Result<()> {
+pub(crate) fn dump(board: Board<'static>, wanted: Option<&str>) -> Result<()> {
     let mut present =
         register_maps::ALL.iter().filter_map(|&RegisterMap { name, compatible, registers }| {
             let node = board.find(|node| compatible.iter().any(|one| node.is_compatible(one)))?;

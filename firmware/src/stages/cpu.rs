@@ -190,7 +190,7 @@ fn simd_survives() -> Result<(), Cause> {
 }
 
 /// Handles the SVC of `cpu.simd`.
-pub fn supervisor_call(number: u16) -> bool {
+pub(crate) fn supervisor_call(number: u16) -> bool {
     if number == SCRAMBLE {
         // SAFETY: declares every SIMD register as changed.
         unsafe {

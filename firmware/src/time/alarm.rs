@@ -32,7 +32,7 @@ fn ring_at(time: u64) {
 
 /// Sets it up on the interrupt `id`, which `enable` lets through the GIC. Without `limits` it only
 /// wakes the core.
-pub fn initialise(id: u32, enable: impl FnOnce() -> Result<()>, limits: bool) -> Result<()> {
+pub(crate) fn initialise(id: u32, enable: impl FnOnce() -> Result<()>, limits: bool) -> Result<()> {
     LIMITS.store(limits, Ordering::Relaxed);
     ring_at(NEVER);
     enable()?;
@@ -45,7 +45,7 @@ pub fn initialise(id: u32, enable: impl FnOnce() -> Result<()>, limits: bool) ->
 }
 
 /// Sets when the running test is abandoned.
-pub fn set_deadline(deadline: Option<Instant>) {
+pub(crate) fn set_deadline(deadline: Option<Instant>) {
     let time =
         deadline.filter(|_| LIMITS.load(Ordering::Relaxed)).map_or(NEVER, |deadline| deadline.0);
     without_interrupts(|| {
@@ -55,25 +55,25 @@ pub fn set_deadline(deadline: Option<Instant>) {
 }
 
 /// Whether its interrupt has ever come, and so the GIC works.
-pub fn has_rung() -> bool {
+pub(crate) fn has_rung() -> bool {
     HAS_RUNG.load(Ordering::Relaxed)
 }
 
 /// Has it ring at `time`, for a test of the timer. Returns a way to ask whether it has. A nap or a new
 /// deadline takes its place.
-pub fn ring_once_at(time: Instant) -> fn() -> bool {
+pub(crate) fn ring_once_at(time: Instant) -> fn() -> bool {
     HAS_RUNG_AGAIN.store(false, Ordering::Relaxed);
     ring_at(time.0);
     || HAS_RUNG_AGAIN.load(Ordering::Relaxed)
 }
 
 /// Sets it back to the deadline.
-pub fn restore() {
+pub(crate) fn restore() {
     ring_at(DEADLINE.load(Ordering::Relaxed));
 }
 
 /// Runs `work`, whose time does not count against the running test's limit.
-pub fn off_the_clock(work: impl FnOnce()) {
+pub(crate) fn off_the_clock(work: impl FnOnce()) {
     let (deadline, start) = (DEADLINE.load(Ordering::Relaxed), Instant::now());
     set_deadline(None);
     work();
@@ -81,7 +81,7 @@ pub fn off_the_clock(work: impl FnOnce()) {
 }
 
 /// Sleeps until `wake` or any interrupt, or returns at once if nothing could wake the core.
-pub fn nap(wake: Instant) {
+pub(crate) fn nap(wake: Instant) {
     if has_rung() {
         // A masked interrupt still ends WFI, and cannot slip in ahead of it.
         without_interrupts(|| {
@@ -94,7 +94,7 @@ pub fn nap(wake: Instant) {
 }
 
 /// Handles the interrupt `id`, if it is the alarm's: sets it back to the deadline.
-pub fn handle(id: u32) -> bool {
+pub(crate) fn handle(id: u32) -> bool {
     let is_ours = ID.get() == Some(&id);
     if is_ours {
         HAS_RUNG.store(true, Ordering::Relaxed);
@@ -105,7 +105,7 @@ pub fn handle(id: u32) -> bool {
 }
 
 /// Abandons the running test, which is at `pc`, if its deadline has passed.
-pub fn abort_if_overrun(pc: usize) {
+pub(crate) fn abort_if_overrun(pc: usize) {
     if Instant::now().0 >= DEADLINE.load(Ordering::Relaxed) {
         set_deadline(None);
         abort(Abort::Overrun { pc });

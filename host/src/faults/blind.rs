@@ -68,7 +68,7 @@ impl Activity {
 
 /// Stuck bits and corrupted transfers by turns. Each register is as likely as any other, then each of
 /// its bits, then each level.
-pub fn draw(count: u32, seed: u64) -> Result<Vec<Trial>> {
+pub(crate) fn draw(count: u32, seed: u64) -> Result<Vec<Trial>> {
     let (activity, registers) = (Activity::record(seed)?, Vec::from_iter(map::registers()));
     let mut random = Rng::with_seed(seed);
     let one = |index: u32| {

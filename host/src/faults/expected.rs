@@ -12,7 +12,7 @@ use crate::log::Cause;
 const FASTEST_CORE_MHZ: u64 = 10_000;
 
 /// Whether `found` has the part and the kind of `defect`, and the evidence that says where it is.
-pub fn names(found: &Cause, defect: Defect) -> bool {
+pub(crate) fn names(found: &Cause, defect: Defect) -> bool {
     expected(defect).is_some_and(|Cause { part, kind, evidence, .. }| {
         (part == found.part && kind == found.kind)
             && evidence.iter().all(|(key, value)| found.evidence.get(key) == Some(value))

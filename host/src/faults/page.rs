@@ -6,7 +6,7 @@ use super::matrix::Matrix;
 use super::trial::{Finding, Row};
 use crate::report::html::markup::{begin, note, section, table, text};
 
-pub struct Page<'a>(pub &'a Matrix);
+pub(crate) struct Page<'a>(pub &'a Matrix);
 
 fn cells(row: &Row) -> Vec<String> {
     let class = match (row.finding, row.exercised) {

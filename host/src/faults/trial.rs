@@ -18,14 +18,14 @@ use crate::qemu::Machine;
 use crate::report::Report;
 use crate::run::Run;
 
-pub struct Trial {
+pub(crate) struct Trial {
     pub fault: Option<Fault>,
     pub seed: u64,
     pub blind: Option<Target>,
 }
 
 /// What a blind fault hits.
-pub struct Target {
+pub(crate) struct Target {
     pub name: String,
     /// Whether a healthy run has a value there that the fault would change.
     pub exercised: bool,
@@ -33,7 +33,7 @@ pub struct Target {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Finding {
+pub(crate) enum Finding {
     /// The first test to fail names the part, or the hung bus is blamed on the right test.
     Named,
     /// A test fails.
@@ -46,7 +46,7 @@ pub enum Finding {
 }
 
 impl Finding {
-    pub fn word(self) -> &'static str {
+    pub(crate) fn word(self) -> &'static str {
         match self {
             Self::Named => "named",
             Self::Detected => "detected",
@@ -59,7 +59,7 @@ impl Finding {
 }
 
 #[derive(Serialize)]
-pub struct Row {
+pub(crate) struct Row {
     /// Its spec, or none for a healthy chip.
     pub fault: Option<String>,
     /// What to give `firstlight run` to see it again.
@@ -83,11 +83,11 @@ pub struct Row {
 }
 
 impl Trial {
-    pub fn of(fault: Fault, seed: u64) -> Self {
+    pub(crate) fn of(fault: Fault, seed: u64) -> Self {
         Self { fault: Some(fault), seed, blind: None }
     }
 
-    pub fn healthy(seed: u64) -> Self {
+    pub(crate) fn healthy(seed: u64) -> Self {
         Self { fault: None, seed, blind: None }
     }
 
@@ -99,7 +99,7 @@ impl Trial {
         words
     }
 
-    pub fn boot(&self, trace: Option<&Path>) -> Result<Report> {
+    pub(crate) fn boot(&self, trace: Option<&Path>) -> Result<Report> {
         let (faults, trace) = (Vec::from_iter(self.fault), trace.map(Path::to_path_buf));
         let machine = Machine { seed: self.seed, faults, trace, ..Machine::default() };
         let run = Run::new(machine, Image::load(None)?);
@@ -148,7 +148,7 @@ impl Trial {
 }
 
 /// Boots them all, `jobs` at a time, and reports each on standard error as it ends.
-pub fn run_all(trials: &[Trial], jobs: NonZero<usize>) -> Result<Vec<Row>> {
+pub(crate) fn run_all(trials: &[Trial], jobs: NonZero<usize>) -> Result<Vec<Row>> {
     let (next, done, total) = (AtomicUsize::new(0), AtomicUsize::new(0), trials.len());
     let one = || {
         let index = next.fetch_add(1, Relaxed);

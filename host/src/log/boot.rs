@@ -17,7 +17,7 @@ const MAX_NAMED: usize = 1000;
 const MAX_OPTIONS: usize = 64 << 10;
 
 #[derive(Debug, PartialEq, Deserialize, Serialize)]
-pub struct Firmware {
+pub(crate) struct Firmware {
     pub version: String,
     pub build: String,
     pub board: String,
@@ -25,7 +25,7 @@ pub struct Firmware {
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Boot {
+pub(crate) struct Boot {
     /// Its place in the log, from 1.
     pub number: usize,
     pub firmware: Option<Firmware>,
@@ -64,15 +64,15 @@ impl Boot {
     }
 
     /// Stands for an image that could not be started.
-    pub fn never_began(problem: String) -> Self {
+    pub(crate) fn never_began(problem: String) -> Self {
         Self { problem: Some(problem), ..Self::default() }
     }
 
-    pub fn is_over(&self) -> bool {
+    pub(crate) fn is_over(&self) -> bool {
         self.over
     }
 
-    pub fn verdict(&self) -> Verdict {
+    pub(crate) fn verdict(&self) -> Verdict {
         if self.problem.is_some() {
             Verdict::Incomplete
         } else {
@@ -81,12 +81,12 @@ impl Boot {
     }
 
     /// The tests that failed, and the running one if it has logged an error.
-    pub fn failures(&self) -> impl Iterator<Item = &Test> {
+    pub(crate) fn failures(&self) -> impl Iterator<Item = &Test> {
         self.tests.iter().chain(&self.running).filter(|test| test.has_failed())
     }
 
     /// The values that the boot option with this key was given, a list's one by one.
-    pub fn option(&self, key: &str) -> impl Iterator<Item = &str> {
+    pub(crate) fn option(&self, key: &str) -> impl Iterator<Item = &str> {
         // The words are as the user wrote them: a switch may lack its value, and any may be quoted.
         let pairs = self.options.iter().flatten().map(|it| it.split_once('=').unwrap_or((it, "")));
         let values = pairs.filter(move |pair| pair.0 == key).map(|pair| pair.1.trim_matches('"'));

@@ -12,11 +12,15 @@ use super::Layer;
 const MAX_MESSAGE: usize = 64 << 10;
 const OVERFLOW: &str = "(any more is only in the log)";
 
+/// How a test ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
+    /// It passed.
     Pass,
+    /// It failed.
     Fail,
+    /// It did not run.
     Skip,
     /// It has begun, and has no result.
     #[default]
@@ -37,13 +41,18 @@ pub struct Cause {
     pub(crate) error: Option<usize>,
 }
 
+/// All that the log says about one test.
 #[derive(Debug, Default, PartialEq, Serialize)]
 pub struct Test {
+    /// Its name, which starts with its stage.
     pub name: String,
+    /// How it ended.
     pub status: Outcome,
     /// Its error and info lines, or why it was skipped.
     pub message: String,
+    /// Its figures, by name.
     pub metrics: BTreeMap<String, serde_json::Number>,
+    /// The unit of each metric that has one.
     pub units: BTreeMap<String, String>,
     /// Its error lines alone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -79,7 +88,7 @@ pub(crate) struct LoggedBytes {
 }
 
 impl Test {
-    pub fn named(name: &str) -> Self {
+    pub(crate) fn named(name: &str) -> Self {
         Self { name: name.into(), ..Self::default() }
     }
 

@@ -10,11 +10,11 @@ use firstlight_protocol::layer::Name;
 use crate::bundle::MAX_BYTES;
 use crate::tensor::{self, Array, Wanted};
 
-pub const LIMIT: u64 = MAX_BYTES as u64;
+pub(crate) const LIMIT: u64 = MAX_BYTES as u64;
 
 /// How many runs the inputs make, and how a file has them.
 #[derive(Clone, Copy)]
-pub struct Series {
+pub(crate) struct Series {
     pub runs: usize,
     /// The model's batch, if the runs share its axis. Otherwise they have an axis of their own.
     batch: Option<u32>,
@@ -24,7 +24,7 @@ fn lengths(ty: &TensorType) -> Vec<u64> {
     ty.shape.iter().map(|&length| length.into()).collect()
 }
 
-pub fn too_many_outputs() -> String {
+pub(crate) fn too_many_outputs() -> String {
     format!(
         "the outputs have more than {} MiB: give fewer inputs at a time",
         tensor::MAX_BYTES >> 20
@@ -33,7 +33,7 @@ pub fn too_many_outputs() -> String {
 
 impl Series {
     /// What a file is as values of a tensor, if each of its arrays has the shape for that.
-    pub fn of(array: &Array, ty: &TensorType) -> Option<Self> {
+    pub(crate) fn of(array: &Array, ty: &TensorType) -> Option<Self> {
         let mut each = array.shapes.iter().map(|shape| Self::of_shape(shape, ty));
         let first = each.next()??;
         each.try_fold(first, |all, next| Some(Self { runs: all.runs + next?.runs, ..all }))
@@ -56,7 +56,7 @@ impl Series {
     }
 
     /// The file for an output.
-    pub fn wanted(self, ty: &TensorType) -> Result<Wanted> {
+    pub(crate) fn wanted(self, ty: &TensorType) -> Result<Wanted> {
         let (mut shape, runs) = (lengths(ty), self.runs as u64);
         match self.batch {
             Some(_) if runs == 1 => {}
@@ -69,7 +69,7 @@ impl Series {
 }
 
 /// Pairs the files of a flag with the model's inputs or outputs, unless there are none.
-pub fn one_each<'a>(
+pub(crate) fn one_each<'a>(
     graph: &'a Graph<'a>,
     tensors: &'a [usize],
     paths: &'a [PathBuf],
@@ -117,7 +117,7 @@ fn input(array: Array, ty: &TensorType) -> Result<(Series, Vec<u8>)> {
     Ok((series, array.bytes))
 }
 
-pub fn inputs(graph: &Graph<'_>, paths: &[PathBuf]) -> Result<(Series, Vec<Vec<u8>>)> {
+pub(crate) fn inputs(graph: &Graph<'_>, paths: &[PathBuf]) -> Result<(Series, Vec<Vec<u8>>)> {
     let (mut first, mut all) = (None, Vec::new());
     for (path, tensor) in one_each(graph, &graph.inputs, paths, "--input")? {
         all.push(Array::open(path, LIMIT, |array| {

@@ -16,16 +16,16 @@ use super::data::{LIMIT, Series, one_each};
 use crate::tensor::Array;
 
 /// What layers' outputs have to be, for all the runs, by the layers' numbers.
-pub type Layers = BTreeMap<usize, Vec<u8>>;
+pub(crate) type Layers = BTreeMap<usize, Vec<u8>>;
 
 /// The `.npz` file of layers, if that is what `--expect` was given.
-pub fn archive(paths: &[PathBuf]) -> Option<&Path> {
+pub(crate) fn archive(paths: &[PathBuf]) -> Option<&Path> {
     let [path] = paths else { return None };
     path.extension().is_some_and(|it| it.eq_ignore_ascii_case("npz")).then_some(path)
 }
 
 /// The layer of each of the model's outputs.
-pub fn output_layers(graph: &Graph<'_>) -> Vec<usize> {
+pub(crate) fn output_layers(graph: &Graph<'_>) -> Vec<usize> {
     let layer = |&output| graph.layers.iter().position(|layer| layer.output == Some(output));
     graph.outputs.iter().map(|it| layer(it).expect("the importer gives every output one")).collect()
 }
@@ -59,7 +59,7 @@ impl Series {
     }
 
     /// What the files of `--expect` say that layers' outputs have to be.
-    pub fn expected(self, graph: &Graph<'_>, paths: &[PathBuf]) -> Result<Layers> {
+    pub(crate) fn expected(self, graph: &Graph<'_>, paths: &[PathBuf]) -> Result<Layers> {
         if let Some(path) = archive(paths) {
             return self
                 .layers(graph, path)
@@ -125,7 +125,7 @@ impl Series {
     }
 
     /// The float model's outputs, as `f32`.
-    pub fn reference(self, graph: &Graph<'_>, paths: &[PathBuf]) -> Result<Vec<Vec<u8>>> {
+    pub(crate) fn reference(self, graph: &Graph<'_>, paths: &[PathBuf]) -> Result<Vec<Vec<u8>>> {
         let floats = |array: Array, ty: &TensorType| {
             self.check_shape(&array, ty)?;
             #[expect(
@@ -156,7 +156,7 @@ impl Series {
     }
 
     /// The class of each row of the first output, as `u32`.
-    pub fn labels(self, graph: &Graph<'_>, path: &Path) -> Result<Vec<u8>> {
+    pub(crate) fn labels(self, graph: &Graph<'_>, path: &Path) -> Result<Vec<u8>> {
         let ty = &graph.tensors[graph.outputs[0]].ty;
         let scores = ty.shape.last().copied().unwrap_or(1);
         let (rows, classes) = (self.runs as u64 * u64::from(ty.count() / scores), scores.max(2));

@@ -84,7 +84,7 @@ impl Importer<'_> {
     }
 }
 
-pub fn graph<'a>(model: &Model<'a>) -> Result<Graph<'a>> {
+pub(crate) fn graph<'a>(model: &Model<'a>) -> Result<Graph<'a>> {
     let Model { tensors: sources, operators, .. } = model;
     let tensors = Vec::from_iter(sources.iter().map(|source| Tensor {
         name: source.name,

@@ -23,7 +23,7 @@ const BOARD_LAYER_BYTES: usize = 256 << 10;
 const LAYER_OVERHEAD: usize = 16;
 
 /// What a bundle is made of. A tensor's bytes are those of every run.
-pub struct Contents<'a> {
+pub(crate) struct Contents<'a> {
     pub model: &'a Model<'a>,
     pub graph: &'a Graph<'a>,
     pub runs: usize,
@@ -116,7 +116,7 @@ impl Contents<'_> {
         Ok((compiled, expected))
     }
 
-    pub fn bundle(mut self) -> Result<Vec<u8>> {
+    pub(crate) fn bundle(mut self) -> Result<Vec<u8>> {
         let ((compiled, compared), outputs) = (self.compile()?, output_layers(self.graph));
         let Self { model, graph, runs, .. } = self;
         let reference = ReferenceRun { model, graph, inputs: &self.inputs, runs };

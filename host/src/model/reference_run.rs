@@ -16,7 +16,7 @@ use crate::notice::tell;
 const MATH: Math = Math { exp: f32::exp, tanh: f32::tanh };
 
 /// A model with the inputs of all its runs.
-pub struct ReferenceRun<'a> {
+pub(crate) struct ReferenceRun<'a> {
     pub model: &'a Model<'a>,
     /// Only to check that the importer has found the same shapes.
     pub graph: &'a Graph<'a>,
@@ -71,7 +71,7 @@ impl ReferenceRun<'_> {
     }
 
     /// The outputs of the `wanted` layers.
-    pub fn layers(&self, wanted: &[usize]) -> Result<Layers> {
+    pub(crate) fn layers(&self, wanted: &[usize]) -> Result<Layers> {
         let each = self.runs.div_ceil(thread::available_parallelism().map_or(1, NonZero::get));
         let parts = thread::scope(|scope| {
             let start =

@@ -8,7 +8,7 @@ use firstlight_protocol::bundle::Multiplier;
 
 /// A multiplier whose single rounding gives the same as `factor` for all of these `sums`, once it is
 /// held to these `results`.
-pub fn equivalent(
+pub(crate) fn equivalent(
     factor: f64,
     sums: RangeInclusive<i64>,
     results: RangeInclusive<i32>,

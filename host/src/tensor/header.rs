@@ -26,7 +26,7 @@ const SPELLINGS: [[&str; 3]; 11] = [
     ["f8", "d", "float64"],
 ];
 
-pub struct Header {
+pub(crate) struct Header {
     pub shape: Vec<u64>,
     pub kind: TypeStr,
     /// Whether the first index changes fastest.
@@ -76,7 +76,7 @@ fn usual_spelling(text: &str) -> String {
 
 impl Header {
     /// Parsing is slow, and most arrays of a file have the same header as the `previous` one.
-    pub fn read(file: impl Read, previous: Option<Self>) -> Result<Self> {
+    pub(crate) fn read(file: impl Read, previous: Option<Self>) -> Result<Self> {
         let text = read_text(file)?;
         if let Some(same) = previous.filter(|previous| previous.text == text) {
             return Ok(same);
@@ -95,7 +95,7 @@ impl Header {
     }
 
     /// The size of the elements that follow it.
-    pub fn bytes(&self) -> u64 {
+    pub(crate) fn bytes(&self) -> u64 {
         elements(&self.shape).saturating_mul(self.kind.size_field())
     }
 }

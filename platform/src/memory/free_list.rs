@@ -38,13 +38,13 @@ pub(super) struct FreeList {
 }
 
 impl FreeList {
-    pub fn new(free: Vec<Range<u64>>) -> Self {
+    pub(crate) fn new(free: Vec<Range<u64>>) -> Self {
         Self { free, trees: Vec::new() }
     }
 
     /// Tries `place` on the free parts of `range` until it succeeds. Parts that are too small for the
     /// layout may be passed over.
-    pub fn find(
+    pub(crate) fn find(
         &mut self,
         direction: Direction,
         range: &Range<u64>,

@@ -62,7 +62,7 @@ built_in! {
     BusError<'a> (bus, error) { {state: &'a ExceptionState<'a>} }
     SError<'a> (bus, serror) { {state: &'a ExceptionState<'a>} }
     DeviceSError<'a> (device, serror) {
-        "the SError came while " {device: &'a str} " was the device last taken up"
+        "the SError came after the test took the driver of " {device: &'a str}
     }
     DeviceSilent<'a> (device, no_answer) {
         {device: &'a str} " does not answer at " {address: u64 as hex} ": " {domain: Domain}

@@ -25,7 +25,7 @@ const TTYS: &[(&str, &[&str])] = &[
 
 /// The UART of `earlycon=`, which has to work as the loader left it. Otherwise that of the last
 /// `console=` that names one.
-pub fn console(board: &Board<'_>) -> Option<Choice> {
+pub(crate) fn console(board: &Board<'_>) -> Option<Choice> {
     let values = |key: &'static str| {
         // Those after `--` are not the kernel's.
         let words = board.bootargs().split_ascii_whitespace().take_while(|&word| word != "--");

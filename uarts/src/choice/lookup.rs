@@ -4,15 +4,15 @@ use firstlight_platform::Device;
 
 use crate::{FAMILIES, Family};
 
-pub fn all() -> impl Iterator<Item = &'static Family> {
+pub(crate) fn all() -> impl Iterator<Item = &'static Family> {
     FAMILIES.iter().copied().flatten()
 }
 
-pub fn named(name: &str) -> Option<&'static Family> {
+pub(crate) fn named(name: &str) -> Option<&'static Family> {
     all().find(|family| family.names.contains(&name))
 }
 
-pub fn of_node(node: &Device<'_>) -> Option<&'static Family> {
+pub(crate) fn of_node(node: &Device<'_>) -> Option<&'static Family> {
     node.strings("compatible")
         .find_map(|listed| all().find(|family| family.compatible.contains(&listed)))
 }

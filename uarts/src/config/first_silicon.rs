@@ -1,3 +1,3 @@
 //! What the build for a small SRAM gives up. `config.rs` says what each constant means.
 
-pub const ALL_VARIANTS: bool = false;
+pub(crate) const ALL_VARIANTS: bool = false;

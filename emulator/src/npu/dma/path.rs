@@ -21,7 +21,7 @@ pub(in crate::npu) struct Path {
 
 impl Path {
     /// For the NPU's transfer with this `number`, which has `bytes` bytes.
-    pub fn new(faults: &Injected, direction: Option<u64>, number: u64, bytes: u64) -> Self {
+    pub(crate) fn new(faults: &Injected, direction: Option<u64>, number: u64, bytes: u64) -> Self {
         let ours = |engine| Some(engine) == direction;
         let lost =
             struck!(faults, Defect::DmaAddressBit { engine, bit } if ours(engine) => 1 << bit);
@@ -37,16 +37,16 @@ impl Path {
         }
     }
 
-    pub fn address(&self, address: u64) -> u64 {
+    pub(crate) fn address(&self, address: u64) -> u64 {
         address & !self.lost_address_bits
     }
 
-    pub fn pad(&self, value: u8) -> u8 {
+    pub(crate) fn pad(&self, value: u8) -> u8 {
         if self.pads_with_zero { 0 } else { value }
     }
 
     /// Applies the faults to the next run, and returns how many of its bytes arrive.
-    pub fn transfer(&mut self, run: &mut [u8]) -> usize {
+    pub(crate) fn transfer(&mut self, run: &mut [u8]) -> usize {
         let span = self.offered..self.offered + run.len() as u64;
         self.offered = span.end;
         if let Some(group) = self.swap {

@@ -26,7 +26,7 @@ pub(super) struct Progress {
 
 impl Progress {
     /// For a job of this many instructions, which has just started.
-    pub fn new(length: u32) -> Self {
+    pub(crate) fn new(length: u32) -> Self {
         let now = Instant::now();
         Self {
             length,
@@ -37,12 +37,12 @@ impl Progress {
     }
 
     /// Counts as progress: the job has been waiting for the CPU, and now goes on.
-    pub fn restart(&self) {
+    pub(crate) fn restart(&self) {
         self.latest.set(Instant::now());
     }
 
     /// If the job has got further since the last look, returns its first unfinished instruction.
-    pub fn look(&self, registers: &Registers) -> Option<u32> {
+    pub(crate) fn look(&self, registers: &Registers) -> Option<u32> {
         let places = registers.ENGINE.each_ref().map(|engine| engine.INDEX.get().min(self.length));
         let sum = places.iter().sum();
         if sum <= self.furthest.get() {
@@ -54,24 +54,24 @@ impl Progress {
     }
 
     /// Looks if it is time to, and reports any progress.
-    pub fn watch(&self, registers: &Registers, report: &mut dyn FnMut(u32)) {
+    pub(crate) fn watch(&self, registers: &Registers, report: &mut dyn FnMut(u32)) {
         if Instant::now() >= self.next_watch() {
             self.look(registers).into_iter().for_each(report);
             self.next_watch.set(Instant::after(PERIOD));
         }
     }
 
-    pub fn next_watch(&self) -> Instant {
+    pub(crate) fn next_watch(&self) -> Instant {
         self.next_watch.get()
     }
 
     /// The time that is this long after the latest progress.
-    pub fn after_latest(&self, time: Duration) -> Instant {
+    pub(crate) fn after_latest(&self, time: Duration) -> Instant {
         later(self.latest.get(), time)
     }
 
     /// Waits until the job gets further, or has stood still for longer than any instruction takes.
-    pub fn continues(&self, registers: &Registers) -> bool {
+    pub(crate) fn continues(&self, registers: &Registers) -> bool {
         poll_until(self.after_latest(stretched(LONGEST_INSTRUCTION)), || {
             self.look(registers).is_some() || registers.STATUS.is_set(Status::DONE)
         })

@@ -35,7 +35,7 @@ const DEPTH: usize = 8;
 
 /// A property that the firmware can be asked for.
 #[derive(Clone, Copy)]
-pub struct Tag {
+pub(crate) struct Tag {
     pub id: u32,
     /// The size of its value.
     pub bytes: u32,
@@ -51,14 +51,14 @@ struct Message([AtomicU32; 8]);
 /// It is a static, since the firmware may answer after a wait has ended, or a test was abandoned.
 static MESSAGE: Message = Message([const { AtomicU32::new(0) }; _]);
 
-pub struct Mailbox {
+pub(crate) struct Mailbox {
     registers: &'static Registers,
     /// The message's address as the firmware sees it, and the channel.
     request: u32,
 }
 
 impl Mailbox {
-    pub fn new(device: &Powered<'_>) -> Result<Self> {
+    pub(crate) fn new(device: &Powered<'_>) -> Result<Self> {
         let at = (&raw const MESSAGE).expose_provenance();
         let address =
             device.node.dma_address(at as u64).and_then(|address| u32::try_from(address).ok());
@@ -68,7 +68,7 @@ impl Mailbox {
     }
 
     /// Asks about the thing with this `id`. Returns the last word of the answer.
-    pub fn ask(&mut self, Tag { id: tag, bytes, lack }: Tag, id: u32) -> Result<u32> {
+    pub(crate) fn ask(&mut self, Tag { id: tag, bytes, lack }: Tag, id: u32) -> Result<u32> {
         let (registers, message) = (self.registers, &raw const MESSAGE);
         let lines = message.addr()..message.addr() + size_of::<Message>();
         for (word, value) in MESSAGE.0.iter().zip([32, 0, tag, 8, 0, id, 0, 0]) {

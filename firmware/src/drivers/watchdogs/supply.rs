@@ -8,7 +8,7 @@ use crate::hal::prelude::*;
 
 /// What a watchdog's power domains and clocks allow. A later one outweighs an earlier one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Supply {
+pub(crate) enum Supply {
     On,
     /// It depends on the node with this name, whose state cannot be read.
     Unknown(&'static str),
@@ -18,13 +18,13 @@ pub enum Supply {
     Off,
 }
 
-pub const GATED: &str = "its clock is gated";
+pub(crate) const GATED: &str = "its clock is gated";
 
 /// Reads the state of one output of a provider, which the cells after its phandle name.
 type Ask = fn(Board<'static>, &Device<'static>, &[u32]) -> Result<Option<Supply>>;
 
 /// The worst state among the device's supplies.
-pub fn of(device: &Powered<'_>) -> Result<Supply> {
+pub(crate) fn of(device: &Powered<'_>) -> Result<Supply> {
     let mut worst = Supply::On;
     for (list, width, ask) in
         [("power-domains", "#power-domain-cells", domain as Ask), ("clocks", "#clock-cells", clock)]

@@ -58,7 +58,7 @@ impl Thread {
 }
 
 /// Whether the device with this ID has power and clocks. `domains` is a child of the firmware's node.
-pub fn is_on(board: Board<'static>, domains: &Device<'static>, id: u32) -> Result<bool> {
+pub(crate) fn is_on(board: Board<'static>, domains: &Device<'static>, id: u32) -> Result<bool> {
     let firmware = board.find(|node| node.children().any(|child| child == *domains));
     let firmware = firmware.ok_or("the device tree has no TI-SCI node")?;
     let host = firmware.cells("ti,host-id").next().ok_or("the TI-SCI node has no ti,host-id")?;

@@ -62,7 +62,7 @@ register_structs! {
 }
 
 /// The system registers of the core that calls these, for group 1 of its own security state.
-pub mod cpu_interface {
+pub(crate) mod cpu_interface {
     use core::arch::asm;
 
     macro_rules! set {
@@ -74,7 +74,7 @@ pub mod cpu_interface {
     }
 
     /// Switches it on, with its priority mask closed.
-    pub fn initialise() {
+    pub(crate) fn initialise() {
         // SRE, and no bypass.
         set!("icc_sre_el1", 0b111);
         let_interrupts_through(false);
@@ -83,12 +83,12 @@ pub mod cpu_interface {
         set!("icc_igrpen1_el1", 1);
     }
 
-    pub fn let_interrupts_through(on: bool) {
+    pub(crate) fn let_interrupts_through(on: bool) {
         set!("icc_pmr_el1", if on { 0xff } else { 0 });
     }
 
     /// The INTID of the pending interrupt, which is then active.
-    pub fn acknowledge() -> u32 {
+    pub(crate) fn acknowledge() -> u32 {
         let id: u32;
         // SAFETY: it changes only the GIC's state.
         unsafe {
@@ -97,12 +97,12 @@ pub mod cpu_interface {
         id
     }
 
-    pub fn end(id: u32) {
+    pub(crate) fn end(id: u32) {
         set!("icc_eoir1_el1", id.into());
     }
 
     /// Raises an SGI on one core.
-    pub fn send(sgi: u32, affinity: u64) {
+    pub(crate) fn send(sgi: u32, affinity: u64) {
         let [aff0, aff1, aff2, _, aff3, ..] = affinity.to_le_bytes().map(u64::from);
         let cluster = aff3 << 48 | (aff0 / 16) << 44 | aff2 << 32 | aff1 << 16;
         set!("icc_sgi1r_el1", cluster | u64::from(sgi) << 24 | 1 << (aff0 % 16));

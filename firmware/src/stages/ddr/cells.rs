@@ -11,7 +11,7 @@ use crate::cause::harness::InPass;
 use crate::prelude::*;
 use crate::time::{Duration, Instant};
 
-pub fn cells(t: &Context<'_>) -> Outcome {
+pub(crate) fn cells(t: &Context<'_>) -> Outcome {
     let (dram, options) = (t.dram()?, t.options());
     let free = bytes_in(&dram.ranges());
     for claim in dram.left_out() {

@@ -15,7 +15,7 @@ use crate::memory::Dram;
 use crate::prelude::*;
 
 /// Fails if free memory is a mirror of the image or of the device tree.
-pub fn of_the_firmware(t: &Context<'_>, dram: &mut Dram<'_>) -> Outcome {
+pub(crate) fn of_the_firmware(t: &Context<'_>, dram: &mut Dram<'_>) -> Outcome {
     /// Where the Image header has its magic number.
     const MAGIC: usize = 0x38;
     if !HAS_LOADER {
@@ -44,7 +44,7 @@ pub fn of_the_firmware(t: &Context<'_>, dram: &mut Dram<'_>) -> Outcome {
 }
 
 /// Logs an error if one part of free memory is a mirror of another.
-pub fn in_free_memory(t: &Context<'_>, dram: &mut Dram<'_>) {
+pub(crate) fn in_free_memory(t: &Context<'_>, dram: &mut Dram<'_>) {
     if HAS_LOADER {
         let free = dram.ranges();
         if let Some(mirror) = memtest::mirror(dram, &free, &|| t.allow(TIME_FOR_A_PIECE)) {

@@ -8,7 +8,7 @@ use firstlight_memtest::{Element, MOVING_INVERSIONS};
 use super::sweep::{Access, Sweeper, pause, pause_time};
 use crate::prelude::*;
 
-pub fn retention(t: &Context<'_>) -> Outcome {
+pub(crate) fn retention(t: &Context<'_>) -> Outcome {
     let mut sweeper = Sweeper::new(t, t.dram()?, Access::Bursts)?;
     for (number, element) in (1_u32..).zip(&MOVING_INVERSIONS) {
         sweeper.sweep(&format!("sweep {number}"), 1, core::slice::from_ref(element), 2)?;

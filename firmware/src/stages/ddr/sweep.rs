@@ -21,7 +21,7 @@ use crate::{Stop, config, cores};
 const PIECE: u64 = 64 << 10;
 /// How many of them a quick pass takes: 8 MiB.
 const QUICK_PIECES: u64 = 128;
-pub const TIME_FOR_A_PIECE: Duration = Duration::from_secs(2);
+pub(crate) const TIME_FOR_A_PIECE: Duration = Duration::from_secs(2);
 /// The longest that the log stays silent.
 const PROGRESS: Duration = Duration::from_secs(3);
 /// How many bad cells are examined, and how far around each a word that disturbs it is looked for.
@@ -29,18 +29,18 @@ const EXAMINED: usize = 4;
 const AROUND: u64 = 2 * PIECE;
 
 /// How long a cell has to keep its value.
-pub fn pause_time(t: &Context<'_>) -> Duration {
+pub(crate) fn pause_time(t: &Context<'_>) -> Duration {
     Duration::from_millis(if t.options().quick { 100 } else { 1000 })
 }
 
-pub fn pause(t: &Context<'_>) {
+pub(crate) fn pause(t: &Context<'_>) {
     t.allow(pause_time(t) + TIME_FOR_A_PIECE);
     time::sleep(pause_time(t));
 }
 
 /// How memory is accessed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
+pub(crate) enum Access {
     /// Through the caches, 64 bytes at a time.
     Bursts,
     /// Uncached, a word at a time.
@@ -87,7 +87,7 @@ impl Sweep {
 }
 
 /// One test's sweeps so far.
-pub struct Sweeper<'a> {
+pub(crate) struct Sweeper<'a> {
     t: &'a Context<'a>,
     dram: Dram<'a>,
     access: Access,
@@ -99,7 +99,11 @@ pub struct Sweeper<'a> {
 }
 
 impl<'a> Sweeper<'a> {
-    pub fn new(t: &'a Context<'a>, mut dram: Dram<'a>, access: Access) -> Result<Self, Stop> {
+    pub(crate) fn new(
+        t: &'a Context<'a>,
+        mut dram: Dram<'a>,
+        access: Access,
+    ) -> Result<Self, Stop> {
         if access == Access::Bursts {
             dram.remap(Kind::Cached)?;
         }
@@ -109,7 +113,7 @@ impl<'a> Sweeper<'a> {
     }
 
     /// The pieces that a pass takes, where the first pass is 1.
-    pub fn pieces(&self, pass: u32) -> Pieces {
+    pub(crate) fn pieces(&self, pass: u32) -> Pieces {
         let most = if self.t.options().quick { QUICK_PIECES } else { u64::MAX };
         Pieces::new(&self.dram.ranges(), PIECE, most, u64::from(pass) - 1)
     }
@@ -133,7 +137,7 @@ impl<'a> Sweeper<'a> {
 
     /// Runs `elements` over each piece of a pass. The log calls this sweep `name`, and gets
     /// `reports` lines of progress, or more if it is slow.
-    pub fn sweep(
+    pub(crate) fn sweep(
         &mut self,
         name: &str,
         pass: u32,
@@ -177,7 +181,7 @@ impl<'a> Sweeper<'a> {
 
     /// Logs how many reads were wrong, and in what way the first few cells are bad. If any were, the
     /// test fails with their tally.
-    pub fn conclude(&mut self, passes: Option<InPasses>) -> Outcome {
+    pub(crate) fn conclude(&mut self, passes: Option<InPasses>) -> Outcome {
         let Self { t, dram, errors, .. } = self;
         dram.remap(Kind::Device)?;
         let pins = dram.pins;

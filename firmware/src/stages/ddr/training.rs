@@ -192,7 +192,7 @@ fn attempts(t: &Context<'_>) -> usize {
     if t.options().full { FULL_ATTEMPTS } else { ATTEMPTS }
 }
 
-pub fn train(t: &Context<'_>) -> Outcome {
+pub(crate) fn train(t: &Context<'_>) -> Outcome {
     let mut trainer = Trainer::new(t)?;
     let Trainer { trains_itself, lanes, taps, .. } = trainer;
     let attempts = attempts(t);
@@ -245,7 +245,7 @@ pub fn train(t: &Context<'_>) -> Outcome {
     Ok(())
 }
 
-pub fn margins(t: &Context<'_>) -> Outcome {
+pub(crate) fn margins(t: &Context<'_>) -> Outcome {
     let mut trainer = Trainer::new(t)?;
     let Trainer { trains_itself, taps, needed, .. } = trainer;
     if trains_itself {

@@ -2,7 +2,7 @@
 
 use super::{Case, LargeCase, Shape};
 
-pub const SMALL: Case = Case {
+pub(crate) const SMALL: Case = Case {
     shape: Shape { m: 3, n: 3, k: 3 },
     a: &[
         1, -2, 3, -4, 5, -6, 7, -8, 9
@@ -16,7 +16,7 @@ pub const SMALL: Case = Case {
     saturations: 0,
 };
 
-pub const IMMEDIATE: Case = Case {
+pub(crate) const IMMEDIATE: Case = Case {
     shape: Shape { m: 3, n: 3, k: 3 },
     a: &[
         1, -2, 3, -4, 5, -6, 7, -8, 9
@@ -31,7 +31,7 @@ pub const IMMEDIATE: Case = Case {
     saturations: 0,
 };
 
-pub const TILE: Case = Case {
+pub(crate) const TILE: Case = Case {
     shape: Shape { m: 16, n: 16, k: 16 },
     a: &[
         60, 94, -127, -76, 12, 94, -58, -114, 4, -93, 64, 108, -105, -42, 60, -5, -36, 83, -82,
@@ -89,7 +89,7 @@ pub const TILE: Case = Case {
     saturations: 0,
 };
 
-pub const TRANSPOSE: Case = Case {
+pub(crate) const TRANSPOSE: Case = Case {
     shape: Shape { m: 5, n: 7, k: 9 },
     a: &[
         60, -78, -5, 37, 82, 117, -76, 107, 18, -48, 48, 27, -24, 94, -58, -67, -111, -86, -124,
@@ -110,7 +110,7 @@ pub const TRANSPOSE: Case = Case {
     saturations: 0,
 };
 
-pub const EXTREMES: Case = Case {
+pub(crate) const EXTREMES: Case = Case {
     shape: Shape { m: 4, n: 4, k: 64 },
     a: &[
         -128, -128, -128, -128, -128, -128, -128, -128, -128, -128, -128, -128, -128, -128, -128,
@@ -155,7 +155,7 @@ pub const EXTREMES: Case = Case {
     saturations: 0,
 };
 
-pub const SATURATE: Case = Case {
+pub(crate) const SATURATE: Case = Case {
     shape: Shape { m: 8, n: 4, k: 16 },
     a: &[
         60, -116, -33, -57, 98, -35, -93, 99, 8, -63, 40, -54, -117, -67, -79, -23, 42, 91, 71, 78,
@@ -179,7 +179,7 @@ pub const SATURATE: Case = Case {
     saturations: 27,
 };
 
-pub const RAGGED: Case = Case {
+pub(crate) const RAGGED: Case = Case {
     shape: Shape { m: 7, n: 19, k: 13 },
     a: &[
         60, -92, -114, -48, 12, -100, 17, 77, -118, -49, -100, 122, -123, -79, -21, 97, 82, 95,
@@ -219,11 +219,11 @@ pub const RAGGED: Case = Case {
     saturations: 0,
 };
 
-pub const LARGE_CUBE: LargeCase =
+pub(crate) const LARGE_CUBE: LargeCase =
     LargeCase { shape: Shape { m: 384, n: 384, k: 384 }, seed: 7, crc: 0x012c3ad6 };
 
-pub const CUBE: LargeCase =
+pub(crate) const CUBE: LargeCase =
     LargeCase { shape: Shape { m: 128, n: 128, k: 128 }, seed: 5, crc: 0x9f5dffb8 };
 
-pub const AWKWARD: LargeCase =
+pub(crate) const AWKWARD: LargeCase =
     LargeCase { shape: Shape { m: 75, n: 53, k: 101 }, seed: 6, crc: 0x1f976441 };

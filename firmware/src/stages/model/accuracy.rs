@@ -32,7 +32,7 @@ fn check_cosine(t: &Context<'_>, output: usize, ty: &TensorType, agreement: &Agr
 }
 
 /// Logs how close the outputs are, and fails the test if they are too far off.
-pub fn check(t: &Context<'_>, model: &ModelTest<'_>, outputs: &[Buffer<'_, u8>]) {
+pub(crate) fn check(t: &Context<'_>, model: &ModelTest<'_>, outputs: &[Buffer<'_, u8>]) {
     t.allow(TIME);
     let ModelTest { plan, reference, labels, runs, .. } = model;
     let ours = |output: usize, index| plan.outputs[output].ty.dequantise(&outputs[output], index);

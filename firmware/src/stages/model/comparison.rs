@@ -23,10 +23,10 @@ struct Difference {
 
 /// A fault may show in an earlier layer only with a later input, so every run is compared.
 #[derive(Default)]
-pub struct Comparison(Option<Difference>);
+pub(crate) struct Comparison(Option<Difference>);
 
 impl Comparison {
-    pub fn check(&mut self, model: &ModelTest<'_>, run: usize, arena: &[u8]) {
+    pub(crate) fn check(&mut self, model: &ModelTest<'_>, run: usize, arena: &[u8]) {
         for (position, &ExpectedLayer { layer, bytes: all }) in model.expected.iter().enumerate() {
             let tensor =
                 model.plan.layers[layer].preserved.as_ref().expect("a compared layer is preserved");
@@ -58,7 +58,7 @@ impl Comparison {
         }
     }
 
-    pub fn report(&self, t: &Context<'_>, model: &ModelTest<'_>) {
+    pub(crate) fn report(&self, t: &Context<'_>, model: &ModelTest<'_>) {
         let (layers, compared) = (&model.plan.layers, model.expected.len());
         let Some(Difference { position, run, index, found, expected, count, largest }) = self.0
         else {
@@ -95,7 +95,7 @@ impl Comparison {
 
 /// Compares the outputs with `checksums`, which a bundle has if it has no room for their bytes.
 /// Without any, names the outputs that the bundle expects nothing of.
-pub fn check_outputs(
+pub(crate) fn check_outputs(
     t: &Context<'_>,
     model: &ModelTest<'_>,
     outputs: &[Buffer<'_, u8>],

@@ -25,7 +25,7 @@ struct LayerCounts {
     on_cpu: bool,
 }
 
-pub struct Figures(Vec<LayerCounts>);
+pub(crate) struct Figures(Vec<LayerCounts>);
 
 fn is_transfer(instruction: &Encoded) -> bool {
     let opcode = OPCODES.iter().find(|opcode| opcode.code == instruction[0]);
@@ -33,7 +33,7 @@ fn is_transfer(instruction: &Encoded) -> bool {
 }
 
 impl Figures {
-    pub fn new(plan: &ExecutionPlan) -> Self {
+    pub(crate) fn new(plan: &ExecutionPlan) -> Self {
         let mut layers = vec![LayerCounts::default(); plan.layers.len()];
         for step in &plan.steps {
             layers[step.layer].on_cpu |= matches!(step.work, Work::Cpu { .. });
@@ -41,7 +41,7 @@ impl Figures {
         Self(layers)
     }
 
-    pub fn add_job(&mut self, step: &Step, job: &[Encoded], counts: JobCounts) {
+    pub(crate) fn add_job(&mut self, step: &Step, job: &[Encoded], counts: JobCounts) {
         if step.counted {
             let counted = &mut self.0[step.layer];
             counted.npu = counted.npu.then(counts);
@@ -51,11 +51,11 @@ impl Figures {
         }
     }
 
-    pub fn add_cpu(&mut self, step: &Step, cycles: u64) {
+    pub(crate) fn add_cpu(&mut self, step: &Step, cycles: u64) {
         self.0[step.layer].cpu_cycles += cycles;
     }
 
-    pub fn report(&self, t: &Context<'_>, test: &str, model: &ModelTest<'_>) {
+    pub(crate) fn report(&self, t: &Context<'_>, test: &str, model: &ModelTest<'_>) {
         let layers = &model.plan.layers;
         for (number, (layer, counted)) in layers.iter().zip(&self.0).enumerate() {
             let LayerCounts { npu, instructions, transfers, cpu_cycles, on_cpu, .. } = *counted;

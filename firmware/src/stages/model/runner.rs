@@ -22,7 +22,7 @@ const SILENT_CYCLES: u64 = 2_000_000;
 const SILENT_TIME: Duration = Duration::from_millis(500);
 const TERMS: Terms = Terms::POLLED.while_progressing();
 
-pub struct Runner<'a> {
+pub(crate) struct Runner<'a> {
     t: &'a Context<'a>,
     model: &'a ModelTest<'a>,
     npu: RefMut<'a, Npu>,
@@ -59,7 +59,7 @@ impl Progress {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(
+    pub(crate) fn new(
         t: &'a Context<'a>,
         model: &'a ModelTest<'a>,
         constants: Loan<'a>,
@@ -69,7 +69,11 @@ impl<'a> Runner<'a> {
     }
 
     /// Runs the input with this number, and returns the arena as that leaves it.
-    pub fn run(&mut self, run: usize, mut figures: Option<&mut Figures>) -> Result<&[u8], Stop> {
+    pub(crate) fn run(
+        &mut self,
+        run: usize,
+        mut figures: Option<&mut Figures>,
+    ) -> Result<&[u8], Stop> {
         let ModelTest { plan, inputs, .. } = self.model;
         self.arena.poison();
         for (tensor, all) in plan.inputs.iter().zip(inputs) {

@@ -27,7 +27,7 @@ impl Moments {
 
 /// Takes outputs in pairs with their reference.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Agreement {
+pub(crate) struct Agreement {
     output: Moments,
     reference: Moments,
     error: Moments,
@@ -37,7 +37,7 @@ pub struct Agreement {
 
 impl Agreement {
     /// Takes one more pair.
-    pub fn add(&mut self, output: f64, reference: f64) {
+    pub(crate) fn add(&mut self, output: f64, reference: f64) {
         self.output.add(output);
         self.reference.add(reference);
         self.error.add(output - reference);
@@ -46,17 +46,17 @@ impl Agreement {
     }
 
     /// The cosine similarity, which is NaN if either side is all zeros.
-    pub fn cosine(&self) -> f64 {
+    pub(crate) fn cosine(&self) -> f64 {
         self.products / (self.output.norm() * self.reference.norm())
     }
 
     /// The largest difference of a pair.
-    pub fn largest_error(&self) -> f64 {
+    pub(crate) fn largest_error(&self) -> f64 {
         self.largest_error
     }
 
     /// Each figure with its name.
-    pub fn figures(&self) -> [(&'static str, f64); 8] {
+    pub(crate) fn figures(&self) -> [(&'static str, f64); 8] {
         [
             ("cosine", self.cosine()),
             ("max_abs_error", self.largest_error),
@@ -71,7 +71,7 @@ impl Agreement {
 }
 
 /// The class that scores choose: the first of the highest. A lone score is the probability of class 1.
-pub fn top(classes: usize, score: impl Fn(usize) -> f64) -> usize {
+pub(crate) fn top(classes: usize, score: impl Fn(usize) -> f64) -> usize {
     match classes {
         1 => usize::from(score(0) > 0.5),
         _ => (1..classes).fold(0, |best, next| if score(next) > score(best) { next } else { best }),

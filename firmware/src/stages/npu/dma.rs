@@ -28,20 +28,20 @@ const TRIP_SRAM: u32 = 0x1_0000;
 const STALE: u8 = 0x3c;
 
 /// Bytes of which none is a poison.
-pub fn pattern(seed: u64, length: usize) -> Vec<u8> {
+pub(crate) fn pattern(seed: u64, length: usize) -> Vec<u8> {
     let mut random = fastrand::Rng::with_seed(seed);
     let bytes = core::iter::repeat_with(|| random.u8(1..));
     bytes.filter(|byte| ![POISON, STALE].contains(byte)).take(length).collect()
 }
 
 /// `at` is a multiple of 8.
-pub fn read_sram(npu: &mut Npu, at: u32, length: usize) -> Vec<u8> {
+pub(crate) fn read_sram(npu: &mut Npu, at: u32, length: usize) -> Vec<u8> {
     let words = (npu.sram.range().start + u64::from(at)..).step_by(8).take(length.div_ceil(8));
     words.flat_map(|word| npu.sram.read(word).to_le_bytes()).take(length).collect()
 }
 
 /// `at` is a multiple of 8. Poison fills the last word.
-pub fn write_sram(npu: &mut Npu, at: u32, bytes: &[u8]) {
+pub(crate) fn write_sram(npu: &mut Npu, at: u32, bytes: &[u8]) {
     let words = (npu.sram.range().start + u64::from(at)..).step_by(8);
     for (address, bytes) in words.zip(bytes.chunks(8)) {
         let mut word = [POISON; 8];
@@ -51,18 +51,18 @@ pub fn write_sram(npu: &mut Npu, at: u32, bytes: &[u8]) {
 }
 
 /// Checks what an engine has put where there was poison.
-pub fn check_transfer(engine: cause::Engine, sent: &[u8], got: &[u8]) -> Outcome {
+pub(crate) fn check_transfer(engine: cause::Engine, sent: &[u8], got: &[u8]) -> Outcome {
     Ok(compare(engine, sent, got, POISON)?)
 }
 
 /// The buffers of `round_trip.npu`, with a poison in each place that the data should replace.
-pub struct RoundTrip<'t> {
+pub(crate) struct RoundTrip<'t> {
     source: Buffer<'t, u8>,
     target: Buffer<'t, u8>,
 }
 
 impl<'t> RoundTrip<'t> {
-    pub fn new(t: &'t Context<'_>, npu: &mut Npu) -> Result<Self> {
+    pub(crate) fn new(t: &'t Context<'_>, npu: &mut Npu) -> Result<Self> {
         let mut source = t.buffer_of(&[STALE; TRIP_BYTES])?;
         source.flush();
         source.copy_from_slice(&pattern(1, TRIP_BYTES));
@@ -70,7 +70,7 @@ impl<'t> RoundTrip<'t> {
         Ok(Self { source, target: t.buffer(TRIP_BYTES)? })
     }
 
-    pub fn lend(&mut self) -> [Loan<'_>; 2] {
+    pub(crate) fn lend(&mut self) -> [Loan<'_>; 2] {
         [self.source.lend_input(), self.target.lend_output()]
     }
 
@@ -79,7 +79,7 @@ impl<'t> RoundTrip<'t> {
     }
 
     /// Checks the data in SRAM and back in DDR, and tells stale data from a bad engine.
-    pub fn check(mut self, npu: &mut Npu) -> Outcome {
+    pub(crate) fn check(mut self, npu: &mut Npu) -> Outcome {
         let loaded = read_sram(npu, TRIP_SRAM, TRIP_BYTES);
         ensure!(!differs_only_by(STALE, &self.source, &loaded), cause::InputNotCleaned {});
         check_transfer(Load, &self.source, &loaded)?;

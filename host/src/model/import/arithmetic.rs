@@ -14,7 +14,7 @@ const EIGHT_BITS: [&str; 2] = ["int8", "uint8"];
 const MAX_MEAN_ROWS: u32 = 1024;
 
 #[expect(clippy::cast_possible_truncation, reason = "the cast saturates")]
-pub fn to_int8(value: f32) -> i8 {
+pub(crate) fn to_int8(value: f32) -> i8 {
     value as i8
 }
 
@@ -57,7 +57,7 @@ impl Importer<'_> {
     }
 }
 
-pub fn add(it: &mut Importer<'_>) -> Result<()> {
+pub(crate) fn add(it: &mut Importer<'_>) -> Result<()> {
     let [first, second, output] = it.binary()?;
     let [a, b, sum] = [first, second, output].map(|tensor| it.ty(tensor).clone());
     let twice = 2.0 * f64::from(a.scale.max(b.scale));
@@ -83,7 +83,7 @@ pub fn add(it: &mut Importer<'_>) -> Result<()> {
     it.push(Op::Add(add), &inputs, output)
 }
 
-pub fn mul(it: &mut Importer<'_>) -> Result<()> {
+pub(crate) fn mul(it: &mut Importer<'_>) -> Result<()> {
     let [first, second, output] = it.binary()?;
     let factor = it.ty(first).scale * it.ty(second).scale / it.ty(output).scale;
     let limits = it.limits(it.option(mul::FUSED_ACTIVATION_FUNCTION, activation::NONE)?, output)?;
@@ -91,7 +91,7 @@ pub fn mul(it: &mut Importer<'_>) -> Result<()> {
     it.push(Op::Cpu(op), &[first, second], output)
 }
 
-pub fn mean(it: &mut Importer<'_>) -> Result<()> {
+pub(crate) fn mean(it: &mut Importer<'_>) -> Result<()> {
     let input = it.input(0)?;
     let shape = it.ty(input).shape.clone();
     ensure!(it.sources[it.operand(1)?].kind == "int32", "a MEAN's axes have to be int32");
@@ -125,7 +125,7 @@ pub fn mean(it: &mut Importer<'_>) -> Result<()> {
     it.push(op, &[input], output)
 }
 
-pub fn softmax(it: &mut Importer<'_>) -> Result<()> {
+pub(crate) fn softmax(it: &mut Importer<'_>) -> Result<()> {
     let [input, output] = it.unary(&["int8"], &["int8"])?;
     let TensorType { scale, zero_point, .. } = *it.ty(output);
     let is_usual = zero_point == -128 && (256.0 * scale - 1.0).abs() <= 0.001;
@@ -140,7 +140,7 @@ pub fn softmax(it: &mut Importer<'_>) -> Result<()> {
     it.push(Op::Cpu(CpuOp::Softmax { multiplier }), &[input], output)
 }
 
-pub fn function(it: &mut Importer<'_>, function: fn(f32) -> f32) -> Result<()> {
+pub(crate) fn function(it: &mut Importer<'_>, function: fn(f32) -> f32) -> Result<()> {
     let tensors = it.unary(&["int8"], &["int8"])?;
     let [from, to] = tensors.map(|tensor| it.ty(tensor).clone());
     it.table(tensors, |value| {
@@ -150,7 +150,7 @@ pub fn function(it: &mut Importer<'_>, function: fn(f32) -> f32) -> Result<()> {
 }
 
 /// An activation, by its code, as an operator of its own.
-pub fn rectify(it: &mut Importer<'_>, activation: u8) -> Result<()> {
+pub(crate) fn rectify(it: &mut Importer<'_>, activation: u8) -> Result<()> {
     let tensors = it.unary(&["int8"], &["int8"])?;
     let [from, to] = tensors.map(|tensor| it.ty(tensor).clone());
     let multiplier = quantise_multiplier((from.scale / to.scale).into());
@@ -161,7 +161,7 @@ pub fn rectify(it: &mut Importer<'_>, activation: u8) -> Result<()> {
     })
 }
 
-pub fn quantise(it: &mut Importer<'_>) -> Result<()> {
+pub(crate) fn quantise(it: &mut Importer<'_>) -> Result<()> {
     let tensors @ [input, output] = it.unary(&["int8", "uint8", "float32"], &EIGHT_BITS)?;
     let [from, to] = tensors.map(|tensor| it.ty(tensor).clone());
     if from.element == ElementType::Float32 {
@@ -173,7 +173,7 @@ pub fn quantise(it: &mut Importer<'_>) -> Result<()> {
     })
 }
 
-pub fn dequantise(it: &mut Importer<'_>) -> Result<()> {
+pub(crate) fn dequantise(it: &mut Importer<'_>) -> Result<()> {
     let [input, output] = it.unary(&EIGHT_BITS, &["float32"])?;
     it.push(Op::Cpu(CpuOp::Dequantise), &[input], output)
 }

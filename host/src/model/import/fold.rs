@@ -20,7 +20,7 @@ const OPERATORS: &[Supported] = &[
 ];
 
 /// The importer's operator, if it is one of these and gives integers.
-pub fn operator(it: &Importer<'_>) -> Option<&'static Supported> {
+pub(crate) fn operator(it: &Importer<'_>) -> Option<&'static Supported> {
     let output = it.index(it.operator.outputs, 0).ok()?;
     let gives_integers = ["int32", "int64"].contains(&it.sources[output].kind);
     OPERATORS.iter().find(|operator| gives_integers && operator.name == it.operator.name)

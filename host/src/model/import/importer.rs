@@ -16,7 +16,7 @@ const HOW_TO_QUANTISE: &str =
     "convert it with a representative data set and TFLITE_BUILTINS_INT8, for full-integer INT8";
 
 /// The graph so far, and the operator that is being added to it.
-pub struct Importer<'a> {
+pub(crate) struct Importer<'a> {
     pub graph: Graph<'a>,
     /// The file's tensors, which are the graph's first.
     pub sources: Vec<tflite::Tensor<'a>>,
@@ -28,7 +28,10 @@ pub struct Importer<'a> {
 }
 
 /// A shape with no length of 0 that the compiler can take.
-pub fn checked(shape: impl IntoIterator<Item = i64>, element: ElementType) -> Result<Vec<u32>> {
+pub(crate) fn checked(
+    shape: impl IntoIterator<Item = i64>,
+    element: ElementType,
+) -> Result<Vec<u32>> {
     let shape = Vec::from_iter(shape.into_iter().take(MAX_RANK + 1));
     ensure!(shape.len() <= MAX_RANK, "a tensor has more than {MAX_RANK} axes");
     ensure!(shape.iter().all(|&length| length > 0), "a tensor has the empty shape {shape:?}");
@@ -42,7 +45,7 @@ pub fn checked(shape: impl IntoIterator<Item = i64>, element: ElementType) -> Re
 }
 
 /// Whatever is wrong with a tensor is found when it is used.
-pub fn tensor_type(source: &tflite::Tensor<'_>) -> TensorType {
+pub(crate) fn tensor_type(source: &tflite::Tensor<'_>) -> TensorType {
     let element = match source.kind {
         "int8" => ElementType::Int8,
         "uint8" => ElementType::Uint8,
@@ -58,23 +61,23 @@ pub fn tensor_type(source: &tflite::Tensor<'_>) -> TensorType {
 }
 
 impl<'a> Importer<'a> {
-    pub fn ty(&self, tensor: usize) -> &TensorType {
+    pub(crate) fn ty(&self, tensor: usize) -> &TensorType {
         &self.graph.tensors[tensor].ty
     }
 
-    pub fn index(&self, list: Vector<'a, i32>, place: usize) -> Result<usize> {
+    pub(crate) fn index(&self, list: Vector<'a, i32>, place: usize) -> Result<usize> {
         let index = list.iter().nth(place).and_then(|index| usize::try_from(index).ok());
         index
             .filter(|&index| index < self.sources.len())
             .context("it is damaged: a tensor is missing")
     }
 
-    pub fn has_operand(&self, place: usize) -> bool {
+    pub(crate) fn has_operand(&self, place: usize) -> bool {
         self.operator.inputs.iter().nth(place).is_some_and(|index| index >= 0)
     }
 
     /// One of the operator's inputs, of any type.
-    pub fn operand(&self, place: usize) -> Result<usize> {
+    pub(crate) fn operand(&self, place: usize) -> Result<usize> {
         let tensor = self.index(self.operator.inputs, place)?;
         self.check_plain(tensor)?;
         ensure!(self.ready[tensor], "it is damaged: a tensor is read before it is written");
@@ -82,7 +85,7 @@ impl<'a> Importer<'a> {
     }
 
     /// Checks that a tensor is an ordinary one, and that its scales are as LiteRT demands.
-    pub fn check_plain(&self, tensor: usize) -> Result<()> {
+    pub(crate) fn check_plain(&self, tensor: usize) -> Result<()> {
         let tflite::Tensor { shape, scales, zeros, quantised_axis, unusual, .. } =
             self.sources[tensor];
         if let Some(kind) = unusual {
@@ -102,7 +105,7 @@ impl<'a> Importer<'a> {
     }
 
     /// Checks that the file's account of a tensor that the compiler takes is whole.
-    pub fn check(&self, tensor: usize, kinds: &[&str]) -> Result<usize> {
+    pub(crate) fn check(&self, tensor: usize, kinds: &[&str]) -> Result<usize> {
         self.check_plain(tensor)?;
         let (source, ty) = (&self.sources[tensor], self.ty(tensor));
         match source.kind {
@@ -121,7 +124,7 @@ impl<'a> Importer<'a> {
     }
 
     /// The same, with its one scale and zero point.
-    pub fn check_quantised(&self, tensor: usize, kinds: &[&str]) -> Result<usize> {
+    pub(crate) fn check_quantised(&self, tensor: usize, kinds: &[&str]) -> Result<usize> {
         let TensorType { element, scale, zero_point, .. } = *self.ty(self.check(tensor, kinds)?);
         let range = if element == ElementType::Uint8 { 0..256 } else { -128..128 };
         let has_one = self.sources[tensor].scales.len() == 1 && scale.is_normal() && scale > 0.0;
@@ -132,12 +135,16 @@ impl<'a> Importer<'a> {
         Ok(tensor)
     }
 
-    pub fn input(&self, place: usize) -> Result<usize> {
+    pub(crate) fn input(&self, place: usize) -> Result<usize> {
         self.check_quantised(self.operand(place)?, &["int8"])
     }
 
     /// The operator's output, which gets this shape.
-    pub fn output_of(&mut self, kinds: &[&str], shape: &[impl Into<i64> + Copy]) -> Result<usize> {
+    pub(crate) fn output_of(
+        &mut self,
+        kinds: &[&str],
+        shape: &[impl Into<i64> + Copy],
+    ) -> Result<usize> {
         let tensor = self.index(self.operator.outputs, 0)?;
         ensure!(!self.ready[tensor], "it is damaged: a tensor is written twice, or in place");
         let ty = &mut self.graph.tensors[tensor].ty;
@@ -145,12 +152,12 @@ impl<'a> Importer<'a> {
         self.check_quantised(tensor, kinds)
     }
 
-    pub fn output(&mut self, shape: &[impl Into<i64> + Copy]) -> Result<usize> {
+    pub(crate) fn output(&mut self, shape: &[impl Into<i64> + Copy]) -> Result<usize> {
         self.output_of(&["int8"], shape)
     }
 
     /// The values of an input that is known before the model runs.
-    pub fn integers(&self, place: usize) -> Result<Vec<i64>> {
+    pub(crate) fn integers(&self, place: usize) -> Result<Vec<i64>> {
         let tensor = self.operand(place)?;
         match (self.integers.get(&tensor), &self.sources[tensor]) {
             (Some(values), _) => Ok(values.clone()),
@@ -166,12 +173,12 @@ impl<'a> Importer<'a> {
     }
 
     /// A field of the operator's options.
-    pub fn option<T: Scalar>(&self, field: u16, default: T) -> Result<T> {
+    pub(crate) fn option<T: Scalar>(&self, field: u16, default: T) -> Result<T> {
         Ok(self.operator.option(field, default)?)
     }
 
     /// The lowest and the highest value of `output` after the activation with this code.
-    pub fn limits(&self, activation: u8, output: usize) -> Result<Limits> {
+    pub(crate) fn limits(&self, activation: u8, output: usize) -> Result<Limits> {
         let (&TensorType { scale, zero_point, .. }, unlimited) = (self.ty(output), f32::INFINITY);
         let limits = match activation {
             activation::NONE => [-unlimited, unlimited],
@@ -185,12 +192,12 @@ impl<'a> Importer<'a> {
     }
 
     /// A tensor that only the compiler knows of.
-    pub fn temporary(&mut self, ty: TensorType) -> usize {
+    pub(crate) fn temporary(&mut self, ty: TensorType) -> usize {
         self.graph.tensors.push(Tensor { name: "", ty, source: None });
         self.graph.tensors.len() - 1
     }
 
-    pub fn push(&mut self, op: Op<'a>, inputs: &[usize], output: usize) -> Result<()> {
+    pub(crate) fn push(&mut self, op: Op<'a>, inputs: &[usize], output: usize) -> Result<()> {
         let layer = self.graph.layers.len() - 1;
         self.graph.layers[layer].output = Some(output);
         self.graph.nodes.push(Node { layer, op, inputs: inputs.to_vec(), output });
@@ -198,7 +205,7 @@ impl<'a> Importer<'a> {
     }
 
     /// Checks one of the model's inputs or outputs.
-    pub fn check_input_or_output(&self, tensor: usize) -> Result<usize> {
+    pub(crate) fn check_input_or_output(&self, tensor: usize) -> Result<usize> {
         let (kinds, source) = (["int8", "uint8", "float32"], &self.sources[tensor]);
         ensure!(
             kinds.contains(&source.kind),

@@ -7,7 +7,7 @@ use super::SUPPORTED;
 /// Shapes do not agree. After a refused layer this is not reported, as that layer's shape is unknown.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Mismatch(pub String);
+pub(crate) struct Mismatch(pub String);
 
 struct Reason {
     text: String,
@@ -17,10 +17,10 @@ struct Reason {
 
 /// Each reason once.
 #[derive(Default)]
-pub struct Reasons(Vec<Reason>);
+pub(crate) struct Reasons(Vec<Reason>);
 
 impl Reasons {
-    pub fn note(&mut self, layer: Option<usize>, result: Result<impl Sized>) {
+    pub(crate) fn note(&mut self, layer: Option<usize>, result: Result<impl Sized>) {
         let counts = |error: &anyhow::Error| self.0.is_empty() || !error.is::<Mismatch>();
         let Some(error) = result.err().filter(counts) else { return };
         let reason = format!("{error:#}");
@@ -30,7 +30,7 @@ impl Reasons {
         }
     }
 
-    pub fn into_result(self) -> Result<()> {
+    pub(crate) fn into_result(self) -> Result<()> {
         const SHOWN: usize = 8;
         let mut lines = Vec::from_iter(self.0.iter().map(|Reason { text: reason, layers }| {
             let shown = Vec::from_iter(layers.iter().take(SHOWN).map(usize::to_string)).join(", ");

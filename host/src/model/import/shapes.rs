@@ -10,7 +10,7 @@ use super::{Importer, Mismatch};
 const MAX_LISTED: usize = 8;
 
 /// A negative one counts from the end.
-pub fn axis(axis: i64, rank: usize) -> Result<usize> {
+pub(crate) fn axis(axis: i64, rank: usize) -> Result<usize> {
     let from_start = if axis < 0 { axis + i64::try_from(rank)? } else { axis };
     let found = usize::try_from(from_start).ok().filter(|&axis| axis < rank);
     found.with_context(|| format!("a tensor of {rank} axes has no axis {axis}"))
@@ -72,12 +72,12 @@ impl Importer<'_> {
     }
 }
 
-pub fn reshape(it: &mut Importer<'_>) -> Result<()> {
+pub(crate) fn reshape(it: &mut Importer<'_>) -> Result<()> {
     let input = it.reshaped()?;
     it.reshape(input, &it.new_shape(it.ty(input).count().into())?)
 }
 
-pub fn squeeze(it: &mut Importer<'_>) -> Result<()> {
+pub(crate) fn squeeze(it: &mut Importer<'_>) -> Result<()> {
     let input = it.reshaped()?;
     let shape = &it.ty(input).shape;
     let axes = it
@@ -91,7 +91,7 @@ pub fn squeeze(it: &mut Importer<'_>) -> Result<()> {
     it.reshape(input, &shape)
 }
 
-pub fn expand_dims(it: &mut Importer<'_>) -> Result<()> {
+pub(crate) fn expand_dims(it: &mut Importer<'_>) -> Result<()> {
     let input = it.reshaped()?;
     let mut shape = it.ty(input).shape.clone();
     let [new] = it.integers(1)?[..] else { bail!("there has to be one new axis") };
@@ -99,7 +99,7 @@ pub fn expand_dims(it: &mut Importer<'_>) -> Result<()> {
     it.reshape(input, &shape)
 }
 
-pub fn pad(it: &mut Importer<'_>) -> Result<()> {
+pub(crate) fn pad(it: &mut Importer<'_>) -> Result<()> {
     let input = it.input(0)?;
     let amounts = it.integers(1)?.into_iter().map(u32::try_from).collect::<Result<Vec<_>, _>>();
     let (amounts, shape) = (amounts.ok().context("padding is negative")?, &it.ty(input).shape);
@@ -123,7 +123,7 @@ pub fn pad(it: &mut Importer<'_>) -> Result<()> {
     it.push(Op::Pad { before: sides.iter().map(|side| side[0]).collect(), value }, &[input], output)
 }
 
-pub fn concatenation(it: &mut Importer<'_>) -> Result<()> {
+pub(crate) fn concatenation(it: &mut Importer<'_>) -> Result<()> {
     let inputs = (0..it.operator.inputs.len().max(1)).map(|place| it.input(place));
     let inputs = inputs.collect::<Result<Vec<_>>>()?;
     let first = it.ty(inputs[0]).shape.clone();

@@ -175,7 +175,7 @@ impl<'a> Importer<'a> {
     }
 }
 
-pub fn convolution(it: &mut Importer<'_>, is_depthwise: bool) -> Result<()> {
+pub(crate) fn convolution(it: &mut Importer<'_>, is_depthwise: bool) -> Result<()> {
     let (input, (tensor, weights)) = (it.input(0)?, it.weights(if is_depthwise { 3 } else { 0 })?);
     if !is_depthwise {
         it.check_bias_type(conv_2d::QUANTIZED_BIAS_TYPE)?;
@@ -227,7 +227,7 @@ pub fn convolution(it: &mut Importer<'_>, is_depthwise: bool) -> Result<()> {
     it.push(Op::Conv(conv), &[input], output)
 }
 
-pub fn fully_connected(it: &mut Importer<'_>) -> Result<()> {
+pub(crate) fn fully_connected(it: &mut Importer<'_>) -> Result<()> {
     let (input, (tensor, weights)) = (it.input(0)?, it.weights(0)?);
     ensure!(
         it.option::<u8>(fully_connected::WEIGHTS_FORMAT, 0)? == 0,
@@ -287,7 +287,7 @@ pub fn fully_connected(it: &mut Importer<'_>) -> Result<()> {
     it.push(Op::Cpu(CpuOp::Requantise { columns, limits }), &[sums], output)
 }
 
-pub fn pool(it: &mut Importer<'_>, average: bool) -> Result<()> {
+pub(crate) fn pool(it: &mut Importer<'_>, average: bool) -> Result<()> {
     let input = it.input(0)?;
     let [batch, height, width, channels] = it.image(input)?;
     let [y, x] = it.axes(

@@ -11,7 +11,7 @@ const SPSR: u64 = 0x3c0;
 
 /// Code that finds its argument in x0, leaves its result in x30, and ends with `svc #0`.
 #[derive(Clone, Copy)]
-pub struct Code(pub unsafe extern "C" fn());
+pub(crate) struct Code(pub unsafe extern "C" fn());
 
 /// Makes [`Code`] from lines of assembly.
 macro_rules! code {
@@ -28,7 +28,7 @@ pub(super) use code;
 impl Code {
     /// Its result, or the exception that it took in place of its SVC.
     #[inline(never)]
-    pub fn run(self, argument: u64) -> Result<u64, Syndrome> {
+    pub(crate) fn run(self, argument: u64) -> Result<u64, Syndrome> {
         // SAFETY: EL0 can write no memory. Any exception from there is an abort, which puts back the
         // registers, and the closure owns nothing.
         let ended = unsafe {
