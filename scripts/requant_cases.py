@@ -10,7 +10,9 @@ ROWS, COLUMNS, ZERO = 8, 16, 5
 
 def constant(name: str, kind: str, values: Array) -> str:
     rows = textwrap.wrap(", ".join(map(str, values.flat)), 96)
-    return "\n".join([f"pub const {name}: &[{kind}] = &[", *("    " + row for row in rows), "];"])
+    return "\n".join(
+        [f"pub(crate) const {name}: &[{kind}] = &[", *("    " + row for row in rows), "];"]
+    )
 
 
 def text() -> str:

@@ -42,7 +42,7 @@ def saturate(exact: Matrix) -> tuple[Matrix, int]:
 
 def case(name: str, a: Matrix, b: Matrix, c: Matrix, saturations: int = 0) -> str:
     """A `Case`. `a` is as it is stored."""
-    lines = [f"pub const {name}: Case = Case {{"]
+    lines = [f"pub(crate) const {name}: Case = Case {{"]
     lines.append(f"    shape: Shape {{ m: {len(c)}, n: {b.shape[1]}, k: {len(b)} }},")
     for field, matrix in (("a", a), ("b", b), ("c", c)):
         numbers = ", ".join(map(str, matrix.flat))
@@ -59,7 +59,7 @@ def large_case(name: str, seed: int, m: int, n: int, k: int) -> str:
     a, b = operands(seed, m, n, k)
     crc = zlib.crc32((a @ b).astype("<i4").tobytes())
     shape = f"Shape {{ m: {m}, n: {n}, k: {k} }}"
-    return f"pub const {name}: LargeCase =\n    LargeCase {{ shape: {shape}, seed: {seed}, crc: {crc:#010x} }};"
+    return f"pub(crate) const {name}: LargeCase =\n    LargeCase {{ shape: {shape}, seed: {seed}, crc: {crc:#010x} }};"
 
 
 def cases() -> list[str]:
