@@ -177,18 +177,22 @@ impl<'t, T: Element> Buffer<'t, T> {
         unsafe { self.align_to_mut().1 }.fill(POISON);
     }
 
+    /// Checks that no device wrote beside the buffer.
+    pub fn check_guards(&self) -> Result<(), Misuse> {
+        let buffer = self.as_ptr().addr();
+        match self.before.iter().chain(&*self.after).find(|&&byte| byte != POISON) {
+            Some(byte @ &value) => {
+                Err(Misuse::Outside { buffer, address: core::ptr::from_ref(byte).addr(), value })
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Checks that a device wrote to the buffer, and not beside it.
     pub fn check_output(&self) -> Result<(), Misuse> {
-        let buffer = self.as_ptr().addr();
-        if let Some(byte) = self.before.iter().chain(&*self.after).find(|&&byte| byte != POISON) {
-            return Err(Misuse::Outside {
-                buffer,
-                address: core::ptr::from_ref(byte).addr(),
-                value: *byte,
-            });
-        }
+        self.check_guards()?;
         match self.bytes().iter().all(|&byte| byte == POISON) {
-            true => Err(Misuse::Untouched(buffer)),
+            true => Err(Misuse::Untouched(self.as_ptr().addr())),
             false => Ok(()),
         }
     }

@@ -1,5 +1,6 @@
 //! The narrow traits through which stages reach hardware.
 
+mod accelerator;
 mod driver;
 pub mod prelude;
 
@@ -8,11 +9,12 @@ use alloc::vec::Vec;
 use core::any::Any;
 use core::ops::{Range, RangeInclusive};
 
+pub use accelerator::{JobCounts, MatmulEngine};
 #[doc(hidden)]
 pub use driver::FIRSTLIGHT_DRIVERS;
 pub(crate) use driver::roles_of;
 pub use driver::{BadNode, Constructor, Driver, Powered, Role};
-pub use firstlight_gemm::Shape;
+pub use firstlight_gemm::{Capabilities, Overflow, Shape};
 pub use firstlight_memtest::Pins;
 pub use firstlight_protocol::options::Tuning;
 
@@ -21,7 +23,6 @@ pub use firstlight_platform::{Device, Interrupt};
 pub use firstlight_uarts::{Console, NoRate, Rate};
 
 use crate::cause::ddr::CannotTune;
-use crate::dma::Loan;
 pub use crate::outcome::{Result, Unsupported};
 
 fn unsupported<T>(why: &'static str) -> Result<T> {
@@ -195,52 +196,4 @@ pub trait DdrController: Any {
     fn end_training(&mut self) -> Result<()> {
         Ok(())
     }
-}
-
-/// What an accelerator counted during one job.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct JobCounts {
-    /// Its own cycles, from start to end.
-    pub cycles: u64,
-    /// The multiply-accumulates that it did.
-    pub macs: u64,
-    /// The most that it can do in a cycle.
-    pub peak_macs: u64,
-    /// The bytes that it loaded and stored.
-    pub ddr_bytes: u64,
-    /// The sums that saturated.
-    pub saturations: u64,
-    /// The cycles for which its matrix engine waited: for DDR, for a bank of SRAM, and for others.
-    pub stalls: [u64; 3],
-}
-
-impl JobCounts {
-    /// The counts of this job and the `next` together.
-    pub fn then(self, next: Self) -> Self {
-        Self {
-            cycles: self.cycles + next.cycles,
-            macs: self.macs + next.macs,
-            peak_macs: next.peak_macs,
-            ddr_bytes: self.ddr_bytes + next.ddr_bytes,
-            saturations: self.saturations + next.saturations,
-            stalls: core::array::from_fn(|kind| self.stalls[kind] + next.stalls[kind]),
-        }
-    }
-}
-
-/// An accelerator that multiplies INT8 matrices in memory.
-pub trait MatmulEngine: Any {
-    /// Computes `c = a b`, with INT32 results, and waits for it.
-    fn multiply(
-        &mut self,
-        shape: Shape,
-        a: Loan<'_>,
-        b: Loan<'_>,
-        c: Loan<'_>,
-    ) -> Result<JobCounts>;
-    /// The side of its MAC array, if `c[i][j]` comes from the cell at `i` and `j` modulo that.
-    fn tile(&self) -> Option<usize>;
-    /// Stops all its DMA. The harness calls this after every test that lent it a buffer, and after an
-    /// abort, which may have come in the middle of a method.
-    fn stop(&mut self);
 }

@@ -1,5 +1,7 @@
 //! The built-in tests, a file for each stage.
 
+#[cfg(not(feature = "first-silicon"))]
+mod accelerator;
 mod clock;
 mod cpu;
 mod ddr;

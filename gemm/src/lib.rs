@@ -7,10 +7,12 @@
 extern crate alloc;
 
 pub mod arithmetic;
+mod capabilities;
 mod product;
 
 use core::fmt;
 
+pub use capabilities::{Block, Capabilities, Overflow};
 pub use firstlight_protocol::cause::compute::Mismatch;
 use firstlight_protocol::cause::compute::{Alternative, InMacCell, MacCell, WrongResults};
 pub use product::{BadOperands, Operands, Product};

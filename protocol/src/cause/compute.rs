@@ -38,6 +38,9 @@ built_in! {
     NarrowAccumulators (mac_array, narrow_accumulators) {
         "with sums of " {terms: u16} " extreme products, so the accumulators may be too narrow: " {mismatch: Mismatch}
     }
+    BadCapabilities<'a> (accelerator, bad_capabilities) {
+        "the driver's capabilities allow no job: " {reason: &'a str as prose}
+    }
     ProductCrc<'a> (product, wrong_crc) {
         "the product " {shape: &'a dyn Display as prose} " has the CRC " {crc: u32 as hex8} ", and NumPy's has "
         {expected: u32 as hex8}
