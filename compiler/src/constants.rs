@@ -6,7 +6,6 @@ use firstlight_hsi::instruction::Transfer;
 use firstlight_protocol::bundle::CONSTANTS;
 
 use crate::error::{MAX_MODEL_BYTES, ModelError};
-use crate::graph::ChannelScale;
 use crate::tile::{DdrAddress, Span};
 
 /// DMA is at full speed on rows that start on a multiple of this.
@@ -29,12 +28,5 @@ impl Constants {
         self.0.extend_from_slice(bytes);
         let narrow = |size| u32::try_from(size).expect("a model is refused long before 4 GiB");
         DdrAddress::start_of(CONSTANTS).run(Span { start: narrow(start), len: narrow(bytes.len()) })
-    }
-
-    /// Appends channels' parameters as `requant` reads them.
-    pub(crate) fn append_scales(&mut self, channels: &[ChannelScale]) -> Transfer {
-        let words = |it: &ChannelScale| [it.bias, it.multiplier.mantissa, it.multiplier.exponent];
-        let channels = Vec::from_iter(channels.iter().map(|it| words(it).map(i32::to_le_bytes)));
-        self.append(channels.as_flattened().as_flattened())
     }
 }

@@ -33,6 +33,7 @@ mod window;
 
 pub use error::{Error, MAX_MODEL_BYTES, MAX_TENSOR_BYTES, ModelError};
 pub use graph::ops::{Add, Layout, Pool, Scale};
+pub use memory::arena::ArenaLayout;
 pub use model::CompiledModel;
 pub use operator::convolution::{Convolution, Kind, Output, depthwise_weights};
 pub use operator::{CHANNELS, INPUT, OUTPUT, Operator, SECOND};

@@ -5,6 +5,7 @@
 //! convolution reads its windows in place.
 
 mod allocator;
+pub(crate) mod arena;
 mod needs;
 
 use alloc::vec;

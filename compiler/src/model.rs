@@ -31,7 +31,8 @@ impl Graph<'_> {
         preserved.iter().for_each(|&tensor| is_preserved[tensor] = true);
         let nodes = fuse(self, &is_preserved);
         let mut generator = Generator::new(self, &nodes, &preserved)?;
-        let mut plan = self.plan_without_steps(&generator.memory, &is_preserved);
+        let in_ddr = |tensor| self.in_ddr(&generator.memory, tensor);
+        let mut plan = self.plan_without_steps(generator.memory.arena_bytes, &preserved, &in_ddr);
 
         let mut code = Vec::new();
         for (index, &FusedNode { ref node, counted, .. }) in nodes.iter().enumerate() {
@@ -66,16 +67,25 @@ impl Graph<'_> {
         Ok(CompiledModel { plan, code, constants: generator.emitter.constants.0 })
     }
 
-    fn plan_without_steps(&self, memory: &MemoryPlan, is_preserved: &[bool]) -> ExecutionPlan {
-        let in_ddr = |&tensor: &usize| self.in_ddr(memory, tensor);
+    pub(crate) fn plan_without_steps(
+        &self,
+        arena_bytes: u32,
+        preserved: &[usize],
+        in_ddr: &dyn Fn(usize) -> DdrTensor,
+    ) -> ExecutionPlan {
+        let in_ddr = |&tensor: &usize| in_ddr(tensor);
         let layers = self.layers.iter().map(|layer| Layer {
             operator: layer.operator.clone(),
             name: layer.output.map_or("", |tensor| self.tensors[tensor].name).into(),
-            preserved: layer.output.as_ref().filter(|&&tensor| is_preserved[tensor]).map(in_ddr),
+            preserved: layer
+                .output
+                .as_ref()
+                .filter(|tensor| preserved.contains(tensor))
+                .map(in_ddr),
             ..Layer::default()
         });
         ExecutionPlan {
-            arena_bytes: memory.arena_bytes,
+            arena_bytes,
             inputs: self.inputs.iter().map(in_ddr).collect(),
             outputs: self.outputs.iter().map(in_ddr).collect(),
             layers: layers.collect(),
@@ -91,7 +101,7 @@ impl Graph<'_> {
     }
 
     /// Gives a layer the MACs and the bytes of this node, for its roofline. Its last node counts.
-    fn note_least_work(&self, node: &Node<'_>, layer: &mut Layer) {
+    pub(crate) fn note_least_work(&self, node: &Node<'_>, layer: &mut Layer) {
         let tensors = node.inputs.iter().chain([&node.output]);
         layer.bytes = tensors.map(|&tensor| u64::from(self.ty(tensor).count())).sum();
         if let Op::Conv(conv) = &node.op {

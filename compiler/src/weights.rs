@@ -156,12 +156,14 @@ impl Weights {
                         return Err(refused(Error::Length));
                     }
                 }
+                let Span { start, len } = outputs.scaled(CHANNEL_BYTES);
                 let parameters = conv.requantisation.as_ref().map(|it| match &it.channels {
                     Source::Region(region) => {
-                        DdrAddress::start_of(*region).run(outputs.scaled(CHANNEL_BYTES))
+                        DdrAddress::start_of(*region).run(Span { start, len })
                     }
-                    Source::Constant(all) => constants
-                        .append_scales(&all[outputs.start as usize..outputs.end() as usize]),
+                    Source::Constant(all) => {
+                        constants.append(&all.0[start as usize..][..len as usize])
+                    }
                 });
                 panels.push(Panel { outputs, parameters, slices });
             }

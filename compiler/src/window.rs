@@ -1,11 +1,13 @@
 //! How a window slides along one axis.
 
+use serde::{Deserialize, Serialize};
+
 use crate::error::Error;
 use crate::sram::BANK;
 use crate::tile::{Shape, Span};
 
 /// One axis of a convolution's or a pool's input, and of its window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Axis {
     /// The input's length.
     pub size: u32,

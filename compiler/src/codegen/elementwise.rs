@@ -1,13 +1,11 @@
 //! Sums and table look-ups, which the vector engine does element by element.
 
-use alloc::boxed::Box;
-
 use firstlight_hsi::instruction::{self, Lookup, Operation};
 
 use super::emitter::{Emitter, Operand};
 use crate::error::Error;
-use crate::graph::Source;
 use crate::graph::ops::Add;
+use crate::graph::{Data, Source};
 use crate::sram::BUFFER;
 use crate::tile::{DdrAddress, Shape, Span};
 
@@ -50,12 +48,12 @@ impl Emitter {
 
     pub(crate) fn lookup(
         &mut self,
-        table: &Source<Box<[u8; 256]>>,
+        table: &Source<Data<'_>>,
         inputs: &[Operand],
         output: &Operand,
     ) -> Result<(), Error> {
         let load = match table {
-            Source::Constant(table) => self.constants.append(&table[..]),
+            Source::Constant(table) => self.constants.append(&table.0),
             Source::Region(region) => DdrAddress::start_of(*region).run(Span::whole(256)),
         };
         let table = self.parameters.fetch(&mut self.builder, load)?;

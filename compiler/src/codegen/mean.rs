@@ -23,7 +23,7 @@ impl Emitter {
         let (depth, bias) = (columns.min(BANK / PANEL), -input.zero_point * columns.cast_signed());
         let ones = self.constants.append(&vec![1; depth as usize]);
         let scales = vec![ChannelScale { bias, multiplier }; channels.min(PANEL) as usize];
-        let scales = self.constants.append_scales(&scales);
+        let scales = self.constants.append(&ChannelScale::pack(&scales).0);
         let ones = self.parameters.fetch(&mut self.builder, ones)?;
         let channels = self.parameters.fetch(&mut self.builder, scales)?;
         for tile in output.shape.tiles(Shape::flat(PANEL)) {

@@ -1,24 +1,25 @@
 //! What a node can compute. Images are in height, width, channel order.
 
-use alloc::boxed::Box;
+use alloc::borrow::Cow;
 use alloc::vec::Vec;
 
 use firstlight_protocol::bundle::{CpuOp, Limits, Multiplier};
+use serde::{Deserialize, Serialize};
 
 use crate::window::Axis;
 
 /// What a node computes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "each description names its fields")]
 pub enum Op<'a> {
     /// A convolution or a matrix product.
-    Conv(Conv<'a>),
+    Conv(#[serde(borrow)] Conv<'a>),
     /// The pooling of each image in a batch.
     Pool(Pool),
     /// The sum of two tensors with as many elements.
     Add(Add),
-    /// Each byte's entry in a table.
-    Lookup(Source<Box<[u8; 256]>>),
+    /// Each byte's entry in a table of 256.
+    Lookup(#[serde(borrow)] Source<Data<'a>>),
     /// A change of layout, from DDR to DDR.
     Layout(Layout),
     /// The input as `outer` by `summed` by `inner` elements, summed over the middle axis and scaled
@@ -47,7 +48,7 @@ impl Op<'_> {
 }
 
 /// Where data comes from that no node computes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Source<T> {
     /// The compiler has it, and puts it among the model's constants.
     Constant(T),
@@ -55,12 +56,16 @@ pub enum Source<T> {
     Region(u32),
 }
 
+/// Bytes that stay where they are when a graph is read from a bundle, since the firmware's heap is small.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Data<'a>(#[serde(borrow, with = "serde_bytes")] pub Cow<'a, [u8]>);
+
 /// A convolution of a batch of images. A matrix product is one with a single row and a single tap.
 ///
 /// The channels are in groups, and an output channel sees only the input channels of its group. A
 /// depthwise convolution has one input channel in each. With weights in a region, the last group
 /// may be smaller than the others.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Conv<'a> {
     /// How many images there are.
     pub batch: u32,
@@ -77,9 +82,11 @@ pub struct Conv<'a> {
     /// The output channels of a group.
     pub group_outputs: u32,
     /// In a region, they are in tap, `group_inputs`, `output_channels` order.
+    #[serde(borrow)]
     pub weights: Source<Filter<'a>>,
     /// Without this the output is the sums, as INT32.
-    pub requantisation: Option<Requantisation>,
+    #[serde(borrow)]
+    pub requantisation: Option<Requantisation<'a>>,
 }
 
 impl Conv<'_> {
@@ -89,9 +96,10 @@ impl Conv<'_> {
 }
 
 /// A convolution's weights as a model stores them. Those of a group's input channels are adjacent.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Filter<'a> {
     /// The weights, as INT8.
+    #[serde(with = "serde_bytes")]
     pub bytes: &'a [u8],
     /// The step from one output channel to the next.
     pub output_stride: u32,
@@ -100,10 +108,11 @@ pub struct Filter<'a> {
 }
 
 /// Scales sums to INT8, as the `requant` instruction does.
-#[derive(Clone, Debug)]
-pub struct Requantisation {
-    /// For each output channel. In a region, they are as `requant` reads them.
-    pub channels: Source<Vec<ChannelScale>>,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Requantisation<'a> {
+    /// A [packed](ChannelScale::pack) scale for each output channel.
+    #[serde(borrow)]
+    pub channels: Source<Data<'a>>,
     /// Whether to round once, and not twice.
     pub single_rounding: bool,
     /// The lowest and the highest result.
@@ -119,8 +128,23 @@ pub struct ChannelScale {
     pub multiplier: Multiplier,
 }
 
+impl ChannelScale {
+    /// Lays scales out as `requant` reads them.
+    pub fn pack(scales: &[Self]) -> Data<'static> {
+        let words = |it: &Self| [it.bias, it.multiplier.mantissa, it.multiplier.exponent];
+        Data(scales.iter().flat_map(words).flat_map(i32::to_le_bytes).collect())
+    }
+
+    /// One of the scales that have been packed.
+    pub fn unpack(packed: &Data<'_>, channel: usize) -> Self {
+        let words = packed.0.as_chunks().0.as_chunks().0[channel];
+        let [bias, mantissa, exponent] = words.map(i32::from_le_bytes);
+        Self { bias, multiplier: Multiplier { mantissa, exponent } }
+    }
+}
+
 /// A pooling. Its axes have no dilation. Padding counts for neither the maximum nor the average.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pool {
     /// Down the input.
     pub y: Axis,
@@ -135,7 +159,7 @@ pub struct Pool {
 }
 
 /// A tensor's zero point, and the multiplier and exponent that the `add` instruction gives it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the type's description names them")]
 pub struct Scale {
     pub zero: i8,
@@ -144,7 +168,7 @@ pub struct Scale {
 }
 
 /// The sum of two tensors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Add {
     /// How many elements each has.
     pub count: u32,
@@ -155,7 +179,7 @@ pub struct Add {
 }
 
 /// A change between pixel, channel order and block, pixel, channel order with 16 channels a block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     /// How many pixels the tensor has: its height times its width.
     pub places: u32,

@@ -1,7 +1,7 @@
 //! Operators without weights that compute. Where LiteRT works a factor out in `f32`, so does this.
 
 use anyhow::{Result, ensure};
-use firstlight_compiler::graph::{Op, Source};
+use firstlight_compiler::graph::{Data, Op, Source};
 use firstlight_compiler::{Add, Scale};
 use firstlight_cpu_layers::fixed_point::{quantise_multiplier, scale_rounding_twice};
 use firstlight_protocol::bundle::{CpuOp, ElementType, Limits, Multiplier, TensorType};
@@ -43,7 +43,7 @@ impl Importer<'_> {
     /// Has the NPU look each value up. `entry` takes it less its zero point.
     fn table(&mut self, [input, output]: [usize; 2], entry: impl Fn(i32) -> i64) -> Result<()> {
         let (from, to) = (self.ty(input), self.ty(output));
-        let mut table = Box::new([0; 256]);
+        let mut table = vec![0; 256];
         for (byte, result) in (0..=u8::MAX).zip(table.iter_mut()) {
             let value = if from.element == ElementType::Uint8 {
                 byte.into()
@@ -53,7 +53,7 @@ impl Importer<'_> {
             let [min, max] = if to.element == ElementType::Uint8 { [0, 255] } else { [-128, 127] };
             *result = entry(value - from.zero_point).clamp(min, max).to_le_bytes()[0];
         }
-        self.push(Op::Lookup(Source::Constant(table)), &[input], output)
+        self.push(Op::Lookup(Source::Constant(Data(table.into()))), &[input], output)
     }
 }
 

@@ -208,8 +208,9 @@ pub(crate) fn convolution(it: &mut Importer<'_>, is_depthwise: bool) -> Result<(
         Ok(ChannelScale { bias: it.bias()?, multiplier: quantise_multiplier(it.factor) })
     };
     let channels = it.channels(filter, count, [input, tensor, output])?;
+    let scales = channels.iter().map(scale).collect::<Result<Vec<_>>>()?;
     let requantisation = Some(Requantisation {
-        channels: Source::Constant(channels.iter().map(scale).collect::<Result<_>>()?),
+        channels: Source::Constant(ChannelScale::pack(&scales)),
         single_rounding: false,
         limits: it.limits(it.option(activation, 0)?, output)?,
     });
@@ -275,7 +276,7 @@ pub(crate) fn fully_connected(it: &mut Importer<'_>) -> Result<()> {
     if let Some(multipliers) = multipliers.collect::<Option<Vec<_>>>() {
         let scales = biases.into_iter().zip(multipliers);
         let scales = scales.map(|(bias, multiplier)| ChannelScale { bias, multiplier });
-        let channels = Source::Constant(scales.collect());
+        let channels = Source::Constant(ChannelScale::pack(&Vec::from_iter(scales)));
         let requantisation = Some(Requantisation { channels, single_rounding: true, limits });
         return it.push(Op::Conv(Conv { requantisation, ..product }), &[input], output);
     }
