@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Parser;
 use firstlight_host::{check, programs, qemu};
 
-use crate::flags::{Extensions, Reporting};
+use crate::flags::{Extensions, Npu, Reporting};
 use crate::terminal::{brief, conclude, print_line};
 use crate::{bench, board, exec, faults, infer, profile, run};
 
@@ -37,12 +37,16 @@ pub(crate) enum Subcommand {
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
         #[command(flatten)]
+        npu: Npu,
+        #[command(flatten)]
         extensions: Extensions,
     },
     /// Print an assembled NPU program as assembly
     Disasm {
         /// Its instructions, as they lie in ICCM
         program: PathBuf,
+        #[command(flatten)]
+        npu: Npu,
         #[command(flatten)]
         extensions: Extensions,
     },
@@ -100,11 +104,11 @@ impl Subcommand {
             Self::Setup => print_line(qemu::setup()?.display()).map(|()| 0),
             Self::Run(arguments) => run::run(&arguments),
             Self::Faults(arguments) => faults::faults(&arguments),
-            Self::Asm { source, output, extensions } => {
-                programs::asm(&source, &output, extensions.get()).map(|()| 0)
+            Self::Asm { source, output, npu, extensions } => {
+                programs::asm(&source, &output, extensions.get(), npu.get()).map(|()| 0)
             }
-            Self::Disasm { program, extensions } => {
-                programs::disasm(&program, extensions.get(), print_line).map(|()| 0)
+            Self::Disasm { program, npu, extensions } => {
+                programs::disasm(&program, extensions.get(), npu.get(), print_line).map(|()| 0)
             }
             Self::Exec(arguments) => exec::exec(&arguments),
             Self::Infer(arguments) => infer::infer(&arguments),

@@ -39,8 +39,8 @@ pub(crate) struct Exec {
 
 pub(crate) fn exec(arguments: &Exec) -> Result<u8> {
     let Exec { program, input, output, expect, machine, .. } = arguments;
-    let extensions = machine.extensions.get();
-    let workload = exec::Exec { program, extensions, input, output, expect }.workload()?;
+    let (extensions, npu) = (machine.extensions.get(), machine.npu.get());
+    let workload = exec::Exec { program, extensions, npu, input, output, expect }.workload()?;
     let (test, privileged) = (workload.test, Setting::Privileged(arguments.privileged));
     let options = [privileged].into_iter().chain(arguments.stretch);
     let run = machine.run(false, options, &arguments.reporting)?;

@@ -11,7 +11,7 @@ use clap::Args;
 use firstlight_host::report::Threshold;
 use firstlight_host::{model, reporter};
 use firstlight_protocol::glob;
-pub(crate) use machine::{Extensions, Machine};
+pub(crate) use machine::{Extensions, Machine, Npu};
 
 #[derive(Args)]
 #[command(next_help_heading = "Judging the log")]

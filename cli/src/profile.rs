@@ -16,9 +16,9 @@ use crate::terminal::{USAGE, conclude, print_line, tell};
 
 const PERIOD: u32 = 10_000;
 /// What only a run under QEMU has a use for.
-const OF_A_RUN: [&str; 14] = [
+const OF_A_RUN: [&str; 15] = [
     "Choosing", "timeout", "dry_run", "machine", "dtb", "cpu", "el", "smp", "seed", "jitter",
-    "fault", "trace", "qemu", "gdb",
+    "npu", "fault", "trace", "qemu", "gdb",
 ];
 
 #[derive(Args)]

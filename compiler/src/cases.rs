@@ -1,5 +1,6 @@
 //! An operator with operands made from a seed, and the CRC-32 of the result that NumPy got from them.
 
+mod budget;
 #[rustfmt::skip]
 #[expect(missing_docs, reason = "each is named after its test of the op stage")]
 pub mod op_stage;
@@ -7,8 +8,10 @@ pub mod op_stage;
 use alloc::vec::Vec;
 
 use firstlight_gemm::operands;
-use firstlight_hsi::{CHANNEL_BYTES, TILE};
+use firstlight_hsi::CHANNEL_BYTES;
 
+pub use self::budget::Target;
+use crate::graph::ops::BLOCK;
 use crate::operator::Operator;
 use crate::operator::convolution::{Convolution, Kind, depthwise_weights};
 
@@ -36,7 +39,7 @@ impl Case {
             ..
         }) = self.operator
         {
-            let weights = Vec::from_iter(values.by_ref().take(second.len() / TILE as usize));
+            let weights = Vec::from_iter(values.by_ref().take(second.len() / BLOCK as usize));
             second.copy_from_slice(&depthwise_weights(&weights, channels, multiplier));
         } else {
             second.iter_mut().zip(&mut values).for_each(|(byte, value)| *byte = value);

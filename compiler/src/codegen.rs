@@ -12,6 +12,8 @@ mod rearrange;
 
 use alloc::vec::Vec;
 
+use firstlight_hsi::Geometry;
+
 use self::emitter::{Emitter, Operand};
 use crate::constants::Constants;
 use crate::error::{Error, ModelError};
@@ -19,6 +21,7 @@ use crate::fuse::FusedNode;
 use crate::graph::{Graph, Op};
 use crate::memory::MemoryPlan;
 use crate::program::Program;
+use crate::sram::Sram;
 use crate::tile::Shape;
 use crate::weights::Weights;
 
@@ -38,17 +41,18 @@ impl<'a> Generator<'a> {
         graph: &'a Graph<'a>,
         nodes: &'a [FusedNode<'a>],
         preserved: &[usize],
+        geometry: Geometry,
     ) -> Result<Self, ModelError> {
         let mut constants = Constants::default();
-        let memory = MemoryPlan::new(graph, nodes, preserved, &mut constants)?;
+        let memory = MemoryPlan::new(graph, nodes, preserved, &mut constants, Sram::of(geometry))?;
         let mut weights = Vec::new();
         for FusedNode { node, .. } in nodes {
             weights.push(match &node.op {
-                Op::Conv(conv) => Some(Weights::new(conv, node.layer, &mut constants)?),
+                Op::Conv(conv) => Some(Weights::new(conv, node.layer, &mut constants, geometry)?),
                 _ => None,
             });
         }
-        Ok(Self { graph, nodes, memory, weights, emitter: Emitter::new(constants) })
+        Ok(Self { graph, nodes, memory, weights, emitter: Emitter::new(constants, geometry) })
     }
 
     /// The program of the node at this index. It is empty if the NPU has nothing to do.
@@ -59,7 +63,7 @@ impl<'a> Generator<'a> {
         let first_channel = destination.map_or(0, |it| it.first_channel);
         let written = self.operand(fused.written(), fused.written_shape(graph));
         let (output, emitter) = (&Operand { first_channel, ..written }, &mut self.emitter);
-        emitter.begin_node(&inputs, output, self.memory.spare_banks(index));
+        emitter.begin_node(&inputs, output, self.memory.spare_sections(index));
         if destination.is_none() && self.memory.owns_its_bytes(node.output) {
             emitter.fill_border(output.location)?;
         }

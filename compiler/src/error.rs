@@ -21,7 +21,9 @@ pub enum Error {
     Dilation,
     #[error("a tensor has 4 GiB or more")]
     Tensor,
-    #[error("one window covers more than 65,535 places")]
+    #[error(
+        "one window covers more than 65,535 places, or more than a sixteenth of the NPU's SRAM"
+    )]
     Window,
     #[error("the program would have more than a million instructions")]
     Length,

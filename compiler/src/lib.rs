@@ -6,7 +6,7 @@
 //!
 //! 1. `fuse` merges nodes that only move bytes into their neighbours.
 //! 2. `memory` gives each tensor a place in SRAM or DDR.
-//! 3. `weights` cuts each convolution's weights into pieces that fit a bank of SRAM.
+//! 3. `weights` cuts each convolution's weights into pieces that fit a section of SRAM.
 //! 4. `codegen` cuts each node into tiles, and emits their instructions.
 //! 5. `program` adds the events that order those instructions between the NPU's engines.
 
@@ -35,7 +35,9 @@ pub use error::{Error, MAX_MODEL_BYTES, MAX_TENSOR_BYTES, ModelError};
 pub use graph::ops::{Add, Layout, Pool, Scale};
 pub use memory::arena::ArenaLayout;
 pub use model::CompiledModel;
-pub use operator::convolution::{Convolution, Kind, Output, depthwise_weights};
+pub use operator::convolution::{
+    Convolution, Kind, Output, depthwise_weights, product_capabilities,
+};
 pub use operator::{CHANNELS, INPUT, OUTPUT, Operator, SECOND};
 pub use program::Program;
 pub use window::Axis;

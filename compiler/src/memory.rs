@@ -19,7 +19,7 @@ use crate::constants::{ALIGNMENT, Constants};
 use crate::error::{MAX_TENSOR_BYTES, ModelError};
 use crate::fuse::FusedNode;
 use crate::graph::{Graph, Source};
-use crate::sram::{BANK, Banks, TENSORS};
+use crate::sram::{Sections, Sram};
 use crate::tile::{DdrAddress, Shape};
 use crate::window::Margins;
 
@@ -46,7 +46,8 @@ pub(crate) struct MemoryPlan {
     /// For each tensor, the one that owns its bytes: itself, unless it is a reshaping of another.
     owners: Vec<usize>,
     locations: Vec<Location>,
-    sram: Allocator,
+    sram: Sram,
+    in_sram: Allocator,
     pub arena_bytes: u32,
 }
 
@@ -57,10 +58,12 @@ impl MemoryPlan {
         nodes: &[FusedNode<'_>],
         preserved: &[usize],
         constants: &mut Constants,
+        sram: Sram,
     ) -> Result<Self, ModelError> {
         let (owners, needs) = needs::analyse(graph, nodes, preserved);
         let mut locations = vec![Location::default(); owners.len()];
-        let (mut sram, mut arena) = (Allocator::new(TENSORS), Allocator::new(0..MAX_TENSOR_BYTES));
+        let (mut in_sram, mut arena) =
+            (Allocator::new(sram.tensors()), Allocator::new(0..MAX_TENSOR_BYTES));
         for tensor in largest_first(graph) {
             let (needs @ Needs { live: Some(live), guard, .. }, location) =
                 (&needs[tensor], &mut locations[tensor])
@@ -76,9 +79,11 @@ impl MemoryPlan {
                 }
                 None => {
                     let bytes = graph.ty(tensor).bytes();
-                    // In banks of its own, one engine can read it while another writes a neighbour.
+                    // In sections of its own, one engine can read it while another writes a neighbour.
                     location.sram = needs.sram_bytes(bytes).and_then(|bytes| {
-                        [BANK, ALIGNMENT].iter().find_map(|&unit| sram.allocate(bytes, live, unit))
+                        [sram.section, ALIGNMENT]
+                            .iter()
+                            .find_map(|&unit| in_sram.allocate(bytes, live, unit))
                     });
                     location.border = location.sram.and(needs.border);
                     if location.sram.is_none() || needs.preserved {
@@ -90,7 +95,7 @@ impl MemoryPlan {
                 }
             }
         }
-        Ok(Self { owners, locations, sram, arena_bytes: arena.end() })
+        Ok(Self { owners, locations, sram, in_sram, arena_bytes: arena.end() })
     }
 
     pub(crate) fn location(&self, tensor: usize) -> Location {
@@ -101,10 +106,10 @@ impl MemoryPlan {
         self.owners[tensor] == tensor
     }
 
-    /// The tensors' banks that hold no tensor while the node at this index runs.
-    pub(crate) fn spare_banks(&self, node: usize) -> Banks {
-        let used = self.sram.live_during(node..node + 1).map(Banks::covering);
-        used.fold(Banks::covering(&TENSORS), Banks::without)
+    /// The tensors' sections that hold no tensor while the node at this index runs.
+    pub(crate) fn spare_sections(&self, node: usize) -> Sections {
+        let used = self.in_sram.live_during(node..node + 1).map(|it| self.sram.covering(it));
+        used.fold(self.sram.covering(&self.sram.tensors()), Sections::without)
     }
 }
 

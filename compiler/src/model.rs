@@ -3,6 +3,7 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
+use firstlight_hsi::Geometry;
 use firstlight_hsi::instruction::INSTRUCTION_BYTES;
 use firstlight_protocol::bundle::{DdrTensor, ExecutionPlan, Layer, Step, Work};
 
@@ -22,15 +23,19 @@ pub struct CompiledModel {
 }
 
 impl Graph<'_> {
-    /// Compiles it. The outputs of the `preserved_layers` are in DDR at the end of a run. Copying
-    /// them there takes jobs of its own, and does not change the others' work.
-    pub fn compile(&self, preserved_layers: &[usize]) -> Result<CompiledModel, ModelError> {
+    /// Compiles it for an NPU of this geometry. The outputs of the `preserved_layers` are in DDR at
+    /// the end of a run. Copying them there takes jobs of its own, and changes no other job's work.
+    pub fn compile(
+        &self,
+        preserved_layers: &[usize],
+        geometry: Geometry,
+    ) -> Result<CompiledModel, ModelError> {
         let preserved =
             Vec::from_iter(preserved_layers.iter().filter_map(|&it| self.layers[it].output));
         let mut is_preserved = vec![false; self.tensors.len()];
         preserved.iter().for_each(|&tensor| is_preserved[tensor] = true);
         let nodes = fuse(self, &is_preserved);
-        let mut generator = Generator::new(self, &nodes, &preserved)?;
+        let mut generator = Generator::new(self, &nodes, &preserved, geometry)?;
         let in_ddr = |tensor| self.in_ddr(&generator.memory, tensor);
         let mut plan = self.plan_without_steps(generator.memory.arena_bytes, &preserved, &in_ddr);
 

@@ -6,14 +6,14 @@ pub(crate) mod convolution;
 use alloc::vec;
 use alloc::vec::Vec;
 
-use firstlight_hsi::TILE;
+use firstlight_hsi::Geometry;
 use firstlight_protocol::bundle::{ElementType, TensorType};
 
 use self::convolution::{Convolution, Output};
 use crate::codegen::Generator;
 use crate::error::{Error, ModelError};
 use crate::fuse::FusedNode;
-use crate::graph::ops::{Add, Layout, Pool};
+use crate::graph::ops::{Add, BLOCK, Layout, Pool};
 use crate::graph::{Graph, Node, Op, Source, Tensor};
 use crate::program::Program;
 
@@ -63,12 +63,17 @@ impl Operator {
         }
     }
 
-    /// Its program.
+    /// Its program for the default NPU.
     pub fn compile(&self) -> Result<Program, Error> {
+        self.compile_for(Geometry::DEFAULT)
+    }
+
+    /// Its program for an NPU of this geometry. The regions are the same for all.
+    pub fn compile_for(&self, geometry: Geometry) -> Result<Program, Error> {
         let graph = self.graph()?;
         // A single node has no neighbour to be fused with.
         let nodes = [FusedNode::unchanged(&graph.nodes[0])];
-        match Generator::new(&graph, &nodes, &[]) {
+        match Generator::new(&graph, &nodes, &[], geometry) {
             Ok(mut generator) => generator.program(0),
             Err(ModelError::Layer { error, .. }) => Err(error),
             Err(ModelError::Arena | ModelError::Size) => unreachable!("all its data is in regions"),
@@ -88,7 +93,7 @@ impl Operator {
             Self::Lookup(count) => [flat(count), flat(256), flat(count), unused],
             Self::Layout(Layout { places, channels, to_blocks, .. }) => {
                 let (plain, blocked) =
-                    ([1, 1, places, channels], [1, channels.div_ceil(TILE), places, TILE]);
+                    ([1, 1, places, channels], [1, channels.div_ceil(BLOCK), places, BLOCK]);
                 let (input, output) = if to_blocks { (plain, blocked) } else { (blocked, plain) };
                 [input, unused, output, unused]
             }

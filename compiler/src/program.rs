@@ -5,24 +5,32 @@
 
 use alloc::vec::Vec;
 
-use firstlight_hsi::ICCM_BYTES;
-use firstlight_hsi::instruction::{
-    Encoded, Engine, Events, INSTRUCTION_BYTES, Instruction, Operation, Transfer,
-};
+use firstlight_hsi::instruction::{Encoded, Engine, Events, Instruction, Operation, Transfer};
+use firstlight_hsi::{Geometry, LAST_EVENT};
 
 use crate::error::{Error, MAX_INSTRUCTIONS};
 
-/// The most instructions in a job.
-const JOB: usize = ICCM_BYTES as usize / INSTRUCTION_BYTES;
+/// The most instructions in a job: each needs a place in ICCM, and an event.
+fn job_length(geometry: Geometry) -> usize {
+    geometry.iccm_instructions().min(LAST_EVENT as usize)
+}
 
 /// Instructions for the NPU.
 #[derive(Clone, Debug)]
-pub struct Program(Vec<Encoded>);
+pub struct Program {
+    instructions: Vec<Encoded>,
+    geometry: Geometry,
+}
 
 impl Program {
     /// Its pieces that fit ICCM. Each has to finish before the next starts, with SRAM kept.
     pub fn jobs(&self) -> impl Iterator<Item = &[Encoded]> {
-        self.0.chunks(JOB)
+        self.instructions.chunks(job_length(self.geometry))
+    }
+
+    /// The geometry that it was compiled for.
+    pub fn geometry(&self) -> Geometry {
+        self.geometry
     }
 }
 
@@ -38,8 +46,8 @@ struct Buffer {
     used: PerEngine,
 }
 
-#[derive(Default)]
 pub(crate) struct Builder {
+    geometry: Geometry,
     /// The jobs that are full. They have finished before `job` starts, so nothing waits for them.
     encoded: Vec<Encoded>,
     job: Vec<Instruction>,
@@ -48,6 +56,10 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
+    pub(crate) fn new(geometry: Geometry) -> Self {
+        Self { geometry, encoded: Vec::new(), job: Vec::new(), buffers: Vec::new() }
+    }
+
     /// Adds an instruction that `reads` and `writes` the buffers that start at these addresses.
     pub(crate) fn push(
         &mut self,
@@ -57,7 +69,7 @@ impl Builder {
     ) -> Result<(), Error> {
         if self.encoded.len() + self.job.len() == MAX_INSTRUCTIONS as usize {
             return Err(Error::Length);
-        } else if self.job.len() == JOB {
+        } else if self.job.len() == job_length(self.geometry) {
             self.end_job()?;
         }
         let event = u32::try_from(self.job.len() + 1).expect("a job is short");
@@ -94,7 +106,7 @@ impl Builder {
     /// Returns the program, and starts a new one.
     pub(crate) fn finish(&mut self) -> Result<Program, Error> {
         self.end_job()?;
-        Ok(Program(core::mem::take(&mut self.encoded)))
+        Ok(Program { instructions: core::mem::take(&mut self.encoded), geometry: self.geometry })
     }
 
     fn buffer(&mut self, address: u32) -> &mut Buffer {

@@ -1,7 +1,8 @@
-//! What the banks of SRAM are for. Two engines on one bank have to take turns, so buffers that are
-//! used at the same time are in different banks.
+//! What the parts of SRAM are for. The compiler divides it into 16 equal sections, each of which is
+//! a bank of the default NPU. Two engines on one bank have to take turns, so buffers that are used
+//! at the same time are in different sections. On an NPU with fewer banks, some take turns even so.
 //!
-//! | Banks | Hold |
+//! | Sections | Hold |
 //! |---|---|
 //! | 0, 1 | Sums in the lower half, and results on their way to DDR in the upper half |
 //! | 2 | Parameters for `requant`, and tables |
@@ -9,37 +10,66 @@
 //! | 6, 7 | Patches, which are the tiles of an input that is in DDR |
 //! | 8 to 15 | Whole tensors |
 //!
-//! A node may use the tensors' banks that hold no tensor while it runs, for results and for patches.
+//! A node may use the tensors' sections that hold no tensor while it runs, for results and patches.
 
 use core::ops::Range;
 
-use firstlight_hsi::{SRAM_BANKS, SRAM_BYTES};
+use firstlight_hsi::Geometry;
 
-/// The size of a bank.
-pub(crate) const BANK: u32 = SRAM_BYTES / SRAM_BANKS;
-/// The size of a buffer for sums or for results.
-pub(crate) const BUFFER: u32 = BANK / 2;
+pub(crate) const SECTIONS: u32 = 16;
+pub(crate) const PARAMETERS: Sections = Sections::range(2..3);
+pub(crate) const WEIGHTS: Sections = Sections::range(3..6);
+pub(crate) const PATCHES: Sections = Sections::range(6..8);
+const FIRST_FOR_TENSORS: u32 = 8;
+/// With larger buffers, the length of a tile would not fit an instruction's 16-bit operands.
+const MAX_BUFFER: u32 = 128 << 10;
 
-/// The addresses of the two buffers for sums.
-pub(crate) const SUMS: [u32; 2] = [0, BANK];
-pub(crate) const PARAMETERS: Banks = Banks::range(2..3);
-pub(crate) const WEIGHTS: Banks = Banks::range(3..6);
-pub(crate) const PATCHES: Banks = Banks::range(6..8);
-/// The addresses for tensors.
-pub(crate) const TENSORS: Range<u32> = 8 * BANK..SRAM_BYTES;
-
-/// A set of banks.
+/// The sizes that follow from an NPU's geometry.
 #[derive(Clone, Copy)]
-pub(crate) struct Banks(u32);
+pub(crate) struct Sram {
+    /// The bytes from one section to the next.
+    pub section: u32,
+    /// The size of a buffer that has a section to itself: for weights, or for a patch.
+    pub buffer: u32,
+    /// The size of one that has half a section: for sums, or for results.
+    pub half_buffer: u32,
+    /// The most output channels in a [panel](crate::weights).
+    pub panel: u32,
+}
 
-impl Banks {
-    const fn range(banks: Range<u32>) -> Self {
-        Self((1 << banks.end) - (1 << banks.start))
+impl Sram {
+    pub(crate) fn of(geometry: Geometry) -> Self {
+        let section = geometry.sram_bytes() / SECTIONS;
+        let buffer = section.min(MAX_BUFFER);
+        // A narrower panel leaves room for the sums of more pixels, which share a load of its
+        // weights. Below 64 channels, most rows of those weights would be misaligned in DDR.
+        let panel = if buffer < MAX_BUFFER { 64 } else { 128 };
+        Self { section, buffer, half_buffer: buffer / 2, panel }
     }
 
-    /// The banks that these addresses are in.
-    pub(crate) fn covering(addresses: &Range<u32>) -> Self {
-        Self::range(addresses.start / BANK..addresses.end.div_ceil(BANK))
+    /// The addresses of the two buffers for sums.
+    pub(crate) fn sums(self) -> [u32; 2] {
+        [0, self.section]
+    }
+
+    /// The addresses for tensors.
+    pub(crate) fn tensors(self) -> Range<u32> {
+        FIRST_FOR_TENSORS * self.section..SECTIONS * self.section
+    }
+
+    /// The sections that these addresses are in.
+    pub(crate) fn covering(self, addresses: &Range<u32>) -> Sections {
+        Sections::range(addresses.start / self.section..addresses.end.div_ceil(self.section))
+    }
+}
+
+/// A set of sections.
+#[derive(Clone, Copy)]
+pub(crate) struct Sections(u32);
+
+impl Sections {
+    const fn range(sections: Range<u32>) -> Self {
+        Self((1 << sections.end) - (1 << sections.start))
     }
 
     pub(crate) fn with(self, other: Self) -> Self {
@@ -54,10 +84,10 @@ impl Banks {
         self.0.count_ones()
     }
 
-    /// Takes the lowest bank out, and returns its address.
-    pub(crate) fn pop(&mut self) -> Option<u32> {
-        let bank = (self.0 != 0).then(|| self.0.trailing_zeros())?;
-        self.0 &= !(1 << bank);
-        Some(bank * BANK)
+    /// Takes the lowest section out, and returns its address.
+    pub(crate) fn pop(&mut self, sram: Sram) -> Option<u32> {
+        let section = (self.0 != 0).then(|| self.0.trailing_zeros())?;
+        self.0 &= !(1 << section);
+        Some(section * sram.section)
     }
 }

@@ -1,4 +1,4 @@
-//! Cuts a convolution's weights into pieces that each fit a bank of SRAM.
+//! Cuts a convolution's weights into pieces that each fit a section of SRAM.
 //!
 //! The output channels are cut into panels. The input channels that a panel sees are cut into
 //! slices, whose sums add up. Constant weights are also packed, so that a slice loads in one run.
@@ -7,17 +7,14 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use firstlight_hsi::instruction::Transfer;
-use firstlight_hsi::{CHANNEL_BYTES, TILE};
+use firstlight_hsi::{CHANNEL_BYTES, Geometry};
 
 use crate::constants::Constants;
 use crate::error::{Error, MAX_INSTRUCTIONS, ModelError};
 use crate::graph::{Conv, Filter, Source};
-use crate::sram::BANK;
+use crate::sram::Sram;
 use crate::tile::{DdrAddress, Shape, Span, Tile, coalesce, shrink};
 use crate::window::patch_fits;
-
-/// The most output channels in a panel.
-pub(crate) const PANEL: u32 = 128;
 
 /// Output channels that are requantised together.
 pub(crate) struct Panel {
@@ -60,35 +57,37 @@ pub(crate) struct Weights {
 }
 
 /// Whether a slice can have this many input channels, and this many weights for each tap.
-fn fits(conv: &Conv<'_>, inputs: u32, weights: u32) -> bool {
+fn fits(conv: &Conv<'_>, inputs: u32, weights: u32, geometry: Geometry) -> bool {
+    let (tile, sram) = (geometry.tile(), Sram::of(geometry));
     // A wide window gives up input channels, or too few windows would be left to fill the array.
-    let columns = if inputs > TILE { conv.x.outputs().unwrap_or(1).min(TILE) } else { 1 };
+    let columns = if inputs > tile { conv.x.outputs().unwrap_or(1).min(tile) } else { 1 };
     let taps = u64::from(conv.taps());
-    taps * u64::from(weights) <= BANK.into()
+    taps * u64::from(weights) <= sram.buffer.into()
         && taps * u64::from(inputs) <= 0xffff
-        && patch_fits(&conv.y, &conv.x, Shape { rows: 1, columns, channels: inputs })
+        && patch_fits(&conv.y, &conv.x, Shape { rows: 1, columns, channels: inputs }, sram)
 }
 
 impl Partition {
-    fn new(conv: &Conv<'_>) -> Result<Self, Error> {
+    fn new(conv: &Conv<'_>, geometry: Geometry) -> Result<Self, Error> {
+        let (tile, Sram { buffer, panel, .. }) = (geometry.tile(), Sram::of(geometry));
         let Conv { group_inputs, group_outputs, input_channels, output_channels, .. } = *conv;
         let is_packed = matches!(conv.weights, Source::Constant(_));
-        if is_packed && group_inputs.max(group_outputs) <= TILE && group_inputs < input_channels {
-            return Self::diagonal(conv);
+        if is_packed && group_inputs.max(group_outputs) <= tile && group_inputs < input_channels {
+            return Self::diagonal(conv, geometry);
         }
         let (inputs, outputs) =
             (group_inputs.min(input_channels), group_outputs.min(output_channels));
         // Deep slices need the fewest instructions. But weights that are not packed load with a run
         // for each row of the panel, and DMA is slow on short runs, so there width comes first.
-        let (deepest, narrowest) = if is_packed { (BANK, TILE) } else { (BANK / PANEL, PANEL) };
+        let (deepest, narrowest) = if is_packed { (buffer, tile) } else { (buffer / panel, panel) };
         let most = [inputs.min(deepest), outputs.min(narrowest)];
-        let [depth, _] = shrink(most, |[depth, width]| fits(conv, depth, depth * width))?;
+        let [depth, _] = shrink(most, |[depth, width]| fits(conv, depth, depth * width, geometry))?;
         let whole_tiles =
-            |channels| if channels > TILE { channels / TILE * TILE } else { channels };
+            |channels| if channels > tile { channels / tile * tile } else { channels };
         let depth = if depth < inputs { whole_tiles(depth) } else { depth };
-        let mut width = whole_tiles(PANEL.min(BANK / (conv.taps() * depth)));
+        let mut width = whole_tiles(panel.min(buffer / (conv.taps() * depth)));
         if is_packed {
-            width = width.min(outputs.div_ceil(outputs.div_ceil(width)).next_multiple_of(TILE));
+            width = width.min(outputs.div_ceil(outputs.div_ceil(width)).next_multiple_of(tile));
         }
         Ok(Self {
             set_inputs: group_inputs,
@@ -101,11 +100,17 @@ impl Partition {
     }
 
     /// Small groups share a tile of the array along its diagonal, and several tiles make a panel.
-    fn diagonal(conv: &Conv<'_>) -> Result<Self, Error> {
+    fn diagonal(conv: &Conv<'_>, geometry: Geometry) -> Result<Self, Error> {
+        let (tile, panel) = (geometry.tile(), Sram::of(geometry).panel);
         let Conv { group_inputs: inputs, group_outputs: outputs, input_channels, .. } = *conv;
-        let most = [PANEL / TILE, (input_channels / inputs).min(TILE / inputs.max(outputs))];
+        let most = [panel / tile, (input_channels / inputs).min(tile / inputs.max(outputs))];
         let [tiles, groups] = shrink(most, |[tiles, groups]| {
-            fits(conv, tiles * groups * inputs, tiles * groups * inputs * groups * outputs)
+            fits(
+                conv,
+                tiles * groups * inputs,
+                tiles * groups * inputs * groups * outputs,
+                geometry,
+            )
         })?;
         let (product_inputs, product_outputs) = (groups * inputs, groups * outputs);
         Ok(Self {
@@ -131,9 +136,11 @@ impl Weights {
         conv: &Conv<'_>,
         layer: usize,
         constants: &mut Constants,
+        geometry: Geometry,
     ) -> Result<Self, ModelError> {
         let refused = |error| ModelError::Layer { layer, error };
-        let (partition, mut panels) = (Partition::new(conv).map_err(refused)?, Vec::new());
+        let (partition, mut panels) =
+            (Partition::new(conv, geometry).map_err(refused)?, Vec::new());
         let inputs = Span::whole(conv.input_channels).split(partition.set_inputs);
         let outputs = Span::whole(conv.output_channels).split(partition.set_outputs);
         let mut loads = 0;

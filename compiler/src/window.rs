@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
-use crate::sram::BANK;
+use crate::sram::Sram;
 use crate::tile::{Shape, Span};
 
 /// One axis of a convolution's or a pool's input, and of its window.
@@ -97,8 +97,8 @@ pub(crate) struct Footprint {
     pub padding: Padding,
 }
 
-/// Whether one transfer can bring the input of this many windows and channels into one bank.
-pub(crate) fn patch_fits(y: &Axis, x: &Axis, windows: Shape) -> bool {
+/// Whether one transfer can bring the input of this many windows and channels into one buffer.
+pub(crate) fn patch_fits(y: &Axis, x: &Axis, windows: Shape, sram: Sram) -> bool {
     let pixels = y.extent(windows.rows).saturating_mul(x.extent(windows.columns));
-    pixels <= 0xffff && pixels * u64::from(windows.channels) <= BANK.into()
+    pixels <= 0xffff && pixels * u64::from(windows.channels) <= sram.buffer.into()
 }

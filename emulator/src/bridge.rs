@@ -92,12 +92,13 @@ impl Host for FlHost {
 fn instantiate(host: FlHost, options: &CStr) -> Result<Box<Instance>, Box<dyn Error>> {
     let text = |name: &str| CString::new(name).expect("our names have no NUL");
     let mut soc = Soc::new(options.to_str()?.parse()?)?;
+    let geometry = soc.geometry();
     for (name, window) in [
         (c"power", map::POWER),
         (c"clocks", map::CLOCKS),
         (c"ddr-controller", map::DDR_CONTROLLER),
         (c"npu", map::NPU),
-        (c"npu-iccm", map::ICCM),
+        (c"npu-iccm", map::iccm(geometry)),
     ] {
         call!(host, add_window, name.as_ptr(), window.start, window.end - window.start);
     }
@@ -121,7 +122,7 @@ fn instantiate(host: FlHost, options: &CStr) -> Result<Box<Instance>, Box<dyn Er
     for spi in lines {
         call!(host, add_irq, spi);
     }
-    map::describe(|path, properties| {
+    map::describe(geometry, |path, properties| {
         let path = text(path);
         let phandle = call!(host, add_node, path.as_ptr());
         for (name, value) in properties {

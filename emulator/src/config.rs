@@ -1,11 +1,13 @@
-//! The SoC's option string: words of the form `seed=N`, `jitter=N`, `coherent`, `fault=SPEC`,
-//! `extension=PATH` and `trace=PATH`.
+//! The SoC's option string: words of the form `seed=N`, `jitter=N`, `coherent`, `npu=GEOMETRY`,
+//! `fault=SPEC`, `extension=PATH` and `trace=PATH`.
 
 use std::ffi::OsString;
 use std::fmt;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+
+use firstlight_hsi::geometry::{BadText, Geometry};
 
 use crate::faults::{BadFault, Fault, Injected};
 
@@ -18,6 +20,8 @@ pub struct Config {
     pub jitter: u32,
     /// Whether the NPU's DMA sees the CPU's caches, so that it needs no maintenance.
     pub coherent: bool,
+    /// The size of the NPU's array and of its memories.
+    pub npu: Geometry,
     /// What is broken.
     pub faults: Vec<Fault>,
     /// The libraries of the NPU's [extensions](crate::extensions), in order.
@@ -31,12 +35,15 @@ pub struct Config {
 pub enum BadConfig {
     /// A word is not an option.
     #[error(
-        "'{0}' is not seed=NUMBER, jitter=CYCLES, coherent, fault=SPEC, extension=PATH or trace=PATH"
+        "'{0}' is not seed=NUMBER, jitter=CYCLES, coherent, npu=GEOMETRY, fault=SPEC, extension=PATH or trace=PATH"
     )]
     Word(String),
     /// A fault is not in the catalogue.
     #[error(transparent)]
     Fault(#[from] BadFault),
+    /// No NPU has that geometry.
+    #[error("npu: {0}")]
+    Geometry(#[from] BadText),
 }
 
 impl Config {
@@ -61,6 +68,7 @@ impl FromStr for Config {
             match word.split_once('=') {
                 Some(("seed", seed)) => config.seed = seed.parse().map_err(|_| bad())?,
                 Some(("jitter", cycles)) => config.jitter = cycles.parse().map_err(|_| bad())?,
+                Some(("npu", geometry)) => config.npu = geometry.parse()?,
                 Some(("fault", spec)) => config.faults.push(spec.parse()?),
                 Some(("extension", path)) => {
                     config.extensions.push(unescape(path).ok_or_else(bad)?)
@@ -78,6 +86,9 @@ impl fmt::Display for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "seed={} jitter={}", self.seed, self.jitter)?;
         f.write_str(if self.coherent { " coherent" } else { "" })?;
+        if self.npu != Geometry::DEFAULT {
+            write!(f, " npu={}", self.npu)?;
+        }
         self.trace.iter().try_for_each(|path| write!(f, " trace={}", escape(path)))?;
         self.extensions.iter().try_for_each(|path| write!(f, " extension={}", escape(path)))?;
         self.faults.iter().try_for_each(|fault| write!(f, " fault={fault}"))

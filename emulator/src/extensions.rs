@@ -8,6 +8,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 use firstlight_extension::abi::FlCall;
+use firstlight_hsi::Geometry;
 use firstlight_hsi::extension::{Access, BUFFERS, MAX_EXTENSIONS, Uuid};
 use firstlight_hsi::instruction::{EXTENSION_OPCODES, OPCODES, Opcode};
 
@@ -45,9 +46,9 @@ pub struct Quotas {
 }
 
 impl Quotas {
-    /// What the device itself can give.
+    /// What the default NPU can give. A smaller one refuses each instruction that does not fit it.
     pub const MOST: Self =
-        Self { context: 64 << 20, sram: firstlight_hsi::SRAM_BYTES, cycles: u32::MAX };
+        Self { context: 64 << 20, sram: Geometry::DEFAULT.sram_bytes(), cycles: u32::MAX };
 }
 
 /// A library that cannot be used.

@@ -8,6 +8,7 @@ use std::str::FromStr;
 
 pub use catalogue::{CATALOGUE, Defect};
 use fastrand::Rng;
+use firstlight_hsi::Geometry;
 pub(crate) use injected::{Chance, Injected, struck};
 
 /// A defect, and how often it shows.
@@ -70,6 +71,23 @@ pub struct BadFault(String);
 /// `word` with one bit forced to `value`.
 pub(crate) fn stick(word: u64, bit: u64, value: u64) -> u64 {
     word & !(1 << bit) | value << bit
+}
+
+impl Fault {
+    /// Refuses a defect in a cell that an NPU of this geometry lacks, where it would do nothing.
+    pub fn check(&self, npu: Geometry) -> Result<(), BadFault> {
+        let (place, size, part) = match self.defect {
+            Defect::MacStuck { row, col } => (row.max(col), npu.tile(), "rows and columns of MACs"),
+            Defect::SramStuck { offset, .. } => (offset, npu.sram_bytes(), "bytes of SRAM"),
+            Defect::IccmStuck { offset, .. } => (offset, npu.iccm_bytes(), "bytes of ICCM"),
+            _ => return Ok(()),
+        };
+        if place < size.into() {
+            return Ok(());
+        }
+        let places = Between(0, u64::from(size) - 1);
+        Err(BadFault(format!("{self} is outside this NPU, whose {size} {part} are {places}")))
+    }
 }
 
 impl Kind {

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use firstlight_hsi::geometry::{Geometry, PARAMETERS};
 use firstlight_hsi::registers::{self as hsi, Shape, clocks, ddr, npu, power};
-use firstlight_hsi::{ICCM_BYTES, SRAM_BYTES};
 
 /// The power controller's registers.
 pub const POWER: Range<u64> = 0x0b00_0000..0x0b00_1000;
@@ -15,10 +15,10 @@ pub const DDR_CONTROLLER: Range<u64> = 0x0b00_2000..0x0b00_3000;
 pub const NPU: Range<u64> = 0x0b10_0000..0x0b10_1000;
 /// The part of them that lists its extensions.
 pub(crate) const EXTENSIONS: Range<u64> = NPU.start + hsi::extensions::OFFSET as u64..NPU.end;
-/// The NPU's instruction memory.
-pub const ICCM: Range<u64> = 0x0b11_0000..0x0b11_0000 + ICCM_BYTES as u64;
-/// The NPU's SRAM.
-pub const SRAM: Range<u64> = 0x0b20_0000..0x0b20_0000 + SRAM_BYTES as u64;
+/// The default NPU's instruction memory.
+pub const ICCM: Range<u64> = iccm(Geometry::DEFAULT);
+/// The default NPU's SRAM.
+pub const SRAM: Range<u64> = sram(Geometry::DEFAULT);
 /// The DRAM. It lies above 4 GiB, so that an address that loses its high bits misses it.
 pub const DDR: Range<u64> = 0x1_0000_0000..0x1_0000_0000 + DDR_BYTES;
 pub(crate) const DDR_BYTES: u64 = 256 << 20;
@@ -48,6 +48,16 @@ pub(crate) const REFERENCE_HZ: u32 = 25_000_000;
 /// The clock outputs.
 pub(crate) const CLOCK_NAMES: [&str; clocks::OUTPUTS] = ["ddr", "npu"];
 const CLOCK_HZ: [u32; clocks::OUTPUTS] = [1_600_000_000, 1_000_000_000];
+
+/// The instruction memory of an NPU of this geometry.
+pub(crate) const fn iccm(geometry: Geometry) -> Range<u64> {
+    0x0b11_0000..0x0b11_0000 + geometry.iccm_bytes() as u64
+}
+
+/// Its SRAM.
+pub(crate) const fn sram(geometry: Geometry) -> Range<u64> {
+    0x0b20_0000..0x0b20_0000 + geometry.sram_bytes() as u64
+}
 
 /// One register of the SoC.
 #[derive(Clone, Debug)]
@@ -106,7 +116,7 @@ fn strings(values: &[&str]) -> Vec<u8> {
 }
 
 /// Describes the SoC. `add` makes a node from its path and properties, and returns its phandle.
-pub(crate) fn describe(mut add: impl FnMut(&str, &[Property]) -> u32) {
+pub(crate) fn describe(geometry: Geometry, mut add: impl FnMut(&str, &[Property]) -> u32) {
     let dma_ranges = [
         [SHARED_WITH_DMA.start, SHARED_WITH_DMA.start, SHARED_WITH_DMA.end - SHARED_WITH_DMA.start],
         [DDR_FOR_DMA.start, DDR.start, DDR_BYTES],
@@ -144,6 +154,11 @@ pub(crate) fn describe(mut add: impl FnMut(&str, &[Property]) -> u32) {
     };
     node("ddr-controller", ddr::COMPATIBLE, &[DDR_CONTROLLER, DDR], &supplies(DDR_ID));
     let level_high_spi = ("interrupts", cells(&[0, NPU_SPI, 4]));
-    let wiring = [supplies(NPU_ID), vec![level_high_spi]].concat();
-    node("bus/npu", npu::COMPATIBLE, &[NPU, ICCM, SRAM], &wiring);
+    let mut properties = [supplies(NPU_ID), vec![level_high_spi]].concat();
+    // A node without these promises the default geometry.
+    if geometry != Geometry::DEFAULT {
+        let promises = PARAMETERS.iter().zip(geometry.values());
+        properties.extend(promises.map(|(it, value)| (it.property, cells(&[value]))));
+    }
+    node("bus/npu", npu::COMPATIBLE, &[NPU, iccm(geometry), sram(geometry)], &properties);
 }

@@ -15,11 +15,11 @@ mod vector;
 
 use std::rc::Rc;
 
-use firstlight_hsi::REGIONS;
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::Engine;
 use firstlight_hsi::registers::npu::{Breakpoint, Command, Interrupts};
 use firstlight_hsi::rules::Violation;
+use firstlight_hsi::{Geometry, REGIONS};
 
 use self::clock::JobClock;
 use self::extensions::{Available, Selection};
@@ -95,6 +95,7 @@ struct Volatile {
 }
 
 pub(crate) struct Npu {
+    geometry: Geometry,
     pub iccm: Ram,
     pub sram: Ram,
     pub timeline: Option<Timeline>,
@@ -127,9 +128,10 @@ impl Npu {
             .map_err(std::io::Error::other)?;
         Ok(Self {
             extensions: extensions.into_iter().map(Rc::new).collect(),
-            iccm: Ram::new(map::ICCM, in_iccm)?,
-            sram: Ram::new(map::SRAM, in_sram)?,
-            timeline: config.trace.is_some().then(Timeline::default),
+            geometry: config.npu,
+            iccm: Ram::new(map::iccm(config.npu), in_iccm)?,
+            sram: Ram::new(map::sram(config.npu), in_sram)?,
+            timeline: config.trace.is_some().then(|| Timeline::new(config.npu)),
             faults,
             transfers: 0,
             hz: 0,
@@ -170,6 +172,7 @@ impl Npu {
         let (clock, cycle) = (state.clock, state.clock.cycle_at(now)?);
         let mut environment = Environment {
             observe: &mut |job| self.timeline.iter_mut().for_each(|line| line.observe(job, clock)),
+            geometry: self.geometry,
             sram: &mut self.sram,
             memory,
             faults: &self.faults,
@@ -210,6 +213,7 @@ impl Npu {
                 regions.iter_mut().for_each(|region| region.size = u32::MAX);
             }
             let available = Available {
+                geometry: self.geometry,
                 extensions: &self.extensions,
                 privileged: Command::PRIVILEGED.is_set(command),
             };

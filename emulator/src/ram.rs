@@ -53,6 +53,10 @@ impl Ram {
         }
     }
 
+    pub(crate) fn all(&self) -> &[u8] {
+        &self.cells
+    }
+
     pub(crate) fn bytes(&self, offset: u64, length: usize) -> &[u8] {
         &self.cells[index(offset)..][..length]
     }

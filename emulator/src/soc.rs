@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use firstlight_hsi::Geometry;
 use firstlight_hsi::registers::{self as hsi, Place, Register, locate};
 
 use crate::cast::{index, low_word};
@@ -104,8 +105,8 @@ impl Request {
         self.data.map(low_word)
     }
 
-    fn on_ram(self, window: &Range<u64>, ram: &mut Ram) -> u64 {
-        let (offset, mut bytes) = (self.address - window.start, [0; 8]);
+    fn on_ram(self, ram: &mut Ram) -> u64 {
+        let (offset, mut bytes) = (self.address - ram.window.start, [0; 8]);
         match self.data {
             Some(data) => ram.write(offset, &data.to_le_bytes()[..self.size]),
             None => bytes[..self.size].copy_from_slice(ram.bytes(offset, self.size)),
@@ -117,6 +118,9 @@ impl Request {
 impl Soc {
     /// A chip with everything off.
     pub fn new(config: Config) -> std::io::Result<Self> {
+        for fault in &config.faults {
+            fault.check(config.npu).map_err(std::io::Error::other)?;
+        }
         Ok(Self {
             power: Power::new(&config),
             clocks: Clocks::new(&config),
@@ -135,6 +139,10 @@ impl Soc {
                 .map(|file| Trace { file, monitor: Monitor::default() }),
             config,
         })
+    }
+
+    pub(crate) fn geometry(&self) -> Geometry {
+        self.config.npu
     }
 
     /// The memories that the guest may map, by name.
@@ -311,10 +319,10 @@ impl Soc {
                 self.npu.write(place, value, now);
             }
             Ok(self.npu.read(place))
-        } else if request.is_in(&map::ICCM) && npu_runs {
-            Ok(request.on_ram(&map::ICCM, &mut self.npu.iccm))
-        } else if request.is_in(&map::SRAM) && npu_runs {
-            Ok(request.on_ram(&map::SRAM, &mut self.npu.sram))
+        } else if request.is_in(&self.npu.iccm.window) && npu_runs {
+            Ok(request.on_ram(&mut self.npu.iccm))
+        } else if request.is_in(&self.npu.sram.window) && npu_runs {
+            Ok(request.on_ram(&mut self.npu.sram))
         } else {
             Err(BusError)
         }

@@ -207,7 +207,8 @@ impl Testbench {
 
     /// Loads a job into the running NPU and starts it, with its interrupts enabled.
     pub fn start_job(&mut self, job: &[Encoded], regions: &[Region]) {
-        for (address, word) in map::ICCM.step_by(8).zip(job.as_flattened().as_chunks().0) {
+        for (address, word) in (map::ICCM.start..).step_by(8).zip(job.as_flattened().as_chunks().0)
+        {
             self.write(address, 8, u64::from_le_bytes(*word));
         }
         for (index, region) in regions.iter().enumerate() {

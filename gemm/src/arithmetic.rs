@@ -3,6 +3,7 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
+use firstlight_hsi::Geometry;
 use firstlight_hsi::instruction::{Encoded, Instruction, Matmul, Operation};
 use firstlight_protocol::cause::Cause;
 use firstlight_protocol::cause::compute::{self as cause, Mismatch, Operand, Rounding};
@@ -19,13 +20,17 @@ enum Mistake {
 }
 use Mistake::*;
 
-/// A hand-written product keeps A, B and C each at the start of a bank of this size.
-const BANK: u32 = firstlight_hsi::SRAM_BYTES / firstlight_hsi::SRAM_BANKS;
-
-/// Does one instruction as an array with this mistake would.
-fn multiply(op: &Matmul, [a, b]: [&[i8]; 2], c: &mut [i32], mistake: Mistake) -> Option<()> {
+/// Does one instruction as an array with this mistake would. A hand-written product keeps A, B and
+/// C each at the start of a bank, which has `bank` bytes.
+fn multiply(
+    op: &Matmul,
+    bank: u32,
+    [a, b]: [&[i8]; 2],
+    c: &mut [i32],
+    mistake: Mistake,
+) -> Option<()> {
     let value = |bytes: &[i8], at: u32, operand: Operand| {
-        let byte = *bytes.get((at % BANK) as usize)?;
+        let byte = *bytes.get((at % bank) as usize)?;
         Some(match mistake {
             Unsigned(which) if which == operand || which == Operand::Both => {
                 i32::from(byte.cast_unsigned())
@@ -42,7 +47,7 @@ fn multiply(op: &Matmul, [a, b]: [&[i8]; 2], c: &mut [i32], mistake: Mistake) ->
             Some(left * value(b, op.b + term * op.b_stride + j, Operand::B)?)
         };
         let sum = (0..op.k).map(product).sum::<Option<i32>>()?;
-        let element = c.get_mut(((op.c % BANK + i * op.c_stride) / 4 + j) as usize)?;
+        let element = c.get_mut(((op.c % bank + i * op.c_stride) / 4 + j) as usize)?;
         let start = match mistake {
             _ if op.accumulate == 1 => *element,
             SwappedImmediate => op.init.swap_bytes(),
@@ -55,7 +60,12 @@ fn multiply(op: &Matmul, [a, b]: [&[i8]; 2], c: &mut [i32], mistake: Mistake) ->
 }
 
 /// The mistake with which a hand-written `program` gives the wrong results that were `found`.
-fn find_mistake(program: &[Encoded], operands: [&[i8]; 2], found: &[i32]) -> Option<Mistake> {
+fn find_mistake(
+    program: &[Encoded],
+    bank: u32,
+    operands: [&[i8]; 2],
+    found: &[i32],
+) -> Option<Mistake> {
     let products = Vec::from_iter(program.iter().filter_map(|encoded| {
         let Operation::Matmul(op) = Instruction::decode(encoded).ok()?.operation else {
             return None;
@@ -66,7 +76,7 @@ fn find_mistake(program: &[Encoded], operands: [&[i8]; 2], found: &[i32]) -> Opt
     unsigned.into_iter().chain([Symmetric, NotTransposed, SwappedImmediate, Wraps]).find(
         |&mistake| {
             let mut c = vec![0; found.len()];
-            products.iter().all(|op| multiply(op, operands, &mut c, mistake).is_some())
+            products.iter().all(|op| multiply(op, bank, operands, &mut c, mistake).is_some())
                 && c == found
         },
     )
@@ -75,11 +85,12 @@ fn find_mistake(program: &[Encoded], operands: [&[i8]; 2], found: &[i32]) -> Opt
 /// The cause of a `mismatch` in the results that a hand-written `program` gave for these operands.
 pub fn diagnose_product(
     program: &[Encoded],
+    geometry: Geometry,
     operands: [&[i8]; 2],
     found: &[i32],
     mismatch: Mismatch,
 ) -> Cause {
-    match find_mistake(program, operands, found) {
+    match find_mistake(program, geometry.bank_bytes(), operands, found) {
         Some(Unsigned(operand)) => cause::UnsignedOperand { operand, mismatch }.into(),
         Some(Symmetric) => cause::SymmetricOperands { mismatch }.into(),
         Some(NotTransposed) => cause::IgnoresTranspose { mismatch }.into(),
@@ -128,7 +139,8 @@ mod tests {
         let text =
             "matmul a=0 b=0x20000 c=0x40000 m=1 n=2 k=1 a_stride=1 b_stride=2 c_stride=8 init=1";
         let program = Vec::from_iter(firstlight_hsi::assembler::assemble(text).map(Result::unwrap));
-        let mistake = |found: [i32; 2]| find_mistake(&program, [&[-2], &[-128, 3]], &found);
+        let mistake =
+            |found: [i32; 2]| find_mistake(&program, 0x20000, [&[-2], &[-128, 3]], &found);
         assert_eq!(mistake([1 - 254 * 128, 1 + 254 * 3]), Some(Unsigned(Operand::A)));
         assert_eq!(mistake([1 - 2 * 128, 1 - 6]), Some(Unsigned(Operand::B)));
         assert_eq!(mistake([1 + 254 * 128, 1 + 254 * 3]), Some(Unsigned(Operand::Both)));

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, ensure};
-use firstlight_hsi::instruction::INSTRUCTION_BYTES;
-use firstlight_hsi::{ICCM_BYTES, REGIONS};
+use anyhow::{Context, Result, anyhow, ensure};
+use firstlight_hsi::geometry::Misfit;
+use firstlight_hsi::{Geometry, REGIONS};
 use firstlight_protocol::bundle::{Bytes, ExpectedOutput, Payload, Section, TensorType};
 
 use crate::bundle::{self, MAX_BYTES, Output, Workload};
@@ -20,6 +20,8 @@ pub struct Exec<'a> {
     pub program: &'a Path,
     /// The custom instructions that it may use.
     pub extensions: &'a Extensions,
+    /// The NPU that it has to fit.
+    pub npu: Geometry,
     /// A `.npy` file for each input.
     pub input: &'a [PathBuf],
     /// The outputs to write.
@@ -77,13 +79,15 @@ impl Exec<'_> {
             self.input.len() + written.max(compared) <= REGIONS,
             "the NPU has {REGIONS} regions, for inputs and outputs together"
         );
-        let program = programs::load(self.program, self.extensions)?;
-        let most = ICCM_BYTES as usize / INSTRUCTION_BYTES;
-        ensure!(
-            program.len() <= ICCM_BYTES as usize,
-            "{} has more than the {most} instructions that ICCM holds",
-            self.program.display()
-        );
+        let program = programs::load(self.program, self.extensions, self.npu)?;
+        // `.unchecked` leaves SRAM to the NPU, so only a program for the default NPU is refused for that.
+        let job = program.as_chunks().0;
+        match self.npu.check_job(job) {
+            Err(Misfit::Sram { .. }) if Geometry::DEFAULT.check_job(job).is_err() => {}
+            fit => {
+                fit.with_context(|| format!("{} does not fit the NPU", self.program.display()))?
+            }
+        }
         let inputs =
             self.input.iter().map(|path| tensor::read(path)).collect::<Result<Vec<_>>>()?;
         let expected = self.expect.iter().enumerate();

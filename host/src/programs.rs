@@ -4,7 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use firstlight_emulator::extensions::Extension;
-use firstlight_hsi::assembler::assemble_checked;
+use firstlight_hsi::Geometry;
+use firstlight_hsi::assembler::assemble_for;
 use firstlight_hsi::extension::Call;
 use firstlight_hsi::instruction::{Encoded, INSTRUCTION_BYTES, Instruction};
 
@@ -22,19 +23,22 @@ fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
 }
 
 /// Assembles `source` into `output`. It sends a notice for each mistake, and then writes nothing.
-pub fn asm(source: &Path, output: &Path, extensions: &Extensions) -> Result<()> {
-    output::product(output, &assembled(source, &read(source, MAX_SOURCE)?, extensions.load()?)?)
+pub fn asm(source: &Path, output: &Path, extensions: &Extensions, npu: Geometry) -> Result<()> {
+    output::product(
+        output,
+        &assembled(source, &read(source, MAX_SOURCE)?, extensions.load()?, npu)?,
+    )
 }
 
 /// The instructions in a file of either form. Every assembled one has a reserved second byte of 0,
 /// which neither UTF-8 text nor a byte-order mark has.
-pub(crate) fn load(path: &Path, extensions: &Extensions) -> Result<Vec<u8>> {
+pub(crate) fn load(path: &Path, extensions: &Extensions, npu: Geometry) -> Result<Vec<u8>> {
     let bytes = read(path, MAX_SOURCE)?;
     if bytes.get(1) == Some(&0) {
         instructions(path, &bytes)?;
         Ok(bytes)
     } else {
-        assembled(path, &bytes, extensions.load()?)
+        assembled(path, &bytes, extensions.load()?, npu)
     }
 }
 
@@ -49,11 +53,16 @@ fn instructions<'a>(path: &Path, bytes: &'a [u8]) -> Result<&'a [Encoded]> {
 }
 
 /// Sends notices of the first mistakes, with their lines and columns.
-fn assembled(source: &Path, bytes: &[u8], extensions: &[Extension]) -> Result<Vec<u8>> {
+fn assembled(
+    source: &Path,
+    bytes: &[u8],
+    extensions: &[Extension],
+    npu: Geometry,
+) -> Result<Vec<u8>> {
     const MAX_SHOWN: usize = 20;
     let (mut program, mut mistakes) = (Vec::new(), 0);
     let opcodes = Vec::from_iter(extensions.iter().map(|extension| &extension.opcode));
-    for result in assemble_checked(&input::text(bytes), &opcodes) {
+    for result in assemble_for(&input::text(bytes), &opcodes, npu) {
         match result {
             Ok(encoded) => program.extend(encoded),
             Err(mistake) => {
@@ -79,6 +88,7 @@ fn assembled(source: &Path, bytes: &[u8], extensions: &[Extension]) -> Result<Ve
 pub fn disasm(
     path: &Path,
     extensions: &Extensions,
+    npu: Geometry,
     print: impl Fn(String) -> Result<()>,
 ) -> Result<()> {
     let (bytes, extensions) = (read(path, MAX_PROGRAM)?, extensions.load()?);
@@ -93,7 +103,7 @@ pub fn disasm(
                 })?
             }
         };
-        print(format!("{}  ; {index}", opcode.disassemble(encoded)))?;
+        print(format!("{}  ; {index}", opcode.disassemble(encoded, npu)))?;
     }
     Ok(())
 }

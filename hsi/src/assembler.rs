@@ -8,6 +8,7 @@
 
 use core::fmt;
 
+use crate::Geometry;
 use crate::instruction::{
     Encoded, Field, INSTRUCTION_BYTES, Instruction, OPCODES, Opcode, OutOfRange,
 };
@@ -75,12 +76,22 @@ pub fn assemble(source: &str) -> impl Iterator<Item = Result<Encoded, Error<'_>>
     Assembler::default().lines(source)
 }
 
-/// Assembles `source` for an NPU that has these extensions, and reports each broken [rule](crate::rules) too.
+/// Assembles `source` for the default NPU with these extensions, and reports each broken [rule](crate::rules) too.
 pub fn assemble_checked<'a>(
     source: &'a str,
     extensions: &'a [&Opcode],
 ) -> impl Iterator<Item = Result<Encoded, Error<'a>>> {
-    Assembler { extensions, checks_rules: true, constants: Constants::default() }.lines(source)
+    assemble_for(source, extensions, Geometry::DEFAULT)
+}
+
+/// As [`assemble_checked`], for an NPU of this geometry.
+pub fn assemble_for<'a>(
+    source: &'a str,
+    extensions: &'a [&Opcode],
+    geometry: Geometry,
+) -> impl Iterator<Item = Result<Encoded, Error<'a>>> {
+    let constants = Constants { geometry, ..Constants::default() };
+    Assembler { extensions, checks_rules: true, constants }.lines(source)
 }
 
 #[derive(Default)]
@@ -152,7 +163,7 @@ impl<'a> Assembler<'a> {
             let missing = Mistake::Missing { mnemonic, name: field.name }.at(mnemonic);
             put(field, field.default.ok_or(missing)?, mnemonic)?;
         }
-        if checks_rules && let Err(violation) = opcode.check(&encoded) {
+        if checks_rules && let Err(violation) = opcode.check(&encoded, self.constants.geometry) {
             let value = violation.operand().and_then(|name| given[field_named(name)?.offset]);
             return Err(Mistake::Rule(violation).at(value.unwrap_or(mnemonic)));
         }
@@ -161,35 +172,52 @@ impl<'a> Assembler<'a> {
 }
 
 #[derive(Default)]
-struct Constants<'a>(heapless::LinearMap<&'a str, i64, MAX_CONSTANTS>);
+struct Constants<'a> {
+    defined: heapless::LinearMap<&'a str, i64, MAX_CONSTANTS>,
+    geometry: Geometry,
+}
 
 impl<'a> Constants<'a> {
     fn define(&mut self, name: &'a str, value: &'a str) -> Result<(), Located<'a>> {
         if !name.starts_with(char::is_alphabetic) {
             return Err(Mistake::Constant.at(name));
         }
-        match self.0.insert(name, self.evaluate(value)?) {
+        match self.defined.insert(name, self.evaluate(value)?) {
             Ok(None) => Ok(()),
             Ok(Some(_)) => Err(Mistake::Twice(name).at(name)),
             Err(_) => Err(Mistake::TooManyConstants.at(name)),
         }
     }
 
+    /// A number or a constant, or a sum of their products.
     fn evaluate(&self, text: &'a str) -> Result<i64, Located<'a>> {
-        let number = match text.strip_prefix("0x") {
-            Some(digits) => u32::from_str_radix(digits, 16).ok().map(i64::from),
-            None => text.parse().ok(),
+        let product = |term: &str| {
+            term.split('*').try_fold(1_i64, |product, it| product.checked_mul(self.value(it)?))
         };
-        let value = number.or_else(|| self.0.get(text).copied());
-        value.ok_or(Mistake::Value(text).at(text))
+        let sum = || text.split('+').try_fold(0_i64, |sum, term| sum.checked_add(product(term)?));
+        self.value(text).or_else(sum).ok_or(Mistake::Value(text).at(text))
+    }
+
+    fn value(&self, word: &str) -> Option<i64> {
+        let number = match word.strip_prefix("0x") {
+            Some(digits) => u32::from_str_radix(digits, 16).ok().map(i64::from),
+            None => word.parse().ok(),
+        };
+        // A program's own constant comes before a predefined one of the same name.
+        number.or_else(|| self.defined.get(word).copied()).or_else(|| match word {
+            "TILE" => Some(self.geometry.tile().into()),
+            "BANK" => Some(self.geometry.bank_bytes().into()),
+            "SRAM" => Some(self.geometry.sram_bytes().into()),
+            _ => None,
+        })
     }
 }
 
 impl Opcode {
     /// Assembly that gives the bytes of one of its instructions again, even if that breaks a rule.
-    pub fn disassemble(&self, encoded: &Encoded) -> impl fmt::Display {
+    pub fn disassemble(&self, encoded: &Encoded, geometry: Geometry) -> impl fmt::Display {
         fmt::from_fn(move |f| {
-            if self.check(encoded).is_err() {
+            if self.check(encoded, geometry).is_err() {
                 write!(f, "{UNCHECKED} ")?;
             }
             f.write_str(self.mnemonic)?;
@@ -206,7 +234,7 @@ impl fmt::Display for Instruction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let opcode = self.operation.opcode();
         match self.encode() {
-            Ok(encoded) => opcode.disassemble(&encoded).fmt(f),
+            Ok(encoded) => opcode.disassemble(&encoded, Geometry::DEFAULT).fmt(f),
             Err(error) => write!(f, "{} ; {error}", opcode.mnemonic),
         }
     }

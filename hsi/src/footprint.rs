@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use crate::instruction::{Operation, Transfer};
-use crate::{CHANNEL_BYTES, SRAM_BANKS, SRAM_BYTES};
+use crate::{CHANNEL_BYTES, Geometry};
 
 /// One dimension of an operand.
 #[derive(Clone, Copy, Debug)]
@@ -73,10 +73,11 @@ impl Footprint {
     }
 
     /// The banks that it touches, as a mask. It has to lie inside SRAM.
-    pub fn banks(&self) -> u32 {
-        let bank = |address| address / u64::from(SRAM_BYTES / SRAM_BANKS);
-        self.runs()
-            .fold(0, |banks, run| banks | ((2 << bank(run.end - 1)) - (1 << bank(run.start))))
+    pub fn banks(&self, geometry: Geometry) -> u32 {
+        let bank = |address| address / u64::from(geometry.bank_bytes());
+        self.runs().fold(0, |banks, run| {
+            banks | (u32::MAX >> (31 - bank(run.end - 1)) & u32::MAX << bank(run.start))
+        })
     }
 }
 

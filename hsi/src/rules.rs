@@ -1,7 +1,7 @@
 //! The rules that one instruction can break by itself, besides the range of each operand. The
 //! assembler reports them in words, and the emulated NPU latches their fault codes.
 
-use crate::SRAM_BYTES;
+use crate::Geometry;
 use crate::encoding::Encoded;
 use crate::extension::{Call, Operands, SramBuffer};
 use crate::fault::FaultCode;
@@ -13,7 +13,8 @@ const MAX_MACS: u64 = 1 << 31;
 /// The most terms whose sum always fits 32 bits.
 const MAX_TERMS: u64 = (1 << 17) - 1;
 const MAX_VECTOR_ELEMENTS: u64 = 1 << 26;
-const SRAM: u64 = SRAM_BYTES as u64;
+/// The most that a transfer moves, and that B has, unless SRAM is larger than this.
+const MAX_BYTES: u32 = 2 << 20;
 /// `REGION[n].SIZE` has 32 bits.
 const MAX_REGION_BYTES: u64 = u32::MAX as u64;
 
@@ -31,8 +32,8 @@ pub enum Violation {
     PaddedStore { operand: &'static str },
     #[error("{quantity} must be at most {limit}, not {found}")]
     TooLarge { operand: &'static str, quantity: &'static str, limit: u64, found: u64 },
-    #[error("the bytes at {operand} reach {last:#x}, past the end of SRAM at {:#x}", SRAM - 1)]
-    PastSram { operand: &'static str, last: u64 },
+    #[error("the bytes at {operand} reach {last:#x}, past the end of SRAM at {:#x}", sram_bytes - 1)]
+    PastSram { operand: &'static str, last: u64, sram_bytes: u32 },
     #[error(
         "the bytes at offset reach {last:#x}, past the end of any region, which has less than 4 GiB"
     )]
@@ -85,20 +86,19 @@ fn at_most(limit: u64, found: u64, operand: &'static str, quantity: &'static str
     }
 }
 
-fn inside_sram(operand: &'static str, footprint: &Footprint) -> Checked {
-    match footprint.span().end - 1 {
-        last @ SRAM.. => Err(Violation::PastSram { operand, last }),
-        _ => {
-            at_most(MAX_RUNS, footprint.run_count(), operand, "an operand's separate runs of bytes")
-        }
+fn inside_sram(operand: &'static str, footprint: &Footprint, geometry: Geometry) -> Checked {
+    let (last, sram_bytes) = (footprint.span().end - 1, geometry.sram_bytes());
+    if last >= sram_bytes.into() {
+        return Err(Violation::PastSram { operand, last, sram_bytes });
     }
+    at_most(MAX_RUNS, footprint.run_count(), operand, "an operand's separate runs of bytes")
 }
 
-fn transfer(op: &Transfer) -> Checked {
+fn transfer(op: &Transfer, max_bytes: u64) -> Checked {
     let runs = op.padded().map(u64::from).iter().product();
     at_most(MAX_RUNS, runs, "x", "a transfer's runs (x * y * z, with padding)")?;
     let bytes = runs * u64::from(op.bytes + op.tail);
-    at_most(SRAM, bytes, "bytes", "a transfer's size (bytes * x * y * z, with padding)")
+    at_most(max_bytes, bytes, "bytes", "a transfer's size (bytes * x * y * z, with padding)")
 }
 
 fn unpadded(op: &Transfer) -> Checked {
@@ -114,7 +114,7 @@ fn unpadded(op: &Transfer) -> Checked {
     given.map_or(Ok(()), |(operand, _)| Err(Violation::PaddedStore { operand }))
 }
 
-fn matmul(op: &Matmul) -> Checked {
+fn matmul(op: &Matmul, max_bytes: u64) -> Checked {
     for (operand, value) in [("c", op.c), ("c_stride", op.c_stride)] {
         if !value.is_multiple_of(4) {
             return Err(Violation::Misaligned { operand, value });
@@ -125,26 +125,32 @@ fn matmul(op: &Matmul) -> Checked {
     }
     let terms = op.depth().into();
     at_most(MAX_TERMS, terms, "k", "the terms of a sum (k * taps_x * taps_y)")?;
-    at_most(SRAM, terms * u64::from(op.n), "n", "the elements of B (n * k * taps_x * taps_y)")?;
+    at_most(
+        max_bytes,
+        terms * u64::from(op.n),
+        "n",
+        "the elements of B (n * k * taps_x * taps_y)",
+    )?;
     at_most(MAX_MACS, op.macs(), "m", "a matmul's MACs (lines * m * n * k * taps_x * taps_y)")
 }
 
 impl Operation {
     /// The rules of sizes, alignment and padding, which the NPU checks before any address.
-    pub fn check_shape(&self) -> Checked {
+    pub fn check_shape(&self, geometry: Geometry) -> Checked {
+        let max_bytes = MAX_BYTES.max(geometry.sram_bytes()).into();
         match self {
-            Self::Load(op) => transfer(op),
-            Self::Store(op) => unpadded(op).and_then(|()| transfer(op)),
-            Self::Matmul(op) => matmul(op),
+            Self::Load(op) => transfer(op, max_bytes),
+            Self::Store(op) => unpadded(op).and_then(|()| transfer(op, max_bytes)),
+            Self::Matmul(op) => matmul(op, max_bytes),
             Self::Requant(_) | Self::Add(_) | Self::Pool(_) | Self::Lookup(_) => Ok(()),
         }
     }
 
     /// The rules of where its operands lie in SRAM, and of how much of it is read.
-    pub fn check_sram(&self) -> Checked {
+    pub fn check_sram(&self, geometry: Geometry) -> Checked {
         self.sram_operands()
             .iter()
-            .try_for_each(|operand| inside_sram(operand.name, &operand.footprint))?;
+            .try_for_each(|operand| inside_sram(operand.name, &operand.footprint, geometry))?;
         let (operand, quantity) = match self {
             Self::Requant(_) => ("rows", "the elements that are read (rows * columns)"),
             Self::Pool(_) => {
@@ -167,7 +173,7 @@ impl Operation {
 
 impl Call {
     /// The rules of the buffers of the extension that has this `opcode`.
-    pub fn check(&self, opcode: &Opcode) -> Checked {
+    pub fn check(&self, opcode: &Opcode, geometry: Geometry) -> Checked {
         let bytes = self.buffers.iter().map(|buffer| buffer.size).sum();
         if let Some(limit) = opcode.max_sram.filter(|&limit| bytes > limit) {
             return Err(Violation::Quota { bytes, limit });
@@ -176,7 +182,11 @@ impl Call {
         for (&SramBuffer { address, size }, generic) in self.buffers.iter().zip(address_fields) {
             let named = opcode.operands.iter().find(|field| field.offset == generic.offset);
             if size != 0 {
-                inside_sram(named.unwrap_or(generic).name, &Footprint::contiguous(address, size))?;
+                inside_sram(
+                    named.unwrap_or(generic).name,
+                    &Footprint::contiguous(address, size),
+                    geometry,
+                )?;
             }
         }
         Ok(())
@@ -191,13 +201,13 @@ fn events(Events { signal, wait, wait2, wait3 }: Events) -> Checked {
 
 impl Opcode {
     /// Holds one of its instructions, whose operands are in their ranges, to every rule.
-    pub(crate) fn check(&self, encoded: &Encoded) -> Checked {
+    pub(crate) fn check(&self, encoded: &Encoded, geometry: Geometry) -> Checked {
         if let Some(operation) = Operation::get(encoded) {
-            operation.check_shape()?;
+            operation.check_shape(geometry)?;
             operation.check_any_region()?;
-            operation.check_sram()?;
+            operation.check_sram(geometry)?;
         } else if let Some(call) = Call::decode(encoded) {
-            call.check(self)?;
+            call.check(self, geometry)?;
         }
         events(Events::get(encoded))
     }

@@ -135,7 +135,7 @@ fn every_operand_lies_inside_sram() {
             let addresses = spans
                 .iter()
                 .map(|(name, _)| format!(" {name}={}", if *name == operand { "{}" } else { "0" }));
-            let highest = firstlight_hsi::SRAM_BYTES - span;
+            let highest = 0x20_0000 - span;
             let message =
                 format!("the bytes at {operand} reach 0x200003, past the end of SRAM at 0x1fffff");
             rule(

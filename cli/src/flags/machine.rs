@@ -11,6 +11,7 @@ use firstlight_host::extensions;
 use firstlight_host::image::Image;
 use firstlight_host::qemu::{self, Model};
 use firstlight_host::run::Run;
+use firstlight_hsi::Geometry;
 use firstlight_protocol::options::Setting;
 
 use super::{Reporting, seconds};
@@ -39,6 +40,8 @@ pub(crate) struct Machine {
     /// Add up to this many cycles, by the seed, to the latency of each of the NPU's transfers
     #[arg(long, value_name = "CYCLES", default_value_t = 0)]
     jitter: u32,
+    #[command(flatten)]
+    pub npu: Npu,
     /// Break a part of the emulated SoC: KIND[:key=value,...], as `faults` lists them. May be repeated
     #[arg(long, value_name = "SPEC")]
     fault: Vec<Fault>,
@@ -84,6 +87,7 @@ impl Machine {
             smp,
             seed,
             jitter,
+            npu: self.npu.get(),
             faults: self.fault.clone(),
             coherent,
             trace: self.trace.clone(),
@@ -98,6 +102,19 @@ impl Machine {
         run.reporting = reporting.get();
         run.catch_interrupt = true;
         Ok(run)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Npu {
+    /// The NPU's geometry: default or small, and any of tile, tiles, banks, sram and iccm, as in small,sram=256K
+    #[arg(long, value_name = "GEOMETRY")]
+    npu: Option<Geometry>,
+}
+
+impl Npu {
+    pub(crate) fn get(&self) -> Geometry {
+        self.npu.unwrap_or_default()
     }
 }
 

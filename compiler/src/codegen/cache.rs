@@ -7,7 +7,7 @@ use firstlight_hsi::instruction::Transfer;
 
 use crate::error::Error;
 use crate::program::Builder;
-use crate::sram::{BANK, Banks};
+use crate::sram::{Sections, Sram};
 
 struct Entry {
     address: u32,
@@ -16,20 +16,28 @@ struct Entry {
 
 /// When every buffer is taken, the least recently used one is reused.
 pub(crate) struct Cache {
+    sram: Sram,
     buffer_bytes: u32,
     /// How many buffers it has.
     pub capacity: u32,
-    /// What has never been used: the rest of one bank, and whole banks.
+    /// What has never been used: the rest of one section, and whole sections.
     unused: Range<u32>,
-    unused_banks: Banks,
+    unused_sections: Sections,
     /// The least recently used comes first.
     entries: Vec<Entry>,
 }
 
 impl Cache {
-    pub(crate) fn new(banks: Banks, buffer_bytes: u32) -> Self {
-        let capacity = banks.count() * (BANK / buffer_bytes);
-        Self { buffer_bytes, capacity, unused: 0..0, unused_banks: banks, entries: Vec::new() }
+    pub(crate) fn new(sram: Sram, sections: Sections, buffer_bytes: u32) -> Self {
+        let capacity = sections.count() * (sram.buffer / buffer_bytes);
+        Self {
+            sram,
+            buffer_bytes,
+            capacity,
+            unused: 0..0,
+            unused_sections: sections,
+            entries: Vec::new(),
+        }
     }
 
     /// The address of a buffer with what `transfer` loads. It emits the load if none has that yet.
@@ -61,7 +69,8 @@ impl Cache {
 
     fn unused_buffer(&mut self) -> Option<u32> {
         if self.unused.len() < self.buffer_bytes as usize {
-            self.unused = self.unused_banks.pop().map(|bank| bank..bank + BANK)?;
+            let start = self.unused_sections.pop(self.sram)?;
+            self.unused = start..start + self.sram.buffer;
         }
         self.unused.start += self.buffer_bytes;
         Some(self.unused.start - self.buffer_bytes)

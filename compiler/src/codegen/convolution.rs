@@ -9,7 +9,7 @@ use super::emitter::{Emitter, Operand};
 use crate::constants::ALIGNMENT;
 use crate::error::Error;
 use crate::graph::Conv;
-use crate::sram::BUFFER;
+use crate::sram::Sram;
 use crate::tile::{MAX_RUNS, Shape, Span, Tile, stride};
 use crate::weights::{Panel, Product, Weights};
 use crate::window::{Margins, patch_fits};
@@ -37,19 +37,19 @@ struct Tiling<'a> {
 
 impl Tiling<'_> {
     /// The largest block whose tiles fit their buffers, and still give the engines enough to overlap.
-    fn choose_block(&self) -> Result<Shape, Error> {
+    fn choose_block(&self, sram: Sram) -> Result<Shape, Error> {
         let Self { conv, weights: Weights { panels, .. }, input, output, image, .. } = *self;
         // The first panel is the widest, and its first slice the deepest.
         let (width, channels) = (panels[0].outputs.len, panels[0].slices[0].inputs.len);
         let blocks = MIN_TILES.div_ceil(panels.len().try_into().unwrap_or(u32::MAX));
         let fewest = if output.is_in_sram() { MIN_BLOCK } else { MIN_STORED_TILE / width };
-        let most = (BUFFER / 4 / width).min(MAX_RUNS / conv.taps());
+        let most = (sram.half_buffer / 4 / width).min(MAX_RUNS / conv.taps());
         let pixels = image.volume().div_ceil(blocks).max(fewest).min(most);
         // Blocks that split a row start on multiples of 64 pixels, where DMA is at full speed.
         let aligned = if pixels > ALIGNMENT { pixels / ALIGNMENT * ALIGNMENT } else { pixels };
         let columns = if image.columns <= pixels { image.columns } else { aligned };
         let fits =
-            |it| input.is_in_sram() || patch_fits(&conv.y, &conv.x, Shape { channels, ..it });
+            |it| input.is_in_sram() || patch_fits(&conv.y, &conv.x, Shape { channels, ..it }, sram);
         Shape { rows: image.rows.min(pixels / columns), columns, channels: 1 }.shrink(fits)
     }
 }
@@ -64,7 +64,7 @@ impl Emitter {
     ) -> Result<(), Error> {
         let image = Shape { rows: conv.y.outputs()?, columns: conv.x.outputs()?, channels: 1 };
         let mut tiling = Tiling { conv, weights, input, output, image, block: image };
-        tiling.block = tiling.choose_block()?;
+        tiling.block = tiling.choose_block(self.sram)?;
         let count = conv.batch * image.tile_count(tiling.block);
         let resident = self.resident_blocks(panels, count, input);
         // A load at the start has nothing to overlap with. So the resident blocks and the first

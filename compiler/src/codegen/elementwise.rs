@@ -6,7 +6,6 @@ use super::emitter::{Emitter, Operand};
 use crate::error::Error;
 use crate::graph::ops::Add;
 use crate::graph::{Data, Source};
-use crate::sram::BUFFER;
 use crate::tile::{DdrAddress, Shape, Span};
 
 /// The addresses and the length of a run of elements. With one input, `b` is `a`.
@@ -71,13 +70,13 @@ impl Emitter {
         instruction: &dyn Fn(Run) -> Operation,
     ) -> Result<(), Error> {
         let mut operands = [inputs[0], inputs[inputs.len() - 1], *output];
-        let mut size = output.buffer_tile()?;
+        let mut size = output.buffer_tile(self.sram)?;
         // Without borders each tensor is a single run, which can be cut at aligned addresses.
         if operands.iter().all(|it| it.location.border.is_none()) {
-            let bytes = output.shape.volume();
+            let (bytes, buffer) = (output.shape.volume(), self.sram.half_buffer);
             operands.iter_mut().for_each(|it| it.shape = Shape::flat(bytes));
             // A tensor that would fit one buffer is still cut, so that the engines overlap.
-            size = Shape::flat(if bytes > BUFFER { BUFFER } else { BUFFER / 2 });
+            size = Shape::flat(if bytes > buffer { buffer } else { buffer / 2 });
         }
         let [a, b, output] = &operands;
         for tile in output.shape.tiles(size) {

@@ -1,17 +1,17 @@
 //! What the code for every operator has in common. An operator asks for tiles of its tensors, and
 //! gets them in place if the tensor is in SRAM, or through a buffer if it is in DDR.
 
-use firstlight_hsi::CHANNEL_BYTES;
 use firstlight_hsi::instruction::{Operation, Transfer};
+use firstlight_hsi::{CHANNEL_BYTES, Geometry};
 
 use super::cache::Cache;
 use crate::constants::Constants;
 use crate::error::Error;
 use crate::memory::Location;
 use crate::program::Builder;
-use crate::sram::{self, BANK, BUFFER, Banks};
+use crate::sram::{self, Sections, Sram};
 use crate::tile::{Axes, DdrAddress, Shape, Span, Tile, View, coalesce};
-use crate::weights::{PANEL, Weights};
+use crate::weights::Weights;
 use crate::window::Margins;
 
 /// A tensor as a node reads or writes it.
@@ -40,9 +40,9 @@ impl Operand {
         self.location.ddr.expect("a tensor that is not in SRAM is in DDR")
     }
 
-    /// The largest tile whose rows are each one run of bytes, and which fits a [`BUFFER`].
-    pub(crate) fn buffer_tile(&self) -> Result<Shape, Error> {
-        self.shape.shrink(|tile| tile.volume() < BUFFER)
+    /// The largest tile whose rows are each one run of bytes, and which fits a half buffer.
+    pub(crate) fn buffer_tile(&self, sram: Sram) -> Result<Shape, Error> {
+        self.shape.shrink(|tile| tile.volume() < sram.half_buffer)
     }
 
     fn in_tensor(&self, tile: Tile) -> Tile {
@@ -52,6 +52,7 @@ impl Operand {
 
 /// Emits the instructions of one node after another.
 pub(crate) struct Emitter {
+    pub sram: Sram,
     pub builder: Builder,
     pub constants: Constants,
     /// These two last from one node to the next, so a node can prefetch for a later one.
@@ -67,28 +68,34 @@ pub(crate) struct Emitter {
 }
 
 impl Emitter {
-    pub(crate) fn new(constants: Constants) -> Self {
+    pub(crate) fn new(constants: Constants, geometry: Geometry) -> Self {
+        let sram = Sram::of(geometry);
         Self {
-            builder: Builder::default(),
+            sram,
+            builder: Builder::new(geometry),
             constants,
-            weights: Cache::new(sram::WEIGHTS, BANK),
-            parameters: Cache::new(sram::PARAMETERS, PANEL * CHANNEL_BYTES),
-            patches: Cache::new(sram::PATCHES, BANK),
+            weights: Cache::new(sram, sram::WEIGHTS, sram.buffer),
+            parameters: Cache::new(sram, sram::PARAMETERS, sram.panel * CHANNEL_BYTES),
+            patches: Cache::new(sram, sram::PATCHES, sram.buffer),
             results: [0; 2],
             side: 0,
             layout_cycles: 0,
         }
     }
 
-    /// Lays out the buffers for a node, which may also use the `spare` banks.
-    pub(crate) fn begin_node(&mut self, inputs: &[Operand], output: &Operand, mut spare: Banks) {
-        // In a bank of their own, results can be stored while the array writes the next sums.
-        let mut own_bank = || if output.is_in_sram() { None } else { spare.pop() };
-        self.results = sram::SUMS.map(|sums| own_bank().unwrap_or(sums + BUFFER));
-        // Two inputs from DDR share a bank, so that their next tiles can arrive in another.
+    /// Lays out the buffers for a node, which may also use the `spare` sections.
+    pub(crate) fn begin_node(&mut self, inputs: &[Operand], output: &Operand, mut spare: Sections) {
+        let sram = self.sram;
+        // In a section of their own, results can be stored while the array writes the next sums.
+        let mut own_section = || if output.is_in_sram() { None } else { spare.pop(sram) };
+        self.results = sram.sums().map(|sums| own_section().unwrap_or(sums + sram.half_buffer));
+        // Two inputs from DDR share a section, so that their next tiles can arrive in another.
         let loaded = inputs.iter().filter(|input| !input.is_in_sram()).count();
-        self.patches =
-            Cache::new(sram::PATCHES.with(spare), if loaded > 1 { BUFFER } else { BANK });
+        self.patches = Cache::new(
+            sram,
+            sram::PATCHES.with(spare),
+            if loaded > 1 { sram.half_buffer } else { sram.buffer },
+        );
         (self.side, self.layout_cycles) = (0, 0);
     }
 
@@ -105,7 +112,7 @@ impl Emitter {
         self.builder.push(operation, reads, Some(writes))
     }
 
-    /// Loads what a later convolution needs first, into all the weights' banks but the one in use.
+    /// Loads what a later convolution needs first, into all the weights' buffers but the one in use.
     pub(crate) fn prefetch(&mut self, Weights { panels, .. }: &Weights) -> Result<(), Error> {
         panels[0]
             .parameters
@@ -149,7 +156,7 @@ impl Emitter {
     /// address for its sums.
     pub(crate) fn begin_tile(&mut self) -> u32 {
         self.side = 1 - self.side;
-        sram::SUMS[self.side]
+        self.sram.sums()[self.side]
     }
 
     /// Where to write the current tile of the output.

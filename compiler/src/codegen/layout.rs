@@ -1,17 +1,13 @@
 //! Between the plain layout and the channel-blocked one, by DMA alone. The scattering is on the
 //! SRAM side, where strides are free, so both sides see long rows in DDR.
 
-use firstlight_hsi::TILE;
 use firstlight_hsi::instruction::{Operation, Transfer};
 
 use super::emitter::{Emitter, Operand};
+use crate::constants::ALIGNMENT;
 use crate::error::Error;
-use crate::graph::ops::Layout;
-use crate::sram::BUFFER;
+use crate::graph::ops::{BLOCK, Layout};
 use crate::tile::{Shape, Span, Tile};
-
-/// The most channels that go through SRAM together.
-const MAX_CHANNELS: u32 = 1024;
 
 impl Emitter {
     pub(crate) fn change_layout(
@@ -22,41 +18,44 @@ impl Emitter {
     ) -> Result<(), Error> {
         let (plain, blocked) = if to_blocks { (input, output) } else { (output, input) };
         // A multiple of 64 pixels keeps every tile's rows as aligned as the first's.
-        let columns = BUFFER / all_channels.min(MAX_CHANNELS).next_multiple_of(TILE) / 64 * 64;
+        let (buffer, max_channels) = (self.sram.half_buffer, self.sram.half_buffer / ALIGNMENT);
+        let columns =
+            buffer / all_channels.min(max_channels).next_multiple_of(BLOCK) / ALIGNMENT * ALIGNMENT;
         let whole = Shape { rows: 1, columns: pixels, channels: all_channels };
         for Tile { columns, channels, .. } in
-            whole.tiles(Shape { rows: 1, columns, channels: MAX_CHANNELS })
+            whole.tiles(Shape { rows: 1, columns, channels: max_channels })
         {
             // In SRAM the tile is blocked.
-            let (buffer, block_bytes) = (self.patches.scratch(), columns.len * TILE);
+            let (buffer, block_bytes) = (self.patches.scratch(), columns.len * BLOCK);
             let blocks = Transfer {
-                x: channels.len.div_ceil(TILE),
-                ddr_x: pixels * TILE,
+                x: channels.len.div_ceil(BLOCK),
+                ddr_x: pixels * BLOCK,
                 sram_x: block_bytes,
-                ..blocked.ddr().run(columns.scaled(TILE).shifted(channels.start * pixels))
+                ..blocked.ddr().run(columns.scaled(BLOCK).shifted(channels.start * pixels))
             };
             if !to_blocks {
                 self.builder.load(blocks, buffer)?;
             }
             // The plain side takes one transfer for the full blocks, and one for a partial last block.
-            let (full, rest) = (channels.len / TILE, channels.len % TILE);
-            for (blocks, len) in [(Span::whole(full), TILE), (Span { start: full, len: 1 }, rest)] {
+            let (full, rest) = (channels.len / BLOCK, channels.len % BLOCK);
+            for (blocks, len) in [(Span::whole(full), BLOCK), (Span { start: full, len: 1 }, rest)]
+            {
                 if blocks.len == 0 || len == 0 {
                     continue;
                 }
-                let start = columns.start * all_channels + channels.start + blocks.start * TILE;
+                let start = columns.start * all_channels + channels.start + blocks.start * BLOCK;
                 let part = Transfer {
                     sram: buffer + blocks.start * block_bytes,
                     x: blocks.len,
                     y: columns.len,
-                    ddr_x: TILE,
+                    ddr_x: BLOCK,
                     ddr_y: all_channels,
                     sram_x: block_bytes,
-                    sram_y: TILE,
+                    sram_y: BLOCK,
                     ..plain.ddr().run(Span { start, len })
                 };
                 if to_blocks {
-                    let load = Transfer { tail: TILE - len, pad: pad.into(), ..part };
+                    let load = Transfer { tail: BLOCK - len, pad: pad.into(), ..part };
                     self.push(Operation::Load(load), &[], buffer)?;
                 } else {
                     self.builder.push(Operation::Store(part), &[buffer], None)?;

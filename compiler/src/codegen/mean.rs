@@ -8,9 +8,8 @@ use firstlight_protocol::bundle::Multiplier;
 use super::emitter::{Emitter, Operand};
 use crate::error::Error;
 use crate::graph::ChannelScale;
-use crate::sram::BANK;
+use crate::sram::Sram;
 use crate::tile::{Shape, Span, Tile, stride};
-use crate::weights::PANEL;
 
 impl Emitter {
     pub(crate) fn mean(
@@ -20,13 +19,15 @@ impl Emitter {
         output: &Operand,
     ) -> Result<(), Error> {
         let Shape { columns, channels, .. } = input.shape;
-        let (depth, bias) = (columns.min(BANK / PANEL), -input.zero_point * columns.cast_signed());
+        let Sram { buffer, panel, .. } = self.sram;
+        let (depth, bias) =
+            (columns.min(buffer / panel), -input.zero_point * columns.cast_signed());
         let ones = self.constants.append(&vec![1; depth as usize]);
-        let scales = vec![ChannelScale { bias, multiplier }; channels.min(PANEL) as usize];
+        let scales = vec![ChannelScale { bias, multiplier }; channels.min(panel) as usize];
         let scales = self.constants.append(&ChannelScale::pack(&scales).0);
         let ones = self.parameters.fetch(&mut self.builder, ones)?;
         let channels = self.parameters.fetch(&mut self.builder, scales)?;
-        for tile in output.shape.tiles(Shape::flat(PANEL)) {
+        for tile in output.shape.tiles(Shape::flat(panel)) {
             let sums = self.begin_tile();
             for part in Span::whole(columns).split(depth) {
                 let terms = self.read(input, Tile { columns: part, ..tile })?;

@@ -9,7 +9,6 @@ use firstlight_hsi::instruction::{self, Operation};
 use super::emitter::{Emitter, Operand};
 use crate::error::Error;
 use crate::graph::ops::Pool;
-use crate::sram::BUFFER;
 use crate::tile::{MAX_RUNS, Shape, Span, Tile, stride};
 use crate::window::{Axis, Padding, patch_fits};
 
@@ -43,8 +42,8 @@ impl Emitter {
             return Err(Error::Dilation);
         }
         let fits = |size: Shape| {
-            patch_fits(&y, &x, size)
-                && size.volume() <= BUFFER
+            patch_fits(&y, &x, size, self.sram)
+                && size.volume() <= self.sram.half_buffer
                 && size.rows * size.columns * y.taps * x.taps <= MAX_RUNS
         };
         let (rows, columns) = (y.outputs()?, x.outputs()?);

@@ -114,7 +114,7 @@ impl Emitter {
                 _ => {}
             }
         }
-        for tile in output.shape.tiles(output.buffer_tile()?) {
+        for tile in output.shape.tiles(output.buffer_tile(self.sram)?) {
             self.begin_tile();
             let to = self.target(output, tile);
             if let Op::Pad { value, .. } = node.op {

@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::window::Axis;
 
+/// The channels in a block of the channel-blocked layout, and in a group of spread depthwise
+/// weights. These are formats of the caller's data, so they are the same on every geometry.
+pub(crate) const BLOCK: u32 = 16;
+
 /// What a node computes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "each description names its fields")]

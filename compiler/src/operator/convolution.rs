@@ -3,11 +3,13 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
-use firstlight_hsi::{CHANNEL_BYTES, TILE};
+use firstlight_gemm::{Capabilities, Overflow, Shape};
+use firstlight_hsi::{CHANNEL_BYTES, Geometry};
 use firstlight_protocol::bundle::Limits;
 
 use super::{CHANNELS, INPUT, Lengths, SECOND};
 use crate::error::Error;
+use crate::graph::ops::BLOCK;
 use crate::graph::{Conv, Requantisation, Source};
 use crate::window::Axis;
 
@@ -47,10 +49,10 @@ pub struct Convolution {
     pub output: Output,
 }
 
-/// Spreads depthwise weights, in height, width, output order, over the diagonals of the array's
-/// tiles, with zeros elsewhere. Panics unless each tap has `channels * multiplier` of them.
+/// Spreads depthwise weights, in height, width, output order, over the diagonals of groups of 16
+/// channels, with zeros elsewhere. Panics unless each tap has `channels * multiplier` of them.
 pub fn depthwise_weights(weights: &[i8], channels: u32, multiplier: u32) -> Vec<i8> {
-    let (outputs, rows) = (channels as usize * multiplier as usize, TILE as usize);
+    let (outputs, rows) = (channels as usize * multiplier as usize, BLOCK as usize);
     assert!(weights.len().is_multiple_of(outputs));
     let mut spread = vec![0; rows * weights.len()];
     for (index, &weight) in weights.iter().enumerate() {
@@ -58,6 +60,17 @@ pub fn depthwise_weights(weights: &[i8], channels: u32, multiplier: u32) -> Vec<
         spread[(tap * rows + output / multiplier as usize % rows) * outputs + output] = weight;
     }
     spread
+}
+
+/// The products whose programs for this geometry have at most 1 MiB, so that the firmware's heap
+/// holds them. Less SRAM means smaller tiles, and so more instructions for as many MACs.
+pub fn product_capabilities(geometry: Geometry) -> Capabilities {
+    Capabilities {
+        max: Shape { m: 2048, n: 2048, k: 1 << 18 },
+        max_macs: 32 * geometry.sram_bytes().min(Geometry::DEFAULT.sram_bytes()) as usize,
+        overflow: Overflow::Saturates,
+        ..Capabilities::DEFAULT
+    }
 }
 
 impl Convolution {
@@ -81,7 +94,7 @@ impl Convolution {
             Kind::Dense(outputs) => (outputs, channels, outputs),
             Kind::Depthwise(multiplier) => {
                 let outputs = channels.checked_mul(multiplier).ok_or(Error::Tensor)?;
-                (outputs, TILE, multiplier.saturating_mul(TILE))
+                (outputs, BLOCK, multiplier.saturating_mul(BLOCK))
             }
         };
         let requantisation = match self.output {

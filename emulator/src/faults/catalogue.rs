@@ -1,6 +1,6 @@
 //! Every kind of fault.
 
-use firstlight_hsi::VERSION_MAJOR;
+use firstlight_hsi::{Geometry, VERSION_MAJOR};
 
 use super::Values::{self, Between, Named, OneOf, Tenths};
 use super::{BadFault, Kind, Parameter};
@@ -81,8 +81,9 @@ const DATA_LINE: Values = Between(0, 63);
 const ADDRESS_LINE: Values = Between(3, DDR_BYTES.ilog2() as u64 - 1);
 const BIT: Values = Between(0, 7);
 const IN_DDR: Values = Between(0, DDR_BYTES - 1);
-const IN_ICCM: Values = Between(0, firstlight_hsi::ICCM_BYTES as u64 - 1);
-const IN_SRAM: Values = Between(0, firstlight_hsi::SRAM_BYTES as u64 - 1);
+const IN_ICCM: Values = Between(0, Geometry::DEFAULT.iccm_bytes() as u64 - 1);
+const IN_SRAM: Values = Between(0, Geometry::DEFAULT.sram_bytes() as u64 - 1);
+const IN_TILE: Values = Between(0, Geometry::DEFAULT.tile() as u64 - 1);
 /// In the order of the HSI's engines.
 const ENGINE: Values = Named(&["load", "matrix", "vector", "store"]);
 const DIRECTION: Values = Named(&["load", "store"]);
@@ -211,7 +212,7 @@ catalogue! {
     /// The interrupt comes on this SPI, and not on the one in the device tree.
     "npu.irq_wrong_line" IrqWrongLine { spi: Between(map::NPU_SPI as u64 + 1, 255) => 177 drawn [OneOf(&[177, 208]), Between(178, 255)] }
     /// The products of one cell of the MAC array are stuck at 0.
-    "npu.mac_stuck" MacStuck { row: Between(0, 15) => 3, col: Between(0, 15) => 7 }
+    "npu.mac_stuck" MacStuck { row: IN_TILE => 3, col: IN_TILE => 7 }
     /// The array ignores `transpose`.
     "npu.transpose_ignored" TransposeIgnored {}
     /// The array takes this operand as unsigned.

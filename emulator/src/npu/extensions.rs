@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use firstlight_extension::{PARALLEL, PRIVILEGED};
+use firstlight_hsi::Geometry;
 use firstlight_hsi::extension::{Access, Call};
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::footprint::Footprint;
@@ -15,9 +16,10 @@ use super::job::{Counters, ExtensionCounters};
 use super::program::MemoryAccess;
 use crate::extensions::Extension;
 
-/// The extensions that a job may use.
+/// The hardware and the extensions that a job may use.
 #[derive(Clone, Copy)]
 pub(super) struct Available<'a> {
+    pub geometry: Geometry,
     pub extensions: &'a [Rc<Extension>],
     pub privileged: bool,
 }
@@ -42,7 +44,7 @@ impl Custom {
         } else if extension.has(PRIVILEGED) && !available.privileged {
             Err(FaultCode::Privileged.into())
         } else {
-            call.check(&extension.opcode)?;
+            call.check(&extension.opcode, available.geometry)?;
             Ok(Self { extension: extension.clone(), call })
         }
     }

@@ -6,9 +6,9 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use firstlight_extension::HYBRID;
-use firstlight_hsi::REGIONS;
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::Operation;
+use firstlight_hsi::{Geometry, REGIONS};
 
 use super::program::{ENGINES, Step, Work, queues};
 use super::{Latched, Region, SystemMemory, dma, matrix, vector};
@@ -59,6 +59,7 @@ pub(super) struct ExtensionCounters {
 
 /// The memories that a running job works on, and the settings that affect it.
 pub(super) struct Environment<'a> {
+    pub geometry: Geometry,
     pub sram: &'a mut Ram,
     pub memory: &'a mut dyn SystemMemory,
     pub faults: &'a Injected,
@@ -243,7 +244,7 @@ impl Job {
     fn finish(
         &mut self,
         engine: usize,
-        Environment { sram, memory, faults, transfers, .. }: &mut Environment<'_>,
+        Environment { geometry, sram, memory, faults, transfers, .. }: &mut Environment<'_>,
     ) {
         let index = self.queues[engine][0];
         let (Step { work, events, .. }, counters) = (&self.steps[index], &mut self.counters);
@@ -280,7 +281,7 @@ impl Job {
                     .map(|()| counters.stored_bytes += dma::total_bytes(transfer));
             }
             Work::BuiltIn(Operation::Matmul(op)) => {
-                counters.saturations += matrix::execute(op, sram, faults);
+                counters.saturations += matrix::execute(op, *geometry, sram, faults);
                 counters.macs += op.macs();
             }
             Work::BuiltIn(Operation::Requant(op)) => vector::requant(op, sram, faults),

@@ -1,7 +1,7 @@
 //! The matrix engine: INT8 times INT8 into INT32, saturated once.
 
+use firstlight_hsi::Geometry;
 use firstlight_hsi::instruction::Matmul;
-use firstlight_hsi::{SRAM_BYTES, TILE, TILES_PER_CYCLE};
 
 use super::dot;
 use crate::Simd;
@@ -11,10 +11,13 @@ use crate::ram::Ram;
 /// The cycles that it takes to fill and drain the array.
 const PIPELINE: u64 = 16;
 
-pub(super) fn cycles(op: &Matmul) -> u64 {
-    let tiles: u64 =
-        [op.rows(), op.n, op.k].map(|side| u64::from(side.div_ceil(TILE))).iter().product();
-    PIPELINE + (tiles * u64::from(op.taps_x * op.taps_y)).div_ceil(TILES_PER_CYCLE.into())
+pub(super) fn cycles(op: &Matmul, geometry: Geometry) -> u64 {
+    let tiles: u64 = [op.rows(), op.n, op.k]
+        .map(|side| u64::from(side.div_ceil(geometry.tile())))
+        .iter()
+        .product();
+    PIPELINE
+        + (tiles * u64::from(op.taps_x * op.taps_y)).div_ceil(geometry.tiles_per_cycle().into())
 }
 
 /// The sums of an array that takes A or B as unsigned.
@@ -36,7 +39,7 @@ fn misread_product(
 }
 
 /// The exact sums of products, row by row.
-fn products(op: &Matmul, sram: &Ram, faults: &Injected) -> Vec<i32> {
+fn products(op: &Matmul, geometry: Geometry, sram: &Ram, faults: &Injected) -> Vec<i32> {
     /// How many elements of A are gathered at a time, since its windows may overlap a great deal.
     const BATCH: usize = 1 << 20;
     let symmetric = faults.has(Defect::SymmetricOperands {});
@@ -51,8 +54,7 @@ fn products(op: &Matmul, sram: &Ram, faults: &Injected) -> Vec<i32> {
     let transposed = op.transpose == 1 && !faults.has(Defect::TransposeIgnored {});
     let (per_row, per_term) = if transposed { (1, op.a_stride) } else { (op.a_stride, 1) };
     let step = |count: u32, stride: u32| count as usize * stride as usize;
-    let (cells, k, depth) =
-        (sram.bytes(0, SRAM_BYTES as usize), op.k as usize, op.depth() as usize);
+    let (cells, k, depth) = (sram.all(), op.k as usize, op.depth() as usize);
 
     let n = op.n as usize;
     let mut b = Vec::with_capacity(depth * n);
@@ -88,7 +90,7 @@ fn products(op: &Matmul, sram: &Ram, faults: &Injected) -> Vec<i32> {
         }
     }
     for cell in struck!(faults, Defect::MacStuck { row, col } => (row, col)) {
-        let (n, tile) = (u64::from(op.n), u64::from(TILE));
+        let (n, tile) = (u64::from(op.n), u64::from(geometry.tile()));
         let on_cell = |at: u64| (at / n % tile, at % n % tile) == cell;
         (0..).zip(&mut sums).filter(|(at, _)| on_cell(*at)).for_each(|(_, sum)| *sum = 0);
     }
@@ -96,7 +98,7 @@ fn products(op: &Matmul, sram: &Ram, faults: &Injected) -> Vec<i32> {
 }
 
 /// Runs a checked instruction, and returns how many sums saturated.
-pub(super) fn execute(op: &Matmul, sram: &mut Ram, faults: &Injected) -> u64 {
+pub(super) fn execute(op: &Matmul, geometry: Geometry, sram: &mut Ram, faults: &Injected) -> u64 {
     let wraps = faults.has(Defect::Wrapping {});
     let init = match faults.has(Defect::ImmediateSwapped {}) {
         true => op.init.swap_bytes(),
@@ -106,7 +108,7 @@ pub(super) fn execute(op: &Matmul, sram: &mut Ram, faults: &Injected) -> u64 {
     // A mask, because the compiler makes a slow gather of a choice between the old sum and `init`.
     let (keep, init) = if op.accumulate == 1 { (-1, 0) } else { (0, init) };
     let simd = Simd::best();
-    for (i, sums) in (0..).zip(products(op, sram, faults).chunks_exact(op.n as usize)) {
+    for (i, sums) in (0..).zip(products(op, geometry, sram, faults).chunks_exact(op.n as usize)) {
         let at = u64::from(op.c) + i * u64::from(op.c_stride);
         let before = sram.bytes(at, row.len()).as_chunks().0;
         saturations += u64::from(simd.run(

@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use firstlight_hsi::ICCM_BYTES;
+use firstlight_hsi::Geometry;
 use firstlight_hsi::extension::Call;
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::footprint::{Footprint, SramOperand};
@@ -40,14 +40,18 @@ impl Work {
 }
 
 /// Checks a built-in instruction against the rules and the job's regions.
-fn accesses(operation: &Operation, regions: &[Region]) -> Result<Vec<MemoryAccess>, Fault> {
-    operation.check_shape()?;
+fn accesses(
+    operation: &Operation,
+    regions: &[Region],
+    geometry: Geometry,
+) -> Result<Vec<MemoryAccess>, Fault> {
+    operation.check_shape(geometry)?;
     let in_region = match operation {
         Operation::Load(transfer) => Some(dma::region_access(transfer, regions, false)?),
         Operation::Store(transfer) => Some(dma::region_access(transfer, regions, true)?),
         _ => None,
     };
-    operation.check_sram()?;
+    operation.check_sram(geometry)?;
     let in_sram =
         |SramOperand { footprint, writes, .. }| MemoryAccess { footprint, in_sram: true, writes };
     Ok(operation.sram_operands().into_iter().map(in_sram).chain(in_region).collect())
@@ -68,26 +72,27 @@ pub(super) struct Step {
 
 impl Step {
     fn new(encoded: &Encoded, regions: &[Region], available: Available<'_>) -> Result<Self, Fault> {
+        let geometry = available.geometry;
         let (work, events, accesses) = if let Some(call) = Call::decode(encoded) {
             let custom = Custom::new(call, encoded, available)?;
             let accesses = custom.accesses();
             (Work::Custom(custom), call.events, accesses)
         } else {
             let Instruction { operation, events } = Instruction::decode(encoded)?;
-            (Work::BuiltIn(operation), events, accesses(&operation, regions)?)
+            (Work::BuiltIn(operation), events, accesses(&operation, regions, geometry)?)
         };
         let cycles = match &work {
             Work::BuiltIn(Operation::Load(op) | Operation::Store(op)) => {
                 dma::bus_cycles(op, regions)
             }
-            Work::BuiltIn(Operation::Matmul(op)) => matrix::cycles(op),
+            Work::BuiltIn(Operation::Matmul(op)) => matrix::cycles(op, geometry),
             Work::BuiltIn(operation) => vector::cycles(operation),
             Work::Custom(_) => 0,
         };
         let in_sram = accesses.iter().filter(|access| access.in_sram);
         let banks = match &work {
             Work::Custom(custom) if custom.runs_alone() => !0,
-            _ => in_sram.fold(0, |banks, access| banks | access.footprint.banks()),
+            _ => in_sram.fold(0, |banks, access| banks | access.footprint.banks(geometry)),
         };
         let engine = work.opcode().engine as usize;
         Ok(Self { encoded: *encoded, work, events, engine, accesses, cycles, banks })
@@ -113,7 +118,9 @@ pub(super) fn fetch(
     available: Available<'_>,
 ) -> Result<Vec<Step>, Latched> {
     let size = INSTRUCTION_BYTES as u64;
-    if length == 0 || (u64::from(start) + u64::from(length)) * size > ICCM_BYTES.into() {
+    if length == 0
+        || (u64::from(start) + u64::from(length)) * size > available.geometry.iccm_bytes().into()
+    {
         return Err(Latched::at(0, FaultCode::Program));
     }
     let bytes = iccm.bytes(u64::from(start) * size, length as usize * INSTRUCTION_BYTES);

@@ -58,13 +58,13 @@ impl Npu {
                 (Version::MAJOR.val(major) + Version::MINOR.val(hsi::VERSION_MINOR)).value.into()
             }
             Registers::GEOMETRY => {
-                let geometry = Geometry::TILE.val(hsi::TILE)
-                    + Geometry::TILES_PER_CYCLE.val(hsi::TILES_PER_CYCLE)
-                    + Geometry::SRAM_BANKS.val(hsi::SRAM_BANKS);
+                let geometry = Geometry::TILE.val(self.geometry.tile())
+                    + Geometry::TILES_PER_CYCLE.val(self.geometry.tiles_per_cycle())
+                    + Geometry::SRAM_BANKS.val(self.geometry.sram_banks());
                 geometry.value.into()
             }
-            Registers::ICCM_BYTES => hsi::ICCM_BYTES.into(),
-            Registers::SRAM_BYTES => hsi::SRAM_BYTES.into(),
+            Registers::ICCM_BYTES => self.geometry.iccm_bytes().into(),
+            Registers::SRAM_BYTES => self.geometry.sram_bytes().into(),
             Registers::SCRATCH => state.scratch.into(),
             Registers::STATUS => {
                 let progress = match job.state {

@@ -1,5 +1,6 @@
 //! Turns each change in what a job's engines are doing into trace events.
 
+use firstlight_hsi::Geometry;
 use firstlight_hsi::instruction::Operation;
 
 use super::clock::JobClock;
@@ -17,6 +18,7 @@ struct Slice {
 
 #[derive(Default)]
 pub(crate) struct Timeline {
+    geometry: Geometry,
     pub events: Events,
     jobs: u64,
     in_job: bool,
@@ -25,6 +27,10 @@ pub(crate) struct Timeline {
 }
 
 impl Timeline {
+    pub(super) fn new(geometry: Geometry) -> Self {
+        Self { geometry, ..Self::default() }
+    }
+
     pub(super) fn start(&mut self, job: &Job, now: u64) {
         (self.jobs, self.in_job) = (self.jobs + 1, true);
         let args = format_args!(r#""instructions":{}"#, job.steps.len());
@@ -72,7 +78,7 @@ impl Timeline {
             Activity::BankStall => "bank stall",
             Activity::SyncStall => "sync stall",
         };
-        let assembly = step.work.opcode().disassemble(&step.encoded);
+        let assembly = step.work.opcode().disassemble(&step.encoded, self.geometry);
         let place = format_args!(r#""job":{},"index":{index},"cycle":{}"#, self.jobs, job.cycle);
         let args = format_args!(r#"{place},"assembly":"{assembly}""#);
         self.events.begin(Track(step.engine), time, format_args!("{name}"), args);

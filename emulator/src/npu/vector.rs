@@ -2,8 +2,8 @@
 //!
 //! Each instruction reads its operands whole before it writes, so they may overlap its result.
 
+use firstlight_hsi::VECTOR_LANES;
 use firstlight_hsi::instruction::{Add, Lookup, Operation, Pool, Requant};
-use firstlight_hsi::{SRAM_BYTES, VECTOR_LANES};
 
 use crate::Simd;
 use crate::faults::Injected;
@@ -41,7 +41,7 @@ pub(super) fn clamp(value: i128, min: i32, max: i32) -> u8 {
 
 pub(super) fn requant(op: &Requant, sram: &mut Ram, faults: &Injected) {
     let columns = op.columns as usize;
-    let cells = sram.bytes(0, SRAM_BYTES as usize);
+    let cells = sram.all();
     let results = super::requant::faulty_results(op, cells, faults)
         .unwrap_or_else(|| super::requant::results(Simd::best(), op, cells));
     for (row, result) in (0..).zip(results.chunks_exact(columns)) {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use firstlight_hsi::Geometry;
+
 use super::{Events, Track};
 use crate::{Access, map};
 
@@ -11,8 +13,11 @@ const REGISTERS: [(&str, Range<u64>); 4] = [
     ("ddr-controller", map::DDR_CONTROLLER),
     ("npu", map::NPU),
 ];
-const MEMORIES: [(&str, Range<u64>); 3] =
-    [("iccm", map::ICCM), ("sram", map::SRAM), ("ddr", map::DDR)];
+const MEMORIES: [(&str, Range<u64>); 3] = [
+    ("iccm", map::iccm(Geometry::LARGEST)),
+    ("sram", map::sram(Geometry::LARGEST)),
+    ("ddr", map::DDR),
+];
 
 /// One access, and how it ended.
 #[derive(Clone, Copy)]

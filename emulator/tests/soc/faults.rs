@@ -75,7 +75,7 @@ proptest! {
         settings in "(:((bit|value|rail|offset|percent|row|chance|x)=?(0x)?[0-9]{0,3},?){0,2})?",
     ) {
         if let Ok(fault) = format!("{}{settings}", CATALOGUE[kind].name).parse() {
-            let config = Config { seed: 3, jitter: 4, coherent: kind % 2 == 0, faults: vec![fault], extensions: vec!["a b,%.so".into()], trace: None };
+            let config = Config { seed: 3, jitter: 4, coherent: kind % 2 == 0, faults: vec![fault], extensions: vec!["a b,%.so".into()], ..Config::default() };
             prop_assert_eq!(&config.to_string().parse::<Config>().unwrap(), &config);
             let loadable = Config { extensions: vec![], ..config };
             prop_assert!(firstlight_emulator::Soc::new(loadable).is_ok());

@@ -3,6 +3,7 @@
 mod bound;
 mod error;
 mod extensions;
+mod geometry;
 mod hybrid;
 mod job;
 mod progress;
@@ -20,8 +21,8 @@ pub(crate) use error::evidence;
 pub use extensions::{Extension, ExtensionCounts};
 use firstlight_compiler::{Convolution, Operator, Output};
 use firstlight_hsi::registers::extensions::{self as listing, Extensions};
-use firstlight_hsi::registers::npu::{self as hsi, Command, Geometry, Version};
-use firstlight_hsi::{NPU_ID, VERSION_MAJOR};
+use firstlight_hsi::registers::npu::{self as hsi, Command, Version};
+use firstlight_hsi::{Geometry, NPU_ID, VERSION_MAJOR};
 #[doc(hidden)]
 pub use hybrid::FIRSTLIGHT_CPU_HALVES;
 pub use hybrid::{CpuHalf, Handover, Shared};
@@ -33,7 +34,8 @@ use tock_registers::interfaces::{Readable, Writeable};
 use crate::cause::npu as cause;
 use crate::dma::Loan;
 use crate::hal::{
-    Device, Interrupt, JobCounts, MatmulEngine, Powered, ResetLine, Result, Role, Shape,
+    Capabilities, Device, Interrupt, JobCounts, MatmulEngine, Powered, ResetLine, Result, Role,
+    Shape,
 };
 use crate::memory::{Window, map_registers};
 use crate::{Part, register_driver};
@@ -41,7 +43,7 @@ use crate::{Part, register_driver};
 /// The NPU, for [`Test::on`](crate::Test::on).
 pub const NPU: Part = Part::Compatible(hsi::COMPATIBLE);
 
-/// An NPU that is powered, clocked, and of a version that this driver knows.
+/// An NPU that is powered, clocked, and of a version and a geometry that this driver knows.
 pub struct Npu {
     /// Its registers. A write to them can send DMA anywhere, so other crates need `unsafe` for that.
     pub(crate) registers: &'static hsi::Npu,
@@ -52,6 +54,7 @@ pub struct Npu {
     /// Its interrupt, if that goes to the GIC.
     pub interrupt: Option<Interrupt>,
     pub(crate) node: Device<'static>,
+    geometry: Geometry,
     listing: &'static Extensions,
     reset: Option<Rc<dyn ResetLine>>,
     /// How many jobs this driver has submitted.
@@ -78,11 +81,13 @@ fn new(device: &Powered<'_>) -> Result<Box<dyn MatmulEngine>> {
         unsafe { map_registers(core::ptr::from_ref(registers).addr() + listing::OFFSET)? };
     // SAFETY: these are its memories. A program in ICCM reaches only the regions that the driver binds.
     let (iccm, sram) = unsafe { (device.window(1)?, device.window(2)?) };
+    let geometry = geometry::read(registers)?;
     Ok(Box::new(Npu {
         registers,
+        geometry,
         listing,
-        iccm,
-        sram,
+        iccm: geometry::narrow(iccm, "ICCM_BYTES", geometry.iccm_bytes())?,
+        sram: geometry::narrow(sram, "SRAM_BYTES", geometry.sram_bytes())?,
         interrupt: device.interrupt(0),
         node: device.node.clone(),
         reset: device.reset.clone(),
@@ -114,6 +119,13 @@ impl Npu {
             id => Err(cause::WrongId { read: id, expected: NPU_ID }.into()),
         }
     }
+
+    /// Compiles a product for this NPU, and runs it. The regions are A, B and C.
+    fn product(&mut self, shape: Shape, regions: [Loan<'_>; 3], terms: Terms) -> Result<JobCounts> {
+        let (m, n, k) = (shape.m.try_into()?, shape.n.try_into()?, shape.k.try_into()?);
+        let operator = Operator::Convolution(Convolution::product(m, n, k, Output::Sums));
+        Ok(self.run_with(&operator.compile_for(self.geometry)?, regions, terms)?)
+    }
 }
 
 impl MatmulEngine for Npu {
@@ -124,14 +136,25 @@ impl MatmulEngine for Npu {
         b: Loan<'_>,
         c: Loan<'_>,
     ) -> Result<JobCounts> {
-        let (m, n, k) = (shape.m.try_into()?, shape.n.try_into()?, shape.k.try_into()?);
-        let program =
-            Operator::Convolution(Convolution::product(m, n, k, Output::Sums)).compile()?;
-        Ok(self.run(&program, [a, b, c])?)
+        self.product(shape, [a, b, c], Terms::POLLED)
+    }
+
+    fn multiply_with_interrupt(
+        &mut self,
+        shape: Shape,
+        a: Loan<'_>,
+        b: Loan<'_>,
+        c: Loan<'_>,
+    ) -> Result<JobCounts> {
+        self.product(shape, [a, b, c], Terms::INTERRUPT)
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        firstlight_compiler::product_capabilities(self.geometry)
     }
 
     fn tile(&self) -> Option<usize> {
-        Some(self.registers.GEOMETRY.read(Geometry::TILE) as usize).filter(|&side| side != 0)
+        Some(self.geometry.tile() as usize)
     }
 
     fn stop(&mut self) {

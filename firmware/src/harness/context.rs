@@ -179,6 +179,7 @@ impl<'a> Context<'a> {
         if let Some(percent) = Number::ratio(100 * counts.macs, counts.cycles * counts.peak_macs, 2)
         {
             self.metric("utilisation", percent, "%");
+            self.metric("peak_macs", counts.peak_macs, "");
         }
     }
 

@@ -2,7 +2,6 @@
 
 use alloc::{format, vec};
 
-use firstlight_hsi::SRAM_BYTES;
 use firstlight_hsi::extension::{Access, BUFFERS, Call, MAX_EXTENSIONS, SramBuffer, Vector};
 use firstlight_hsi::fault::FaultCode;
 
@@ -140,7 +139,8 @@ fn try_vector(
         places[index] = SramBuffer { address: end, size: vector.buffers[index].len().try_into()? };
         end += places[index].size.next_multiple_of(MARGIN) + MARGIN;
     }
-    ensure!(end <= SRAM_BYTES, cause::VectorTooLarge {});
+    let has = npu.geometry().sram_bytes();
+    ensure!(end <= has, cause::VectorTooLarge { needs: end, has });
     // All of that part of SRAM, as it is before the instruction and as it should be after it.
     let mut expected = vec![POISON; end as usize];
     let put = |sram: &mut [u8], contents: [&[u8]; BUFFERS], wanted: Access| {

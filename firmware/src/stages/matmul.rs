@@ -18,11 +18,11 @@ use crate::hal::Shape;
 use crate::prelude::*;
 
 /// Operands, and their product as NumPy computed it.
-struct Case {
+struct Case<'a> {
     shape: Shape,
-    a: &'static [i8],
-    b: &'static [i8],
-    c: &'static [i32],
+    a: &'a [i8],
+    b: &'a [i8],
+    c: &'a [i32],
     /// How many sums leave the range of 32 bits.
     saturations: u64,
 }

@@ -10,10 +10,10 @@ mod supplies;
 use alloc::string::ToString;
 use alloc::vec::Vec;
 
-use firstlight_hsi::assembler::assemble;
+use firstlight_hsi::assembler::{assemble, assemble_for};
+use firstlight_hsi::geometry::{Geometry, PARAMETERS};
 use firstlight_hsi::instruction::Encoded;
-use firstlight_hsi::registers::npu::{Breakpoint, Geometry, Interrupts, RegionFlags, Version};
-use firstlight_hsi::{ICCM_BYTES, SRAM_BANKS, SRAM_BYTES, TILE, TILES_PER_CYCLE};
+use firstlight_hsi::registers::npu::{Breakpoint, Interrupts, RegionFlags, Version};
 use firstlight_memtest::{self as memtest, Errors};
 use tock_registers::interfaces::{Readable, Writeable};
 
@@ -24,17 +24,21 @@ use crate::prelude::*;
 use crate::time::Duration;
 
 const TIMEOUT: Duration = Duration::from_millis(5);
-const BANK: u32 = SRAM_BYTES / SRAM_BANKS;
 
-/// The instructions of `programs/NAME.npu`, which the build script assembled.
+/// The assembly in `programs/NAME.npu`.
 macro_rules! program {
     ($name:literal) => {
-        include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".bin")).as_chunks().0
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/programs/", $name, ".npu"))
     };
 }
 pub(super) use program;
 
-/// A program whose operands are known only now.
+/// One of those programs, with its buffers in the banks of this geometry.
+pub(super) fn assembled_for(geometry: Geometry, text: &'static str) -> Result<Vec<Encoded>> {
+    Ok(assemble_for(text, &[], geometry).collect::<core::result::Result<_, _>>()?)
+}
+
+/// A program whose operands are known only now. It may break the rules.
 fn assembled(text: &str) -> Result<Vec<Encoded>> {
     assemble(text).map(|line| line.map_err(|why| why.to_string().into())).collect()
 }
@@ -59,17 +63,15 @@ register_test!(
 );
 
 fn identity(t: &Context<'_>) -> Outcome {
-    let registers = t.engine_as::<Npu>()?.registers;
-    let (version, geometry) = (registers.VERSION.extract(), registers.GEOMETRY.extract());
+    let npu = t.engine_as::<Npu>()?;
+    let (version, geometry) = (npu.registers.VERSION.extract(), npu.geometry());
     t.info(format_args!("HSI {}.{}", version.read(Version::MAJOR), version.read(Version::MINOR)));
-    for (register, read, expected) in [
-        ("GEOMETRY.TILE", geometry.read(Geometry::TILE), TILE),
-        ("GEOMETRY.TILES_PER_CYCLE", geometry.read(Geometry::TILES_PER_CYCLE), TILES_PER_CYCLE),
-        ("GEOMETRY.SRAM_BANKS", geometry.read(Geometry::SRAM_BANKS), SRAM_BANKS),
-        ("ICCM_BYTES", registers.ICCM_BYTES.get(), ICCM_BYTES),
-        ("SRAM_BYTES", registers.SRAM_BYTES.get(), SRAM_BYTES),
-    ] {
-        ensure!(read == expected, cause::WrongGeometry { register, read, expected });
+    t.info(format_args!("geometry: {geometry}"));
+    let values = geometry.values().into_iter().zip(npu.promised_geometry()?.values());
+    for (parameter, (read, expected)) in PARAMETERS.iter().zip(values) {
+        if read < expected {
+            t.report(cause::WrongGeometry { register: parameter.register, read, expected });
+        }
     }
     Ok(())
 }
@@ -159,7 +161,7 @@ fn sram(t: &Context<'_>) -> Outcome {
     memtest::march(&mut npu.sram, range.clone(), 0, &mut errors);
     let mut banks = Vec::new();
     for &bad in errors.examples() {
-        let bank = (bad.reading.address - range.start) / u64::from(BANK);
+        let bank = (bad.reading.address - range.start) / u64::from(npu.geometry().bank_bytes());
         if !banks.contains(&bank) {
             t.report(cause::BadSram { bank, word: bad.into(), count: errors.count() });
         }

@@ -4,9 +4,9 @@
 mod concurrent;
 mod exec;
 
-use firstlight_compiler::cases::{Case, op_stage as cases};
+use firstlight_compiler::cases::{Case, Target, op_stage as cases};
 use firstlight_compiler::{Convolution, Kind, Operator, Output, Program};
-use firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES;
+use firstlight_hsi::{DDR_BYTES_IN_TEN_CYCLES, Geometry};
 use firstlight_protocol::Number;
 use firstlight_protocol::operator::OperatorKind;
 
@@ -21,17 +21,6 @@ pub(super) const NEEDS: &[&str] =
     &["npu.bursts", "npu.faults", "npu.padding", "matmul.npu_extremes", "matmul.npu_requant"];
 const TIME: Duration = Duration::from_secs(20);
 const SOAK_RUNS: u32 = 10_000;
-
-/// What an operator has to reach.
-#[derive(Clone, Copy)]
-enum Target {
-    /// 60 % of the array's peak.
-    Macs,
-    /// 80 % of DDR's bandwidth.
-    Bandwidth,
-    /// At most this many cycles.
-    Cycles(u64),
-}
 
 /// What the log calls an operator.
 fn kind_of(operator: &Operator) -> OperatorKind {
@@ -67,13 +56,13 @@ struct Prepared<'t> {
 }
 
 impl<'t> Prepared<'t> {
-    fn new(t: &'t Context<'_>, case: &Case) -> Result<Self, Stop> {
+    fn new(t: &'t Context<'_>, case: &Case, geometry: Geometry) -> Result<Self, Stop> {
         t.info(format_args!("{}", kind_of(&case.operator).info()));
         let [input, second, output, channels] =
             case.operator.sizes()?.map(|size| t.buffer(size as usize));
         let (mut input, mut second, mut channels) = (input?, second?, channels?);
         case.fill(&mut input, &mut second, &mut channels);
-        let program = case.operator.compile()?;
+        let program = case.operator.compile_for(geometry)?;
         Ok(Self { crc: case.crc, program, input, second, output: output?, channels })
     }
 
@@ -111,11 +100,11 @@ pub(super) fn log_stalls(t: &Context<'_>, counts: &JobCounts) {
 
 /// Runs the cases one after another, and judges their counts together.
 fn operators(t: &Context<'_>, cases: &[Case], target: Target) -> Outcome {
+    let mut npu = t.engine_as::<Npu>()?;
     let mut prepared = cases
         .iter()
-        .map(|case| Prepared::new(t, case))
+        .map(|case| Prepared::new(t, case, npu.geometry()))
         .collect::<Result<alloc::vec::Vec<_>, _>>()?;
-    let mut npu = t.engine_as::<Npu>()?;
     let counts = t.timed(|| {
         prepared.iter_mut().try_fold(JobCounts::default(), |sum, one| {
             one.run(&mut npu).map(|counts| sum.then(counts))
@@ -126,11 +115,7 @@ fn operators(t: &Context<'_>, cases: &[Case], target: Target) -> Outcome {
     Number::ratio(100 * moved, movable, 2).inspect(|&percent| t.metric("bandwidth", percent, "%"));
     log_stalls(t, &counts);
     prepared.iter().try_for_each(Prepared::check)?;
-    let budget = match target {
-        Target::Macs => 100 * counts.macs / (60 * counts.peak_macs),
-        Target::Bandwidth => 100 * moved / (80 * DDR_BYTES_IN_TEN_CYCLES),
-        Target::Cycles(cycles) => cycles,
-    };
+    let budget = target.budget(counts.macs, counts.ddr_bytes, npu.geometry());
     ensure!(counts.cycles <= budget, "it took {} cycles, and may take {budget}", counts.cycles);
     Ok(())
 }
@@ -162,7 +147,8 @@ register_test!(
 
 fn soak(t: &Context<'_>) -> Outcome {
     // The result is INT32, because requantising would hide an error in a sum's low bits.
-    let (mut prepared, mut npu) = (Prepared::new(t, &cases::SMALL_SUMS)?, t.engine_as::<Npu>()?);
+    let mut npu = t.engine_as::<Npu>()?;
+    let mut prepared = Prepared::new(t, &cases::SMALL_SUMS, npu.geometry())?;
     let runs = if t.options().full { SOAK_RUNS } else { SOAK_RUNS / 100 };
     for run in 1..=runs {
         t.allow(Duration::from_secs(1));

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use firstlight_emulator::faults::Defect::{self, *};
 use firstlight_emulator::map;
-use firstlight_hsi::{SRAM_BANKS, SRAM_BYTES};
+use firstlight_hsi::Geometry;
 
 use crate::log::Cause;
 
@@ -125,7 +125,7 @@ fn expected(defect: Defect) -> Option<Cause> {
         }
         SramStuck { offset, bit, .. } => {
             let (address, bits) = (word(map::SRAM, offset), hex(1 << in_word(offset, bit)));
-            let bank = offset / u64::from(SRAM_BYTES / SRAM_BANKS);
+            let bank = offset / u64::from(Geometry::DEFAULT.bank_bytes());
             cause!(npu_sram wrong_read, bank = bank, address = address, bits = bits)
         }
         DmaSwaps { bytes, .. } => cause!(dma swaps_bytes, engine = name, group = bytes),

@@ -197,7 +197,7 @@ impl Boot {
                 let (test, in_order) = self.test(test);
                 in_order?;
                 require(test.layers.len() < MAX_METRICS, "a test has more than 10,000 layers")?;
-                test.layers.push(layer);
+                test.add_layer(layer);
             }
             // The error line has failed the test already, so a stray cause changes no verdict.
             Line::Comment(text) if let Some(cause) = Logged::parse(text) => {

@@ -1,6 +1,5 @@
 //! What one layer of a model took, as the reports give it.
 
-use firstlight_hsi::PEAK_MACS;
 use firstlight_protocol::layer;
 use serde::Serialize;
 
@@ -25,6 +24,10 @@ pub struct Layer {
     dma_share: f64,
 }
 
+fn percent(part: f64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { (1e4 * part / whole as f64).round() / 100.0 }
+}
+
 impl Layer {
     /// The headings of a table of layers.
     pub const HEADINGS: [&str; 10] = [
@@ -40,16 +43,12 @@ impl Layer {
         "DMA share",
     ];
 
-    /// The test and the layer of a `layer` comment.
+    /// The test and the layer of a `layer` comment. Its utilisation is 0 until its peak is set.
     pub(crate) fn parse(comment: &str) -> Option<(&str, Self)> {
         let line = layer::Layer::parse(comment)?;
         let [npu_cycles, cpu_cycles, macs, ddr_bytes, stalls @ .., instructions, transfers] =
             line.counts;
         let [dma_stall, bank_stall, sync_stall] = stalls;
-        let percent = |part: f64, whole: u64| match whole {
-            0 => 0.0,
-            _ => (1e4 * part / whole as f64).round() / 100.0,
-        };
         let layer = Self {
             number: line.number,
             operator: format!("{:.100}", line.operator),
@@ -58,7 +57,7 @@ impl Layer {
             npu_cycles,
             cpu_cycles,
             macs,
-            utilisation: percent(macs as f64 / f64::from(PEAK_MACS), npu_cycles),
+            utilisation: 0.0,
             ddr_bytes,
             dma_stall,
             bank_stall,
@@ -67,6 +66,11 @@ impl Layer {
             dma_share: percent(transfers as f64, instructions),
         };
         Some((line.test, layer))
+    }
+
+    /// Works its utilisation out for an array that does this many MACs a cycle.
+    pub(crate) fn set_peak(&mut self, peak_macs: u64) {
+        self.utilisation = percent(self.macs as f64, self.npu_cycles.saturating_mul(peak_macs));
     }
 
     /// Its row under the [`HEADINGS`](Self::HEADINGS). The cycles are those of its engine.

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use firstlight_hsi::Geometry;
 use firstlight_protocol::cause::Logged;
 use firstlight_protocol::{Number, is_name};
 use serde::{Deserialize, Serialize};
 
 use super::Layer;
+
+const PEAK_MACS: &str = "peak_macs";
 
 /// How many bytes are kept of a test's info lines, of its error lines, and of its cause lines.
 const MAX_MESSAGE: usize = 64 << 10;
@@ -112,6 +115,18 @@ impl Test {
         self.message.strip_prefix("needs ").filter(|it| self.status == Outcome::Skip && is_name(it))
     }
 
+    /// The most MACs that its accelerator does in a cycle. The first release did not log that, and
+    /// had only the default NPU.
+    pub(crate) fn peak_macs(&self) -> u64 {
+        let logged = self.metrics.get(PEAK_MACS).and_then(|it| it.as_u64());
+        logged.filter(|&peak| peak > 0).unwrap_or(Geometry::DEFAULT.peak_macs().into())
+    }
+
+    pub(super) fn add_layer(&mut self, mut layer: Layer) {
+        layer.set_peak(self.peak_macs());
+        self.layers.push(layer);
+    }
+
     fn say(&mut self, text: &str) {
         self.message += if self.message.is_empty() { "" } else { "\n" };
         self.message += text;
@@ -165,6 +180,10 @@ impl Test {
         );
         if !unit.is_empty() {
             self.units.insert(name.into(), unit.into());
+        }
+        if name == PEAK_MACS {
+            let peak = self.peak_macs();
+            self.layers.iter_mut().for_each(|layer| layer.set_peak(peak));
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, anyhow, ensure};
 use firstlight_compiler::CompiledModel;
 use firstlight_compiler::graph::Graph;
+use firstlight_hsi::Geometry;
 use firstlight_protocol::CRC;
 use firstlight_protocol::bundle::{Bytes, ExpectedLayer, ModelTest, Payload, Section};
 use firstlight_tflite::Model;
@@ -80,7 +81,7 @@ impl Contents<'_> {
     ) -> Option<CompiledModel> {
         let added =
             Some(self.added_bytes(layers)).filter(|&added| added <= allowance(MAX_BYTES))?;
-        let compiled = self.graph.compile(layers).ok()?;
+        let compiled = self.graph.compile(layers, Geometry::DEFAULT).ok()?;
         let rest = self.encode(&compiled).ok()?.len();
         (rest + added <= MAX_BYTES && added <= allowance(rest)).then_some(compiled)
     }
@@ -105,7 +106,7 @@ impl Contents<'_> {
             return Ok((compiled, outputs));
         }
         let expected = self.with_expected([]);
-        let compiled = self.graph.compile(&expected)?;
+        let compiled = self.graph.compile(&expected, Geometry::DEFAULT)?;
         let size = self.encode(&compiled)?.len();
         ensure!(
             size <= MAX_BYTES,

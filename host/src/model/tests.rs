@@ -1,5 +1,6 @@
 use firstlight_compiler::graph::Graph;
 use firstlight_cpu_layers::fixed_point::scale_rounding_once;
+use firstlight_hsi::Geometry;
 use firstlight_protocol::bundle::Work;
 use firstlight_reference::Math;
 use firstlight_tflite::Model;
@@ -26,7 +27,12 @@ fn a_file_that_is_cut_anywhere_is_refused() {
 fn preserving_every_layer_adds_jobs_and_changes_no_other_jobs_length() {
     let graph = graph(DIGITS).unwrap();
     let [plain, staged] = [0, graph.layers.len()].map(|preserved| {
-        let steps = graph.compile(&Vec::from_iter(0..preserved)).unwrap().plan.steps.into_iter();
+        let steps = graph
+            .compile(&Vec::from_iter(0..preserved), Geometry::DEFAULT)
+            .unwrap()
+            .plan
+            .steps
+            .into_iter();
         Vec::from_iter(steps.filter_map(|step| match step.work {
             Work::Npu(job) => Some((step.counted, step.layer, job.len())),
             Work::Cpu { .. } => None,
@@ -58,7 +64,7 @@ proptest! {
             .map(|model| firstlight_reference::run(&model, &[&[7; 64]], Math::PORTABLE, |_| ()));
         match (graph(&bytes), result) {
             (Ok(graph), Ok(Ok(outputs))) => {
-                prop_assert!(graph.compile(&[]).map_or(true, |it| it.plan.arena_bytes > 0));
+                prop_assert!(graph.compile(&[], Geometry::DEFAULT).map_or(true, |it| it.plan.arena_bytes > 0));
                 let sizes = graph.outputs.iter().map(|&it| graph.tensors[it].ty.bytes() as usize);
                 prop_assert!(sizes.eq(outputs.iter().map(Vec::len)));
             }

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use firstlight_emulator::Config;
+use firstlight_hsi::Geometry;
 
 use super::Machine;
 use super::machines::{self, Kind, Purpose};
@@ -118,6 +119,7 @@ impl Launch {
         let has_soc = takes_models && models.contains(&Model::BuiltIn);
         for (flag, given) in [
             ("--fault", !machine.faults.is_empty()),
+            ("--npu", machine.npu != Geometry::DEFAULT),
             ("--trace", machine.trace.is_some()),
             ("--extension", !machine.extensions.libraries.is_empty()),
         ] {
@@ -126,6 +128,8 @@ impl Launch {
                 "{flag} needs the emulated SoC, which only virt has, with a QEMU that has the bridge, and without --dtb"
             );
         }
+
+        machine.faults.iter().try_for_each(|fault| fault.check(machine.npu))?;
 
         let extensions = if has_soc { machine.extensions.load()? } else { &[] };
         let (ours, qemu) = (other.is_none(), other.map_or_else(super::ours, Ok)?);
@@ -173,6 +177,7 @@ impl Launch {
                 &Config {
                     seed: machine.seed,
                     jitter: machine.jitter,
+                    npu: machine.npu,
                     // Another model's DMA reaches our DRAM as the CPU sees it, so a cache would undo it.
                     coherent: machine.coherent || has_models,
                     faults: machine.faults.clone(),

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use firstlight_emulator::faults::Fault;
+use firstlight_hsi::Geometry;
 
 use super::Model;
 use crate::extensions::Extensions;
@@ -24,6 +25,8 @@ pub struct Machine {
     pub seed: u64,
     /// The most cycles that are added at random to the latency of an NPU transfer.
     pub jitter: u32,
+    /// The size of the NPU's array and of its memories.
+    pub npu: Geometry,
     /// The faults to inject into the emulated SoC.
     pub faults: Vec<Fault>,
     /// Whether the NPU's DMA sees the CPU's caches.

@@ -38,7 +38,17 @@ built_in! {
         "the NPU follows HSI " {major: u32} "." {minor: u32} ", and this firmware knows only major version "
         {expected: u32}
     }
-    WrongGeometry<'a> (npu, wrong_geometry) { {register: &'a str} " reads " {read: u32} ", expected " {expected: u32} }
+    WrongGeometry<'a> (npu, wrong_geometry) { {register: &'a str} " reads " {read: u32} ", expected at least " {expected: u32} }
+    BadGeometry<'a> (npu, bad_geometry) {
+        {register: &'a str} " reads " {read: u32} ", which is no power of two from " {min: u32} " to " {max: u32}
+    }
+    MemoryPastWindow<'a> (npu, bad_geometry) {
+        {register: &'a str} " reads " {read: u32} ", and the device tree's reg has only " {window_bytes: u64} " bytes for it"
+    }
+    ArrayTooSlow (npu, overstated_geometry) {
+        "the array is smaller than GEOMETRY says, or its counter is wrong: " {macs: u64} " MACs took " {cycles: u64}
+        " cycles, and need " {expected: u64}
+    }
     WrongClock (npu, wrong_clock) {
         "the NPU runs at " {hz: u64} " Hz, and is given " {expected_hz: u64} " Hz: its clock tree is wrong"
     }
@@ -147,7 +157,11 @@ built_in! {
         "the job cannot be interrupt-driven: " {reason: &'a str as prose}
     }
 
-    ProgramTooLong (npu_job, too_large) { "a program of " {instructions: usize} " instructions does not fit ICCM" }
+    ProgramTooLong (npu_job, too_large) { "a program of " {instructions: usize} " instructions does not fit ICCM, which holds " {holds: usize} }
+    ProgramNeedsSram<'a> (npu_job, too_large) {
+        "instruction " {instruction: usize} " (" {mnemonic: &'a str} ") needs " {needs: u64} " bytes of SRAM, and the NPU has "
+        {has: u32}
+    }
     BufferTooLong (npu_job, too_large) { "a buffer of " {bytes: usize} " bytes does not fit a region" }
     TooManyBuffers (npu_job, too_large) { {buffers: usize} " buffers do not fit " {regions: usize} " regions" }
     JobFault<'a> (npu_job, fault) {
@@ -181,7 +195,7 @@ built_in! {
         "the vectors of " {extension: &'a str} " have " {bytes: u32} " bytes, which is too many"
     }
     DamagedVectors<'a> (extension, bad_vectors) { "the vectors of " {extension: &'a str} " are damaged" }
-    VectorTooLarge (extension, bad_vectors) { "its buffers do not fit SRAM" }
+    VectorTooLarge (extension, bad_vectors) { "its buffers do not fit SRAM: they need " {needs: u32} " bytes, and the NPU has " {has: u32} }
     NoCpuHalf<'a> (extension, no_cpu_half) {
         {extension: &'a str} " is a hybrid, and this image has no CPU half for its UUID " {uuid: &'a dyn Display}
     }

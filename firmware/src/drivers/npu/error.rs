@@ -6,6 +6,7 @@ use core::fmt;
 use firstlight_hsi::REGIONS;
 use firstlight_hsi::extension::Uuid;
 use firstlight_hsi::fault::FaultCode;
+use firstlight_hsi::geometry::Misfit;
 use firstlight_hsi::instruction::Engine;
 
 use crate::cause::{Describe, Writer, npu as cause};
@@ -15,8 +16,8 @@ use crate::time::{Duration, micros};
 /// Why a job gave no result.
 #[derive(Clone)]
 pub enum JobError {
-    /// The program has this many instructions, which is too many.
-    ProgramTooLong(usize),
+    /// The program needs more ICCM or SRAM than this NPU has. Nothing of it has run.
+    DoesNotFit(Misfit),
     /// A buffer has this many bytes, which is too many.
     BufferTooLong(usize),
     /// There are too many buffers.
@@ -95,11 +96,20 @@ impl From<Unreachable> for JobError {
     }
 }
 
+impl From<Misfit> for JobError {
+    fn from(why: Misfit) -> Self {
+        Self::DoesNotFit(why)
+    }
+}
+
 impl Describe for JobError {
     fn describe(&self, writer: &mut Writer<'_>) {
         match *self {
-            Self::ProgramTooLong(instructions) => {
-                cause::ProgramTooLong { instructions }.describe(writer)
+            Self::DoesNotFit(Misfit::Iccm { instructions, holds }) => {
+                cause::ProgramTooLong { instructions, holds }.describe(writer)
+            }
+            Self::DoesNotFit(Misfit::Sram { index: instruction, mnemonic, needs, has }) => {
+                cause::ProgramNeedsSram { instruction, mnemonic, needs, has }.describe(writer)
             }
             Self::BufferTooLong(bytes) => cause::BufferTooLong { bytes }.describe(writer),
             Self::TooManyBuffers(buffers) => {

@@ -6,13 +6,13 @@ use core::marker::PhantomData;
 use core::ptr::with_exposed_provenance_mut as pointer;
 
 use firstlight_hsi::extension::{Access, BUFFERS, Call, PARAMETERS, SramBuffer};
-use firstlight_hsi::instruction::{Engine, INSTRUCTION_BYTES};
+use firstlight_hsi::instruction::Engine;
 use tock_registers::interfaces::Readable;
 
 use super::{JobError, Npu};
 use crate::dma::Element;
 use crate::hal::Result;
-use crate::memory::{Memory, cpu_address};
+use crate::memory::cpu_address;
 
 /// The firmware's part of a hybrid, as [`register_cpu_half!`](crate::register_cpu_half) takes it.
 pub struct CpuHalf {
@@ -92,13 +92,7 @@ impl Npu {
         let index = self.registers.ENGINE[Engine::Vector as usize].INDEX.get();
         let failed =
             |why: &dyn core::fmt::Display| JobError::CpuHalf { index, reason: why.to_string() };
-        let (iccm, sram) = (self.iccm.range(), self.sram.range());
-        let slot = iccm.start + u64::from(index) * INSTRUCTION_BYTES as u64;
-        let mut encoded = [0; INSTRUCTION_BYTES];
-        for (word, address) in encoded.as_chunks_mut().0.iter_mut().zip((slot..iccm.end).step_by(8))
-        {
-            *word = self.iccm.read(address).to_le_bytes();
-        }
+        let (encoded, sram) = (self.instruction(index), self.sram.range());
         let fits = |SramBuffer { address, size }: &SramBuffer| {
             *size == 0 || u64::from(address + size) <= sram.end - sram.start
         };

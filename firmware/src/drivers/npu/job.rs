@@ -52,6 +52,7 @@ impl Npu {
         regions: [Loan<'_>; N],
         terms: Terms,
     ) -> Result<JobCounts, JobError> {
+        self.check_fit(program)?;
         self.bind(&regions)?;
         program.jobs().try_fold(JobCounts::default(), |counts, piece| {
             let running = self.submit_job(piece, terms)?;

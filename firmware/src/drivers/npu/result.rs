@@ -2,9 +2,10 @@
 
 use alloc::string::ToString;
 
+use firstlight_hsi::Geometry;
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::Engine;
-use firstlight_hsi::registers::npu::{Geometry, Status};
+use firstlight_hsi::registers::npu::Status;
 use tock_registers::interfaces::Readable;
 
 use super::progress::Progress;
@@ -56,7 +57,7 @@ impl Npu {
         Some(JobError::AddressBit { engine, bit, address })
     }
 
-    pub(super) fn result(&self) -> Result<JobCounts, JobError> {
+    pub(super) fn result(&mut self) -> Result<JobCounts, JobError> {
         let (registers, ddr_bytes) = (self.registers, self.trace_dma());
         let status = registers.STATUS.extract();
         let cycles = registers.CYCLES.get();
@@ -80,19 +81,25 @@ impl Npu {
                     JobError::Hazard { first: registers.FAULT_OTHER.get(), second: index, address }
                 }
                 Some(FaultCode::Bus) if let Some(lost) = self.lost_bit(index, address) => lost,
+                // START has refused a program for the default NPU, and the error says what it needs.
+                Some(FaultCode::SramRange)
+                    if address < Geometry::DEFAULT.sram_bytes().into()
+                        && let encoded = self.instruction(index)
+                        && let Err(misfit) =
+                            self.geometry.check_instruction(index as usize, &encoded) =>
+                {
+                    misfit.into()
+                }
                 _ => JobError::Fault { code, index, address },
             });
         } else if !status.is_set(Status::DONE) {
             return Err(JobError::NotRunning(status.get()));
         }
-        let (geometry, matrix) =
-            (registers.GEOMETRY.extract(), &registers.ENGINE[Engine::Matrix as usize]);
+        let matrix = &registers.ENGINE[Engine::Matrix as usize];
         Ok(JobCounts {
             cycles,
             macs: registers.MACS.get(),
-            peak_macs: u64::from(
-                geometry.read(Geometry::TILE).pow(3) * geometry.read(Geometry::TILES_PER_CYCLE),
-            ),
+            peak_macs: self.geometry.peak_macs().into(),
             ddr_bytes,
             saturations: registers.SATURATIONS.get(),
             stalls: [&matrix.DMA_STALL, &matrix.BANK_STALL, &matrix.SYNC_STALL].map(Readable::get),

@@ -76,9 +76,8 @@ impl Npu {
         terms: Terms,
     ) -> Result<RunningJob, JobError> {
         let (registers, iccm) = (self.registers, self.iccm.range());
-        let fits = size_of_val(program) as u64 <= iccm.end - iccm.start;
-        let length = u32::try_from(program.len()).ok().filter(|_| fits);
-        let length = length.ok_or(JobError::ProgramTooLong(program.len()))?;
+        self.geometry.check_length(program.len())?;
+        let length = u32::try_from(program.len()).expect("it fits ICCM");
         registers.PROGRAM_LENGTH.set(length);
         registers.PROGRAM_START.set(0);
         for (address, word) in iccm.step_by(8).zip(program.as_flattened().as_chunks().0) {

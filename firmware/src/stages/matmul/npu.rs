@@ -1,7 +1,8 @@
 //! Hand-written programs on firstlight's own NPU.
 
+use alloc::vec::Vec;
+
 use firstlight_gemm::{arithmetic, compare};
-use firstlight_hsi::instruction::Encoded;
 use firstlight_hsi::registers::npu::Status;
 use tock_registers::interfaces::Readable;
 
@@ -11,12 +12,13 @@ use crate::cause::npu::SaturationsWrong;
 use crate::drivers::npu::{NPU, Npu};
 use crate::hal::{MatmulEngine, Shape};
 use crate::prelude::*;
-use crate::stages::npu::program;
+use crate::stages::npu::{assembled_for, program};
 
 /// Runs a hand-written program, which finds A, B and C in regions 0, 1 and 2.
-fn on_npu(t: &Context<'_>, program: &[Encoded], case: &Case) -> Outcome {
+fn on_npu(t: &Context<'_>, source: &'static str, case: &Case<'_>) -> Outcome {
     let (a, b, mut c) = (t.buffer_of(case.a)?, t.buffer_of(case.b)?, t.buffer(case.c.len())?);
     let mut npu = t.engine_as::<Npu>()?;
+    let program = &assembled_for(npu.geometry(), source)?;
     let counts =
         t.timed(|| npu.start(program, [a.lend_input(), b.lend_input(), c.lend_output()])?.wait())?;
     t.job_metrics(counts);
@@ -34,7 +36,14 @@ fn on_npu(t: &Context<'_>, program: &[Encoded], case: &Case) -> Outcome {
                 });
             }
         }
-        return Err(arithmetic::diagnose_product(program, [case.a, case.b], &c, mismatch).into());
+        return Err(arithmetic::diagnose_product(
+            program,
+            npu.geometry(),
+            [case.a, case.b],
+            &c,
+            mismatch,
+        )
+        .into());
     }
     let (counted, flag) = (counts.saturations, npu.registers.STATUS.is_set(Status::SATURATED));
     ensure!(
@@ -52,11 +61,26 @@ register_test!(
 );
 
 register_test!(
-    Test::new("matmul.npu_tile", |t| on_npu(t, program!("tile"), &vectors::TILE))
+    Test::new("matmul.npu_tile", tile)
         .about("One full tile, which uses every cell of the array")
         .on(&[NPU])
         .needs(&["matmul.npu_3x3"])
 );
+
+/// NumPy's square product, with its rows and columns cut off or repeated to match the array's.
+fn tile(t: &Context<'_>) -> Outcome {
+    let side = t.engine_as::<Npu>()?.geometry().tile() as usize;
+    let Case { shape: Shape { m, n, k }, a, b, c, saturations } = vectors::TILE;
+    let places = |rows, columns| (0..rows).flat_map(move |i| (0..columns).map(move |j| (i, j)));
+    let a = &Vec::from_iter(places(side, k).map(|(i, term)| a[i % m * k + term]));
+    let b = &Vec::from_iter(places(k, side).map(|(term, j)| b[term * n + j % n]));
+    let c = &Vec::from_iter(places(side, side).map(|(i, j)| c[i % m * n + j % n]));
+    on_npu(
+        t,
+        program!("tile"),
+        &Case { shape: Shape { m: side, n: side, k }, a, b, c, saturations },
+    )
+}
 
 register_test!(
     Test::new("matmul.npu_transpose", |t| on_npu(t, program!("transpose"), &vectors::TRANSPOSE))

@@ -3,14 +3,12 @@
 #[rustfmt::skip]
 mod vectors;
 
-
-
 use firstlight_gemm::arithmetic;
 use vectors::{CHANNELS, LOWERED, ONCE, SUMS, TWICE};
 
 use crate::drivers::npu::{NPU, Npu};
 use crate::prelude::*;
-use crate::stages::npu::program;
+use crate::stages::npu::{assembled_for, program};
 
 register_test!(
     Test::new("matmul.npu_requant", requant)
@@ -23,9 +21,10 @@ fn requant(t: &Context<'_>) -> Outcome {
     let expected = [TWICE, ONCE, LOWERED].concat();
     let (sums, channels) = (t.buffer_of(SUMS)?, t.buffer_of(CHANNELS)?);
     let (mut results, mut npu) = (t.buffer::<i8>(expected.len())?, t.engine_as::<Npu>()?);
+    let program = assembled_for(npu.geometry(), program!("requant"))?;
     t.job_metrics(t.timed(|| {
         let regions = [sums.lend_input(), channels.lend_input(), results.lend_output()];
-        npu.start(program!("requant"), regions)?.wait()
+        npu.start(&program, regions)?.wait()
     })?);
     results.check_output()?;
     Ok(arithmetic::check_requantised(&results, &expected, TWICE.len())?)

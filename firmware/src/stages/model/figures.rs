@@ -3,8 +3,8 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
+use firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES;
 use firstlight_hsi::instruction::{Encoded, Engine, OPCODES};
-use firstlight_hsi::{DDR_BYTES_IN_TEN_CYCLES, PEAK_MACS};
 use firstlight_protocol::Number;
 use firstlight_protocol::bundle::{ExecutionPlan, ModelTest, Step, Work};
 use firstlight_protocol::layer::Layer;
@@ -88,7 +88,7 @@ impl Figures {
         t.metric("array_macs", all.macs, "");
         log_stalls(t, &all);
         let least = layers.iter().map(|layer| {
-            (layer.macs / u64::from(PEAK_MACS)).max(10 * layer.bytes / DDR_BYTES_IN_TEN_CYCLES)
+            (layer.macs / all.peak_macs.max(1)).max(10 * layer.bytes / DDR_BYTES_IN_TEN_CYCLES)
         });
         t.metric("roofline_cycles", least.sum::<u64>(), "");
         let layout: u64 = layers

@@ -4,13 +4,12 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use firstlight_hsi::SRAM_BYTES;
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::{Encoded, Engine};
 use firstlight_hsi::registers::npu::{self as hsi, Breakpoint, Command, Interrupts, Status};
 use tock_registers::interfaces::{Readable, Writeable};
 
-use super::{BANK, TIMEOUT, assembled};
+use super::{TIMEOUT, assembled};
 use crate::cause::npu::{self as cause, BadProgram};
 use crate::drivers::npu::evidence;
 use crate::drivers::npu::{NPU, Npu};
@@ -19,6 +18,8 @@ use crate::time::{Timeout, wait_for};
 
 /// An instruction that does no harm. A run of them moves the next to an index with other bits.
 const IDLE: &str = "lookup from=0 to=0 table=0 count=1";
+/// An address in SRAM that it does not use.
+const CLEAR: u32 = 0x1000;
 
 /// What the NPU has to report about a bad program.
 struct Report {
@@ -46,11 +47,12 @@ fn faults(t: &Context<'_>) -> Outcome {
     let (input, mut output) = (t.buffer::<u8>(BYTES as usize)?, t.buffer::<u8>(BYTES as usize)?);
     let mut npu = t.engine_as::<Npu>()?;
     let (registers, idle) = (npu.registers, assembled(IDLE)?[0]);
+    let (sram_bytes, last) = (npu.geometry().sram_bytes(), npu.geometry().iccm_instructions() - 1);
     let [start, output_start] =
         [&input, &output].map(|buffer| buffer.lend_input().address_for(&npu.node));
     let (start, end) = (start?.0, output_start?.0 + u64::from(BYTES));
-    let store = |operands: &str| assembled(&format!("store sram={BANK} {operands}"));
-    let beyond = assembled(&format!("load region=0 sram={} bytes=2", SRAM_BYTES - 1))?;
+    let store = |operands: &str| assembled(&format!("store sram={CLEAR} {operands}"));
+    let beyond = assembled(&format!("load region=0 sram={} bytes=2", sram_bytes - 1))?;
     let twice = assembled(&format!("{IDLE} signal=1\n{IDLE} signal=1"))?;
     let race = assembled("load region=0 sram=0 bytes=1")?;
     let unknown = alloc::vec![[0xff; _]];
@@ -79,14 +81,14 @@ fn faults(t: &Context<'_>) -> Outcome {
     check(BadProgram::StorePastRegion, past_region, fault(FaultCode::RegionRange, 1).at(end))?;
     let read_only = store("region=0 bytes=1")?;
     check(BadProgram::StoreToReadOnly, read_only, fault(FaultCode::ReadOnly, 2).at(start))?;
-    check(BadProgram::LoadPastSram, beyond, fault(FaultCode::SramRange, 4).at(SRAM_BYTES.into()))?;
+    check(BadProgram::LoadPastSram, beyond, fault(FaultCode::SramRange, 4).at(sram_bytes.into()))?;
     let padded = store("region=1 bytes=1 tail=1")?;
     check(BadProgram::PaddedStore, padded, fault(FaultCode::Operand, 8))?;
     check(BadProgram::UnknownOpcode, unknown, fault(FaultCode::Opcode, 16))?;
     check(BadProgram::EventReused, twice, fault(FaultCode::EventReused, 32))?;
     check(BadProgram::Deadlock, store("region=1 bytes=1 wait=1")?, fault(FaultCode::Deadlock, 64))?;
-    check(BadProgram::Race, race.clone(), fault(FaultCode::Hazard, 0x155))?;
-    check(BadProgram::Race, race, fault(FaultCode::Hazard, 0x2ab))?;
+    check(BadProgram::Race, race.clone(), fault(FaultCode::Hazard, 0x155 & last))?;
+    check(BadProgram::Race, race, fault(FaultCode::Hazard, 0x2ab & last))?;
     Ok(())
 }
 
@@ -102,11 +104,12 @@ fn debug(t: &Context<'_>) -> Outcome {
     let registers = npu.registers;
     let (input, mut output) = (t.buffer::<u8>(1)?, t.buffer::<u8>(1)?);
     let idle = assembled(IDLE)?[0];
-    for (at, event) in [(0x155, 0x2aa), (0x2aa, 0x155)] {
+    let last = u32::try_from(npu.geometry().iccm_instructions() - 1)?;
+    for (at, event) in [(0x155 & last, 0x2aa), (0x2aa & last, 0x155)] {
         // The vector engine works up to an event that the three others wait for.
         let tail = [
             format!("{IDLE} signal={event}"),
-            format!("load region=0 sram={BANK} bytes=1 wait={event}"),
+            format!("load region=0 sram={CLEAR} bytes=1 wait={event}"),
             format!("matmul a=8 b=8 c=8 m=1 n=1 k=1 a_stride=1 b_stride=1 c_stride=4 wait={event}"),
             format!("store region=1 sram=0 bytes=1 wait={event}"),
         ];

@@ -4,11 +4,11 @@ use alloc::format;
 use alloc::vec::Vec;
 
 use firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES;
-use firstlight_hsi::instruction::Engine;
+use firstlight_hsi::instruction::{Encoded, Engine};
 use firstlight_memtest::transfer::{compare, differs_only_by};
 use tock_registers::interfaces::Readable;
 
-use super::assembled;
+use super::{assembled, assembled_for};
 use crate::cause::npu::{
     self as cause, Dma,
     Engine::{Load, Store},
@@ -55,8 +55,9 @@ pub(crate) fn check_transfer(engine: cause::Engine, sent: &[u8], got: &[u8]) -> 
     Ok(compare(engine, sent, got, POISON)?)
 }
 
-/// The buffers of `round_trip.npu`, with a poison in each place that the data should replace.
+/// `round_trip.npu` and its buffers, with a poison in each place that the data should replace.
 pub(crate) struct RoundTrip<'t> {
+    program: Vec<Encoded>,
     source: Buffer<'t, u8>,
     target: Buffer<'t, u8>,
 }
@@ -67,15 +68,18 @@ impl<'t> RoundTrip<'t> {
         source.flush();
         source.copy_from_slice(&pattern(1, TRIP_BYTES));
         write_sram(npu, TRIP_SRAM, &[POISON; TRIP_BYTES]);
-        Ok(Self { source, target: t.buffer(TRIP_BYTES)? })
+        let program = assembled_for(npu.geometry(), program!("round_trip"))?;
+        Ok(Self { program, source, target: t.buffer(TRIP_BYTES)? })
     }
 
-    pub(crate) fn lend(&mut self) -> [Loan<'_>; 2] {
-        [self.source.lend_input(), self.target.lend_output()]
+    /// The program, and its regions on loan to the device.
+    pub(crate) fn lend(&mut self) -> (&[Encoded], [Loan<'_>; 2]) {
+        (&self.program, [self.source.lend_input(), self.target.lend_output()])
     }
 
     fn run(&mut self, npu: &mut Npu) -> core::result::Result<JobCounts, JobError> {
-        npu.start(program!("round_trip"), self.lend())?.wait()
+        let (program, regions) = self.lend();
+        npu.start(program, regions)?.wait()
     }
 
     /// Checks the data in SRAM and back in DDR, and tells stale data from a bad engine.

@@ -6,8 +6,8 @@ use alloc::string::String;
 use firstlight_hsi::instruction::Engine::{self, Load, Matrix, Store, Vector};
 use tock_registers::interfaces::Readable;
 
+use super::assembled;
 use super::dma::{check_transfer, pattern, read_sram, write_sram};
-use super::{BANK, assembled};
 use crate::Stop;
 use crate::cause::npu as cause;
 use crate::dma::{Buffer, POISON};
@@ -20,8 +20,10 @@ use crate::prelude::*;
 const SIZES: [u32; 3] = [3, 86, 249];
 const BYTES_FOR_A_SIZE: u32 = 61;
 const MACS_FOR_A_SIZE: u32 = 63 * 255;
+/// An address that is inside a bank on every geometry, with room for any work on both sides of it.
+const SEAM: u32 = 63 << 10;
 
-/// One instruction for an engine, which keeps to half a bank of SRAM from `at`.
+/// One instruction for an engine, which keeps to its [extent](Self::extent) of SRAM from `at`.
 #[derive(Clone, Copy)]
 struct Work {
     engine: Engine,
@@ -32,6 +34,12 @@ struct Work {
 impl Work {
     fn bytes(self) -> u32 {
         self.size * BYTES_FOR_A_SIZE
+    }
+
+    /// A multiple of 8 bytes. A look-up needs 256 for its table.
+    fn extent(self) -> u32 {
+        let bytes = if self.engine == Matrix { self.size * 252 } else { self.bytes() };
+        bytes.max(256).next_multiple_of(8)
     }
 
     fn assembly(self) -> String {
@@ -141,9 +149,9 @@ fn counters(t: &Context<'_>) -> Outcome {
     for (engine, size) in
         Engine::ALL.into_iter().flat_map(|engine| SIZES.map(|size| (engine, size)))
     {
-        let work = Work { engine, size, at: 0 };
-        let rival =
-            Work { engine: if engine == Matrix { Vector } else { Matrix }, size, at: BANK / 2 };
+        let mut work = Work { engine, size, at: 0 };
+        work.at = SEAM - work.extent();
+        let rival = Work { engine: if engine == Matrix { Vector } else { Matrix }, size, at: SEAM };
         // Alone, then after a rival for its bank, and then after that one's event.
         for (works, linked) in
             [(&[work][..], false), (&[rival, work], false), (&[rival, work], true)]
@@ -182,12 +190,20 @@ fn counters(t: &Context<'_>) -> Outcome {
             );
         }
     }
-    // Between them, these two set the higher bits that an operator reaches.
+    long_counts(&mut fixture.npu)
+}
+
+/// Two long jobs, which between them set the counters' higher bits that an operator reaches. They
+/// also show whether the array is as large as the NPU reports.
+fn long_counts(npu: &mut Npu) -> Outcome {
+    const ROWS: u32 = 4096;
+    let (registers, geometry) = (npu.registers, npu.geometry());
+    let (c, m) = (geometry.sram_bytes() / 2, (geometry.sram_bytes() / 2048).min(256));
     for depth in [0x155, 0x2aa] {
         let product = format!(
-            "matmul a=0 b=0 c={BANK} m=256 n=256 k={depth} a_stride=1 b_stride=1 c_stride=1024\n"
+            "matmul a=0 b=0 c={c} m={m} n=256 k={depth} a_stride=1 b_stride=1 c_stride=1024\n"
         );
-        let counts = fixture.npu.start(&assembled(&product.repeat(16))?, [])?.wait()?;
+        let counts = npu.start(&assembled(&product.repeat((ROWS / m) as usize))?, [])?.wait()?;
         let (macs, busy) = (depth << 20, registers.ENGINE[Matrix as usize].BUSY_CYCLES.get());
         ensure!(
             counts.macs == macs,
@@ -196,6 +212,12 @@ fn counters(t: &Context<'_>) -> Outcome {
         ensure!(
             counts.cycles == busy,
             cause::CyclesNotBusy { counter: "CYCLES", read: counts.cycles, expected: busy }
+        );
+        // Each instruction takes 16 cycles to fill and drain the array.
+        let expected = macs / u64::from(geometry.peak_macs()) + 16 * u64::from(ROWS / m);
+        ensure!(
+            busy <= expected + expected / 2,
+            cause::ArrayTooSlow { macs, cycles: busy, expected }
         );
     }
     Ok(())
@@ -210,13 +232,14 @@ register_test!(
 
 fn events(t: &Context<'_>) -> Outcome {
     let mut fixture = Fixture::new(t)?;
+    let upper_half = fixture.npu.geometry().sram_bytes() / 2;
     for (engine, size) in
         Engine::ALL.into_iter().flat_map(|engine| SIZES.map(|size| (engine, size)))
     {
         // Only the event holds these back: they need neither the bus nor the first one's bank.
         for follower in [Matrix, Vector].into_iter().filter(|&follower| follower != engine) {
             let works =
-                [Work { engine, size, at: 0 }, Work { engine: follower, size: 1, at: BANK }];
+                [Work { engine, size, at: 0 }, Work { engine: follower, size: 1, at: upper_half }];
             let cycles = fixture.run(&works, true)?;
             let (finished, waited) = (cycles[engine as usize].total(), cycles[follower as usize]);
             let began = waited.dma_stall.saturating_add(waited.sync_stall);

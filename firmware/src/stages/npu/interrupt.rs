@@ -11,7 +11,6 @@ use crate::cause::npu as cause;
 use crate::drivers::npu::{NPU, Npu, Terms};
 use crate::interrupts::{self, FIRST_SHARED, Listener};
 use crate::prelude::*;
-use crate::stages::npu::program;
 use crate::time::{Duration, wait_until};
 
 register_test!(
@@ -43,7 +42,8 @@ fn interrupt(t: &Context<'_>) -> Outcome {
 
     let (listener, others) = (Listener::new(line)?, interrupts::pending());
     let mut trip = RoundTrip::new(t, &mut npu)?;
-    let job = npu.start(program!("round_trip"), trip.lend())?;
+    let (program, regions) = trip.lend();
+    let job = npu.start(program, regions)?;
     let arrived = wait_until(TIMEOUT, || listener.has_arrived());
     job.wait()?;
     let (irq_status, raised) = (registers.IRQ_STATUS.get(), interrupts::pending());
@@ -72,8 +72,8 @@ fn interrupt(t: &Context<'_>) -> Outcome {
     trip.check(&mut npu)?;
 
     let mut trip = RoundTrip::new(t, &mut npu)?;
-    npu.start_with(program!("round_trip"), trip.lend(), Terms::INTERRUPT.within(TIMEOUT))?
-        .wait()?;
+    let (program, regions) = trip.lend();
+    npu.start_with(program, regions, Terms::INTERRUPT.within(TIMEOUT))?.wait()?;
     trip.check(&mut npu)?;
     // A line may lose one only now and then, or by how long the job takes.
     let jobs = if t.options().full { 4096 } else { 256_u32 };

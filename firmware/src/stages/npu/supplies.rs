@@ -2,9 +2,10 @@
 
 use alloc::format;
 
+use firstlight_hsi::Geometry;
 use tock_registers::interfaces::Readable;
 
-use super::{BANK, assembled};
+use super::assembled;
 use crate::cause::npu::{ClockMisstated, WrongClock};
 use crate::cause::power::RailSags;
 use crate::drivers::npu::{NPU, Npu};
@@ -21,12 +22,15 @@ register_test!(
 );
 
 fn clock(t: &Context<'_>) -> Outcome {
-    let program = assembled(&"lookup from=0 to=0 table=0 count=0x100000\n".repeat(6))?;
     let output = t.engine_node()?.cells("clocks").nth(1).unwrap_or(0) as usize;
     let Some(clock) = t.clocks()?.outputs().get(output).copied() else {
         skip!("the device tree gives the NPU no clock");
     };
     let (mut npu, expected) = (t.engine_as::<Npu>()?, clock.hz);
+    // The same work on any NPU, in as many pieces as its SRAM needs.
+    let count = (npu.geometry().sram_bytes() as usize / 2).min(1 << 20);
+    let lookup = format!("lookup from=0 to=0 table=0 count={count}\n");
+    let program = assembled(&lookup.repeat((6 << 20) / count))?;
     let (job, start) = (npu.start(&program, [])?, Instant::now());
     while !job.is_due() {}
     let nanos = start.elapsed_nanos().max(1);
@@ -46,12 +50,17 @@ register_test!(
 );
 
 fn load(t: &Context<'_>) -> Outcome {
-    let product = format!(
-        "matmul a=0 b={BANK} c={} m=128 n=256 k=512 a_stride=512 b_stride=256 c_stride=1024\n",
-        2 * BANK
-    );
-    let program = assembled(&product.repeat(if t.options().full { 256 } else { 8 }))?;
     let (mut npu, mut power) = (t.engine_as::<Npu>()?, t.power()?);
+    let (geometry, sram) = (npu.geometry(), npu.geometry().sram_bytes());
+    let (b, c, n) = (sram / 2, sram / 4 * 3, (sram / 2048).min(256));
+    let product = format!(
+        "matmul a=0 b={b} c={c} m=128 n={n} k=512 a_stride=512 b_stride={n} c_stride={}\n",
+        4 * n
+    );
+    // A faster array gets more work, so that the rails can be read while it is busy.
+    let speed = (geometry.peak_macs() * (256 / n)).div_ceil(Geometry::DEFAULT.peak_macs());
+    let products = speed as usize * if t.options().full { 256 } else { 8 };
+    let program = assembled(&product.repeat(products.min(geometry.iccm_instructions())))?;
     each_supported(0..power.rails().len(), |index| {
         let at_rest = power.millivolts(index)?;
         let job = npu.start(&program, [])?;

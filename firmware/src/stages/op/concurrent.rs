@@ -5,7 +5,7 @@ use alloc::format;
 use super::{NEEDS, Prepared, cases};
 use crate::drivers::npu::{Client, Finished, JobError, NPU, Npu, Queue, Terms};
 use crate::prelude::*;
-use crate::stages::npu::program;
+use crate::stages::npu::{assembled_for, program};
 
 const ROUNDS: usize = 4;
 
@@ -17,8 +17,10 @@ register_test!(
 );
 
 fn concurrent(t: &Context<'_>) -> Outcome {
-    let mut both = [Prepared::new(t, &cases::SMALL)?, Prepared::new(t, &cases::DEPTHWISE)?];
     let (mut npu, mut requests) = (t.engine_as::<Npu>()?, 0_u32);
+    let prepare = |case| Prepared::new(t, case, npu.geometry());
+    let mut both = [prepare(&cases::SMALL)?, prepare(&cases::DEPTHWISE)?];
+    let round_trip = assembled_for(npu.geometry(), program!("round_trip"))?;
     for round in 0..ROUNDS {
         both.iter_mut().for_each(|one| one.output.poison());
         let [(program_a, a), (program_b, b)] = both.each_mut().map(Prepared::lend);
@@ -28,7 +30,7 @@ fn concurrent(t: &Context<'_>) -> Outcome {
         // One client queues all its work first. Its second request faults, by storing to an input.
         let (first, second) = (round % 2, 1 - round % 2);
         queue.submit(first, programs[first].jobs(), Terms::POLLED);
-        queue.submit(first, [program!("round_trip")], Terms::POLLED);
+        queue.submit(first, [&round_trip[..]], Terms::POLLED);
         queue.submit(second, programs[second].jobs(), Terms::POLLED);
         queue.submit(second, programs[second].jobs(), Terms::POLLED);
         for (expected, must_fault) in

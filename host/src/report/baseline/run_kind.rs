@@ -1,5 +1,6 @@
 //! What kind of run a report or a log is from. Counts of two kinds say nothing about each other.
 
+use firstlight_hsi::Geometry;
 use firstlight_protocol::options::Setting;
 
 use crate::log::{Boot, Outcome};
@@ -29,6 +30,14 @@ impl RunKind {
         let source = info("pmu.detect", "instructions counted by ");
         let cycles = test("pmu.detect").map(|it| it.message.contains("emulator's virtual time"));
         let cores = run.coverage.cores.map(|cores| cores.present.to_string());
+        // The first release knew only the default geometry, and did not log it.
+        let identities = tests.iter().filter(|it| {
+            it.status == Outcome::Pass && (it.name.clone() + ".").starts_with("npu.identity.")
+        });
+        let geometries = identities.map(|it| {
+            let logged = it.message.lines().find_map(|line| line.strip_prefix("geometry: "));
+            logged.map_or_else(|| Geometry::DEFAULT.to_string(), String::from)
+        });
         let facts = [
             ("the board", firmware.map(|it| it.board.clone())),
             ("the entry level", firmware.map(|it| it.entry.clone())),
@@ -37,6 +46,7 @@ impl RunKind {
             ("the number of cores", cores.or(metric("cpu.cores", "cores"))),
             ("the instruction counter", source.and_then(|it| it.split(':').next().map(Into::into))),
             ("time", cycles.map(|is_virtual| if is_virtual { "virtual" } else { "real" }.into())),
+            ("the NPU's geometry", geometries.reduce(|all, next| format!("{all} and {next}"))),
             // This gives `--full` away where the options are not stated.
             ("the size of matmul.cpu_scalar", metric("matmul.cpu_scalar", "macs")),
         ];

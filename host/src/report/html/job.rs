@@ -1,6 +1,6 @@
 //! What a test counted on the NPU, and how that compares with the NPU's limits.
 
-use firstlight_hsi::{DDR_BYTES_IN_TEN_CYCLES, PEAK_MACS};
+use firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES;
 use firstlight_protocol::stage_of;
 
 use super::markup::{count, text, word};
@@ -8,12 +8,8 @@ use crate::log::{Layer, Outcome, Test};
 
 /// A MAC is a multiplication and an addition.
 pub(crate) const OPS_PER_MAC: u32 = 2;
-/// Operations a cycle.
-pub(crate) const PEAK: f64 = (OPS_PER_MAC * PEAK_MACS) as f64;
 /// Bytes a cycle.
 pub(crate) const BANDWIDTH: f64 = DDR_BYTES_IN_TEN_CYCLES as f64 / 10.0;
-/// The operations a byte at which the two limits meet.
-pub(crate) const RIDGE: f64 = PEAK / BANDWIDTH;
 
 pub(crate) struct Job<'a> {
     pub test: &'a Test,
@@ -21,6 +17,8 @@ pub(crate) struct Job<'a> {
     pub cycles: u64,
     pub macs: u64,
     pub bytes: u64,
+    /// The most MACs that its NPU does in a cycle. Never 0.
+    pub peak_macs: u64,
 }
 
 impl<'a> Job<'a> {
@@ -31,6 +29,7 @@ impl<'a> Job<'a> {
             cycles: count(test, "npu_cycles").filter(|&cycles| cycles > 0)?,
             macs: count(test, "macs")?,
             bytes: count(test, "ddr_bytes")?,
+            peak_macs: test.peak_macs(),
         })
     }
 
@@ -38,7 +37,7 @@ impl<'a> Job<'a> {
     pub(crate) fn layers(&self) -> impl Iterator<Item = (&'a Layer, Self, f64)> {
         self.test.layers.iter().filter(|layer| layer.npu_cycles > 0).filter_map(|layer| {
             let (cycles, macs, bytes) = (layer.npu_cycles, layer.macs, layer.ddr_bytes);
-            let job = Self { test: self.test, cycles, macs, bytes };
+            let job = Self { cycles, macs, bytes, ..*self };
             job.intensity().map(|intensity| (layer, job, intensity))
         })
     }
@@ -67,7 +66,7 @@ impl<'a> Job<'a> {
     }
 
     pub(crate) fn share_of_peak(&self) -> f64 {
-        self.ops_per_cycle() / PEAK
+        self.rate(self.macs) / self.peak_macs as f64
     }
 
     pub(crate) fn share_of_bandwidth(&self) -> f64 {

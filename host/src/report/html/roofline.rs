@@ -2,9 +2,7 @@
 
 use std::fmt::{self, Formatter};
 
-use firstlight_hsi::PEAK_MACS;
-
-use super::job::{BANDWIDTH, Job, OPS_PER_MAC, PEAK, RIDGE};
+use super::job::{BANDWIDTH, Job, OPS_PER_MAC};
 use super::markup::{bar, grouped, note, percent, table, text, word};
 use crate::log::Layer;
 
@@ -16,6 +14,23 @@ const BOTTOM: f64 = 372.0;
 /// The height of a line of text.
 const LINE: f64 = 18.0;
 const MAX_TICKS: usize = 8;
+
+/// The two limits of an NPU.
+struct Roof {
+    peak_macs: u64,
+}
+
+impl Roof {
+    /// In operations a cycle.
+    fn peak(&self) -> f64 {
+        f64::from(OPS_PER_MAC) * self.peak_macs as f64
+    }
+
+    /// The operations a byte at which the peak meets DDR's bandwidth.
+    fn ridge(&self) -> f64 {
+        self.peak() / BANDWIDTH
+    }
+}
 
 /// A logarithmic axis.
 struct Axis {
@@ -95,10 +110,13 @@ pub(crate) fn write(f: &mut Formatter<'_>, jobs: &[Job<'_>]) -> fmt::Result {
 fn write_chart(f: &mut Formatter<'_>, points: &[(&Job<'_>, f64)]) -> fmt::Result {
     let layers = Vec::from_iter(points.iter().flat_map(|(job, _)| job.layers()));
     let all = points.iter().copied().chain(layers.iter().map(|(_, job, at)| (job, *at)));
+    // Of several NPUs, the fastest has its roof drawn. Each label has the share of its own.
+    let roof = Roof { peak_macs: points.iter().map(|(job, _)| job.peak_macs).fold(1, u64::max) };
     let intensities = all.clone().map(|(_, intensity)| intensity);
-    let x = Axis::over(intensities.chain([10.0, 10.0 * RIDGE]), [LEFT, RIGHT]);
+    let x =
+        Axis::over(intensities.chain([roof.ridge().min(10.0), 10.0 * roof.ridge()]), [LEFT, RIGHT]);
     let rates = all.map(|(job, _)| job.ops_per_cycle());
-    let y = Axis::over(rates.chain([x.start() * BANDWIDTH, PEAK]), [BOTTOM, TOP]);
+    let y = Axis::over(rates.chain([x.start() * BANDWIDTH, roof.peak()]), [BOTTOM, TOP]);
 
     // From the top down, each label goes below its point and below the label before it.
     let mut points = points.to_vec();
@@ -126,7 +144,7 @@ fn write_chart(f: &mut Formatter<'_>, points: &[(&Job<'_>, f64)]) -> fmt::Result
         r#"<div class="scroll"><svg class="chart" viewBox="0 0 {WIDTH} {height:.0}" role="img" aria-label="The roofline">"#
     )?;
     write_axes(f, &x, &y)?;
-    write_roof(f, &x, &y)?;
+    write_roof(f, &roof, &x, &y)?;
     write_layers(f, &layers, [&x, &y])?;
     writeln!(f, "{marks}</svg></div>")
 }
@@ -179,16 +197,19 @@ fn write_axes(f: &mut Formatter<'_>, x: &Axis, y: &Axis) -> fmt::Result {
     )
 }
 
-fn write_roof(f: &mut Formatter<'_>, x: &Axis, y: &Axis) -> fmt::Result {
-    let (foot, ridge, peak) = (y.place(x.start() * BANDWIDTH), x.place(RIDGE), y.place(PEAK));
+fn write_roof(f: &mut Formatter<'_>, roof: &Roof, x: &Axis, y: &Axis) -> fmt::Result {
+    let (foot, ridge, peak) =
+        (y.place(x.start() * BANDWIDTH), x.place(roof.ridge()), y.place(roof.peak()));
     let (slope_x, slope_y) = (LEFT.midpoint(ridge), foot.midpoint(peak));
-    let [macs, operations] = [PEAK_MACS, OPS_PER_MAC * PEAK_MACS].map(|n| grouped(n.into()));
+    let [macs, operations] =
+        [1, OPS_PER_MAC].map(|each| grouped(roof.peak_macs.saturating_mul(each.into())));
     writeln!(
         f,
         r#"<path class="ridge" d="M{ridge:.1} {peak:.1}V{BOTTOM}"/>
 <polyline class="roof" points="{LEFT},{foot:.1} {ridge:.1},{peak:.1} {RIGHT},{peak:.1}"/>
 <text x="{slope_x:.1}" y="{slope_y:.1}" dy="-10" text-anchor="end">DDR: {BANDWIDTH} bytes a cycle</text>
 <text x="{RIGHT}" y="{peak:.1}" dy="-10" text-anchor="end">Peak: {macs} MACs ({operations} operations) a cycle</text>
-<text x="{ridge:.1}" y="{BOTTOM}" dx="6" dy="-8">Ridge: {RIDGE:.0}</text>"#
+<text x="{ridge:.1}" y="{BOTTOM}" dx="6" dy="-8">Ridge: {:.0}</text>"#,
+        roof.ridge()
     )
 }
