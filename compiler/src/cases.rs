@@ -1,6 +1,6 @@
 //! An operator with operands made from a seed, and the CRC-32 of the result that NumPy got from them.
 
-mod budget;
+pub mod benchmarks;
 #[rustfmt::skip]
 #[expect(missing_docs, reason = "each is named after its test of the op stage")]
 pub mod op_stage;
@@ -10,7 +10,6 @@ use alloc::vec::Vec;
 use firstlight_gemm::operands;
 use firstlight_hsi::CHANNEL_BYTES;
 
-pub use self::budget::Target;
 use crate::graph::ops::BLOCK;
 use crate::operator::Operator;
 use crate::operator::convolution::{Convolution, Kind, depthwise_weights};

@@ -10,22 +10,18 @@ use firstlight_hsi::{Geometry, LAST_EVENT};
 
 use crate::error::{Error, MAX_INSTRUCTIONS};
 
-/// The most instructions in a job: each needs a place in ICCM, and an event.
-fn job_length(geometry: Geometry) -> usize {
-    geometry.iccm_instructions().min(LAST_EVENT as usize)
-}
-
 /// Instructions for the NPU.
 #[derive(Clone, Debug)]
 pub struct Program {
-    instructions: Vec<Encoded>,
+    /// Apart, because the firmware's heap has no room to grow one list of a megabyte.
+    jobs: Vec<Vec<Encoded>>,
     geometry: Geometry,
 }
 
 impl Program {
     /// Its pieces that fit ICCM. Each has to finish before the next starts, with SRAM kept.
     pub fn jobs(&self) -> impl Iterator<Item = &[Encoded]> {
-        self.instructions.chunks(job_length(self.geometry))
+        self.jobs.iter().map(Vec::as_slice)
     }
 
     /// The geometry that it was compiled for.
@@ -49,7 +45,7 @@ struct Buffer {
 pub(crate) struct Builder {
     geometry: Geometry,
     /// The jobs that are full. They have finished before `job` starts, so nothing waits for them.
-    encoded: Vec<Encoded>,
+    encoded: Vec<Vec<Encoded>>,
     job: Vec<Instruction>,
     /// The buffers that `job` uses, sorted by address.
     buffers: Vec<Buffer>,
@@ -67,9 +63,11 @@ impl Builder {
         reads: &[u32],
         writes: Option<u32>,
     ) -> Result<(), Error> {
-        if self.encoded.len() + self.job.len() == MAX_INSTRUCTIONS as usize {
+        // Each instruction of a job needs a place in ICCM, and an event.
+        let job_length = self.geometry.iccm_instructions().min(LAST_EVENT as usize);
+        if self.encoded.len() * job_length + self.job.len() == MAX_INSTRUCTIONS as usize {
             return Err(Error::Length);
-        } else if self.job.len() == job_length(self.geometry) {
+        } else if self.job.len() == job_length {
             self.end_job()?;
         }
         let event = u32::try_from(self.job.len() + 1).expect("a job is short");
@@ -106,7 +104,7 @@ impl Builder {
     /// Returns the program, and starts a new one.
     pub(crate) fn finish(&mut self) -> Result<Program, Error> {
         self.end_job()?;
-        Ok(Program { instructions: core::mem::take(&mut self.encoded), geometry: self.geometry })
+        Ok(Program { jobs: core::mem::take(&mut self.encoded), geometry: self.geometry })
     }
 
     fn buffer(&mut self, address: u32) -> &mut Buffer {
@@ -118,9 +116,12 @@ impl Builder {
     }
 
     fn end_job(&mut self) -> Result<(), Error> {
-        self.encoded.reserve(self.job.len());
+        let mut encoded = Vec::with_capacity(self.job.len());
         for instruction in &self.job {
-            self.encoded.push(instruction.encode()?);
+            encoded.push(instruction.encode()?);
+        }
+        if !encoded.is_empty() {
+            self.encoded.push(encoded);
         }
         self.job.clear();
         self.buffers.clear();

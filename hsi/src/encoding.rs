@@ -46,6 +46,7 @@ impl Field {
         i64::from_le_bytes(value)
     }
 
+    #[inline]
     pub(crate) fn put(&'static self, encoded: &mut Encoded, value: i64) -> Result<(), OutOfRange> {
         if !self.range.contains(&value) {
             return Err(OutOfRange { field: self, value });
@@ -82,8 +83,10 @@ macro_rules! operands {
             }),*];
 
             pub(crate) fn put(&self, encoded: &mut Encoded) -> Result<(), OutOfRange> {
-                let mut operands = Self::FIELDS.iter().zip([$(i64::from(self.$name)),*]);
-                operands.try_for_each(|(field, value)| field.put(encoded, value))
+                // Without a loop, each field's place and range are constants to the compiler.
+                let [$($name),*] = Self::FIELDS else { unreachable!("each operand has a field") };
+                $($name.put(encoded, self.$name.into())?;)*
+                Ok(())
             }
 
             pub(crate) fn get(encoded: &Encoded) -> Self {

@@ -4,7 +4,8 @@
 mod concurrent;
 mod exec;
 
-use firstlight_compiler::cases::{Case, Target, op_stage as cases};
+use firstlight_compiler::cases::benchmarks::{self, Benchmark};
+use firstlight_compiler::cases::{Case, op_stage as cases};
 use firstlight_compiler::{Convolution, Kind, Operator, Output, Program};
 use firstlight_hsi::{DDR_BYTES_IN_TEN_CYCLES, Geometry};
 use firstlight_protocol::Number;
@@ -99,9 +100,10 @@ pub(super) fn log_stalls(t: &Context<'_>, counts: &JobCounts) {
 }
 
 /// Runs the cases one after another, and judges their counts together.
-fn operators(t: &Context<'_>, cases: &[Case], target: Target) -> Outcome {
+fn operators(t: &Context<'_>, benchmark: Benchmark) -> Outcome {
     let mut npu = t.engine_as::<Npu>()?;
-    let mut prepared = cases
+    let mut prepared = benchmark
+        .cases
         .iter()
         .map(|case| Prepared::new(t, case, npu.geometry()))
         .collect::<Result<alloc::vec::Vec<_>, _>>()?;
@@ -115,27 +117,27 @@ fn operators(t: &Context<'_>, cases: &[Case], target: Target) -> Outcome {
     Number::ratio(100 * moved, movable, 2).inspect(|&percent| t.metric("bandwidth", percent, "%"));
     log_stalls(t, &counts);
     prepared.iter().try_for_each(Prepared::check)?;
-    let budget = target.budget(counts.macs, counts.ddr_bytes, npu.geometry());
+    let budget = benchmark.budget(counts.macs, counts.ddr_bytes, npu.geometry());
     ensure!(counts.cycles <= budget, "it took {} cycles, and may take {budget}", counts.cycles);
     Ok(())
 }
 
 macro_rules! operator_tests {
-    ($($name:literal, $about:literal, [$($case:ident),+], $target:expr;)*) => {$(
+    ($($name:literal, $about:literal, $benchmark:ident;)*) => {$(
         register_test!(
-            Test::new($name, |t| operators(t, &[$(cases::$case),+], $target)).about($about).on(&[NPU]).needs(NEEDS).limit(TIME)
+            Test::new($name, |t| operators(t, benchmarks::$benchmark)).about($about).on(&[NPU]).needs(NEEDS).limit(TIME)
         );
     )*};
 }
 
 operator_tests! {
-    "op.gemm_qkv", "512x768 by 768x2304, with INT8 results", [GEMM_QKV], Target::Macs;
-    "op.conv3x3", "A 3x3 convolution of 64x64x64, padded, with a ReLU", [CONV3X3], Target::Macs;
-    "op.add", "The sum of two tensors of 4 MiB", [ADD], Target::Bandwidth;
-    "op.layout", "4 MiB into the channel-blocked layout, and 4 MiB out of it", [TO_BLOCKS, FROM_BLOCKS], Target::Bandwidth;
-    "op.depthwise", "A strided depthwise convolution", [DEPTHWISE], Target::Cycles(4000);
-    "op.pool", "Maximum and average pooling, with padding", [MAX_POOL, AVERAGE_POOL], Target::Cycles(8000);
-    "op.lookup", "A table look-up", [LOOKUP], Target::Cycles(6000);
+    "op.gemm_qkv", "512x768 by 768x2304, with INT8 results", GEMM_QKV;
+    "op.conv3x3", "A 3x3 convolution of 64x64x64, padded, with a ReLU", CONV3X3;
+    "op.add", "The sum of two tensors of 4 MiB", ADD;
+    "op.layout", "4 MiB into the channel-blocked layout, and 4 MiB out of it", LAYOUT;
+    "op.depthwise", "A strided depthwise convolution", DEPTHWISE;
+    "op.pool", "Maximum and average pooling, with padding", POOL;
+    "op.lookup", "A table look-up", LOOKUP;
 }
 
 register_test!(

@@ -7,10 +7,10 @@ use firstlight_hsi::registers::npu::{self as hsi, Geometry as Fields};
 use tock_registers::interfaces::Readable;
 
 use super::{JobError, Npu};
-use crate::cause::harness::BadNode;
+use crate::cause::harness::{BadNode, MisalignedRegisters};
 use crate::cause::npu as cause;
 use crate::hal::Result;
-use crate::memory::{Memory, Window};
+use crate::memory::{Memory, Window, cpu_address};
 
 /// What the registers report, unless no NPU can have that.
 pub(super) fn read(registers: &hsi::Npu) -> Result<Geometry> {
@@ -38,6 +38,9 @@ pub(super) fn narrow(
     let window_bytes = range.end - range.start;
     if u64::from(bytes) > window_bytes {
         return Err(cause::MemoryPastWindow { register, read: bytes, window_bytes }.into());
+    }
+    if !range.start.is_multiple_of(8) {
+        return Err(MisalignedRegisters { address: cpu_address(range.start) }.into());
     }
     // SAFETY: it is a part of the window that it replaces.
     Ok(unsafe { Window::new(range.start..range.start + u64::from(bytes)) })

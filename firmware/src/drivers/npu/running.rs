@@ -2,6 +2,7 @@
 
 use alloc::string::ToString;
 use core::borrow::Borrow;
+use core::ptr::with_exposed_provenance_mut;
 
 use aarch64_cpu::asm::barrier::{SY, dsb};
 use firstlight_hsi::REGIONS;
@@ -14,7 +15,7 @@ use super::{Completion, JobError, Npu, Terms};
 use crate::dma::Loan;
 use crate::hal::{JobCounts, MatmulEngine};
 use crate::interrupts::Listener;
-use crate::memory::Memory;
+use crate::memory::cpu_address;
 use crate::time::{Duration, Instant, poll_until, stretched};
 
 /// A job that has been started. Its owner holds the buffers until it has finished or been cancelled.
@@ -80,8 +81,10 @@ impl Npu {
         let length = u32::try_from(program.len()).expect("it fits ICCM");
         registers.PROGRAM_LENGTH.set(length);
         registers.PROGRAM_START.set(0);
-        for (address, word) in iccm.step_by(8).zip(program.as_flattened().as_chunks().0) {
-            self.iccm.write(address, u64::from_le_bytes(*word));
+        let first = with_exposed_provenance_mut::<u64>(cpu_address(iccm.start));
+        for (index, word) in program.as_flattened().as_chunks().0.iter().enumerate() {
+            // SAFETY: the program fits ICCM, whose window is aligned and stays mapped.
+            unsafe { first.add(index).write_volatile(u64::from_le_bytes(*word)) };
         }
         registers.IRQ_STATUS.set(!0);
         let listener =
