@@ -21,6 +21,7 @@ mod exec;
 mod extensions;
 mod faults;
 mod first_silicon;
+mod geometry;
 mod gic;
 mod harness;
 mod html;

@@ -211,8 +211,8 @@ impl Default for Geometry {
 
 const UNITS: [(char, u32); 2] = [('M', MIB), ('K', KIB)];
 
-/// A number, with the largest unit that divides it.
-fn short(value: u32) -> impl fmt::Display {
+/// A number as a geometry's text has it, with the largest unit that divides it.
+pub fn short(value: u32) -> impl fmt::Display {
     let unit = UNITS.into_iter().find(|&(_, unit)| value != 0 && value.is_multiple_of(unit));
     fmt::from_fn(move |f| match unit {
         Some((letter, unit)) => write!(f, "{}{letter}", value / unit),

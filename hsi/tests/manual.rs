@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::fs;
 
 use firstlight_hsi::fault::FaultCode;
+use firstlight_hsi::geometry::{Geometry, PARAMETERS, short};
 use firstlight_hsi::instruction::{Events, Field, OPCODES};
 use firstlight_hsi::registers::{Register, Shape, clocks, ddr, extensions, npu, power};
 use firstlight_hsi::{VERSION_MAJOR, VERSION_MINOR};
@@ -68,6 +69,20 @@ fn operands(fields: &[Field]) -> String {
     )
 }
 
+fn geometry() -> String {
+    let values = Geometry::DEFAULT.values().into_iter().zip(Geometry::SMALL.values());
+    let rows = PARAMETERS.iter().zip(values).map(|(it, (default, small))| {
+        let [default, small, min, max] = [default, small, it.min, it.max].map(short);
+        format!(
+            "| `{}` | `{}` | `{}` | {default} | {small} | {min} to {max} |\n",
+            it.key, it.register, it.property
+        )
+    });
+    let head =
+        "| Key | Register | Device-tree property | `default` | `small` | Powers of two from |";
+    format!("{head}\n|---|---|---|---|---|---|\n{}", String::from_iter(rows))
+}
+
 fn table(name: &str) -> String {
     match name {
         "version" => format!("This is version **{VERSION_MAJOR}.{VERSION_MINOR}**.\n"),
@@ -82,6 +97,7 @@ fn table(name: &str) -> String {
             .fold("| Code | Name | Cause |\n|---|---|---|\n".into(), |table, code| {
                 table + &format!("| {} | {code:?} | {code} |\n", *code as u32)
             }),
+        "geometry" => geometry(),
         "events" => operands(Events::FIELDS),
         "power" => registers(power::Power::REGISTERS),
         "clocks" => registers(clocks::Clocks::REGISTERS),

@@ -66,6 +66,22 @@ fn a_drawn_fault_is_one_that_a_spec_can_give() {
     }
 }
 
+#[test]
+fn a_fault_outside_the_npu_is_refused() {
+    for (inside, outside) in [
+        ("mac_stuck:row=7,col=7", "mac_stuck:row=8,col=7"),
+        ("mac_stuck:row=0,col=7", "mac_stuck:row=0,col=8"),
+        ("sram_stuck:offset=0x1ffff", "sram_stuck:offset=0x20000"),
+        ("iccm_stuck:offset=0x1fff", "iccm_stuck:offset=0x2000"),
+    ] {
+        let is_made = |spec| {
+            let config = format!("npu=small,iccm=8K fault=npu.{spec}").parse().unwrap();
+            firstlight_emulator::Soc::new(config).is_ok()
+        };
+        assert!(is_made(inside) && !is_made(outside), "{outside}");
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig::with_cases(500))]
 

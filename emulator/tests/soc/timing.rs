@@ -65,6 +65,21 @@ fn queued_transfers_share_their_latency_and_loads_and_stores_share_the_bus() {
     );
 }
 
+#[test]
+fn the_array_and_the_banks_are_those_of_the_geometry() {
+    let on = |npu, source: &str| {
+        finish(&format!("npu={npu}"), source).read(npu_register(Npu::CYCLES), 8)
+    };
+    let product = "matmul a=0 b=0 c=0x1000 m=17 n=32 k=400 a_stride=1 b_stride=1 c_stride=128";
+    assert_eq!(on("default", product), 16 + 2 * 2 * 25 / 2);
+    assert_eq!(on("small", product), 16 + 3 * 4 * 50);
+    // The small NPU's second bank starts at 8 KiB, and the last of 32 has the mask's highest bit.
+    let beside = |sram| format!("{product}\nload region=0 sram={sram} bytes=512");
+    assert_eq!(on("small", &beside(0x2000)), 616);
+    assert_eq!(on("small", &beside(0x1e00)), 616 + 10);
+    assert_eq!(on("small,banks=32", &beside(0x1_fe00)), 616);
+}
+
 const PRODUCT: &str = "m=64 n=64 k=160 a_stride=160 b_stride=64 c_stride=256 b=0x100000 c=0x120000";
 
 #[test]

@@ -22,6 +22,7 @@ use tock_registers::interfaces::{Readable, Writeable};
 mod causes;
 mod ddr;
 mod driver;
+mod geometry;
 mod hybrid;
 mod kernels;
 mod pmu;
