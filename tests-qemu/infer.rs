@@ -12,7 +12,7 @@ use crate::support::{ROOT, Ran, assert_has, call, firstlight, judged, run};
 const TEST: &str = "model.infer";
 
 /// Arguments in which `@` stands for the start of the built-in network's files.
-fn digits(arguments: &str) -> String {
+pub fn digits(arguments: &str) -> String {
     let stem = ROOT.join("firmware/models/digits");
     arguments.replace('@', &shlex::try_quote(stem.to_str().unwrap()).unwrap())
 }
@@ -39,12 +39,12 @@ pub fn load(path: &Path) -> (Vec<u64>, Vec<u8>) {
     (npyz::NpyHeader::from_reader(&mut rest).unwrap().shape().to_vec(), rest.to_vec())
 }
 
-fn built_in(name: &str) -> Vec<u8> {
+pub fn built_in(name: &str) -> Vec<u8> {
     load(&ROOT.join(format!("firmware/models/digits.{name}.npy"))).1
 }
 
 #[test]
-fn the_built_in_bundles_are_what_the_compiler_makes_today() {
+fn the_built_in_bundles_are_what_the_importer_makes_today() {
     let folder = TempDir::new().unwrap();
     let image = folder.path().join("image");
     for (name, arguments) in [("layers", staged()), ("accuracy", judged_on_labels())] {

@@ -8,6 +8,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::infer::{infer, load};
+use crate::infer_anywhere::{boot_with_bundle, software_accelerator};
+use crate::rig::Rig;
 use crate::support::{ROOT, Ran, assert_has, succeed};
 
 const TEST: &str = "model.infer";
@@ -73,6 +75,32 @@ fn exact(name: &str) -> Ran {
     ran
 }
 
+/// Holds the other ways to run a model to LiteRT at every layer: the CPU alone, another accelerator,
+/// and a small NPU of ours with a graph that the firmware has to compile.
+fn exact_elsewhere(name: &str, on_our_npu: &Ran) {
+    let (mut plain, (_rig, accelerator)) = (Rig::new("").with_nodes(""), software_accelerator(0));
+    let no_accelerator = format!("--dtb {}", plain.value("-dtb"));
+    let arguments =
+        format!("{name}.tflite {} --expect {name}.npz", files(name, "input", "--input"));
+    let on_cpu = infer(&CASES, &format!("{arguments} {no_accelerator}")).exits(0);
+    let on_another = infer(&CASES, &format!("{arguments} {accelerator}")).exits(0);
+    let small_npu = Rig::with_models(&format!("--npu small --only {TEST}"));
+    let on_small = boot_with_bundle(&CASES, &arguments, small_npu).exits(0);
+    for ran in [&on_cpu, &on_another, &on_small] {
+        for metric in ["exact_layers", "macs"] {
+            assert_eq!(ran.metric(TEST, metric), on_our_npu.metric(TEST, metric), "{}", ran.log);
+        }
+    }
+    let is_too_large = on_small.message(TEST).contains("too large to compile on the board");
+    match name {
+        "large" => assert!(is_too_large && engines(&on_small, "CONV_2D") == ["npu+cpu"]),
+        "network" => assert!(!is_too_large && engines(&on_small, "CONV_2D") == ["npu"]),
+        _ => {}
+    }
+    // With only the outputs kept, the tensors share the arena.
+    run_case(name, &format!("--expect {name}.last.npz {no_accelerator}")).exits(0);
+}
+
 /// Each engine that ran an operator of this kind.
 fn engines(ran: &Ran, operator: &str) -> Vec<String> {
     let layers = ran.test(TEST)["layers"].as_array().unwrap().iter();
@@ -89,6 +117,7 @@ macro_rules! cases {
         #[ignore = "needs LiteRT: scripts/test installs it, and runs this"]
         fn $name() {
             let ran = exact(stringify!($name));
+            exact_elsewhere(stringify!($name), &ran);
             $(assert_eq!(engines(&ran, $operator), $engines, $operator);)+
         }
     )*};
@@ -264,5 +293,12 @@ fn mlperf_tiny_is_exact_at_every_layer_in_the_cycles_that_the_manual_says() {
             assert_eq!(ran.metric(TEST, metric), cell.replace(',', "").parse().ok(), "{row}");
         }
         assert!(ran.test(TEST)["metrics"]["layout"].as_f64().unwrap() < 15.0);
+
+        for (machine, engine) in [("--npu small", "npu"), ("--machine raspi4b", "cpu")] {
+            let elsewhere = infer(folder.path(), &format!("{arguments} {machine}")).exits(0);
+            assert_eq!(load(&folder.path().join("y.npy")), load(&expected));
+            assert_eq!(elsewhere.metric(TEST, "exact_layers"), ran.metric(TEST, "exact_layers"));
+            assert_eq!(engines(&elsewhere, "FULLY_CONNECTED"), [engine]);
+        }
     }
 }

@@ -27,6 +27,7 @@ mod harness;
 mod html;
 mod hypervisor;
 mod infer;
+mod infer_anywhere;
 mod kernels;
 mod killed;
 mod linux_console;

@@ -388,7 +388,7 @@ fn u_boot_takes_a_models_bundle_from_the_disk_as_the_initrd() {
         fs::write(files.path().join(name), text).unwrap();
         let ran = boot_flashed(files.path(), &format!("{CHOICE} --model {}", staged()), &[]);
         assert_has(&ran.log, "Loading Ramdisk to");
-        assert_has(&ran.exits(3).log, "# incomplete 'model.infer' was asked for");
+        assert_eq!(ran.exits(0).metric("model.infer", "exact_layers"), Some(7));
     }
 }
 

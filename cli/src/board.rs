@@ -8,6 +8,7 @@ use clap::{ArgGroup, Args, value_parser};
 use firstlight_host::flash::{self, UBoot};
 use firstlight_host::image::Image;
 use firstlight_host::{device_tree, model, monitor, output, probe};
+use firstlight_hsi::Geometry;
 
 use crate::flags::{Choosing, ModelFiles, Reporting, seconds};
 use crate::terminal::{USAGE, as_comments, conclude, print_line, show, tell};
@@ -21,6 +22,9 @@ pub(crate) struct Contents {
     /// Run this INT8 .tflite model too, from a bundle that goes beside the image
     #[arg(long, value_name = "FILE", requires = "input")]
     model: Option<PathBuf>,
+    /// Compile the model for firstlight's own NPU, of this geometry, and for no other board
+    #[arg(long, value_name = "GEOMETRY", requires = "model")]
+    npu: Option<Geometry>,
     #[command(flatten)]
     files: ModelFiles,
     #[command(flatten)]
@@ -36,7 +40,10 @@ impl Contents {
     }
 
     fn bundle(&self) -> Result<Option<Vec<u8>>> {
-        self.model.as_deref().map(|path| model::bundle(path, &self.files.get())).transpose()
+        self.model
+            .as_deref()
+            .map(|path| model::bundle(path, &self.files.get(), self.npu))
+            .transpose()
     }
 }
 

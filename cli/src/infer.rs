@@ -1,4 +1,4 @@
-//! `firstlight infer`: compiles a model, and runs it on the NPU through the firmware and the bundle.
+//! `firstlight infer`: packs a model into a bundle, and has the firmware run it.
 
 use std::path::PathBuf;
 
@@ -36,9 +36,9 @@ pub(crate) struct Infer {
 
 pub(crate) fn infer(arguments: &Infer) -> Result<u8> {
     let Infer { model, files, output, force, stretch, machine, reporting } = arguments;
-    let workload = model::workload(model, &files.get(), output)?;
     let options = force.iter().map(|glob| Setting::Force(glob)).chain(*stretch);
     let run = machine.run(false, options, reporting)?;
+    let workload = model::workload(model, &files.get(), run.machine.sole_npu()?, output)?;
     let report = run.with_workload(workload).start()?.follow(|seen| show_test(TEST, seen))?;
     conclude(&report, |report| table(report).and_then(|()| as_comments(report)))
 }

@@ -16,7 +16,7 @@ use firstlight_hsi::Geometry;
 
 use self::emitter::{Emitter, Operand};
 use crate::constants::Constants;
-use crate::error::{Error, ModelError};
+use crate::error::{Budget, Error, ModelError};
 use crate::fuse::FusedNode;
 use crate::graph::{Graph, Op};
 use crate::memory::MemoryPlan;
@@ -42,8 +42,9 @@ impl<'a> Generator<'a> {
         nodes: &'a [FusedNode<'a>],
         preserved: &[usize],
         geometry: Geometry,
+        budget: Budget,
     ) -> Result<Self, ModelError> {
-        let mut constants = Constants::default();
+        let mut constants = Constants { bytes: Vec::new(), limit: budget.model_bytes };
         let memory = MemoryPlan::new(graph, nodes, preserved, &mut constants, Sram::of(geometry))?;
         let mut weights = Vec::new();
         for FusedNode { node, .. } in nodes {
@@ -52,7 +53,13 @@ impl<'a> Generator<'a> {
                 _ => None,
             });
         }
-        Ok(Self { graph, nodes, memory, weights, emitter: Emitter::new(constants, geometry) })
+        Ok(Self {
+            graph,
+            nodes,
+            memory,
+            weights,
+            emitter: Emitter::new(constants, geometry, budget.node_instructions),
+        })
     }
 
     /// The program of the node at this index. It is empty if the NPU has nothing to do.

@@ -9,6 +9,21 @@ pub const MAX_MODEL_BYTES: usize = 48 << 20;
 /// The most instructions that one node may take.
 pub(crate) const MAX_INSTRUCTIONS: u32 = 1_000_000;
 
+/// How much the compiler may produce, which bounds the memory that it takes.
+#[derive(Clone, Copy)]
+pub struct Budget {
+    /// The bytes of a model's instructions and constants together.
+    pub model_bytes: usize,
+    /// The instructions of one node.
+    pub node_instructions: usize,
+}
+
+impl Budget {
+    /// The compiler's own limits, which are those that its errors state.
+    pub(crate) const FULL: Self =
+        Self { model_bytes: MAX_MODEL_BYTES, node_instructions: MAX_INSTRUCTIONS as usize };
+}
+
 /// Why an operator cannot be compiled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[expect(missing_docs, reason = "each message says what its variant is")]

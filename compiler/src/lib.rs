@@ -31,7 +31,7 @@ mod tile;
 mod weights;
 mod window;
 
-pub use error::{Error, MAX_MODEL_BYTES, MAX_TENSOR_BYTES, ModelError};
+pub use error::{Budget, Error, MAX_MODEL_BYTES, MAX_TENSOR_BYTES, ModelError};
 pub use graph::ops::{Add, Layout, Pool, Scale};
 pub use memory::arena::ArenaLayout;
 pub use model::CompiledModel;

@@ -8,7 +8,7 @@ use firstlight_hsi::instruction::INSTRUCTION_BYTES;
 use firstlight_protocol::bundle::{DdrTensor, ExecutionPlan, Layer, Step, Work};
 
 use crate::codegen::Generator;
-use crate::error::ModelError;
+use crate::error::{Budget, ModelError};
 use crate::fuse::{FusedNode, fuse};
 use crate::graph::{Graph, Node, Op};
 use crate::memory::MemoryPlan;
@@ -30,12 +30,22 @@ impl Graph<'_> {
         preserved_layers: &[usize],
         geometry: Geometry,
     ) -> Result<CompiledModel, ModelError> {
+        self.compile_within(preserved_layers, geometry, Budget::FULL)
+    }
+
+    /// The same for a caller with little memory. It fails as soon as it is over the `budget`.
+    pub fn compile_within(
+        &self,
+        preserved_layers: &[usize],
+        geometry: Geometry,
+        budget: Budget,
+    ) -> Result<CompiledModel, ModelError> {
         let preserved =
             Vec::from_iter(preserved_layers.iter().filter_map(|&it| self.layers[it].output));
         let mut is_preserved = vec![false; self.tensors.len()];
         preserved.iter().for_each(|&tensor| is_preserved[tensor] = true);
         let nodes = fuse(self, &is_preserved);
-        let mut generator = Generator::new(self, &nodes, &preserved, geometry)?;
+        let mut generator = Generator::new(self, &nodes, &preserved, geometry, budget)?;
         let in_ddr = |tensor| self.in_ddr(&generator.memory, tensor);
         let mut plan = self.plan_without_steps(generator.memory.arena_bytes, &preserved, &in_ddr);
 
@@ -62,14 +72,14 @@ impl Graph<'_> {
             for (program, counted) in [(program, counted), (copy, false)] {
                 for job in program.jobs() {
                     let first = code.len() / INSTRUCTION_BYTES;
+                    generator.emitter.constants.check_room(code.len() + size_of_val(job))?;
                     code.extend(job.as_flattened());
                     let work = Work::Npu(first..first + job.len());
                     plan.steps.push(Step { layer, counted, rearranges, work });
                 }
             }
-            generator.emitter.constants.check_room(code.len())?;
         }
-        Ok(CompiledModel { plan, code, constants: generator.emitter.constants.0 })
+        Ok(CompiledModel { plan, code, constants: generator.emitter.constants.bytes })
     }
 
     pub(crate) fn plan_without_steps(

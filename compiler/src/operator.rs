@@ -11,7 +11,7 @@ use firstlight_protocol::bundle::{ElementType, TensorType};
 
 use self::convolution::{Convolution, Output};
 use crate::codegen::Generator;
-use crate::error::{Error, ModelError};
+use crate::error::{Budget, Error, ModelError};
 use crate::fuse::FusedNode;
 use crate::graph::ops::{Add, BLOCK, Layout, Pool};
 use crate::graph::{Graph, Node, Op, Source, Tensor};
@@ -73,7 +73,7 @@ impl Operator {
         let graph = self.graph()?;
         // A single node has no neighbour to be fused with.
         let nodes = [FusedNode::unchanged(&graph.nodes[0])];
-        match Generator::new(&graph, &nodes, &[], geometry) {
+        match Generator::new(&graph, &nodes, &[], geometry, Budget::FULL) {
             Ok(mut generator) => generator.program(0),
             Err(ModelError::Layer { error, .. }) => Err(error),
             Err(ModelError::Arena | ModelError::Size) => unreachable!("all its data is in regions"),

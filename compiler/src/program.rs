@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use firstlight_hsi::instruction::{Encoded, Engine, Events, Instruction, Operation, Transfer};
 use firstlight_hsi::{Geometry, LAST_EVENT};
 
-use crate::error::{Error, MAX_INSTRUCTIONS};
+use crate::error::Error;
 
 /// Instructions for the NPU.
 #[derive(Clone, Debug)]
@@ -44,6 +44,7 @@ struct Buffer {
 
 pub(crate) struct Builder {
     geometry: Geometry,
+    max_instructions: usize,
     /// The jobs that are full. They have finished before `job` starts, so nothing waits for them.
     encoded: Vec<Vec<Encoded>>,
     job: Vec<Instruction>,
@@ -52,8 +53,14 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
-    pub(crate) fn new(geometry: Geometry) -> Self {
-        Self { geometry, encoded: Vec::new(), job: Vec::new(), buffers: Vec::new() }
+    pub(crate) fn new(geometry: Geometry, max_instructions: usize) -> Self {
+        Self {
+            geometry,
+            max_instructions,
+            encoded: Vec::new(),
+            job: Vec::new(),
+            buffers: Vec::new(),
+        }
     }
 
     /// Adds an instruction that `reads` and `writes` the buffers that start at these addresses.
@@ -65,7 +72,7 @@ impl Builder {
     ) -> Result<(), Error> {
         // Each instruction of a job needs a place in ICCM, and an event.
         let job_length = self.geometry.iccm_instructions().min(LAST_EVENT as usize);
-        if self.encoded.len() * job_length + self.job.len() == MAX_INSTRUCTIONS as usize {
+        if self.encoded.len() * job_length + self.job.len() == self.max_instructions {
             return Err(Error::Length);
         } else if self.job.len() == job_length {
             self.end_job()?;

@@ -17,6 +17,11 @@ pub(crate) fn saturate(value: i64) -> i64 {
     value.clamp(i32::MIN.into(), i32::MAX.into())
 }
 
+/// The byte for a value, held between the lowest and the highest result.
+pub(crate) fn clamped(value: i64, [min, max]: [i8; 2]) -> u8 {
+    value.max(min.into()).min(max.into()).to_le_bytes()[0]
+}
+
 /// The nearest integer that fits 32 bits, with ties away from zero.
 #[expect(clippy::cast_possible_truncation, reason = "the cast saturates")]
 pub(crate) fn round(value: f64) -> i64 {

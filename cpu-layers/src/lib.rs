@@ -1,4 +1,7 @@
-//! The layers of a model that the NPU cannot do. They give the bytes of LiteRT's reference kernels.
+//! A model's layers on the CPU. They give the bytes of LiteRT's reference kernels.
+//!
+//! [`run`] does the operators that our NPU has no instruction for. [`Interpreter`] does every node
+//! of a graph, and hands the matrix products to its caller, for an accelerator or a SIMD kernel.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -6,7 +9,10 @@
 
 extern crate alloc;
 
+mod convolution;
 pub mod fixed_point;
+mod interpreter;
+mod pool;
 mod softmax;
 mod strided;
 
@@ -15,13 +21,35 @@ use core::cell::Cell;
 
 use firstlight_protocol::bundle::{ColumnScale, CpuOp, ElementType, Limits, TensorType};
 
+pub use self::convolution::{Workspace, WorkspaceSizes};
 use self::fixed_point::{round, scale_rounding_twice};
+pub use self::interpreter::{Interpreter, Multiply};
 use self::softmax::softmax;
 use self::strided::{strides, walk};
 
 /// How many elements a layer reads or writes before it says that it is still busy. An emulator
 /// takes up to a few seconds for them.
-const STEPS_BETWEEN_CALLS: u32 = 1 << 22;
+const STEPS_BETWEEN_CALLS: usize = 1 << 22;
+
+/// Counts a layer's work, to say now and then that it is still busy.
+struct Pace<'a> {
+    steps: Cell<usize>,
+    still_busy: &'a dyn Fn(),
+}
+
+impl<'a> Pace<'a> {
+    fn new(still_busy: &'a dyn Fn()) -> Self {
+        Self { steps: Cell::new(0), still_busy }
+    }
+
+    fn advance(&self, steps: usize) {
+        self.steps.set(self.steps.get().wrapping_add(steps));
+        if self.steps.get() >= STEPS_BETWEEN_CALLS {
+            self.steps.set(0);
+            (self.still_busy)();
+        }
+    }
+}
 
 /// A tensor that a layer reads.
 #[derive(Clone, Copy)]
@@ -40,13 +68,8 @@ pub fn run(
     output: &mut [u8],
     still_busy: &dyn Fn(),
 ) {
-    let steps = Cell::new(0_u32);
-    let step = || {
-        steps.set(steps.get().wrapping_add(1));
-        if steps.get().is_multiple_of(STEPS_BETWEEN_CALLS) {
-            still_busy();
-        }
-    };
+    let pace = Pace::new(still_busy);
+    let step = || pace.advance(1);
     // An INT8 input's element less its zero point, and a result's byte with the output's added.
     let value = |input: usize, index: usize| {
         step();

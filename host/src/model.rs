@@ -2,6 +2,7 @@
 
 mod data;
 mod expected;
+mod form;
 mod import;
 mod packing;
 mod reference_run;
@@ -12,6 +13,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use firstlight_hsi::Geometry;
 use firstlight_protocol::layer::Name;
 use firstlight_tflite::{Model, SERVING_DEFAULT};
 
@@ -65,16 +67,22 @@ fn tell_signature(model: &Model<'_>) {
     }
 }
 
-/// The bundle that runs the model at `path` on a board.
-pub fn bundle(path: &Path, files: &Files<'_>) -> Result<Vec<u8>> {
-    Ok(prepare(path, files, Target::Board)?.bundle)
+/// The bundle that runs the model at `path` on a board. With the geometry of an `npu`, it has
+/// programs for our NPU alone. Without, it has the model's graph, which any board runs.
+pub fn bundle(path: &Path, files: &Files<'_>, npu: Option<Geometry>) -> Result<Vec<u8>> {
+    Ok(prepare(path, files, Target::Board, npu)?.bundle)
 }
 
 /// The workload that runs the model at `path` under QEMU. There is a path for each of its outputs in
-/// `output`, or for none.
-pub fn workload(path: &Path, files: &Files<'_>, output: &[PathBuf]) -> Result<Workload> {
+/// `output`, or for none. `npu` is as for [`bundle()`].
+pub fn workload(
+    path: &Path,
+    files: &Files<'_>,
+    npu: Option<Geometry>,
+    output: &[PathBuf],
+) -> Result<Workload> {
     let target = Target::Emulator { logs_outputs: !output.is_empty() };
-    let Prepared { bundle, outputs } = prepare(path, files, target)?;
+    let Prepared { bundle, outputs } = prepare(path, files, target, npu)?;
     ensure!(
         output.is_empty() || output.len() == outputs.len(),
         "the model has {} outputs, and --output is given {} times",
@@ -88,7 +96,12 @@ pub fn workload(path: &Path, files: &Files<'_>, output: &[PathBuf]) -> Result<Wo
     Ok(Workload { test: TEST, bundle, outputs: outputs.collect() })
 }
 
-fn prepare(path: &Path, files: &Files<'_>, target: Target) -> Result<Prepared> {
+fn prepare(
+    path: &Path,
+    files: &Files<'_>,
+    target: Target,
+    npu: Option<Geometry>,
+) -> Result<Prepared> {
     let refused = || format!("cannot run {}", path.display());
     let bytes = input::read(path, MAX_FILE_BYTES).with_context(refused)?;
     let model = Model::parse(&bytes).with_context(refused)?;
@@ -112,6 +125,7 @@ fn prepare(path: &Path, files: &Files<'_>, target: Target) -> Result<Prepared> {
         float_outputs: series.reference(&graph, files.reference)?,
         labels: labels.transpose()?.unwrap_or_default(),
         target,
+        npu,
     };
     Ok(Prepared { bundle: contents.bundle().with_context(refused)?, outputs })
 }

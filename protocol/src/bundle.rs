@@ -16,14 +16,14 @@ mod tensor;
 pub use serde_bytes::Bytes;
 
 pub use self::cpu_op::{ColumnScale, CpuOp, Limits, Multiplier};
-pub use self::payload::{ExpectedLayer, ExpectedOutput, ModelTest, Payload};
+pub use self::payload::{ExpectedLayer, ExpectedOutput, ModelData, ModelTest, Payload, Programs};
 pub use self::plan::{ARENA, CONSTANTS, DdrTensor, ExecutionPlan, GUARD, Layer, Step, Work};
 pub use self::tensor::{ElementType, TensorType};
 use crate::CRC;
 
-/// The latest version of the format, which added two kinds of section. A bundle that has neither
-/// is written as version 1, so that older images run it.
-pub const VERSION: u32 = 2;
+/// The latest version of the format. A bundle is written as the first version that has all its
+/// kinds of section, so that older images run it.
+pub const VERSION: u32 = 3;
 const MAGIC: [u8; 8] = *b"FLBUNDLE";
 
 /// One part of a bundle. Inputs and outputs become the NPU's regions, in the order that they come.
@@ -35,8 +35,10 @@ pub enum Section<'a> {
     Input(&'a [u8]),
     /// A buffer of this many bytes for it to write.
     Output(u32),
-    /// An encoded [`ModelTest`].
+    /// An encoded [`ModelTest`] of [`Programs`], which only our NPU runs.
     Model(&'a [u8]),
+    /// An encoded [`ModelTest`] of the compiler's graph, which any board runs.
+    Graph(&'a [u8]),
     /// An encoded [`ExpectedOutput`], for the output before it.
     Expected(&'a [u8]),
     /// For each output of the model before it, the CRC-32 that its bytes of all the runs must have.
@@ -46,7 +48,11 @@ pub enum Section<'a> {
 impl Section<'_> {
     /// The first version that has it.
     fn version(&self) -> u32 {
-        if matches!(self, Self::Expected(_) | Self::Checksums(_)) { 2 } else { 1 }
+        match self {
+            Self::Program(_) | Self::Input(_) | Self::Output(_) | Self::Model(_) => 1,
+            Self::Expected(_) | Self::Checksums(_) => 2,
+            Self::Graph(_) => 3,
+        }
     }
 }
 
@@ -75,6 +81,7 @@ pub fn write(sections: &[Section<'_>], mut write: impl FnMut(&[u8])) -> Result<(
                 Section::Model(bytes) => (4, bytes.len().try_into(), bytes),
                 Section::Expected(bytes) => (5, bytes.len().try_into(), bytes),
                 Section::Checksums(bytes) => (6, bytes.len().try_into(), bytes),
+                Section::Graph(bytes) => (7, bytes.len().try_into(), bytes),
             };
             write([kind, size.map_err(|_| BadBundle::Size)?].map(u32::to_le_bytes).as_flattened());
             write(bytes);
@@ -109,6 +116,7 @@ fn section<'a>(body: &mut &'a [u8]) -> Result<Section<'a>, BadBundle> {
         4 => bytes().map(Section::Model),
         5 => bytes().map(Section::Expected),
         6 => bytes().map(Section::Checksums),
+        7 => bytes().map(Section::Graph),
         _ => Err(BadBundle::Damaged),
     }
 }

@@ -26,7 +26,7 @@ pub struct Layer<'a> {
     pub number: usize,
     /// Its kind, in one word.
     pub operator: &'a str,
-    /// `npu`, `cpu`, `npu+cpu`, or `fused` if it has no work of its own.
+    /// `npu`, `cpu`, `npu+cpu`, or `fused` if it has no work of its own. Any accelerator is `npu`.
     pub engine: &'a str,
     /// By [`KEYS`].
     pub counts: [u64; KEYS.len()],

@@ -4,7 +4,8 @@
 
 use firstlight_protocol::bundle::{
     self, Bytes, ColumnScale, CpuOp, DdrTensor, ElementType, ExecutionPlan, ExpectedLayer,
-    ExpectedOutput, Layer, Limits, ModelTest, Multiplier, Payload, Section, Step, TensorType, Work,
+    ExpectedOutput, Layer, Limits, ModelData, ModelTest, Multiplier, Payload, Programs, Section,
+    Step, TensorType, Work,
 };
 
 const STORED: &[u8] = include_bytes!("version-2.bundle");
@@ -54,10 +55,8 @@ fn plan() -> ExecutionPlan {
 
 #[test]
 fn every_type_is_read_and_written_as_a_stored_bundle_has_it() {
-    let model = ModelTest {
-        plan: plan(),
-        code: bytes("code"),
-        constants: bytes("constants"),
+    let programs = Programs { plan: plan(), code: bytes("code"), constants: bytes("constants") };
+    let data = ModelData {
         runs: 3,
         logs_outputs: true,
         inputs: vec![bytes("input")],
@@ -65,6 +64,7 @@ fn every_type_is_read_and_written_as_a_stored_bundle_has_it() {
         reference: vec![bytes("reference")],
         labels: bytes("labels"),
     };
+    let model = ModelTest { model: programs, data };
     let output = ExpectedOutput { ty: ty(ElementType::Int32), bytes: bytes("output") };
     let sections = Vec::from_iter(bundle::read(STORED).unwrap());
     let [

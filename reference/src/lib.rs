@@ -1,6 +1,6 @@
 //! Runs an INT8 `.tflite` model operator by operator, with the results of LiteRT 2.4.1's reference
-//! kernels. It is what the NPU's results are held to, so it takes nothing from the importer, the
-//! compiler or the emulator: it reads each operator's options and works out each shape by itself.
+//! kernels. It is what a board's results are held to, so it takes nothing from the importer, the compiler,
+//! the CPU's layers or the emulator: it reads each operator's options and works out each shape by itself.
 //!
 //! It needs only an allocator, and so builds for the firmware too.
 

@@ -68,11 +68,11 @@ pub(crate) struct Emitter {
 }
 
 impl Emitter {
-    pub(crate) fn new(constants: Constants, geometry: Geometry) -> Self {
+    pub(crate) fn new(constants: Constants, geometry: Geometry, max_instructions: usize) -> Self {
         let sram = Sram::of(geometry);
         Self {
             sram,
-            builder: Builder::new(geometry),
+            builder: Builder::new(geometry, max_instructions),
             constants,
             weights: Cache::new(sram, sram::WEIGHTS, sram.buffer),
             parameters: Cache::new(sram, sram::PARAMETERS, sram.panel * CHANNEL_BYTES),

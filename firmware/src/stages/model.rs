@@ -1,57 +1,74 @@
 //! Whole networks: the built-in one, and the one in the loader's bundle.
+//!
+//! A model runs as programs on our NPU, or else node by node, with its matrix products on the
+//! accelerator. Only a board that has no accelerator at all leaves those to the CPU.
 
 mod accuracy;
+mod bundle;
 mod comparison;
 mod figures;
-mod runner;
+mod graph;
+mod programs;
+mod progress;
+mod runs;
 mod statistics;
 
 use alloc::format;
-use alloc::vec::Vec;
 
-use firstlight_protocol::bundle::{self, ModelTest, Payload, Section};
+use firstlight_compiler::{Budget, CompiledModel};
+use firstlight_protocol::bundle::{Bytes, ExecutionPlan, Programs};
 
-use self::comparison::Comparison;
-use self::figures::Figures;
-use self::runner::Runner;
-use crate::dma::Buffer;
-use crate::drivers::npu::NPU;
+use self::bundle::{Bundle, Model};
+use self::runs::{Results, Runs};
+use crate::Stop;
 use crate::prelude::*;
 use crate::time::Duration;
-use crate::{Stop, trace};
 
 /// The timeout for reading a bundle, and for each layer.
 const TIME: Duration = Duration::from_secs(60);
-/// How many times a long series of inputs says how far it is.
-const PROGRESS_LINES: usize = 20;
+/// The most that a model may compile to on the board. It is made in the tests' heap, in growing vectors.
+const BUDGET: Budget = Budget { model_bytes: 768 << 10, node_instructions: 6 << 10 };
 const INFER: &str = "model.infer";
 const ACCURACY: &str = "model.accuracy";
+
+/// The tests of all that may multiply. One whose hardware the board lacks stops nothing.
+const NEEDS: [&str; GENERIC_NEEDS.len() + super::op::NEEDS.len()] = {
+    let mut all = [""; _];
+    let (generic, of_our_npu) = all.split_at_mut(GENERIC_NEEDS.len());
+    generic.copy_from_slice(GENERIC_NEEDS);
+    of_our_npu.copy_from_slice(super::op::NEEDS);
+    all
+};
+const GENERIC_NEEDS: &[&str] =
+    &["ddr.addr_bus", "matmul.engine", "matmul.cpu_neon", "matmul.cpu_sdot", "matmul.cpu_smmla"];
 
 register_test!(
     Test::new("model.layers", layers)
         .about("Every layer of a small network gives LiteRT's bytes")
-        .on(&[NPU])
-        .needs(super::op::NEEDS)
+        .on(&[Part::Dram])
+        .needs(&NEEDS)
         .limit(TIME)
 );
 
 fn layers(t: &Context<'_>) -> Outcome {
-    run(t, &open(include_bytes!("../../models/layers.bundle"))?.model, false).map(drop)
+    let Bundle { model, data, .. } = Bundle::open(include_bytes!("../../models/layers.bundle"))?;
+    run(t, model, Runs { data: &data, show_progress: false }).map(drop)
 }
 
 register_test!(
     Test::new(ACCURACY, accuracy)
         .about("It reads 200 digits exactly as LiteRT does, and as well as the float network")
-        .on(&[NPU])
+        .on(&[Part::Dram])
         .needs(&["model.layers"])
         .limit(TIME)
 );
 
 fn accuracy(t: &Context<'_>) -> Outcome {
-    let model = open(include_bytes!("../../models/accuracy.bundle"))?.model;
-    let Results { figures, outputs } = run(t, &model, false)?;
-    figures.report(t, ACCURACY, &model);
-    accuracy::check(t, &model, &outputs);
+    let Bundle { model, data, .. } = Bundle::open(include_bytes!("../../models/accuracy.bundle"))?;
+    let (plan, Results { figures, outputs }) =
+        run(t, model, Runs { data: &data, show_progress: false })?;
+    figures.report(t, ACCURACY, &plan);
+    accuracy::check(t, &plan, &data, &outputs);
     Ok(())
 }
 
@@ -59,84 +76,59 @@ fn accuracy(t: &Context<'_>) -> Outcome {
 register_test!(
     Test::new(INFER, infer)
         .about("Runs the model of the bundle")
-        .on(&[NPU])
-        .needs(&["npu.dma"])
+        .on(&[Part::Dram])
+        .needs(&["ddr.addr_bus", "npu.power_on", "npu.dma"])
         .only_by_name()
         .limit(TIME)
 );
 
 fn infer(t: &Context<'_>) -> Outcome {
     let Some(initrd) = t.initrd()? else { skip!("the loader passed no bundle as the initrd") };
-    let Bundle { model, checksums } = open(initrd)?;
-    let Results { figures, outputs } = run(t, &model, true)?;
-    comparison::check_outputs(t, &model, &outputs, checksums);
-    figures.report(t, INFER, &model);
-    accuracy::check(t, &model, &outputs);
-    for (number, output) in outputs.iter().enumerate().filter(|_| model.logs_outputs) {
+    let Bundle { model, data, checksums } = Bundle::open(initrd)?;
+    let (plan, Results { figures, outputs }) =
+        run(t, model, Runs { data: &data, show_progress: true })?;
+    comparison::check_outputs(t, &plan, &data, &outputs, checksums);
+    figures.report(t, INFER, &plan);
+    accuracy::check(t, &plan, &data, &outputs);
+    for (number, output) in outputs.iter().enumerate().filter(|_| data.logs_outputs) {
         t.data(&format!("output{number}"), output);
     }
     Ok(())
 }
 
-struct Bundle<'a> {
-    model: ModelTest<'a>,
-    /// The CRC-32 of each output, or nothing.
-    checksums: &'a [u8],
-}
-
-fn open(bundle: &[u8]) -> Result<Bundle<'_>, Stop> {
-    let mut sections = bundle::read(bundle)?;
-    let Some(Section::Model(bytes)) = sections.next() else {
-        return Err("the bundle has no model".into());
-    };
-    let model = ModelTest::decode(bytes)
-        .map_err(|why| format!("the bundle's model is not for this firmware: {why}"))?;
-    match sections.next() {
-        Some(Section::Checksums(checksums)) => Ok(Bundle { model, checksums }),
-        _ => Ok(Bundle { model, checksums: &[] }),
-    }
-}
-
-struct Results<'t> {
-    /// Those of the first run.
-    figures: Figures,
-    /// Each output of all the runs.
-    outputs: Vec<Buffer<'t, u8>>,
-}
-
-/// Runs every input, and compares the layers that the bundle has expected values for.
+/// Runs every input in the way that suits the board. Returns the plan that it followed too.
 fn run<'t>(
     t: &'t Context<'_>,
-    model: &ModelTest<'_>,
-    show_progress: bool,
-) -> Result<Results<'t>, Stop> {
-    let (ModelTest { plan, runs, .. }, constants) = (model, t.buffer_of(model.constants)?);
-    let mut runner = Runner::new(t, model, constants.lend_input())?;
-    let outputs = plan.outputs.iter().map(|tensor| t.buffer(runs * tensor.range().len()));
-    let mut outputs = outputs.collect::<Result<Vec<_>, _>>()?;
-    let (mut figures, mut comparison) = (Figures::new(plan), Comparison::default());
-    for run in 0..*runs {
-        let arena = runner.run(run, (run == 0).then_some(&mut figures))?;
-        comparison.check(model, run, arena);
-        for (all, tensor) in outputs.iter_mut().zip(&plan.outputs) {
-            let bytes = &arena[tensor.range()];
-            all[run * bytes.len()..][..bytes.len()].copy_from_slice(bytes);
+    model: Model<'_>,
+    runs: Runs<'_>,
+) -> Result<(ExecutionPlan, Results<'t>), Stop> {
+    match (model, programs::our_npu(t)?) {
+        (Model::Programs(model), Some(npu)) => {
+            programs::check_fit(&npu, &model)?;
+            programs::run(t, npu, model, runs)
         }
-        if show_progress && *runs > 1 && (run + 1) % runs.div_ceil(PROGRESS_LINES) == 0 {
-            t.progress(format_args!("{} of {runs} inputs", run + 1));
+        (Model::Programs(_), None) => skip!(
+            "the bundle has programs that only firstlight's own NPU runs: make it again, without \
+             --npu, for any accelerator or none"
+        ),
+        (Model::Graph(model), Some(npu)) => {
+            let compared = runs.data.compared_layers();
+            match model.compile_within(&compared, npu.geometry(), BUDGET) {
+                Ok(CompiledModel { plan, code, constants }) => {
+                    drop(model);
+                    let [code, constants] = [&code, &constants].map(|it| Bytes::new(it));
+                    programs::run(t, npu, Programs { plan, code, constants }, runs)
+                }
+                Err(_) => {
+                    t.info(format_args!(
+                        "the model is too large to compile on the board; with --npu {}, the host compiles it",
+                        npu.geometry()
+                    ));
+                    drop(npu);
+                    graph::run(t, &model, runs)
+                }
+            }
         }
+        (Model::Graph(model), None) => graph::run(t, &model, runs),
     }
-    if !t.options().events {
-        // Every job has ended well, so drop their trace events: they would not explain a wrong result.
-        trace::begin();
-    }
-    t.metric("inputs", *runs, "");
-    for (number, output) in outputs.iter().enumerate() {
-        // A model may really give the poison value, so an output that looks unwritten is no failure.
-        if let Err(misuse) = output.check_output() {
-            t.info(format_args!("output {number}: {misuse}"));
-        }
-    }
-    comparison.report(t, model);
-    Ok(Results { figures, outputs })
 }

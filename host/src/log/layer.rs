@@ -94,7 +94,8 @@ impl Layer {
             format!("{:.1} %", self.dma_share),
         ];
         if self.instructions == 0 {
-            cells[4..].fill(String::new());
+            // Only our NPU has instructions and stalls. Any accelerator may count cycles and bytes.
+            cells[if self.npu_cycles == 0 { 4 } else { 6 }..].fill(String::new());
         }
         cells
     }

@@ -1,17 +1,17 @@
-//! Compiles a model, and packs it with its inputs and with as much of the reference run as fits.
+//! Packs a model with its inputs and with as much of the reference run as fits.
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, anyhow, ensure};
-use firstlight_compiler::CompiledModel;
+use anyhow::{Result, ensure};
 use firstlight_compiler::graph::Graph;
 use firstlight_hsi::Geometry;
 use firstlight_protocol::CRC;
-use firstlight_protocol::bundle::{Bytes, ExpectedLayer, ModelTest, Payload, Section};
+use firstlight_protocol::bundle::{Bytes, ExpectedLayer, ModelData, Section};
 use firstlight_tflite::Model;
 
 use super::Target;
 use super::expected::{Layers, output_layers};
+use super::form::Form;
 use super::reference_run::ReferenceRun;
 use crate::bundle::{self, MAX_BYTES};
 use crate::notice::tell;
@@ -36,14 +36,13 @@ pub(crate) struct Contents<'a> {
     pub float_outputs: Vec<Vec<u8>>,
     pub labels: Vec<u8>,
     pub target: Target,
+    /// The NPU to compile it for, if there is one.
+    pub npu: Option<Geometry>,
 }
 
-impl Contents<'_> {
-    fn encode(&self, CompiledModel { plan, code, constants }: &CompiledModel) -> Result<Vec<u8>> {
-        let test = ModelTest {
-            plan: plan.clone(),
-            code: Bytes::new(code),
-            constants: Bytes::new(constants),
+impl<'a> Contents<'a> {
+    fn encode(&self, form: &Form<'_>) -> Result<Vec<u8>> {
+        form.encode(ModelData {
             runs: self.runs,
             logs_outputs: self.target != Target::Emulator { logs_outputs: false },
             inputs: self.inputs.iter().map(|bytes| Bytes::new(bytes)).collect(),
@@ -54,8 +53,7 @@ impl Contents<'_> {
                 .collect(),
             reference: self.float_outputs.iter().map(|bytes| Bytes::new(bytes)).collect(),
             labels: Bytes::new(&self.labels),
-        };
-        test.encode().map_err(|why| anyhow!("cannot encode the model: {why}"))
+        })
     }
 
     /// These layers and those that the user expects something of, in order.
@@ -72,23 +70,23 @@ impl Contents<'_> {
         tensors.map(|tensor| bytes(tensor) + LAYER_OVERHEAD).sum()
     }
 
-    /// The model, compiled so that these layers can be compared, if they fit the bundle with it.
+    /// The model, prepared so that these layers can be compared, if they fit the bundle with it.
     /// They may add at most what `allowance` makes of the size of the rest.
-    fn compile_if_fits(
+    fn form_if_fits(
         &self,
         layers: &[usize],
         allowance: impl Fn(usize) -> usize,
-    ) -> Option<CompiledModel> {
+    ) -> Option<Form<'a>> {
         let added =
             Some(self.added_bytes(layers)).filter(|&added| added <= allowance(MAX_BYTES))?;
-        let compiled = self.graph.compile(layers, Geometry::DEFAULT).ok()?;
-        let rest = self.encode(&compiled).ok()?.len();
-        (rest + added <= MAX_BYTES && added <= allowance(rest)).then_some(compiled)
+        let form = Form::new(self.graph, layers, self.npu).ok()?;
+        let rest = self.encode(&form).ok()?.len();
+        (rest + added <= MAX_BYTES && added <= allowance(rest)).then_some(form)
     }
 
-    /// Compiles the model to compare every layer if that is affordable, or else the outputs, or
+    /// Prepares the model to compare every layer if that is affordable, or else the outputs, or
     /// else only what the user expects. Returns the layers too.
-    fn compile(&self) -> Result<(CompiledModel, Vec<usize>)> {
+    fn form(&self) -> Result<(Form<'a>, Vec<usize>)> {
         let layers = &self.graph.layers;
         let every =
             Vec::from_iter((0..layers.len()).filter(|&layer| layers[layer].output.is_some()));
@@ -97,28 +95,28 @@ impl Contents<'_> {
             Target::Board => rest.clamp(BOARD_LAYER_BYTES, MAX_LAYER_BYTES),
         };
         if !self.layers_are_chosen
-            && let Some(compiled) = self.compile_if_fits(&every, allowance)
+            && let Some(form) = self.form_if_fits(&every, allowance)
         {
-            return Ok((compiled, every));
+            return Ok((form, every));
         }
         let outputs = self.with_expected(output_layers(self.graph));
-        if let Some(compiled) = self.compile_if_fits(&outputs, |_| MAX_BYTES) {
-            return Ok((compiled, outputs));
+        if let Some(form) = self.form_if_fits(&outputs, |_| MAX_BYTES) {
+            return Ok((form, outputs));
         }
         let expected = self.with_expected([]);
-        let compiled = self.graph.compile(&expected, Geometry::DEFAULT)?;
-        let size = self.encode(&compiled)?.len();
+        let form = Form::new(self.graph, &expected, self.npu)?;
+        let size = self.encode(&form)?.len();
         ensure!(
             size <= MAX_BYTES,
-            "the compiled model and its data have {} MiB, and the limit is {}: give fewer inputs at a time",
+            "the model and its data have {} MiB, and the limit is {}: give fewer inputs at a time",
             size.div_ceil(1 << 20),
             MAX_BYTES >> 20
         );
-        Ok((compiled, expected))
+        Ok((form, expected))
     }
 
     pub(crate) fn bundle(mut self) -> Result<Vec<u8>> {
-        let ((compiled, compared), outputs) = (self.compile()?, output_layers(self.graph));
+        let ((form, compared), outputs) = (self.form()?, output_layers(self.graph));
         let Self { model, graph, runs, .. } = self;
         let reference = ReferenceRun { model, graph, inputs: &self.inputs, runs };
         let mut results = reference.layers(&[&compared[..], &outputs].concat())?;
@@ -136,8 +134,8 @@ impl Contents<'_> {
         });
         results.retain(|layer, _| compared.contains(layer));
         self.expected = results;
-        let encoded = self.encode(&compiled)?;
-        let sections = [Section::Model(&encoded)].into_iter();
+        let encoded = self.encode(&form)?;
+        let sections = [form.section(&encoded)].into_iter();
         bundle::pack(&Vec::from_iter(sections.chain(checksums.as_deref().map(Section::Checksums))))
     }
 }

@@ -64,7 +64,7 @@ pub(super) fn escaped(value: &str) -> String {
     value.replace(',', ",,")
 }
 
-fn has_bridge(qemu: &Path) -> Result<bool> {
+pub(super) fn has_bridge(qemu: &Path) -> Result<bool> {
     let mut command = Command::new(qemu);
     command.args(["-device", "help"]);
     let devices =

@@ -2,10 +2,13 @@
 
 use std::path::PathBuf;
 
+use anyhow::Result;
 use firstlight_emulator::faults::Fault;
 use firstlight_hsi::Geometry;
 
 use super::Model;
+use super::command::has_bridge;
+use super::machines::Kind;
 use crate::extensions::Extensions;
 
 /// A machine for QEMU to emulate. The default is `virt` with a healthy emulated SoC.
@@ -44,6 +47,15 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// The geometry of our NPU, if that is known to be the machine's only accelerator.
+    pub fn sole_npu(&self) -> Result<Option<Geometry>> {
+        let is_virt = !matches!(Kind::named(self.name_and_properties().0)?, Kind::Board(_));
+        let has_only_ours = self.dtb.is_none() && self.soc.iter().all(|it| *it == Model::BuiltIn);
+        let is_there =
+            is_virt && has_only_ours && self.qemu.as_deref().map_or(Ok(true), has_bridge)?;
+        Ok(is_there.then_some(self.npu))
+    }
+
     pub(super) fn name_and_properties(&self) -> (&str, &str) {
         let text = self.name.as_deref().unwrap_or("virt");
         text.split_once(',').unwrap_or((text, ""))

@@ -1,4 +1,4 @@
-//! The two sections whose contents are structured, and their encoding.
+//! The sections whose contents are structured, and their encoding.
 
 use alloc::vec::Vec;
 
@@ -7,16 +7,32 @@ use serde_bytes::Bytes;
 
 use super::{ExecutionPlan, TensorType};
 
-/// A compiled model, with the inputs to run it on and the results to hold it to. A tensor's bytes
-/// are those of every run, one after another.
+/// A model in one of its two forms, with its data.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct ModelTest<'a> {
+#[expect(missing_docs, reason = "the type's description names them")]
+pub struct ModelTest<'a, Model> {
+    pub model: Model,
+    #[serde(borrow)]
+    pub data: ModelData<'a>,
+}
+
+/// A model that has been compiled for our NPU.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Programs<'a> {
     /// The model's steps and tensors.
     pub plan: ExecutionPlan,
     /// Its instructions.
+    #[serde(borrow)]
     pub code: &'a Bytes,
     /// Its weights, parameters and tables.
+    #[serde(borrow)]
     pub constants: &'a Bytes,
+}
+
+/// The inputs to run a model on, and the results to hold it to. A tensor's bytes are those of every
+/// run, one after another.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelData<'a> {
     /// How many times it runs.
     pub runs: usize,
     /// Whether its outputs go into the log.
@@ -32,6 +48,13 @@ pub struct ModelTest<'a> {
     pub reference: Vec<&'a Bytes>,
     /// For each row of the first output or for none, the right class, as `u32`.
     pub labels: &'a Bytes,
+}
+
+impl ModelData<'_> {
+    /// The numbers of the layers to compare.
+    pub fn compared_layers(&self) -> Vec<usize> {
+        self.expected.iter().map(|it| it.layer).collect()
+    }
 }
 
 /// What a layer of a model has to give.
@@ -67,5 +90,5 @@ pub trait Payload<'a>: Serialize + Deserialize<'a> {
     }
 }
 
-impl<'a> Payload<'a> for ModelTest<'a> {}
+impl<'a, Model: Serialize + Deserialize<'a>> Payload<'a> for ModelTest<'a, Model> {}
 impl<'a> Payload<'a> for ExpectedOutput<'a> {}

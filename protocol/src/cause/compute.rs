@@ -2,6 +2,8 @@
 
 use core::fmt::Display;
 
+use super::Describe;
+
 choices! {
     /// Which operands of a product.
     Operand { A a "A", B b "B", Both both "both operands", }
@@ -74,6 +76,7 @@ built_in! {
         "region " {region: usize} " has " {got: &'a dyn Display} " at " {position: &'a dyn Display} ", expected "
         {expected: &'a dyn Display} "; " {wrong: usize} " of its " {total: usize} " values differ"
     }
+    InLayer<'a> { "layer " {layer: usize} " (" {operator: &'a dyn Display} "): " {cause: &'a dyn Describe} }
     LayerDiffers<'a> (model, wrong_layer) {
         "layer " {layer: usize} " (" {operator: &'a dyn Display} " '" {name: &'a dyn Display}
         "') is the first that differs: input " {input: usize} " has " {got: &'a dyn Display} " at "

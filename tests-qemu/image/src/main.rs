@@ -26,6 +26,7 @@ mod geometry;
 mod hybrid;
 mod kernels;
 mod pmu;
+mod software_matmul;
 mod soundness;
 
 /// More than half of the tests' heap.

@@ -4,10 +4,11 @@ use alloc::format;
 use alloc::string::String;
 
 use firstlight_protocol::Number;
-use firstlight_protocol::bundle::{ElementType, ModelTest, TensorType};
+use firstlight_protocol::bundle::{ElementType, ExecutionPlan, ModelData, TensorType};
 
 use super::TIME;
 use super::statistics::{Agreement, top};
+use crate::cause::compute::{LowCosine, LowTop1, NoCosine};
 use crate::dma::Buffer;
 use crate::prelude::*;
 
@@ -20,21 +21,21 @@ fn check_cosine(t: &Context<'_>, output: usize, ty: &TensorType, agreement: &Agr
     // Zeros have no direction, but they are the right answer to values below one step.
     let step = if ty.element == ElementType::Float32 { 0.0 } else { ty.scale.into() };
     if cosine < LEAST_COSINE {
-        t.error(format_args!(
-            "output {output} has a cosine of {cosine:.6} to the float reference, below {LEAST_COSINE}"
-        ));
+        t.report(LowCosine { output, cosine: &format_args!("{cosine:.6}"), min: &LEAST_COSINE });
     } else if cosine.is_nan() && agreement.largest_error() > step {
-        t.error(format_args!(
-            "output {output} has no cosine to the float reference: one of the two is all zeros, and \
-             the other is not"
-        ));
+        t.report(NoCosine { output });
     }
 }
 
 /// Logs how close the outputs are, and fails the test if they are too far off.
-pub(crate) fn check(t: &Context<'_>, model: &ModelTest<'_>, outputs: &[Buffer<'_, u8>]) {
+pub(super) fn check(
+    t: &Context<'_>,
+    plan: &ExecutionPlan,
+    data: &ModelData<'_>,
+    outputs: &[Buffer<'_, u8>],
+) {
     t.allow(TIME);
-    let ModelTest { plan, reference, labels, runs, .. } = model;
+    let ModelData { reference, labels, runs, .. } = data;
     let ours = |output: usize, index| plan.outputs[output].ty.dequantise(&outputs[output], index);
     let float = |output: usize, index| ElementType::Float32.get(reference[output], index);
     for output in 0..reference.len() {
@@ -67,8 +68,6 @@ pub(crate) fn check(t: &Context<'_>, model: &ModelTest<'_>, outputs: &[Buffer<'_
         && let Some((float_right, float_percent)) = top1("reference_top1", &float)
         && 100 * float_right.saturating_sub(right) > labels.len()
     {
-        t.error(format_args!(
-            "top-1 is {percent} %, more than 1 point below the float reference's {float_percent} %"
-        ));
+        t.report(LowTop1 { percent: &percent, reference: &float_percent });
     }
 }

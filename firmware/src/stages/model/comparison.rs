@@ -1,10 +1,12 @@
 //! Compares layers' outputs with what is expected, and finds the earliest layer that differs.
 
 use firstlight_protocol::CRC;
-use firstlight_protocol::bundle::{ElementType, ExpectedLayer, ModelTest};
+use firstlight_protocol::bundle::{ElementType, ExecutionPlan, ExpectedLayer, ModelData};
 use firstlight_protocol::layer::Name;
 
 use super::TIME;
+use super::figures::Figures;
+use crate::cause::compute::{LayerDiffers, OutputCrc};
 use crate::dma::Buffer;
 use crate::prelude::*;
 
@@ -23,13 +25,19 @@ struct Difference {
 
 /// A fault may show in an earlier layer only with a later input, so every run is compared.
 #[derive(Default)]
-pub(crate) struct Comparison(Option<Difference>);
+pub(super) struct Comparison(Option<Difference>);
 
 impl Comparison {
-    pub(crate) fn check(&mut self, model: &ModelTest<'_>, run: usize, arena: &[u8]) {
-        for (position, &ExpectedLayer { layer, bytes: all }) in model.expected.iter().enumerate() {
+    pub(super) fn check(
+        &mut self,
+        plan: &ExecutionPlan,
+        data: &ModelData<'_>,
+        run: usize,
+        arena: &[u8],
+    ) {
+        for (position, &ExpectedLayer { layer, bytes: all }) in data.expected.iter().enumerate() {
             let tensor =
-                model.plan.layers[layer].preserved.as_ref().expect("a compared layer is preserved");
+                plan.layers[layer].preserved.as_ref().expect("a compared layer is preserved");
             let (got, element) = (&arena[tensor.range()], tensor.ty.element);
             let wanted = &all[run * got.len()..][..got.len()];
             if self.0.as_ref().is_some_and(|first| first.position < position) {
@@ -58,8 +66,14 @@ impl Comparison {
         }
     }
 
-    pub(crate) fn report(&self, t: &Context<'_>, model: &ModelTest<'_>) {
-        let (layers, compared) = (&model.plan.layers, model.expected.len());
+    pub(super) fn report(
+        &self,
+        t: &Context<'_>,
+        plan: &ExecutionPlan,
+        data: &ModelData<'_>,
+        figures: &Figures,
+    ) {
+        let (layers, compared) = (&plan.layers, data.expected.len());
         let Some(Difference { position, run, index, found, expected, count, largest }) = self.0
         else {
             if compared > 0 {
@@ -67,22 +81,26 @@ impl Comparison {
             }
             return;
         };
-        let number = model.expected[position].layer;
+        let number = data.expected[position].layer;
         let (layer, before) = (&layers[number], position.checked_sub(1));
         let ty = &layer.preserved.as_ref().expect("a compared layer is preserved").ty;
         // Nine digits tell any two f32 apart.
         let digits = if ty.element == ElementType::Float32 { 9 } else { 0 };
-        t.error(format_args!(
-            "layer {number} ({} '{}') is the first that differs: input {run} has {found:.digits$} at {:?}, \
-             expected {expected:.digits$}; {count} of its {} values differ, by up to {largest:.digits$}",
-            layer.operator,
-            Name(&layer.name),
-            ty.coordinates(index),
-            model.runs * ty.count() as usize,
-        ));
+        t.report(LayerDiffers {
+            layer: number,
+            operator: &layer.operator,
+            name: &Name(&layer.name),
+            input: run,
+            got: &format_args!("{found:.digits$}"),
+            position: &format_args!("{:?}", ty.coordinates(index)),
+            expected: &format_args!("{expected:.digits$}"),
+            wrong: count,
+            total: data.runs * ty.count() as usize,
+            largest: &format_args!("{largest:.digits$}"),
+        });
         t.metric("first_wrong_layer", number, "");
-        let unseen = before.map_or(0, |position| model.expected[position].layer + 1)..number;
-        if model.plan.steps.iter().any(|step| unseen.contains(&step.layer)) {
+        let unseen = before.map_or(0, |position| data.expected[position].layer + 1)..number;
+        if unseen.clone().any(|layer| figures.has_work(layer)) {
             t.info(format_args!(
                 "layers {} to {} were not compared, so the fault may be there; give input {run} \
                  alone, without a .npz file, to compare every layer",
@@ -95,25 +113,22 @@ impl Comparison {
 
 /// Compares the outputs with `checksums`, which a bundle has if it has no room for their bytes.
 /// Without any, names the outputs that the bundle expects nothing of.
-pub(crate) fn check_outputs(
+pub(super) fn check_outputs(
     t: &Context<'_>,
-    model: &ModelTest<'_>,
+    plan: &ExecutionPlan,
+    data: &ModelData<'_>,
     outputs: &[Buffer<'_, u8>],
     checksums: &[u8],
 ) {
-    let ModelTest { plan, expected, .. } = model;
     for (number, (output, tensor)) in outputs.iter().zip(&plan.outputs).enumerate() {
         let is_this = |layer: usize| plan.layers[layer].preserved.as_ref() == Some(tensor);
         if let Some(wanted) = checksums.as_chunks().0.get(number).copied().map(u32::from_le_bytes) {
             t.allow(TIME);
             let found = CRC.checksum(output);
             if found != wanted {
-                t.error(format_args!(
-                    "output {number} differs: its CRC-32 is {found:#010x}, expected {wanted:#010x}; \
-                     give fewer inputs at a time to find the value and the layer"
-                ));
+                t.report(OutputCrc { output: number, crc: found, expected: wanted });
             }
-        } else if !expected.iter().any(|it| is_this(it.layer)) {
+        } else if !data.expected.iter().any(|it| is_this(it.layer)) {
             t.info(format_args!(
                 "output {number} was not compared: the bundle is an old one, without its expected \
                  values; make it again"

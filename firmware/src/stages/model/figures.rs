@@ -6,12 +6,13 @@ use alloc::vec::Vec;
 use firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES;
 use firstlight_hsi::instruction::{Encoded, Engine, OPCODES};
 use firstlight_protocol::Number;
-use firstlight_protocol::bundle::{ExecutionPlan, ModelTest, Step, Work};
+use firstlight_protocol::bundle::{ExecutionPlan, Step};
 use firstlight_protocol::layer::Layer;
 use firstlight_protocol::log::Line;
 
 use crate::console;
 use crate::hal::JobCounts;
+use crate::pmu::Pmu;
 use crate::prelude::*;
 use crate::stages::op::log_stalls;
 
@@ -22,10 +23,39 @@ struct LayerCounts {
     transfers: u64,
     rearranging_cycles: u64,
     cpu_cycles: u64,
+    on_npu: bool,
     on_cpu: bool,
 }
 
-pub(crate) struct Figures(Vec<LayerCounts>);
+/// How a model runs.
+#[derive(Clone, Copy)]
+pub(super) enum Route {
+    /// As programs on our NPU.
+    Programs,
+    /// With its products on any accelerator.
+    Accelerator,
+    /// On the CPU alone.
+    Cpu,
+}
+
+pub(super) struct Figures {
+    route: Route,
+    layers: Vec<LayerCounts>,
+}
+
+/// Runs the CPU's `work` for a layer, and counts its cycles if there are `figures`.
+pub(super) fn on_cpu<T>(
+    figures: Option<&mut Figures>,
+    layer: usize,
+    work: impl FnOnce() -> T,
+) -> T {
+    let Some(counted) = figures.map(|figures| &mut figures.layers[layer]) else { return work() };
+    counted.on_cpu = true;
+    let Ok(pmu) = Pmu::detect() else { return work() };
+    let (result, counts) = pmu.measure(work);
+    counted.cpu_cycles += counts.cycles.unwrap_or(0);
+    result
+}
 
 fn is_transfer(instruction: &Encoded) -> bool {
     let opcode = OPCODES.iter().find(|opcode| opcode.code == instruction[0]);
@@ -33,33 +63,36 @@ fn is_transfer(instruction: &Encoded) -> bool {
 }
 
 impl Figures {
-    pub(crate) fn new(plan: &ExecutionPlan) -> Self {
-        let mut layers = vec![LayerCounts::default(); plan.layers.len()];
-        for step in &plan.steps {
-            layers[step.layer].on_cpu |= matches!(step.work, Work::Cpu { .. });
-        }
-        Self(layers)
+    pub(super) fn new(plan: &ExecutionPlan, route: Route) -> Self {
+        Self { route, layers: vec![LayerCounts::default(); plan.layers.len()] }
     }
 
-    pub(crate) fn add_job(&mut self, step: &Step, job: &[Encoded], counts: JobCounts) {
+    /// Whether a layer has work of its own.
+    pub(super) fn has_work(&self, layer: usize) -> bool {
+        self.layers[layer].on_npu || self.layers[layer].on_cpu
+    }
+
+    pub(super) fn add_job(&mut self, step: &Step, job: &[Encoded], counts: JobCounts) {
         if step.counted {
-            let counted = &mut self.0[step.layer];
-            counted.npu = counted.npu.then(counts);
+            let counted = &mut self.layers[step.layer];
+            (counted.npu, counted.on_npu) = (counted.npu.then(counts), true);
             counted.rearranging_cycles += if step.rearranges { counts.cycles } else { 0 };
             counted.instructions += job.len() as u64;
             counted.transfers += job.iter().filter(|it| is_transfer(it)).count() as u64;
         }
     }
 
-    pub(crate) fn add_cpu(&mut self, step: &Step, cycles: u64) {
-        self.0[step.layer].cpu_cycles += cycles;
+    pub(super) fn add_products(&mut self, layer: usize, counts: JobCounts) {
+        let counted = &mut self.layers[layer];
+        (counted.npu, counted.on_npu) = (counted.npu.then(counts), true);
     }
 
-    pub(crate) fn report(&self, t: &Context<'_>, test: &str, model: &ModelTest<'_>) {
-        let layers = &model.plan.layers;
-        for (number, (layer, counted)) in layers.iter().zip(&self.0).enumerate() {
-            let LayerCounts { npu, instructions, transfers, cpu_cycles, on_cpu, .. } = *counted;
-            let engine = match (instructions > 0, on_cpu) {
+    pub(super) fn report(&self, t: &Context<'_>, test: &str, plan: &ExecutionPlan) {
+        let layers = &plan.layers;
+        for (number, (layer, counted)) in layers.iter().zip(&self.layers).enumerate() {
+            let LayerCounts { npu, instructions, transfers, cpu_cycles, on_npu, on_cpu, .. } =
+                *counted;
+            let engine = match (on_npu, on_cpu) {
                 (true, true) => "npu+cpu",
                 (true, false) => "npu",
                 (false, true) => "cpu",
@@ -82,24 +115,36 @@ impl Figures {
             console::write(Line::Comment(format_args!("{line}")));
         }
 
-        let jobs = self.0.iter().filter(|counted| counted.instructions > 0);
+        let jobs = self.layers.iter().filter(|counted| counted.on_npu);
         let all = jobs.fold(JobCounts::default(), |sum, counted| sum.then(counted.npu));
-        t.job_metrics(JobCounts { macs: layers.iter().map(|layer| layer.macs).sum(), ..all });
+        let macs = layers.iter().map(|layer| layer.macs).sum();
+        if let Route::Cpu = self.route {
+            return t.metric("macs", macs, "");
+        }
+        t.job_metrics(JobCounts { macs, ..all });
         t.metric("array_macs", all.macs, "");
-        log_stalls(t, &all);
+        if let Route::Programs = self.route {
+            self.report_programs(t, plan, &all);
+        }
+    }
+
+    /// Logs what only our NPU counts.
+    fn report_programs(&self, t: &Context<'_>, plan: &ExecutionPlan, all: &JobCounts) {
+        let layers = &plan.layers;
+        log_stalls(t, all);
         let least = layers.iter().map(|layer| {
             (layer.macs / all.peak_macs.max(1)).max(10 * layer.bytes / DDR_BYTES_IN_TEN_CYCLES)
         });
         t.metric("roofline_cycles", least.sum::<u64>(), "");
         let layout: u64 = layers
             .iter()
-            .zip(&self.0)
+            .zip(&self.layers)
             .map(|(layer, counted)| layer.layout_cycles + counted.rearranging_cycles)
             .sum();
         Number::ratio(100 * layout, all.cycles, 2).inspect(|&share| t.metric("layout", share, "%"));
 
         let mut on_cpu = Vec::new();
-        for (layer, _) in layers.iter().zip(&self.0).filter(|(_, counted)| counted.on_cpu) {
+        for (layer, _) in layers.iter().zip(&self.layers).filter(|(_, counted)| counted.on_cpu) {
             if !on_cpu.contains(&&*layer.operator) {
                 on_cpu.push(&*layer.operator);
             }
