@@ -39,7 +39,7 @@ fn the_small_npu_passes_every_test_that_the_default_one_does() {
         assert_eq!(small.metric(cells[1], "npu_cycles"), Some(cycles), "{row}");
     }
     let figure = |layer: &Value, name: &str| layer[name].as_f64().unwrap();
-    let first = &small.test("model.layers")["layers"][0];
+    let first = small.tests().iter().find_map(|test| test["layers"].get(0)).unwrap();
     let utilisation = 100.0 * figure(first, "macs") / figure(first, "npu_cycles") / 512.0;
     assert!(utilisation > 1.0 && (figure(first, "utilisation") - utilisation).abs() < 0.01);
 }
