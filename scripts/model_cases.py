@@ -166,6 +166,13 @@ def large(n: Network) -> None:
     n.mean(n.conv(n.input(1, 20, 20, 700), 200, (3, 3), (3, 3), (4, 4)), [1])
 
 
+def deep(n: Network) -> None:
+    """Nearly as many operators as a model may have."""
+    x = n.input(1, 4, 4, 4)
+    for _ in range(999):
+        x = n.binary("ADD", x, n.conv(x, 4))
+
+
 def overflows(n: Network) -> None:
     """32 bits overflow in a sum, as it is scaled up, and as it is converted from float64."""
     x = n.input(1, 5, 5, 8, scale=1.0, zero=0)
@@ -211,7 +218,7 @@ def refused(n: Network) -> None:
 
 CASES: list[Callable[[Network], None]] = [
     *[convolutions, products, ties, pools, arithmetic, means],
-    *[movements, functions, ends, network, branches, large],
+    *[movements, functions, ends, network, branches, large, deep],
     *[options, shapes, signatures, overflows, echo, crowded],
 ]
 

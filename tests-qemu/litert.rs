@@ -157,6 +157,16 @@ fn float_and_uint8_outputs_are_written_as_litert_gives_them() {
 
 #[test]
 #[ignore = "needs LiteRT: scripts/test installs it, and runs this"]
+fn a_graph_with_too_many_layers_to_compile_in_the_heap_still_runs_on_our_npu() {
+    let arguments = "deep.tflite --input deep.input0.npy --expect deep.npz";
+    let ran =
+        boot_with_bundle(&CASES, arguments, Rig::with_models(&format!("--only {TEST}"))).exits(0);
+    assert_eq!(ran.metric(TEST, "exact_layers"), Some(1998));
+    assert_eq!(engines(&ran, "CONV_2D"), ["npu+cpu"]);
+}
+
+#[test]
+#[ignore = "needs LiteRT: scripts/test installs it, and runs this"]
 fn a_store_past_an_output_is_caught_by_its_guard() {
     let folder = &*CASES;
     let arguments =

@@ -14,14 +14,19 @@ pub(crate) const MAX_INSTRUCTIONS: u32 = 1_000_000;
 pub struct Budget {
     /// The bytes of a model's instructions and constants together.
     pub model_bytes: usize,
+    /// The nodes of a model, each of which has its steps in the plan.
+    pub nodes: usize,
     /// The instructions of one node.
     pub node_instructions: usize,
 }
 
 impl Budget {
     /// The compiler's own limits, which are those that its errors state.
-    pub(crate) const FULL: Self =
-        Self { model_bytes: MAX_MODEL_BYTES, node_instructions: MAX_INSTRUCTIONS as usize };
+    pub(crate) const FULL: Self = Self {
+        model_bytes: MAX_MODEL_BYTES,
+        nodes: usize::MAX,
+        node_instructions: MAX_INSTRUCTIONS as usize,
+    };
 }
 
 /// Why an operator cannot be compiled.

@@ -40,6 +40,9 @@ impl Graph<'_> {
         geometry: Geometry,
         budget: Budget,
     ) -> Result<CompiledModel, ModelError> {
+        if self.nodes.len() > budget.nodes {
+            return Err(ModelError::Size);
+        }
         let preserved =
             Vec::from_iter(preserved_layers.iter().filter_map(|&it| self.layers[it].output));
         let mut is_preserved = vec![false; self.tensors.len()];
@@ -49,7 +52,8 @@ impl Graph<'_> {
         let in_ddr = |tensor| self.in_ddr(&generator.memory, tensor);
         let mut plan = self.plan_without_steps(generator.memory.arena_bytes, &preserved, &in_ddr);
 
-        let mut code = Vec::new();
+        // A vector that grows leaves holes in a small heap. A large one maps only the pages in use.
+        let mut code = Vec::with_capacity(budget.model_bytes);
         for (index, &FusedNode { ref node, counted, .. }) in nodes.iter().enumerate() {
             let (layer, rearranges) = (node.layer, node.op.only_rearranges());
             let refused = |error| ModelError::Layer { layer, error };

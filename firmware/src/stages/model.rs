@@ -26,8 +26,8 @@ use crate::time::Duration;
 
 /// The timeout for reading a bundle, and for each layer.
 const TIME: Duration = Duration::from_secs(60);
-/// The most that a model may compile to on the board. It is made in the tests' heap, in growing vectors.
-const BUDGET: Budget = Budget { model_bytes: 768 << 10, node_instructions: 6 << 10 };
+/// The most that is compiled on the board, so that it fits the tests' heap as its vectors grow.
+const BUDGET: Budget = Budget { model_bytes: 768 << 10, nodes: 512, node_instructions: 6 << 10 };
 const INFER: &str = "model.infer";
 const ACCURACY: &str = "model.accuracy";
 
