@@ -118,16 +118,20 @@ fn a_bundle_of_version_1_has_these_bytes_and_any_damage_shows() {
         damaged[at] ^= 3;
         assert!(bundle::read(&damaged).is_err() && bundle::read(&bytes[..at]).is_err(), "{at}");
     }
-    bytes[8] = 3;
-    assert_eq!(bundle::read(&bytes).err(), Some(BadBundle::Version(3)));
+    bytes[8] = 4;
+    assert_eq!(bundle::read(&bytes).err(), Some(BadBundle::Version(4)));
 }
 
 #[test]
-fn a_bundle_has_version_2_only_for_the_sections_that_need_it() {
-    for (section, kind) in [(Section::Expected(b"x"), 5), (Section::Checksums(b"x"), 6)] {
+fn a_bundle_has_a_later_version_only_for_the_sections_that_need_it() {
+    for (section, version, kind) in [
+        (Section::Expected(b"x"), 2, 5),
+        (Section::Checksums(b"x"), 2, 6),
+        (Section::Graph(b"x"), 3, 7),
+    ] {
         let (sections, mut bytes) = ([Section::Output(7), section], Vec::new());
         bundle::write(&sections, |piece| bytes.extend(piece)).unwrap();
-        assert_eq!([bytes[8], bytes[28]], [2, kind]);
+        assert_eq!([bytes[8], bytes[28]], [version, kind]);
         assert!(bundle::read(&bytes).unwrap().eq(sections));
         bytes[8] = 1;
         assert_eq!(bundle::read(&bytes).err(), Some(BadBundle::Damaged));
