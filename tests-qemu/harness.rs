@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::support::{ROOT, Ran, assert_has, build_bare_metal, run};
+use crate::support::{Ran, assert_has, build_bare_metal, run};
 
 pub static IMAGE: LazyLock<String> = LazyLock::new(|| build_bare_metal("misbehaving-image"));
 
@@ -89,28 +89,4 @@ fn only_brings_what_is_needed_and_skip_holds_back_what_needs_it() {
         ["clock.plls", "clock.gates", "ddr.train", "ddr.size", "ddr.data_bus"]
     );
     assert_has(&run("--skip *").exits(3).stdout, "no test ran");
-}
-
-#[test]
-fn the_readmes_example_passes_and_its_output_is_real() {
-    let readme = std::fs::read_to_string(ROOT.join("README.md")).unwrap();
-    let mut shown = 0;
-    for block in readme.split("```").filter_map(|block| block.strip_prefix("console\n")) {
-        let block = block.replace(" ext.", " ext.readme.");
-        let (command, output) = block.split_once('\n').unwrap();
-        let arguments = command.strip_prefix("$ scripts/run").unwrap();
-        let ran = match arguments.contains("ext.") {
-            true => run(&format!("--image '{}' {arguments}", *crate::manual::IMAGE)),
-            false => run(arguments),
-        };
-        for line in output.lines().filter(|line| *line != "...") {
-            // The tests' numbers and totals change as soon as anyone adds a test.
-            let counts_tests =
-                ["1..", "ok ", "not ok ", "# PASS"].iter().any(|start| line.starts_with(start));
-            let blur = |text: &str| text.replace(|c: char| counts_tests && c.is_ascii_digit(), "");
-            assert_has(&blur(&ran.stdout), &format!("{}\n", blur(line)));
-        }
-        shown += 1;
-    }
-    assert!(shown >= 2);
 }

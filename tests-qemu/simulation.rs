@@ -34,7 +34,7 @@ fn the_trace_is_valid_after_a_hang_a_kill_or_a_failure_to_start() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("trace");
     let trace = |flags: &str| (run(&format!("{flags} --trace {}", path.display())), events(&path));
-    let (_, hung) = trace("--only npu.* --fault npu.bus_hang --timeout 5");
+    let (_, hung) = trace("--only npu.identity --fault npu.bus_hang --timeout 5");
     assert!(hung.iter().any(|event| event["args"]["result"] == "hang"));
     trace("--duration 1h --timeout 1").0.exits(3);
     let (ran, empty) = trace("--cpu none-such");

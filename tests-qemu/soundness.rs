@@ -37,6 +37,7 @@ fn another_device_is_stopped_by_its_driver_or_its_reset() {
     for properties in [
         r#"compatible = "test,copier", "firstlight,npu";"#.into(),
         format!(r#"compatible = "test,copier"; power-domains = {domain};"#),
+        format!(r#"compatible = "test,copier"; power-domains = {domain}; test,gives-up;"#),
     ] {
         assert!(buffer_is_used_again(&abandon_other_dma(&properties)), "{properties}");
     }

@@ -16,6 +16,8 @@ pub(crate) const SHELL: bool = true;
 pub(crate) const OTHER_CORES: bool = true;
 /// How many of them are listed.
 pub(crate) const MAX_OTHER_CORES: usize = usize::MAX;
+/// Whether every device of a role is tested, and not only the first.
+pub(crate) const SEVERAL_DEVICES: bool = true;
 /// Whether the PMU's overflow interrupt is taken.
 pub(crate) const PMU_INTERRUPT: bool = true;
 /// Whether a hypervisor may be emulating the GIC.
@@ -28,8 +30,8 @@ pub(crate) const DMA_RANGES: bool = true;
 pub(crate) const STOPS_ANY_DMA: bool = true;
 /// Whether a DesignWare watchdog's clock gate is looked at before the watchdog is.
 pub(crate) const WATCHDOG_GATES: bool = true;
-/// How many gaps a test may leave between its buffers.
-pub(crate) const MAX_BUFFER_GAPS: usize = 64;
+/// In how many separate places a test may have buffers.
+pub(crate) const MAX_BUFFER_SPANS: usize = 96;
 /// How many of a test's latest events the trace keeps.
 pub(crate) const TRACE_EVENTS: usize = 64;
 

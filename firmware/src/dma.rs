@@ -3,8 +3,7 @@
 
 pub(crate) mod borrowers;
 
-use crate::cause::harness::OutOfDmaRange;
-use crate::cause::npu::{DmaOutsideBuffer, OutputUntouched};
+use crate::cause::harness::{DmaOutsideBuffer, OutOfDmaRange, OutputUntouched};
 use crate::cause::{Describe, Writer};
 use core::ops::{Deref, DerefMut, Range};
 

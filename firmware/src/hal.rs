@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use core::any::Any;
 use core::ops::{Range, RangeInclusive};
 
-pub use accelerator::{JobCounts, MatmulEngine};
+pub use accelerator::{JobCounts, MatmulEngine, check_loans};
 #[doc(hidden)]
 pub use driver::FIRSTLIGHT_DRIVERS;
 pub(crate) use driver::roles_of;

@@ -7,7 +7,7 @@ mod register;
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::sync::atomic::{AtomicBool, Ordering};
+use core::sync::atomic::{AtomicU32, Ordering};
 
 use firstlight_boot::without_interrupts;
 use firstlight_platform::{Gic, Interrupt};
@@ -27,7 +27,7 @@ const PRIORITY: u8 = 0xa0;
 /// How long the GIC may take to carry out a write.
 const WRITE_TIMEOUT: Duration = Duration::from_millis(100);
 /// How long a sleeper may leave the watchdogs unfed.
-const LONGEST_NAP: Duration = Duration::from_millis(10);
+const LONGEST_SLEEP: Duration = Duration::from_millis(10);
 
 trait Controller: Send {
     /// Routes an interrupt to this core, and enables it, neither pending nor active from before.
@@ -46,7 +46,8 @@ fn not_enabled(id: u32) -> Box<dyn core::error::Error> {
 }
 
 static CONTROLLER: SpinMutex<Option<Box<dyn Controller>>> = SpinMutex::new(None);
-static ARRIVED: [AtomicBool; SPECIAL as usize] = [const { AtomicBool::new(false) }; _];
+/// A bit for each INTID that the core has taken since someone began to listen for it.
+static ARRIVED: [AtomicU32; SPECIAL.div_ceil(32) as usize] = [const { AtomicU32::new(0) }; _];
 
 fn with_controller<T>(work: impl FnOnce(&mut dyn Controller) -> T) -> Option<T> {
     without_interrupts(|| Some(work(CONTROLLER.try_lock()?.as_deref_mut()?)))
@@ -85,7 +86,7 @@ pub(crate) fn handle(handler: impl Fn(u32) -> bool) {
             if !handler(id) {
                 controller.disable(id);
                 defmt::println!("interrupt: INTID {=u32}", id);
-                ARRIVED[id as usize].store(true, Ordering::Relaxed);
+                ARRIVED[id as usize / 32].fetch_or(1 << (id % 32), Ordering::Relaxed);
             }
         });
     });
@@ -117,14 +118,15 @@ pub struct Listener(u32);
 impl Listener {
     /// Starts listening.
     pub fn new(interrupt: Interrupt) -> Result<Self> {
-        ARRIVED[interrupt.id as usize].store(false, Ordering::Relaxed);
+        ARRIVED[interrupt.id as usize / 32]
+            .fetch_and(!(1 << (interrupt.id % 32)), Ordering::Relaxed);
         enable(interrupt)?;
         Ok(Self(interrupt.id))
     }
 
     /// Whether the core has taken the interrupt.
     pub fn has_arrived(&self) -> bool {
-        ARRIVED[self.0 as usize].load(Ordering::Relaxed)
+        ARRIVED[self.0 as usize / 32].load(Ordering::Relaxed) >> (self.0 % 32) & 1 != 0
     }
 
     /// Sleeps until the core has taken the interrupt. The error names one that did not come in time.
@@ -142,7 +144,7 @@ impl Listener {
             // Masked, so that it cannot be taken between the look and the sleep.
             without_interrupts(|| {
                 if !self.has_arrived() {
-                    alarm::nap(deadline.min(Instant::after(LONGEST_NAP)));
+                    alarm::sleep_until(deadline.min(Instant::after(LONGEST_SLEEP)));
                 }
             });
         }

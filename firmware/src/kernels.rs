@@ -4,7 +4,7 @@
 //! use firstlight_firmware::kernels::{self, Product, Shape};
 //! use firstlight_firmware::prelude::*;
 //!
-//! fn dot_product(_: &Context<'_>) -> Outcome {
+//! fn cpu_dot_product(_: &Context<'_>) -> Outcome {
 //!     let (shape, mut c) = (Shape { m: 1, n: 1, k: 2 }, [0]);
 //!     kernels::best().multiply(Product::dense(shape, &[1, 2], &[3, 4], &mut c)?)?;
 //!     ensure!(c == [11], "the product is {c:?}");

@@ -82,7 +82,7 @@ mod trace;
 pub use firstlight_platform::Board;
 use firstlight_protocol::CRC;
 pub use firstlight_protocol::options::Options;
-pub use firstlight_protocol::{Number, cause, causes};
+pub use firstlight_protocol::{Number, Stage, cause, causes};
 #[doc(hidden)]
 pub use harness::FIRSTLIGHT_TESTS;
 pub use harness::{Context, Part, Test};
@@ -90,7 +90,7 @@ pub use outcome::{Outcome, Stop};
 
 /// What a test's file needs.
 pub mod prelude {
-    pub use crate::{Context, Outcome, Part, Test, causes, ensure, register_test, skip};
+    pub use crate::{Context, Outcome, Part, Stage, Test, causes, ensure, register_test, skip};
 }
 
 /// What the macros use of other crates.

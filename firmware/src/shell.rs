@@ -3,14 +3,15 @@
 mod dump;
 
 use alloc::string::String;
+use alloc::vec::Vec;
 use alloc::{format, vec};
 use core::fmt::Display;
 
 use firstlight_boot::recovery::{catch, take_pending_serrors};
-use firstlight_protocol::glob;
 use firstlight_protocol::log::{Totals, Verdict};
 use firstlight_protocol::options::Options;
 use firstlight_protocol::plan::Plan;
+use firstlight_protocol::selects;
 use firstlight_protocol::shell::{Command, Editor, HELP, PROMPT};
 
 use crate::console::{self, print};
@@ -44,7 +45,7 @@ pub(crate) fn run(suite: &mut Suite, options: &Options<'_>) -> u8 {
                 HELP.lines().for_each(say);
                 Ok(())
             }
-            Ok(Command::List(glob)) => list(glob),
+            Ok(Command::List(glob)) => list(suite, glob),
             Ok(Command::Run(glob)) => {
                 status = Some(suite.run(&only(glob)));
                 Ok(())
@@ -83,37 +84,40 @@ fn read_line(editor: &mut Editor) -> String {
     }
 }
 
-fn list(glob: &str) -> Result<()> {
-    let (entries, options) = (Suite::entries(), Options { only: vec![glob], ..Options::default() });
+fn list(suite: &Suite, glob: &str) -> Result<()> {
+    let (entries, options) = (suite.entries(), Options { only: vec![glob], ..Options::default() });
     let plan = Plan::new(&entries, &options).map_err(|why| format!("{why}"))?;
-    for test in Suite::tests(&plan).filter(|test| glob::matches(glob, test.name)) {
-        say(format_args!("{:<22} {}", test.name, test.about));
+    for instance in suite.tests(&plan).filter(|instance| selects(glob, instance.name)) {
+        say(format_args!("{:<22} {}", instance.name, instance.test.about));
     }
     Ok(())
 }
 
-/// Runs what one test needs, and then that test over and over.
+/// Runs what one test needs, and then that test over and over, on each of its devices in turn.
 fn repeat(suite: &mut Suite, options: &Options<'_>, count: Option<u64>) -> Result<Verdict> {
-    let entries = Suite::entries();
-    if !entries.iter().any(|entry| options.only == [entry.name]) {
+    let entries = suite.entries();
+    let is_named =
+        |&at: &usize| options.only == [entries[at].name] || options.only == [entries[at].test];
+    if !(0..entries.len()).any(|at| is_named(&at)) {
         return Err("loop takes the name of one test: try list".into());
     }
     let mut plan = Plan::new(&entries, options).map_err(|why| format!("{why}"))?;
-    let order = plan.order().to_vec();
-    let Some((&test, needed)) = order.split_last() else { return Ok(Verdict::Incomplete) };
+    let (tests, needed): (Vec<_>, Vec<_>) = plan.order().iter().copied().partition(is_named);
     let mut before = Totals::default();
-    for (number, &index) in (1..).zip(needed) {
+    for (number, index) in (1..).zip(needed) {
         suite.step(&mut plan, index, number, options, &mut before);
     }
     // The LF of a terminal that ends its lines with CR LF is not a key to stop for.
     let (mut totals, stop) = (Totals::default(), || console::key().is_some_and(|key| key != b'\n'));
     for round in (1..).take_while(|&round| count.is_none_or(|count| round as u64 <= count)) {
-        suite.step(&mut plan, test, round, options, &mut totals);
+        for &test in &tests {
+            suite.step(&mut plan, test, round, options, &mut totals);
+        }
         if totals.skip != 0 || (count.is_none() && stop()) {
             break;
         }
     }
-    say(format_args!("{}: {totals}", entries[test].name));
+    say(format_args!("{}: {totals}", options.only[0]));
     let verdict = if before.fail != 0 { Verdict::Fail } else { totals.verdict(totals.skip == 0) };
     match suite.devices.integrity.check() {
         Ok(()) => Ok(verdict),

@@ -135,7 +135,7 @@ pub fn sleep(duration: Duration) {
     let end = Instant::after(duration);
     while Instant::now() < end {
         keep_alive();
-        alarm::nap(end.min(Instant::after(10 * POLLING)));
+        alarm::sleep_until(end.min(Instant::after(10 * POLLING)));
         // Without a GIC that returns at once.
         idle_briefly();
     }
@@ -165,7 +165,7 @@ pub fn poll_until(deadline: Instant, mut condition: impl FnMut() -> bool) -> boo
             return false;
         } else if now >= sleepy && is_boot_core() {
             keep_alive();
-            alarm::nap(deadline.min(Instant::after(NAP)));
+            alarm::sleep_until(deadline.min(Instant::after(NAP)));
         }
         give_way();
     }
@@ -192,7 +192,7 @@ impl Describe for Timeout {
 /// register_test!(Test::new("ext.fuses_load", load).on(&[Part::Compatible("acme,fuses")]));
 ///
 /// fn load(t: &Context<'_>) -> Outcome {
-///     let node = t.board().find(|node| node.is_compatible("acme,fuses")).ok_or("no fuses")?;
+///     let node = t.node("acme,fuses")?;
 ///     // SAFETY: the block starts with this register.
 ///     let fuses: &ReadOnly<u32, Fuses::Register> = unsafe { t.switch_on(&node)?.registers(0)? };
 ///     // Its error is like "FUSES at 0x1004 read 0x0 after 500 us, expected 0x4 under mask 0x4".

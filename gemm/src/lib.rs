@@ -8,6 +8,7 @@ extern crate alloc;
 
 pub mod arithmetic;
 mod capabilities;
+pub mod diagnosis;
 mod product;
 
 use core::fmt;

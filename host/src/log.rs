@@ -169,9 +169,9 @@ impl Reader {
 /// Whether a line can only have come from a run of ours, and not from a loader or a shell.
 fn is_unmistakable(line: &Line<'_>) -> bool {
     match line {
-        Line::Result { test, .. } | Line::Start(test) | Line::Error(test, _) => {
-            test.contains('.') && STAGES.contains(&stage_of(test))
-        }
+        // Other programs print TAP too. The comments are ours, also in a stage of a port's own.
+        Line::Result { test, .. } => test.contains('.') && STAGES.contains(&stage_of(test)),
+        Line::Start(test) | Line::Error(test, _) => test.contains('.'),
         Line::End(..) | Line::Header(_) | Line::Refusal(_) | Line::BailOut(_) => true,
         _ => false,
     }

@@ -143,6 +143,19 @@ fn fail_regressions(tests: &mut Vec<Test>, comparison: &Comparison) {
         tests[place].fail(why);
     }
     if tests.len() > logged {
-        tests.sort_by_key(|test| STAGES.iter().position(|stage| *stage == stage_of(&test.name)));
+        // A port may have stages of its own, so the order is the log's. A built-in stage that has
+        // vanished as a whole goes ahead of the next built-in one.
+        let built_in = |stage: &str| STAGES.iter().position(|it| *it == stage);
+        let mut starts = HashMap::new();
+        for (at, test) in tests[..logged].iter().enumerate() {
+            starts.entry(stage_of(&test.name).to_string()).or_insert(at);
+        }
+        let next_start =
+            |rank: usize| STAGES[rank..].iter().find_map(|it| starts.get(*it).copied());
+        tests.sort_by_cached_key(|test| {
+            let stage = stage_of(&test.name);
+            let start = starts.get(stage).copied().or_else(|| next_start(built_in(stage)?));
+            (start.unwrap_or(logged), built_in(stage).unwrap_or(STAGES.len()), stage.to_string())
+        });
     }
 }

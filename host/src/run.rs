@@ -6,9 +6,9 @@ mod outputs;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use firstlight_protocol::glob;
 use firstlight_protocol::log::Verdict;
 use firstlight_protocol::options::Setting;
+use firstlight_protocol::selects;
 
 use self::outputs::Outputs;
 use crate::bundle::Workload;
@@ -185,7 +185,7 @@ impl Session<'_> {
 fn globs_not_run(options: &[Setting<'_>], tests: &[Test]) -> Vec<String> {
     let ran = || tests.iter().filter(|test| test.status != Outcome::Skip);
     let not_run = |option: &Setting<'_>| match option {
-        Setting::Only(glob) if !ran().any(|test| glob::matches(glob, &test.name)) => {
+        Setting::Only(glob) if !ran().any(|test| selects(glob, &test.name)) => {
             Some(format!("'{glob}' was asked for, and none of its tests ran"))
         }
         _ => None,

@@ -4,16 +4,16 @@ use std::collections::HashMap;
 
 use super::{Memory, Pins};
 
-pub const PINS: Option<Pins> = Some(Pins { data: |bit| bit, address: |bit| bit });
+pub(crate) const PINS: Option<Pins> = Some(Pins { data: |bit| bit, address: |bit| bit });
 
-pub struct Fake<A, D> {
+pub(crate) struct Fake<A, D> {
     pub words: HashMap<u64, u64>,
     decode: A,
     store: D,
 }
 
 /// `decode` maps an address to a cell; `store` takes the cell and a value to what the cell keeps.
-pub fn fake<A: Fn(u64) -> u64, D: Fn(u64, u64) -> u64>(decode: A, store: D) -> Fake<A, D> {
+pub(crate) fn fake<A: Fn(u64) -> u64, D: Fn(u64, u64) -> u64>(decode: A, store: D) -> Fake<A, D> {
     Fake { words: HashMap::new(), decode, store }
 }
 
@@ -29,7 +29,7 @@ impl<A: Fn(u64) -> u64, D: Fn(u64, u64) -> u64> Memory for Fake<A, D> {
 }
 
 /// Two lines shorted together, where a low wins or a high does.
-pub fn short(value: u64, a: u32, b: u32, high_wins: bool) -> u64 {
+pub(crate) fn short(value: u64, a: u32, b: u32, high_wins: bool) -> u64 {
     let both = 1 << a | 1 << b;
     match (value & both).count_ones() {
         1 if high_wins => value | both,
@@ -39,7 +39,7 @@ pub fn short(value: u64, a: u32, b: u32, high_wins: bool) -> u64 {
 }
 
 /// Eight words. After each write, the function sees the words as they were and as they are.
-pub struct Cells<F>(pub [u64; 8], pub F);
+pub(crate) struct Cells<F>(pub [u64; 8], pub F);
 
 impl<F: Fn(&[u64; 8], &mut [u64; 8])> Memory for Cells<F> {
     fn read(&mut self, address: u64) -> u64 {

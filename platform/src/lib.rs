@@ -24,5 +24,5 @@ pub use device::{Device, Interrupt};
 pub use early::{BadWrites, EarlyWrite};
 pub use interrupts::{Gic, Redistributors};
 pub use memory::{Claim, free_pages};
-pub use ranges::bytes_in;
+pub use ranges::{bytes_in, union};
 pub use tree::BadTree;

@@ -7,7 +7,7 @@ use core::ops::Range;
 pub(crate) const PAGE: u64 = 4096;
 
 /// The set of all the addresses in `ranges`.
-pub(crate) fn union(ranges: &mut dyn Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
+pub fn union(ranges: &mut dyn Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
     // The slice's own sort would take 2 KiB more of first silicon's SRAM.
     let mut highest_first = BinaryHeap::new();
     ranges.filter(|it| !it.is_empty()).for_each(|it| highest_first.push((!it.start, it.end)));

@@ -1,8 +1,12 @@
 //! Patterns that choose tests by name: `*` stands for any run of characters, `?` for one.
 
+pub(crate) const fn is_name_byte(byte: u8) -> bool {
+    matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'.')
+}
+
 /// Whether `glob` holds only wildcards and characters that a test's name can have.
 pub fn is_valid(glob: &str) -> bool {
-    let allowed = |byte| crate::is_name_byte(byte) || matches!(byte, b'*' | b'?');
+    let allowed = |byte| is_name_byte(byte) || matches!(byte, b'*' | b'?');
     !glob.is_empty() && glob.bytes().all(allowed)
 }
 

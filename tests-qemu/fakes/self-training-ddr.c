@@ -1,9 +1,9 @@
 /*
- * For the bridge: a DDR controller whose PHY trains itself, and 64 KiB of DRAM that answers only
+ * For the bridge: a DDR controller whose PHY trains itself, and 128 KiB of DRAM that answers only
  * after that. `image/src/ddr.rs` is its driver.
  *
- * Options: OHMS:WRONG_BITS:EVERY. Training fails with any other termination than OHMS. After one
- * training in EVERY, the DRAM reads with WRONG_BITS, in hex, set.
+ * Options: OHMS:WRONG_BITS:EVERY[:KIB]. Training fails with any other termination than OHMS. After one
+ * training in EVERY, the DRAM reads with WRONG_BITS, in hex, set. It wraps around after KIB.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -15,13 +15,13 @@
 /* A write of the termination to TRAIN starts a training. */
 enum { TRAIN = 0x0b000000, STATUS = TRAIN + 4, TRAINED = 1, FAILED = 2 };
 
-static char dram[64 << 10];
-static unsigned ohms, every, status, trainings;
+static char dram[128 << 10];
+static unsigned ohms, every, status, trainings, kib = 128;
 static uint64_t wrong_bits;
 
 static void *create(const FlHost *host, const char *options, char *error, size_t error_size)
 {
-    if (sscanf(options, "%u:%" SCNx64 ":%u", &ohms, &wrong_bits, &every) != 3) {
+    if (sscanf(options, "%u:%" SCNx64 ":%u:%u", &ohms, &wrong_bits, &every, &kib) < 3) {
         snprintf(error, error_size, "bad options");
         return NULL;
     }
@@ -36,7 +36,7 @@ static FlAccess on_read(void *state, uint64_t address, uint32_t size, uint64_t *
     if (address == STATUS) {
         *value = status;
     } else if (address >= DRAM && status == TRAINED) {
-        memcpy(value, &dram[address - DRAM], size);
+        memcpy(value, &dram[address % (kib << 10)], size);
         *value |= trainings % every ? 0 : wrong_bits >> 8 * (address % 8);
     } else {
         return FL_ACCESS_BUS_ERROR;
@@ -51,7 +51,7 @@ static FlAccess on_write(void *state, uint64_t address, uint32_t size, uint64_t 
         status = value == ohms ? TRAINED : FAILED;
         trainings++;
     } else if (address >= DRAM && status == TRAINED) {
-        memcpy(&dram[address - DRAM], &value, size);
+        memcpy(&dram[address % (kib << 10)], &value, size);
     } else {
         return FL_ACCESS_BUS_ERROR;
     }

@@ -11,6 +11,8 @@ pub(crate) const SHELL: bool = false;
 pub(crate) const OTHER_CORES: bool = false;
 /// The heap has room to name only a few.
 pub(crate) const MAX_OTHER_CORES: usize = 3;
+/// It takes 4 KiB, which a chip with one device in each role need not give up.
+pub(crate) const SEVERAL_DEVICES: bool = cfg!(feature = "several-devices");
 pub(crate) const PMU_INTERRUPT: bool = false;
 /// Plain volatile accesses take less code.
 pub(crate) const MAY_BE_A_GUEST: bool = false;
@@ -20,7 +22,7 @@ pub(crate) const DMA_RANGES: bool = false;
 pub(crate) const STOPS_ANY_DMA: bool = false;
 pub(crate) const WATCHDOG_GATES: bool = false;
 /// The list is on the stack, and only later stages leave gaps.
-pub(crate) const MAX_BUFFER_GAPS: usize = 1;
+pub(crate) const MAX_BUFFER_SPANS: usize = 2;
 pub(crate) const TRACE_EVENTS: usize = 16;
 
 /// There is no room for Linux's rules. `firstlight image` has put what they give in `/memreserve/`.

@@ -6,10 +6,10 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use firstlight_platform::Device;
 
 /// The most devices that one test may lend buffers to.
-const MOST: usize = 16;
+const MAX_DEVICES: usize = 16;
 
 /// The devices, by [`id`], and then zeros.
-static DEVICES: [AtomicUsize; MOST] = [const { AtomicUsize::new(0) }; _];
+static DEVICES: [AtomicUsize; MAX_DEVICES] = [const { AtomicUsize::new(0) }; _];
 /// How many loans for writing have not ended.
 static OPEN_OUTPUTS: AtomicUsize = AtomicUsize::new(0);
 

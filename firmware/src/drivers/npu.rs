@@ -21,7 +21,7 @@ pub(crate) use error::evidence;
 pub use extensions::{Extension, ExtensionCounts};
 use firstlight_compiler::{Convolution, Operator, Output};
 use firstlight_hsi::registers::extensions::{self as listing, Extensions};
-use firstlight_hsi::registers::npu::{self as hsi, Command, Version};
+use firstlight_hsi::registers::npu::{self as hsi, Command, Status, Version};
 use firstlight_hsi::{Geometry, NPU_ID, VERSION_MAJOR};
 #[doc(hidden)]
 pub use hybrid::FIRSTLIGHT_CPU_HALVES;
@@ -160,5 +160,9 @@ impl MatmulEngine for Npu {
     fn stop(&mut self) {
         self.has_job = false;
         self.registers.COMMAND.write(Command::STOP::SET);
+    }
+
+    fn is_idle(&self) -> bool {
+        !self.registers.STATUS.is_set(Status::BUSY)
     }
 }

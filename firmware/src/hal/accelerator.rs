@@ -36,10 +36,21 @@ impl JobCounts {
     }
 }
 
+/// Refuses a job whose DMA would leave its loans, or write to one that is lent for reading.
+pub fn check_loans(shape: Shape, a: &Loan<'_>, b: &Loan<'_>, c: &Loan<'_>) -> Result<()> {
+    let [a_bytes, b_bytes, results] = shape.spans(shape.dense());
+    let fits =
+        a_bytes <= a.bytes() && b_bytes <= b.bytes() && results <= c.bytes() / size_of::<i32>();
+    crate::ensure!(fits, "a buffer is too short for a product {shape}");
+    crate::ensure!(c.is_writable(), "the buffer for the results is lent only for reading");
+    Ok(())
+}
+
 /// An accelerator that multiplies INT8 matrices in memory.
 pub trait MatmulEngine: Any {
     /// Computes `c = a b`, with INT32 results, and waits for it. The built-in tests and models
-    /// keep to the shapes that [`capabilities`](Self::capabilities) allows.
+    /// keep to the shapes that [`capabilities`](Self::capabilities) allows. Any test may call it,
+    /// though, so a driver has to keep its DMA inside the loans, as [`check_loans`] does.
     fn multiply(
         &mut self,
         shape: Shape,
@@ -67,4 +78,9 @@ pub trait MatmulEngine: Any {
     /// Stops all its DMA. The harness calls this after every test that lent it a buffer, and after an
     /// abort, which may have come in the middle of a method.
     fn stop(&mut self);
+    /// Whether it has come to rest. If that is not so within 10 ms of `stop`, the test fails, and no
+    /// later test gets the memory of its buffers.
+    fn is_idle(&self) -> bool {
+        true
+    }
 }

@@ -3,25 +3,27 @@
 use core::any::Any;
 use core::cell::{Cell, RefMut};
 use core::fmt::Display;
+use core::ops::Range;
 
 use firstlight_boot::mmu::{self, Kind};
-use firstlight_platform::{Board, Device};
+use firstlight_platform::{Board, Device, bytes_in};
 use firstlight_protocol::cause::harness::Unclassified;
 use firstlight_protocol::cause::{self, Cause, Describe};
 use firstlight_protocol::data::Data;
 use firstlight_protocol::log::Line;
 use firstlight_protocol::options::Options;
-use firstlight_protocol::{Number, is_name};
+use firstlight_protocol::{DeviceRole, Number, is_name};
 
-use super::coverage::MemoryCoverage;
 use super::devices::Devices;
-use super::dram::Lease;
+use super::dram::{Lease, banks};
+use super::part::{Lack, Part};
+use super::slot::MemoryCoverage;
 use crate::console;
 use crate::dma::{Buffer, Element};
 use crate::hal::{
     Clocks, DdrController, JobCounts, MatmulEngine, Power, Powered, Result, Unsupported,
 };
-use crate::memory::{Dram, cpu_range};
+use crate::memory::{Dram, cpu_address, cpu_range};
 use crate::pmu::Pmu;
 use crate::time::{Duration, Instant, alarm, keep_alive};
 
@@ -48,6 +50,11 @@ impl<'a> Context<'a> {
     /// Whether the test logged an error, and its use of DRAM.
     pub(super) fn finish(self) -> (bool, Lease) {
         (self.failed.get(), self.dram)
+    }
+
+    /// The test's name in the log, with its device if the board has several in that role.
+    pub fn name(&self) -> &'static str {
+        self.name
     }
 
     /// The boot options, such as whether the long form of each test is wanted.
@@ -140,7 +147,7 @@ impl<'a> Context<'a> {
 
     /// Notes how many distinct bytes have had their cells tested, for the verdict.
     pub(crate) fn tested_memory(&self, bytes: u64) {
-        self.devices.memory_coverage.update(|it| MemoryCoverage { tested: bytes, ..it });
+        self.devices.given_memory().update(|it| MemoryCoverage { tested: bytes, ..it });
     }
 
     /// The bytes of the device tree.
@@ -185,35 +192,42 @@ impl<'a> Context<'a> {
 
     /// The power controller.
     pub fn power(&self) -> Result<RefMut<'_, dyn Power>> {
-        self.devices.lend(&self.devices.power)
+        self.devices.lend_given()
     }
 
     /// The clock controller.
     pub fn clocks(&self) -> Result<RefMut<'_, dyn Clocks>> {
-        self.devices.lend(&self.devices.clocks)
+        self.devices.lend_given()
     }
 
     /// The DDR controller, powered and clocked.
     pub fn ddr_controller(&self) -> Result<RefMut<'_, dyn DdrController>> {
-        self.devices.lend(&self.devices.ddr)
+        self.devices.lend_given()
     }
 
     /// The accelerator, powered and clocked.
     pub fn engine(&self) -> Result<RefMut<'_, dyn MatmulEngine>> {
-        self.devices.lend(&self.devices.engine)
+        self.devices.lend_given()
     }
 
-    /// The accelerator as its own driver's type. If the board's first
-    /// accelerator has another driver, the error skips the test.
+    /// The accelerator as its own driver's type. If it has another driver, the error skips the test.
     pub fn engine_as<T: MatmulEngine>(&self) -> Result<RefMut<'_, T>> {
         let driver =
             RefMut::filter_map(self.engine()?, |engine| (engine as &mut dyn Any).downcast_mut());
-        driver.map_err(|_| Unsupported("the board's first accelerator has another driver").into())
+        driver.map_err(|_| Unsupported("the accelerator has another driver").into())
     }
 
     /// The accelerator's node in the device tree.
     pub fn engine_node(&self) -> Result<&Device<'static>> {
-        Ok(self.devices.engine.node()?)
+        Ok(&self.devices.given(DeviceRole::Accelerator).ok_or(Lack(Part::MatmulEngine))?.node)
+    }
+
+    /// The node with this `compatible` string: that of the test's own device, or else the first.
+    pub fn node(&self, compatible: &'static str) -> Result<Device<'static>> {
+        let part = Part::Compatible(compatible);
+        let own = self.devices.each(self.devices.given).find(|slot| slot.is(part));
+        let first = || self.board().find(|node| node.is_compatible(compatible));
+        Ok(own.map(|slot| slot.node.clone()).or_else(first).ok_or(Lack(part))?)
     }
 
     /// Switches on a device's power domain and clock, and releases its isolation and reset. This is
@@ -226,7 +240,7 @@ impl<'a> Context<'a> {
     /// register_test!(Test::new("ext.fuses", fuses).on(&[Part::Compatible("acme,fuses")]));
     ///
     /// fn fuses(t: &Context<'_>) -> Outcome {
-    ///     let node = t.board().find(|node| node.is_compatible("acme,fuses")).ok_or("no fuses")?;
+    ///     let node = t.node("acme,fuses")?;
     ///     // SAFETY: the block starts with this register.
     ///     let lot: &ReadOnly<u32> = unsafe { t.switch_on(&node)?.registers(0)? };
     ///     ensure!(lot.get() != 0, "the fuses are blank");
@@ -242,9 +256,19 @@ impl<'a> Context<'a> {
         self.dram.whole(self.devices, &self.options.exclude)
     }
 
-    /// How many bytes of DRAM there are, free or not.
+    /// How many bytes of DRAM the test gets, free or not.
     pub(crate) fn dram_size(&self) -> Result<u64> {
         self.dram.size(self.devices, &self.options.exclude)
+    }
+
+    /// How many bytes of DRAM the board has, on all its controllers.
+    pub(crate) fn total_dram_size(&self) -> Result<u64> {
+        Ok(bytes_in(&banks(self.devices, self.devices.in_role(DeviceRole::Ddr))?))
+    }
+
+    /// The free parts of the DRAM that the test's buffers can be in.
+    pub fn buffer_ranges(&self) -> Result<&[Range<u64>]> {
+        self.dram.buffer_ranges(self.devices, &self.options.exclude)
     }
 
     /// A poisoned buffer in DRAM, for a device to fill.
@@ -255,6 +279,12 @@ impl<'a> Context<'a> {
     /// A small buffer `offset` bytes after the test's first one, if DRAM goes that far.
     pub fn buffer_at<T: Element>(&self, offset: usize, length: usize) -> Option<Buffer<'_, T>> {
         self.dram.skip_to(offset).then(|| self.buffer(length).ok())?
+    }
+
+    /// A buffer whose guard starts at `address`, if that is a multiple of 256, and it and all that
+    /// follows are in [`buffer_ranges`](Self::buffer_ranges) and unused.
+    pub fn buffer_from<T: Element>(&self, address: u64, length: usize) -> Option<Buffer<'_, T>> {
+        self.buffer_ranges().ok().and_then(|_| self.dram.place(cpu_address(address), length))
     }
 
     /// A buffer in DRAM with a copy of `data`.

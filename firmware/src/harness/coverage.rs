@@ -1,5 +1,6 @@
 //! The last lines of a log: what the run covered, and what it was asked for and did not do.
 
+use core::cell::Cell;
 use core::fmt::Arguments;
 
 use firstlight_platform::{Device, bytes_in};
@@ -9,23 +10,38 @@ use firstlight_protocol::options::Options;
 use firstlight_protocol::plan::Plan;
 use firstlight_uarts::Choice;
 
-use super::{Devices, FIRSTLIGHT_TESTS, Part, SpecialTests, Test, uart};
-use crate::{console, cores, hal};
+use super::instances::Instance;
+use super::slot::MemoryCoverage;
+use super::{Devices, Part, SpecialTests, uart};
+use crate::{config, console, cores, hal};
 
-/// What a run has learnt about DRAM.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct MemoryCoverage {
-    /// How many bytes there are, once a test has asked for any.
-    pub present: Option<u64>,
-    /// How many of those are free.
-    pub free: u64,
-    /// The distinct bytes whose cells were tested.
-    pub tested: u64,
+fn memories(devices: &Devices) -> impl Iterator<Item = &Cell<MemoryCoverage>> {
+    devices.slots.iter().map(|slot| &slot.memory).chain([&devices.memory])
+}
+
+/// The sum over the DDR controllers. Those that share one range, by interleaving it, count once.
+fn total_memory(devices: &Devices) -> MemoryCoverage {
+    if !config::SEVERAL_DEVICES {
+        return devices.given_memory().get();
+    }
+    let known = || memories(devices).map(Cell::get).filter(|it| it.present.is_some()).enumerate();
+    let mut total = MemoryCoverage::default();
+    for (at, one) in known() {
+        let is_better = |(other_at, other): (usize, MemoryCoverage)| {
+            other.start == one.start && (other.tested, other_at) > (one.tested, at)
+        };
+        if !known().any(is_better) {
+            total.present = Some(total.present.unwrap_or(0) + one.present.unwrap_or(0));
+            total.free += one.free;
+            total.tested += one.tested;
+        }
+    }
+    total
 }
 
 /// Forgets what the shell's earlier commands have covered.
 pub(crate) fn begin(devices: &Devices) {
-    devices.memory_coverage.take();
+    memories(devices).for_each(|memory| _ = memory.take());
     cores::forget_use();
 }
 
@@ -33,16 +49,17 @@ pub(crate) fn begin(devices: &Devices) {
 #[inline(never)]
 pub(crate) fn conclude(
     plan: &Plan<'_>,
+    instances: &[Instance],
     devices: &Devices,
     options: &Options<'_>,
     special: &SpecialTests,
 ) -> bool {
-    let memory = devices.memory_coverage.get();
+    let memory = total_memory(devices);
     let present = memory.present.unwrap_or_else(|| bytes_in(&devices.board.memory()));
     console::write(Line::Coverage { what: "memory", tested: memory.tested, present });
     let (tested, present) = (cores::count_used(), devices.board.cores().len().max(1) as u64);
     console::write(Line::Coverage { what: "cores", tested, present });
-    name_untested_devices(plan, devices, options);
+    name_untested_devices(plan, instances, devices, options);
 
     let mut complete = true;
     let mut incomplete = |why: Arguments<'_>| {
@@ -50,7 +67,7 @@ pub(crate) fn conclude(
         console::write(Line::Incomplete(why));
     };
     let is_about_dram = |&index: &usize| {
-        let test = &FIRSTLIGHT_TESTS[index];
+        let test = instances[index].test;
         glob::matches(special.test_memory, test.name)
             && test.parts.contains(&Part::Dram)
             && !plan.is_left_out(index)
@@ -84,12 +101,24 @@ pub(crate) fn conclude(
 }
 
 /// Names each device that has a driver, unless a test that ran is about it or the log goes through it.
-fn name_untested_devices(plan: &Plan<'_>, devices: &Devices, options: &Options<'_>) {
+fn name_untested_devices(
+    plan: &Plan<'_>,
+    instances: &[Instance],
+    devices: &Devices,
+    options: &Options<'_>,
+) {
     let chosen = options.console.and_then(|text| Choice::from_option(text).ok());
     let is_console = uart::recognise(chosen, &devices.board);
     let is_tested = |node: &Device<'static>| {
-        let is_about = |test: &Test| test.parts.iter().any(|&part| devices.is(part, node));
-        plan.order().iter().any(|&index| plan.has_run(index) && is_about(&FIRSTLIGHT_TESTS[index]))
+        let is_about = |&Instance { test, given, .. }: &Instance| {
+            // A test that only takes buffers from DRAM is not about its controller.
+            let mut parts = test.parts.iter().filter(|&&part| part != Part::Dram);
+            parts.any(|&part| match devices.each(given).find(|slot| slot.is(part)) {
+                Some(slot) => slot.node == *node,
+                None => is_first_compatible(devices, part, node),
+            })
+        };
+        plan.order().iter().any(|&index| plan.has_run(index) && is_about(&instances[index]))
     };
     devices.board.for_each(|node| {
         let has_driver = hal::roles_of(node).any(|_| true) || Choice::from_node(node).is_ok();
@@ -97,4 +126,10 @@ fn name_untested_devices(plan: &Plan<'_>, devices: &Devices, options: &Options<'
             console::write(Line::Untested(format_args!("{}", node.name())));
         }
     });
+}
+
+/// Whether `node` is the one that a test of a `compatible` string finds, where that has no role.
+fn is_first_compatible(devices: &Devices, part: Part, node: &Device<'static>) -> bool {
+    let Part::Compatible(compatible) = part else { return false };
+    devices.board.find(|node| node.is_compatible(compatible)).as_ref() == Some(node)
 }

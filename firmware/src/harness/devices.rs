@@ -1,119 +1,61 @@
 //! The board's devices. The harness owns them, switches them on in order, and lends them to tests.
 
-use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::cell::{Cell, RefCell, RefMut};
+use core::cell::{Cell, RefMut};
 
 use firstlight_boot::{Handover, layout};
 use firstlight_platform::{Board, Claim, Device};
+use firstlight_protocol::{DeviceRole, MAX_DEVICES};
 
-use super::coverage::MemoryCoverage;
 use super::integrity::{Integrity, addresses};
-
+use super::part::{Lack, Part};
+use super::slot::{AnyDriver, MemoryCoverage, RoleTrait, Slot};
 use crate::cause::harness::{DriverInUse, OnDevice};
-use crate::hal::{
-    self, Clocks, Constructor, DdrController, MatmulEngine, Power, Powered, Result, Role,
-};
+use crate::config;
+use crate::hal::{self, Clocks, Power, Powered, Result, Role};
+use crate::time::{Duration, wait_until};
 
-/// Hardware that a test can be about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
-    /// A device with a [`Power`] driver.
-    Power,
-    /// A device with a [`Clocks`] driver.
-    Clocks,
-    /// A device with a [`DdrController`] driver.
-    DdrController,
-    /// DRAM: a controller's, or a `/memory` node.
-    Dram,
-    /// A device with a [`MatmulEngine`] driver.
-    MatmulEngine,
-    /// A GICv2 or GICv3.
-    Gic,
-    /// A device with this `compatible` string.
-    Compatible(&'static str),
-}
-
-/// The board lacks a part.
-#[derive(Clone, Copy, thiserror::Error)]
-pub(crate) struct Lack(Part);
-firstlight_boot::debug_as_display!(Lack);
-
-impl core::fmt::Display for Lack {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        f.write_str("the device tree has no ")?;
-        f.write_str(match self.0 {
-            Part::Power => "power controller with a driver",
-            Part::Clocks => "clock controller with a driver",
-            Part::DdrController => "DDR controller with a driver",
-            Part::Dram => "memory",
-            Part::MatmulEngine => "accelerator with a driver",
-            Part::Gic => "GIC",
-            Part::Compatible(compatible) => compatible,
-        })
-    }
-}
-
-/// The first device of one role, if there is any, and its driver once a test has asked for it.
-pub(crate) struct Slot<T: ?Sized> {
-    part: Part,
-    found: Option<(Device<'static>, Constructor<T>)>,
-    driver: RefCell<Option<Box<T>>>,
-    /// Whether it has been through a test that passed, and so is safe to touch.
-    pub proven: bool,
-}
-
-impl<T: ?Sized> Slot<T> {
-    fn find(board: Board<'static>, part: Part, pick: fn(Role) -> Option<Constructor<T>>) -> Self {
-        let found = board
-            .find_map(|node| hal::roles_of(node).find_map(pick).map(|new| (node.clone(), new)));
-        Self { part, found, driver: RefCell::new(None), proven: false }
-    }
-
-    pub(crate) fn node(&self) -> core::result::Result<&Device<'static>, Lack> {
-        self.found.as_ref().map(|(node, _)| node).ok_or(Lack(self.part))
-    }
-
-    /// The ID that `consumer` has in this provider, by its `property`.
-    pub(crate) fn id_of(&self, consumer: &Device<'_>, property: &str) -> Option<usize> {
-        let (mut cells, phandle) =
-            (consumer.cells(property), self.node().ok()?.cells("phandle").next()?);
-        (cells.next()? == phandle).then(|| cells.next().unwrap_or(0) as usize)
-    }
-
-    fn forget(&mut self) {
-        core::mem::forget(core::mem::take(&mut self.driver));
-    }
-}
+const STOP_TIMEOUT: Duration = Duration::from_millis(10);
 
 pub(crate) struct Devices {
     pub board: Board<'static>,
     pub handover: Handover,
-    /// Whether what the loader left in the caches has been written back.
-    pub caches_are_clean: Cell<bool>,
-    pub power: Slot<dyn Power>,
-    pub clocks: Slot<dyn Clocks>,
-    pub ddr: Slot<dyn DdrController>,
-    pub engine: Slot<dyn MatmulEngine>,
+    /// The DDR controllers for whose DRAM all that the loader left in the caches has been written back.
+    pub cleaned_from_caches: Cell<u64>,
+    /// In the order of the device tree.
+    pub(super) slots: Vec<Slot>,
+    /// The slots that the running test gets when it asks for a role, with a bit for each.
+    pub given: u64,
     /// The memory that no test may write to.
     pub claims: Vec<Claim<'static>>,
-    pub memory_coverage: Cell<MemoryCoverage>,
+    /// For a board without a DDR controller.
+    pub(super) memory: Cell<MemoryCoverage>,
     pub integrity: Integrity,
     /// The node whose driver the running test took last.
     pub last_lent: Cell<Option<&'static str>>,
 }
 
+/// A power domain, or the output of a clock controller.
+pub(super) struct Supply<'a> {
+    pub provider: &'a Slot,
+    pub id: usize,
+}
+
 impl Devices {
     pub(crate) fn discover(board: Board<'static>, handover: Handover) -> Self {
         let device_tree = handover.device_tree;
-        macro_rules! slot {
-            ($part:ident, $role:ident) => {
-                Slot::find(board, Part::$part, |role| {
-                    if let Role::$role(new) = role { Some(new) } else { None }
-                })
-            };
-        }
-        let mut claims = crate::config::reserved_memory(&board);
+        let mut slots = Vec::<Slot>::new();
+        board.for_each(|node| {
+            let first = if config::SEVERAL_DEVICES { slots.len() } else { 0 };
+            for slot in hal::roles_of(node).filter_map(|role| Slot::new(node, role)) {
+                // In each role, the driver for the most specific `compatible` string comes first.
+                let is_new = slots.iter().skip(first).all(|other| other.role != slot.role);
+                if is_new && slots.len() < MAX_DEVICES {
+                    slots.push(slot);
+                }
+            }
+        });
+        let mut claims = config::reserved_memory(&board);
         for (owner, range) in
             [("the image", layout::image()), ("the device tree", addresses(device_tree))]
         {
@@ -122,47 +64,61 @@ impl Devices {
         Self {
             board,
             handover,
-            caches_are_clean: Cell::new(false),
-            power: slot!(Power, Power),
-            clocks: slot!(Clocks, Clocks),
-            ddr: slot!(DdrController, Ddr),
-            engine: slot!(MatmulEngine, Matmul),
+            cleaned_from_caches: Cell::new(0),
+            slots,
+            given: 0,
             claims,
-            memory_coverage: Cell::default(),
+            memory: Cell::default(),
             integrity: Integrity::new(device_tree),
             last_lent: Cell::new(None),
         }
     }
 
+    /// The slots that are `wanted`, with a bit for each.
+    pub(super) fn bits(&self, wanted: &dyn Fn(&Slot) -> bool) -> u64 {
+        self.slots.iter().rfold(0, |bits, slot| bits << 1 | u64::from(wanted(slot)))
+    }
+
+    pub(super) fn in_role(&self, role: DeviceRole) -> u64 {
+        self.bits(&|slot| slot.role == role)
+    }
+
+    pub(super) fn each(&self, bits: u64) -> impl Iterator<Item = &Slot> {
+        self.slots
+            .iter()
+            .enumerate()
+            .filter(move |(at, _)| bits >> at & 1 != 0)
+            .map(|(_, slot)| slot)
+    }
+
+    /// The device that the running test gets in a role.
+    pub(super) fn given(&self, role: DeviceRole) -> Option<&Slot> {
+        self.each(self.given).find(|slot| slot.role == role)
+    }
+
+    /// What is known of the DRAM that the running test gets.
+    pub(super) fn given_memory(&self) -> &Cell<MemoryCoverage> {
+        self.given(DeviceRole::Ddr).map_or(&self.memory, |slot| &slot.memory)
+    }
+
     pub(crate) fn lacks(&self, part: Part) -> Option<Lack> {
         let present = match part {
-            Part::Power => self.power.found.is_some(),
-            Part::Clocks => self.clocks.found.is_some(),
-            Part::DdrController => self.ddr.found.is_some(),
-            Part::Dram => self.ddr.found.is_some() || !self.board.memory().is_empty(),
-            Part::MatmulEngine => self.engine.found.is_some(),
             Part::Gic => self.board.gic().is_some(),
             Part::Compatible(compatible) => {
                 self.board.find(|node| node.is_compatible(compatible)).is_some()
+            }
+            _ => {
+                self.slots.iter().any(|slot| slot.is(part))
+                    || (part == Part::Dram && !self.board.memory().is_empty())
             }
         };
         (!present).then_some(Lack(part))
     }
 
-    /// Whether `node` is the device that the tests of a part use.
-    pub(crate) fn is(&self, part: Part, node: &Device<'static>) -> bool {
-        let is_node = |found: &Device<'static>| found == node;
-        match part {
-            Part::Power => self.power.node().is_ok_and(is_node),
-            Part::Clocks => self.clocks.node().is_ok_and(is_node),
-            Part::DdrController => self.ddr.node().is_ok_and(is_node),
-            Part::MatmulEngine => self.engine.node().is_ok_and(is_node),
-            Part::Dram | Part::Gic => false,
-            Part::Compatible(compatible) => {
-                let first = || self.board.find(|node| node.is_compatible(compatible));
-                node.is_compatible(compatible) && first().as_ref().is_some_and(is_node)
-            }
-        }
+    /// The power domain or the clock of a node, if its controller has a driver.
+    pub(super) fn supply_of(&self, node: &Device<'_>, role: DeviceRole) -> Option<Supply<'_>> {
+        let mut providers = self.slots.iter().filter(|slot| slot.role == role);
+        providers.find_map(|provider| Some(Supply { provider, id: provider.id_of(node)? }))
     }
 
     /// Power, then the clock, then isolation and reset. A supply without a driver is taken to be on.
@@ -174,46 +130,70 @@ impl Devices {
     }
 
     fn sequence<'a>(&self, node: &'a Device<'static>) -> Result<Powered<'a>> {
-        let domain = self.power.id_of(node, "power-domains");
-        if let Some(domain) = domain {
-            self.lend(&self.power)?.power_domain(domain)?;
+        let domain = self.supply_of(node, DeviceRole::Power);
+        if let Some(Supply { provider, id }) = domain {
+            self.lend::<dyn Power>(provider)?.power_domain(id)?;
         }
-        if let Some(output) = self.clocks.id_of(node, "clocks") {
-            self.lend(&self.clocks)?.ungate(output)?;
+        if let Some(Supply { provider, id }) = self.supply_of(node, DeviceRole::Clocks) {
+            self.lend::<dyn Clocks>(provider)?.ungate(id)?;
         }
         let mut reset = None;
-        if let Some(domain) = domain {
-            let mut power = self.lend(&self.power)?;
-            power.release_domain(domain)?;
-            reset = power.reset_line(domain);
+        if let Some(Supply { provider, id }) = domain {
+            let mut power = self.lend::<dyn Power>(provider)?;
+            power.release_domain(id)?;
+            reset = power.reset_line(id);
         }
         Ok(Powered { board: self.board, node, reset })
     }
 
     /// The slot's driver, made now if this is its first use.
-    pub(crate) fn lend<'a, T: ?Sized>(&self, slot: &'a Slot<T>) -> Result<RefMut<'a, T>> {
-        let (node, new) = slot.found.as_ref().ok_or(Lack(slot.part))?;
-        let in_use = |_| DriverInUse { device: node.name() };
+    fn lend_any<'a>(&self, slot: &'a Slot) -> Result<RefMut<'a, Option<AnyDriver>>> {
+        let in_use = |_| DriverInUse { device: slot.node.name() };
         let mut driver = slot.driver.try_borrow_mut().map_err(in_use)?;
-        let powered = driver.is_none().then(|| self.switch_on(node)).transpose()?;
-        self.last_lent.set(Some(node.name()));
+        let powered = driver.is_none().then(|| self.switch_on(&slot.node)).transpose()?;
+        self.last_lent.set(Some(slot.node.name()));
         if let Some(powered) = powered {
-            *driver = Some(new(&powered)?);
+            *driver = Some(slot.new_driver(&powered)?);
         }
-        Ok(RefMut::map(driver, |driver| &mut **driver.as_mut().expect("it has been made")))
+        Ok(driver)
+    }
+
+    /// The driver of a slot whose role is that of `T`.
+    pub(super) fn lend<'a, T: RoleTrait + ?Sized>(&self, slot: &'a Slot) -> Result<RefMut<'a, T>> {
+        let driver = self.lend_any(slot)?;
+        Ok(RefMut::map(driver, |it| it.as_mut().and_then(T::of).expect("it has that role")))
+    }
+
+    /// The driver that the running test gets in the role of `T`.
+    pub(super) fn lend_given<T: RoleTrait + ?Sized>(&self) -> Result<RefMut<'_, T>> {
+        self.lend(self.given(T::ROLE).ok_or(Lack(T::PART))?)
     }
 
     /// Notes that a test has passed.
     pub(crate) fn passed(&mut self) {
-        self.power.proven |= self.power.driver.get_mut().is_some();
-        self.clocks.proven |= self.clocks.driver.get_mut().is_some();
+        for slot in &mut self.slots {
+            slot.has_passed_a_test |= slot.driver.get_mut().is_some();
+        }
     }
 
-    /// Has the accelerator's driver, if there is one, stop its DMA.
-    pub(crate) fn stop_engine(&mut self) {
-        if let Some(engine) = self.engine.driver.get_mut() {
-            engine.stop();
+    /// Has each accelerator that has a driver, and is `wanted`, stop its DMA. Returns the node of one
+    /// that goes on all the same.
+    pub(crate) fn stop_engines(
+        &mut self,
+        wanted: &dyn Fn(&Device<'static>) -> bool,
+    ) -> Option<&'static str> {
+        let mut busy = None;
+        for Slot { node, driver, .. } in &mut self.slots {
+            if let Some(AnyDriver::Accelerator(engine)) = driver.get_mut()
+                && wanted(node)
+            {
+                engine.stop();
+                if config::STOPS_ANY_DMA && !wait_until(STOP_TIMEOUT, || engine.is_idle()) {
+                    busy = Some(node.name());
+                }
+            }
         }
+        busy
     }
 
     /// Stops the DMA of any device: by a new driver if it is an accelerator, or else by its reset.
@@ -224,18 +204,19 @@ impl Devices {
         if let Some(new) = accelerator {
             return new(&device).map(|mut engine| engine.stop());
         }
-        // A reset of the DDR controller would lose its training.
-        let domain = |node| self.power.id_of(node, "power-domains");
-        let resets_ddr = self.ddr.node().is_ok_and(|ddr| domain(ddr) == domain(node));
+        // A reset of a DDR controller would lose its training.
+        let resets_ddr = self.supply_of(node, DeviceRole::Power).is_some_and(|domain| {
+            let mut controllers = self.each(self.in_role(DeviceRole::Ddr));
+            controllers.any(|ddr| domain.provider.id_of(&ddr.node) == Some(domain.id))
+        });
         let reset = device.reset.filter(|_| !resets_ddr);
         reset.ok_or_else(|| alloc::format!("{} has no reset of its own", node.name()))?.pulse()
     }
 
     /// Lets go of every driver without dropping it. The next test that needs one gets a new one.
     pub(crate) fn forget_drivers(&mut self) {
-        self.power.forget();
-        self.clocks.forget();
-        self.ddr.forget();
-        self.engine.forget();
+        for slot in &mut self.slots {
+            core::mem::forget(core::mem::take(&mut slot.driver));
+        }
     }
 }

@@ -5,6 +5,7 @@ use core::ops::Range;
 use firstlight_boot::abort::Exception;
 use firstlight_memtest::{self as memtest, Errors};
 use firstlight_platform::Device;
+use firstlight_protocol::DeviceRole;
 use firstlight_protocol::syndrome::Syndrome;
 
 use super::Devices;
@@ -12,7 +13,7 @@ use crate::cause::Cause;
 use crate::cause::clock::PllLostLock;
 use crate::cause::ddr::BadUnderBuffers;
 use crate::cause::harness::{DeviceSError, DeviceSilent, Domain};
-use crate::hal::{DomainState, Result};
+use crate::hal::{Clocks, DomainState, Power, Result};
 use crate::memory::Dram;
 use crate::time::keep_alive;
 
@@ -27,8 +28,12 @@ pub(crate) fn check_supplies(
         report(DeviceSError { device: node }.into());
     }
     let mut has_lost_clock = false;
-    if devices.clocks.proven {
-        let mut clocks = devices.lend(&devices.clocks)?;
+    for slot in devices
+        .slots
+        .iter()
+        .filter(|slot| slot.role == DeviceRole::Clocks && slot.has_passed_a_test)
+    {
+        let mut clocks = devices.lend::<dyn Clocks>(slot)?;
         for output in 0..clocks.outputs().len() {
             if clocks.has_lost_lock(output) {
                 report(PllLostLock { clock: clocks.outputs()[output].name }.into());
@@ -41,8 +46,11 @@ pub(crate) fn check_supplies(
     let holds_it =
         |node: &Device<'_>| node.regs().flatten().any(|window| window.contains(&address));
     let Some(node) = devices.board.find(holds_it) else { return Ok(()) };
-    let domain = devices.power.id_of(&node, "power-domains").filter(|_| devices.power.proven);
-    let state = domain.and_then(|id| devices.lend(&devices.power).ok()?.domain_state(id).ok());
+    let domain = devices
+        .supply_of(&node, DeviceRole::Power)
+        .filter(|domain| domain.provider.has_passed_a_test);
+    let state =
+        domain.and_then(|it| devices.lend::<dyn Power>(it.provider).ok()?.domain_state(it.id).ok());
     let domain = match state {
         Some(DomainState::Unsettled) => Domain::Unsettled,
         Some(DomainState::Isolated) => Domain::Isolated,

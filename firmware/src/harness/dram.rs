@@ -6,18 +6,21 @@ use core::ops::Range;
 
 use firstlight_boot::mmu::{self, Kind};
 use firstlight_boot::{cache, heap};
-use firstlight_platform::{Claim, Device, bytes_in, free_pages};
+use firstlight_platform::{Claim, bytes_in, free_pages, union};
+use firstlight_protocol::DeviceRole;
 use firstlight_protocol::log::Line;
 
-use super::coverage::MemoryCoverage;
 use super::devices::Devices;
+use super::slot::MemoryCoverage;
 use crate::cause::ddr::NoRoom;
 use crate::cause::harness::DramInUse;
 use crate::dma::{Buffer, Element, GUARD};
-use crate::hal::{Pins, Result, Unsupported};
+use crate::hal::{DdrController, Pins, Result, Unsupported};
 use crate::memory::{Dram, Window, cpu_range};
 use crate::time::{Duration, Instant, alarm, keep_alive};
 use crate::{config, console};
+
+type Spans = heapless::Vec<Range<usize>, { config::MAX_BUFFER_SPANS }>;
 
 struct Mapped {
     kind: Kind,
@@ -37,8 +40,8 @@ fn pool(free: &[Range<u64>], devices: &Devices) -> Range<usize> {
         let start = largest.start.next_multiple_of(GUARD).max(GUARD);
         Some(start..largest.end).filter(|pool| !pool.is_empty())
     }
-    let engine = devices.engine.node().ok().filter(|_| config::DMA_RANGES);
-    let reached = engine.map(Device::dma_reach).and_then(|reach| {
+    let engine = devices.given(DeviceRole::Accelerator).filter(|_| config::DMA_RANGES);
+    let reached = engine.map(|engine| engine.node.dma_reach()).and_then(|reach| {
         largest(free.iter().flat_map(|free| {
             reach.iter().map(|reach| free.start.max(reach.start)..free.end.min(reach.end))
         }))
@@ -52,7 +55,7 @@ fn evict_the_loaders_lines(test: &str, memory: &[Range<u64>], free: &[Range<u64>
     const PIECE: usize = 1 << 20;
     /// Much memory takes longer than the host waits for a line.
     const PROGRESS: Duration = Duration::from_secs(3);
-    let (mut speak_at, mut done) = (Instant::after(PROGRESS), 0);
+    let (mut next_progress, mut done) = (Instant::after(PROGRESS), 0);
     let is_known = |range: &&Range<u64>| {
         memory.iter().any(|bank| bank.start < range.end && range.start < bank.end)
     };
@@ -62,8 +65,8 @@ fn evict_the_loaders_lines(test: &str, memory: &[Range<u64>], free: &[Range<u64>
             let piece = start..range.end.min(start + PIECE);
             done += piece.len();
             cache::clean_and_invalidate(piece);
-            if Instant::now() >= speak_at {
-                speak_at = Instant::after(PROGRESS);
+            if Instant::now() >= next_progress {
+                next_progress = Instant::after(PROGRESS);
                 let mib = done >> 20;
                 console::write(Line::Comment(format_args!(
                     "progress {test} cleaning the caches: {mib} MiB"
@@ -71,6 +74,18 @@ fn evict_the_loaders_lines(test: &str, memory: &[Range<u64>], free: &[Range<u64>
             }
         }
     }
+}
+
+/// The DRAM of the DDR controllers that have these bits, or without any, that of `/memory`.
+pub(super) fn banks(devices: &Devices, controllers: u64) -> Result<Vec<Range<u64>>> {
+    if controllers == 0 {
+        return Ok(devices.board.memory());
+    }
+    let mut banks = Vec::new();
+    for slot in devices.each(controllers) {
+        banks.push(devices.lend::<dyn DdrController>(slot)?.memory());
+    }
+    Ok(union(&mut banks.into_iter()))
 }
 
 /// It owns nothing in the tests' heap, so it is whole after an abort.
@@ -81,9 +96,9 @@ pub(crate) struct Lease {
     mapped: OnceCell<Mapped>,
     is_mapped: Cell<bool>,
     /// The offset in the pool at which the next buffer goes.
-    used: Cell<usize>,
-    /// The parts of the pool below that which have been skipped.
-    gaps: RefCell<heapless::Vec<Range<usize>, { config::MAX_BUFFER_GAPS }>>,
+    next: Cell<usize>,
+    /// The addresses that have been given to buffers.
+    spans: RefCell<Spans>,
 }
 
 impl Lease {
@@ -96,30 +111,27 @@ impl Lease {
         if let Some(mapped) = self.mapped.get() {
             return if mapped.kind == kind { Ok(mapped) } else { Err(DramInUse {}.into()) };
         }
-        let controller =
-            devices.ddr.node().is_ok().then(|| devices.lend(&devices.ddr)).transpose()?;
-        let (trained, pins) =
-            controller.map(|controller| (controller.memory(), controller.pins())).unzip();
+        let controllers = devices.given & devices.in_role(DeviceRole::Ddr);
+        let banks = banks(devices, controllers)?;
+        let pins = match controllers.is_power_of_two() {
+            true => devices.lend_given::<dyn DdrController>()?.pins(),
+            false => None,
+        };
         let mapped = self.mapped.get_or_init(|| {
             heap::kept(|| {
-                let banks =
-                    trained.map_or_else(|| devices.board.memory(), |memory| Vec::from([memory]));
+                let banks = banks.clone();
                 let excluded =
                     excluded.iter().map(|range| Claim::new(range.clone(), "the exclude option"));
                 let claims: Vec<_> = devices.claims.iter().cloned().chain(excluded).collect();
                 let free = free_pages(&banks, &claims);
-                Mapped {
-                    kind,
-                    pool: pool(&free, devices),
-                    free,
-                    banks,
-                    claims,
-                    pins: pins.flatten(),
-                }
+                Mapped { kind, pool: pool(&free, devices), free, banks, claims, pins }
             })
         });
-        let (present, free) = (Some(bytes_in(&mapped.banks)), bytes_in(&mapped.free));
-        devices.memory_coverage.update(|it| MemoryCoverage { present, free, ..it });
+        if controllers.count_ones() <= 1 {
+            let start = banks.first().map_or(0, |bank| bank.start);
+            let (present, free) = (Some(bytes_in(&banks)), bytes_in(&mapped.free));
+            devices.given_memory().update(|it| MemoryCoverage { start, present, free, ..it });
+        }
         Ok(mapped)
     }
 
@@ -131,8 +143,12 @@ impl Lease {
         if !self.is_mapped.replace(true) {
             mapped.free.iter().try_for_each(|range| mmu::map(cpu_range(range), kind))?;
         }
-        if config::HAS_LOADER && !devices.caches_are_clean.replace(true) {
-            alarm::off_the_clock(|| {
+        // A board without a DDR controller has one memory, which all the bits stand for.
+        let controllers = devices.given & devices.in_role(DeviceRole::Ddr);
+        let memories = if controllers == 0 { !0 } else { controllers };
+        if config::HAS_LOADER && devices.cleaned_from_caches.get() & memories != memories {
+            devices.cleaned_from_caches.update(|cleaned| cleaned | memories);
+            alarm::without_deadline(|| {
                 evict_the_loaders_lines(self.test, &devices.board.memory(), &mapped.free)
             });
         }
@@ -156,41 +172,66 @@ impl Lease {
         excluded: &[Range<u64>],
         length: usize,
     ) -> Result<Buffer<'_, T>> {
-        let pool = self.map(devices, excluded, Kind::Cached)?.pool.clone();
-        let (start, bytes) = (pool.start + self.used.get(), Buffer::<T>::footprint(length));
-        if bytes > pool.end.saturating_sub(start) {
-            return Err(NoRoom { bytes }.into());
-        }
-        self.used.set(self.used.get() + bytes);
+        let pool = &self.map(devices, excluded, Kind::Cached)?.pool;
+        let (start, bytes) = (pool.start + self.next.get(), Buffer::<T>::footprint(length));
+        let fits = bytes <= pool.end.saturating_sub(start);
+        let buffer = fits.then(|| self.place(start, length)).flatten().ok_or(NoRoom { bytes })?;
+        self.next.update(|next| next + bytes);
+        Ok(buffer)
+    }
+
+    pub(crate) fn buffer_ranges(
+        &self,
+        devices: &Devices,
+        excluded: &[Range<u64>],
+    ) -> Result<&[Range<u64>]> {
+        Ok(&self.map(devices, excluded, Kind::Cached)?.free)
+    }
+
+    /// A buffer from `start` on, if DRAM is mapped for buffers, and those bytes are free and unused.
+    pub(crate) fn place<T: Element>(&self, start: usize, length: usize) -> Option<Buffer<'_, T>> {
+        let space = self.take(start, Buffer::<T>::footprint(length))?;
         // SAFETY: nobody else has been given these bytes, and they stay mapped until `release`.
         let space = unsafe {
-            core::slice::from_raw_parts_mut(core::ptr::with_exposed_provenance_mut(start), bytes)
+            core::slice::from_raw_parts_mut(
+                core::ptr::with_exposed_provenance_mut(start),
+                space.len(),
+            )
         };
-        Ok(Buffer::new(space, length))
+        Some(Buffer::new(space, length))
+    }
+
+    fn take(&self, start: usize, bytes: usize) -> Option<Range<usize>> {
+        let mapped =
+            self.mapped.get().filter(|it| it.kind == Kind::Cached && self.is_mapped.get())?;
+        let (end, mut spans) = (start.checked_add(bytes)?, self.spans.borrow_mut());
+        let is_free =
+            mapped.free.iter().map(cpu_range).any(|it| it.start <= start && end <= it.end);
+        let is_used = spans.iter().any(|span| span.start < end && start < span.end);
+        if !is_free || is_used || start == 0 || !start.is_multiple_of(GUARD) {
+            return None;
+        }
+        match spans.iter_mut().find(|span| span.end == start) {
+            Some(span) => span.end = end,
+            None => spans.push(start..end).ok()?,
+        }
+        Some(start..end)
     }
 
     /// Puts the next buffer at this offset in the pool, if that is ahead and has room for a page.
     pub(crate) fn skip_to(&self, offset: usize) -> bool {
         let room = self.mapped.get().map_or(0, |mapped| mapped.pool.len().saturating_sub(4096));
-        let fits = (self.used.get()..=room).contains(&offset) && offset.is_multiple_of(GUARD);
-        let skipped = fits && self.gaps.borrow_mut().push(self.used.get()..offset).is_ok();
-        if skipped {
-            self.used.set(offset);
+        let fits = (self.next.get()..=room).contains(&offset) && offset.is_multiple_of(GUARD);
+        let skips = fits && !self.spans.borrow().is_full();
+        if skips {
+            self.next.set(offset);
         }
-        skipped
+        skips
     }
 
     /// The addresses that have been given to buffers.
-    pub(crate) fn spans(&self) -> heapless::Vec<Range<usize>, { config::MAX_BUFFER_GAPS + 1 }> {
-        let Some(mapped) = self.mapped.get() else { return heapless::Vec::new() };
-        let (pool, gaps) = (mapped.pool.start, self.gaps.borrow());
-        let starts = [0].into_iter().chain(gaps.iter().map(|gap| gap.end));
-        let ends = gaps.iter().map(|gap| gap.start).chain([self.used.get()]);
-        starts
-            .zip(ends)
-            .filter(|(start, end)| start < end)
-            .map(|(start, end)| pool + start..pool + end)
-            .collect()
+    pub(crate) fn spans(&self) -> Spans {
+        self.spans.borrow().clone()
     }
 
     /// Leaves DRAM unmapped, with nothing of it dirty in the cache. The other cores have been recalled.

@@ -6,17 +6,18 @@ use core::cell::Cell;
 use firstlight_boot::abort::Abort;
 use firstlight_boot::heap;
 use firstlight_boot::recovery::{catch, take_pending_serrors};
-use firstlight_platform::Claim;
+use firstlight_platform::{Claim, Device};
 use firstlight_protocol::log::{Line, Status};
 use firstlight_protocol::options::Options;
 
 use super::context::log_cause;
 use super::dram::Lease;
+use super::instances::Instance;
 use super::profiler::Profiler;
-use super::{Context, Devices, Test, diagnosis};
+use super::{Context, Devices, diagnosis};
 use crate::cause::Describe;
 use crate::cause::cpu::CoreNotStopped;
-use crate::cause::harness::{AtWriteBack, DmaNotStopped, Unclassified};
+use crate::cause::harness::{AtWriteBack, DmaNotStopped, DmaStillBusy, Unclassified};
 use crate::dma::borrowers;
 use crate::time::{Instant, alarm};
 use crate::{Stop, config, console, cores, hal};
@@ -26,16 +27,20 @@ type LogError<'a> = &'a dyn Fn(&dyn Describe);
 
 #[inline(never)]
 pub(crate) fn run_one(
-    test: &Test,
+    Instance { test, name, device, given }: Instance,
     devices: &mut Devices,
     profiler: &mut Profiler,
     options: &Options<'_>,
     none_has_failed: bool,
 ) -> Status<String> {
-    console::write(Line::Start(test.name));
+    console::write(Line::Start(name));
+    if let Some(slot) = devices.each(device).next().filter(|_| config::SEVERAL_DEVICES) {
+        console::write(Line::Info(name, format_args!("on {}", slot.node.name())));
+    }
+    devices.given = given;
     devices.last_lent.set(None);
     borrowers::clear();
-    let t = Context::new(test.name, devices, options);
+    let t = Context::new(name, devices, options);
     alarm::set_deadline(Some(Instant::deadline(test.limit)));
     let mut skipped = None;
     // SAFETY: after an abort, nothing that the test borrowed is used again, except to stop the engine.
@@ -47,25 +52,29 @@ pub(crate) fn run_one(
         })
     };
     alarm::set_deadline(None);
-    profiler.end(test.name, abort.is_some());
+    profiler.end(name, abort.is_some());
 
     let (failed, dram) = t.finish();
     let failed = Cell::new(failed);
     let error = |cause: &dyn Describe| {
         failed.set(true);
-        log_cause(test.name, cause);
+        log_cause(name, cause);
     };
     abort.as_ref().inspect(|abort| error(*abort));
-    let engine_stopped = stop_engine(devices, abort.is_some(), &error);
+    let engines = stop_engines(devices, abort.is_some(), &error);
     cores::recall().inspect(|core| error(&CoreNotStopped { core: core.id() }));
-    if abort.is_some() || !engine_stopped {
+    if abort.is_some() || engines == Engines::Abandoned {
         core::mem::forget(skipped.take());
         recover(devices);
     }
     // A reason to skip is in the tests' heap, which a later abort may free.
     let skipped = skipped.map(|why| heap::kept(|| why.as_str().into()));
     let mut buffers = dram.spans();
-    if borrowers::any_output_is_open() && !(engine_stopped && stop_borrowers(devices, &error)) {
+    // A driver that gives up on its device drops the loan, and the device may write on.
+    let is_open = borrowers::any_output_is_open();
+    let may_write = is_open || (config::STOPS_ANY_DMA && failed.get());
+    let mut stop_all = || engines != Engines::Abandoned && stop_borrowers(devices, is_open, &error);
+    if engines == Engines::Busy || (may_write && !stop_all()) {
         // No later test gets these.
         for span in core::mem::take(&mut buffers) {
             let range = span.start as u64..span.end as u64;
@@ -83,7 +92,7 @@ pub(crate) fn run_one(
 
     let exception =
         if let Some(Abort::Exception(exception)) = abort { Some(exception) } else { None };
-    let (dram, report) = (Lease::new(test.name), |cause| error(&cause));
+    let (dram, report) = (Lease::new(name), |cause| error(&cause));
     let diagnose = || -> hal::Result<()> {
         diagnosis::check_supplies(devices, exception, &report)?;
         if none_has_failed && !buffers.is_empty() {
@@ -116,26 +125,42 @@ unsafe fn guarded(work: &mut dyn FnMut()) -> Option<Abort> {
     Some(abort)
 }
 
-/// Stops the accelerator, if it has had a buffer or the test was abandoned. Returns false if that
-/// was abandoned in turn, and the drivers then have to be forgotten.
-fn stop_engine(devices: &mut Devices, after_abort: bool, error: LogError<'_>) -> bool {
-    if !after_abort && !devices.engine.node().is_ok_and(borrowers::include) {
-        return true;
-    }
-    // SAFETY: after an abort, the caller forgets the drivers.
-    let abort = unsafe { guarded(&mut || devices.stop_engine()) };
-    abort.inspect(|abort| error(&DmaNotStopped { cause: abort })).is_none()
+/// What came of stopping the accelerators.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Engines {
+    Stopped,
+    /// One goes on working.
+    Busy,
+    /// A driver was aborted, so they all have to be forgotten.
+    Abandoned,
 }
 
-/// Stops every device that has had a buffer, and returns whether that worked.
-fn stop_borrowers(devices: &mut Devices, error: LogError<'_>) -> bool {
+/// Stops each accelerator that has had a buffer, or all if the test was aborted.
+fn stop_engines(devices: &mut Devices, after_abort: bool, error: LogError<'_>) -> Engines {
+    let wanted = |node: &Device<'static>| after_abort || borrowers::include(node);
+    let mut busy = None;
+    // SAFETY: after an abort, the caller forgets the drivers.
+    if let Some(abort) = unsafe { guarded(&mut || busy = devices.stop_engines(&wanted)) } {
+        error(&DmaNotStopped { cause: &abort });
+        return Engines::Abandoned;
+    }
+    let Some(device) = busy.filter(|_| config::STOPS_ANY_DMA) else { return Engines::Stopped };
+    error(&DmaStillBusy { device });
+    Engines::Busy
+}
+
+/// Stops every device that has had a buffer, and returns whether that worked. Unless `with_engines`,
+/// it leaves out the accelerators, which their own drivers have stopped.
+fn stop_borrowers(devices: &mut Devices, with_engines: bool, error: LogError<'_>) -> bool {
     if !config::STOPS_ANY_DMA {
         return false;
     }
     let mut all_stopped = true;
     let mut stop_each = || {
         devices.board.for_each(|node| {
+            let is_engine = || hal::roles_of(node).any(|role| matches!(role, hal::Role::Matmul(_)));
             if borrowers::include(node)
+                && (with_engines || !is_engine())
                 && let Err(why) = devices.stop_dma_of(node)
             {
                 all_stopped = false;

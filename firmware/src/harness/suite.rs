@@ -10,9 +10,10 @@ use firstlight_protocol::log::{FORMAT, Header, Line, Status, Totals, Verdict};
 use firstlight_protocol::options::Options;
 use firstlight_protocol::plan::{Entry, Plan};
 
+use super::instances::{self, Instance};
 use super::profiler::Profiler;
 use super::run::run_one;
-use super::{Devices, FIRSTLIGHT_TESTS, Test, coverage, services};
+use super::{Devices, coverage, services};
 use crate::time::NoTime;
 use crate::{console, trace};
 
@@ -33,6 +34,8 @@ pub(crate) struct SpecialTests {
 /// The registered tests, and the board that they run on.
 pub(crate) struct Suite {
     pub devices: Devices,
+    /// The tests on this board. A plan gives indices into this.
+    pub instances: Vec<Instance>,
     special: &'static SpecialTests,
     started: bool,
     profiler: Profiler,
@@ -46,8 +49,10 @@ impl Suite {
         handover: Handover,
         special: &'static SpecialTests,
     ) -> Self {
+        let devices = Devices::discover(board, handover);
         Self {
-            devices: Devices::discover(board, handover),
+            instances: instances::all(&devices),
+            devices,
             special,
             started: false,
             profiler: Profiler::new(special.drive_the_pmu),
@@ -55,21 +60,13 @@ impl Suite {
     }
 
     /// What the scheduler has to know about each test.
-    pub(crate) fn entries() -> Vec<Entry<'static>> {
-        FIRSTLIGHT_TESTS
-            .iter()
-            .map(|test| Entry {
-                name: test.name,
-                needs: test.needs,
-                needed_by: test.needed_by,
-                only_by_name: test.only_by_name,
-            })
-            .collect()
+    pub(crate) fn entries(&self) -> Vec<Entry<'static>> {
+        self.instances.iter().map(|instance| instance.entry(&self.devices)).collect()
     }
 
     /// The tests of a plan, in order.
-    pub(crate) fn tests(plan: &Plan<'_>) -> impl Iterator<Item = &'static Test> {
-        plan.order().iter().map(|&index| &FIRSTLIGHT_TESTS[index])
+    pub(crate) fn tests(&self, plan: &Plan<'_>) -> impl Iterator<Item = Instance> {
+        plan.order().iter().map(|&index| self.instances[index])
     }
 
     /// Starts the timer, the interrupts and the rest, unless that has been done.
@@ -82,7 +79,7 @@ impl Suite {
 
     /// Writes one whole log, and returns the exit status of its verdict.
     pub(crate) fn run(&mut self, options: &Options<'_>) -> u8 {
-        let entries = Self::entries();
+        let entries = self.entries();
         let mut plan = match Plan::new(&entries, options) {
             Ok(plan) => plan,
             Err(why) => return refuse(why),
@@ -99,8 +96,8 @@ impl Suite {
         }));
         console::write(Line::Comment(format_args!("options{options}")));
         if options.list {
-            Self::tests(&plan).for_each(|test| {
-                console::write(Line::Listed(test.name, format_args!("{}", test.about)))
+            self.tests(&plan).for_each(|Instance { name, test, .. }| {
+                console::write(Line::Listed(name, format_args!("{}", test.about)))
             });
         } else if let Err(why) = self.start(options) {
             return bail_out(why);
@@ -114,8 +111,8 @@ impl Suite {
             }
         }
         self.profiler.conclude(options);
-        let complete =
-            !options.list && coverage::conclude(&plan, &self.devices, options, self.special);
+        let complete = !options.list
+            && coverage::conclude(&plan, &self.instances, &self.devices, options, self.special);
         let verdict = totals.verdict(complete);
         if let Err(why) = self.devices.integrity.check() {
             match verdict {
@@ -136,10 +133,10 @@ impl Suite {
         options: &Options<'_>,
         totals: &mut Totals,
     ) {
-        let test = &FIRSTLIGHT_TESTS[index];
+        let instance @ Instance { test, name, .. } = self.instances[index];
         let mut report = |status: Status<Arguments<'_>>| {
             totals.add(&status);
-            console::write(Line::Result { number, test: test.name, status });
+            console::write(Line::Result { number, test: name, status });
         };
         if let Some(lack) = test.parts.iter().find_map(|&part| self.devices.lacks(part)) {
             return report(Status::Skip(format_args!("{lack}")));
@@ -148,10 +145,11 @@ impl Suite {
         }
         trace::begin();
         let none_has_failed = plan.first_failure().is_none();
-        let status = run_one(test, &mut self.devices, &mut self.profiler, options, none_has_failed);
+        let status =
+            run_one(instance, &mut self.devices, &mut self.profiler, options, none_has_failed);
         if let (Status::Fail, Some(first)) = (&status, plan.first_failure()) {
             let text = format_args!("may be a consequence of {first}, which failed first");
-            console::write(Line::Info(test.name, text));
+            console::write(Line::Info(name, text));
         }
         if options.events || status == Status::Fail {
             trace::print();

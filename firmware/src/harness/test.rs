@@ -2,6 +2,8 @@
 
 use core::time::Duration;
 
+use firstlight_protocol::{DeviceRole, Stage};
+
 use super::{Context, Part};
 use crate::Outcome;
 
@@ -13,6 +15,11 @@ pub struct Test {
     pub(super) needs: &'static [&'static str],
     pub(super) needed_by: &'static [&'static str],
     pub(super) parts: &'static [Part],
+    pub(super) for_each: Option<DeviceRole>,
+    /// The place of its stage, if it has one.
+    pub(super) rank: Option<u16>,
+    pub(super) uses_all_dram: bool,
+    pub(super) is_across_controllers: bool,
     pub(super) limit: Duration,
     pub(super) only_by_name: bool,
 }
@@ -27,6 +34,10 @@ impl Test {
             needs: &[],
             needed_by: &[],
             parts: &[],
+            for_each: None,
+            rank: Stage::built_in_rank(name),
+            uses_all_dram: false,
+            is_across_controllers: false,
             limit: Duration::from_secs(2),
             only_by_name: false,
         }
@@ -48,9 +59,33 @@ impl Test {
         Self { needed_by, ..self }
     }
 
-    /// The hardware that it is about. It is skipped on a board that lacks any of it.
+    /// The hardware that it is about. It is skipped on a board that lacks any of it. Where several
+    /// devices have the role of the first part, it runs once for each, as `STAGE.NAME.DEVICE`.
     pub const fn on(self, parts: &'static [Part]) -> Self {
         Self { parts, ..self }
+    }
+
+    /// Runs it for each device of this part, like [`on`](Self::on), but also on a board that has none.
+    pub const fn for_each(self, part: Part) -> Self {
+        Self {
+            for_each: Some(part.role().expect("for_each takes a part that has a driver's role")),
+            ..self
+        }
+    }
+
+    /// Puts it in a stage of your own, which its name has to start with.
+    pub const fn in_stage(self, stage: Stage) -> Self {
+        Self { rank: Some(stage.rank_of(self.name)), ..self }
+    }
+
+    /// Gives it the DRAM of every controller, and not just of one. It then needs the tests of each.
+    pub const fn with_all_dram(self) -> Self {
+        Self { uses_all_dram: true, ..self }
+    }
+
+    /// Makes it one test of all the DDR controllers together, which a chip with one does not have.
+    pub(crate) const fn across_controllers(self) -> Self {
+        Self { is_across_controllers: true, ..self.with_all_dram() }
     }
 
     /// Keeps it out of every plan, unless the `only` option names it without wildcards.
@@ -61,6 +96,13 @@ impl Test {
     /// How long it may take by the board's timer, in place of 2 seconds.
     pub const fn limit(self, limit: Duration) -> Self {
         Self { limit, ..self }
+    }
+
+    /// Stops the build if its name is bad.
+    #[doc(hidden)]
+    pub const fn checked(self) -> Self {
+        Stage::check_test(self.name, self.rank.is_some());
+        self
     }
 
     /// Its name, padded with NULs, for the ELF file's list of tests.
@@ -81,7 +123,7 @@ impl Test {
 #[linkme::distributed_slice]
 pub static FIRSTLIGHT_TESTS: [Test];
 
-/// Adds a [`Test`] to the image, from any crate.
+/// Adds a [`Test`] to the image, from any crate. A bad name fails the build.
 ///
 /// ```no_run
 /// use firstlight_firmware::prelude::*;
@@ -103,7 +145,7 @@ macro_rules! register_test {
         const _: () = {
             #[$crate::private::linkme::distributed_slice($crate::FIRSTLIGHT_TESTS)]
             #[linkme(crate = $crate::private::linkme)]
-            static TEST: $crate::Test = $test;
+            static TEST: $crate::Test = $crate::Test::checked($test);
 
             // The host checks globs against this section, which is not loaded.
             #[used]

@@ -34,15 +34,18 @@ register_test!(
         .about(
             "Checks that there is memory all the way through, and that the image is in it only once"
         )
+        .for_each(Part::DdrController)
         .needs(&["ddr.train"])
 );
 
 fn size(t: &Context<'_>) -> Outcome {
-    let present = t.dram_size()?;
-    if let Some(expected) = t.options().expect_memory.filter(|&expected| present < expected) {
-        t.report(TooSmall { bytes: Size(present), expected: Size(expected) });
+    if let Some(expected) = t.options().expect_memory {
+        let present = t.total_dram_size()?;
+        if present < expected {
+            t.report(TooSmall { bytes: Size(present), expected: Size(expected) });
+        }
     }
-    if present == 0 {
+    if t.dram_size()? == 0 {
         skip!("the device tree has no memory");
     }
     let mut dram = t.dram()?;
@@ -96,6 +99,13 @@ fn address_bus(t: &Context<'_>) -> Outcome {
     }
     Ok(())
 }
+
+register_test!(
+    Test::new("ddr.controllers", mirrors::across_controllers)
+        .about("Checks that no controller's addresses reach the DRAM of another")
+        .across_controllers()
+        .needs(&["ddr.addr_bus"])
+);
 
 register_test!(
     Test::new("ddr.byte_mask", byte_mask)

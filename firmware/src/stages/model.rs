@@ -28,8 +28,6 @@ use crate::time::Duration;
 const TIME: Duration = Duration::from_secs(60);
 /// The most that is compiled on the board, so that it fits the tests' heap as its vectors grow.
 const BUDGET: Budget = Budget { model_bytes: 768 << 10, nodes: 512, node_instructions: 6 << 10 };
-const INFER: &str = "model.infer";
-const ACCURACY: &str = "model.accuracy";
 
 /// The tests of all that may multiply. One whose hardware the board lacks stops nothing.
 const NEEDS: [&str; GENERIC_NEEDS.len() + super::op::NEEDS.len()] = {
@@ -46,6 +44,7 @@ register_test!(
     Test::new("model.layers", layers)
         .about("Every layer of a small network gives LiteRT's bytes")
         .on(&[Part::Dram])
+        .for_each(Part::MatmulEngine)
         .needs(&NEEDS)
         .limit(TIME)
 );
@@ -56,9 +55,10 @@ fn layers(t: &Context<'_>) -> Outcome {
 }
 
 register_test!(
-    Test::new(ACCURACY, accuracy)
+    Test::new("model.accuracy", accuracy)
         .about("It reads 200 digits exactly as LiteRT does, and as well as the float network")
         .on(&[Part::Dram])
+        .for_each(Part::MatmulEngine)
         .needs(&["model.layers"])
         .limit(TIME)
 );
@@ -67,16 +67,17 @@ fn accuracy(t: &Context<'_>) -> Outcome {
     let Bundle { model, data, .. } = Bundle::open(include_bytes!("../../models/accuracy.bundle"))?;
     let (plan, Results { figures, outputs }) =
         run(t, model, Runs { data: &data, show_progress: false })?;
-    figures.report(t, ACCURACY, &plan);
+    figures.report(t, &plan);
     accuracy::check(t, &plan, &data, &outputs);
     Ok(())
 }
 
 // It does not need the tests of arithmetic, so it still runs if those fail, and names the wrong layer.
 register_test!(
-    Test::new(INFER, infer)
+    Test::new("model.infer", infer)
         .about("Runs the model of the bundle")
         .on(&[Part::Dram])
+        .for_each(Part::MatmulEngine)
         .needs(&["ddr.addr_bus", "npu.power_on", "npu.dma"])
         .only_by_name()
         .limit(TIME)
@@ -88,7 +89,7 @@ fn infer(t: &Context<'_>) -> Outcome {
     let (plan, Results { figures, outputs }) =
         run(t, model, Runs { data: &data, show_progress: true })?;
     comparison::check_outputs(t, &plan, &data, &outputs, checksums);
-    figures.report(t, INFER, &plan);
+    figures.report(t, &plan);
     accuracy::check(t, &plan, &data, &outputs);
     for (number, output) in outputs.iter().enumerate().filter(|_| data.logs_outputs) {
         t.data(&format!("output{number}"), output);

@@ -11,6 +11,7 @@ use firstlight_hsi::{DDR_BYTES_IN_TEN_CYCLES, Geometry};
 use firstlight_protocol::Number;
 use firstlight_protocol::operator::OperatorKind;
 
+use crate::cause::compute::{OperatorCrc, OperatorSlow};
 use crate::dma::{Buffer, Loan};
 use crate::drivers::npu::{NPU, Npu};
 use crate::hal::JobCounts;
@@ -83,11 +84,7 @@ impl<'t> Prepared<'t> {
     fn check(&self) -> Outcome {
         self.output.check_output()?;
         let crc = CRC.checksum(self.output.bytes());
-        ensure!(
-            crc == self.crc,
-            "the result has the CRC {crc:#010x}, and NumPy's has {:#010x}",
-            self.crc
-        );
+        ensure!(crc == self.crc, OperatorCrc { crc, expected: self.crc });
         Ok(())
     }
 }
@@ -118,7 +115,7 @@ fn operators(t: &Context<'_>, benchmark: Benchmark) -> Outcome {
     log_stalls(t, &counts);
     prepared.iter().try_for_each(Prepared::check)?;
     let budget = benchmark.budget(counts.macs, counts.ddr_bytes, npu.geometry());
-    ensure!(counts.cycles <= budget, "it took {} cycles, and may take {budget}", counts.cycles);
+    ensure!(counts.cycles <= budget, OperatorSlow { cycles: counts.cycles, budget });
     Ok(())
 }
 

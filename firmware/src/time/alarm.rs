@@ -1,4 +1,4 @@
-//! The virtual timer's two jobs: it ends a test that overruns, and it wakes the core from a nap.
+//! The virtual timer's two jobs: it ends a test that overruns, and it wakes the core from sleep.
 //! On a board without a GIC it does neither.
 
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -37,9 +37,9 @@ pub(crate) fn initialise(id: u32, enable: impl FnOnce() -> Result<()>, limits: b
     ring_at(NEVER);
     enable()?;
     ID.call_once(|| id);
-    // A nap that counted on an interrupt that never comes would never end.
+    // A sleep that counted on an interrupt that never comes would never end.
     ring_at(0);
-    let came = wait_until(Duration::from_millis(1), has_rung);
+    let came = wait_until(Duration::from_millis(1), has_fired);
     ring_at(NEVER);
     came.then_some(()).ok_or_else(|| TimerSilent { intid: id }.into())
 }
@@ -55,11 +55,11 @@ pub(crate) fn set_deadline(deadline: Option<Instant>) {
 }
 
 /// Whether its interrupt has ever come, and so the GIC works.
-pub(crate) fn has_rung() -> bool {
+pub(crate) fn has_fired() -> bool {
     HAS_RUNG.load(Ordering::Relaxed)
 }
 
-/// Has it ring at `time`, for a test of the timer. Returns a way to ask whether it has. A nap or a new
+/// Has it fire at `time`, for a test of the timer. Returns a way to ask whether it has. A sleep or a new
 /// deadline takes its place.
 pub(crate) fn ring_once_at(time: Instant) -> fn() -> bool {
     HAS_RUNG_AGAIN.store(false, Ordering::Relaxed);
@@ -73,7 +73,7 @@ pub(crate) fn restore() {
 }
 
 /// Runs `work`, whose time does not count against the running test's limit.
-pub(crate) fn off_the_clock(work: impl FnOnce()) {
+pub(crate) fn without_deadline(work: impl FnOnce()) {
     let (deadline, start) = (DEADLINE.load(Ordering::Relaxed), Instant::now());
     set_deadline(None);
     work();
@@ -81,8 +81,8 @@ pub(crate) fn off_the_clock(work: impl FnOnce()) {
 }
 
 /// Sleeps until `wake` or any interrupt, or returns at once if nothing could wake the core.
-pub(crate) fn nap(wake: Instant) {
-    if has_rung() {
+pub(crate) fn sleep_until(wake: Instant) {
+    if has_fired() {
         // A masked interrupt still ends WFI, and cannot slip in ahead of it.
         without_interrupts(|| {
             let deadline = DEADLINE.load(Ordering::Relaxed);

@@ -3,14 +3,23 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use firstlight_protocol::glob;
 use firstlight_protocol::options::{Setting, built_in};
+use firstlight_protocol::{DeviceRole, MAX_DEVICES, glob};
 use object::{Object, ObjectSection};
 
 use super::Image;
 
 /// Where `register_test!` leaves each test's name, ended by a NUL.
 const NAMES_SECTION: &str = ".firstlight.tests";
+
+/// Whether a glob chooses a test on some board. Which devices there are is known only at run time.
+fn may_select(glob: &str, test: &str) -> bool {
+    let on_device = |role: DeviceRole| {
+        (0..MAX_DEVICES)
+            .any(|number| glob::matches(glob, &format!("{test}.{}{number}", role.label())))
+    };
+    glob::matches(glob, test) || DeviceRole::ALL.into_iter().any(on_device)
+}
 
 impl Image {
     /// Builds these options in, and if there are none, keeps those that the image had. With
@@ -55,7 +64,7 @@ impl Image {
                 _ => continue,
             };
             ensure!(
-                names.iter().any(|name| glob::matches(glob, name)),
+                names.iter().any(|name| may_select(glob, name)),
                 "--{flag} '{glob}' matches no test; `firstlight run --list` shows the tests"
             );
         }

@@ -1,5 +1,3 @@
-use std::rc::Rc;
-
 use firstlight_protocol::log::Verdict;
 use proptest::prelude::*;
 
@@ -138,8 +136,8 @@ fn a_later_boot_that_skips_a_required_test_or_gives_up_decides() {
     let skipping = PASSING
         .replace("ok 1 power.rails", "ok 1 power.rails # SKIP x")
         .replace("pass=2 fail=0 skip=1", "pass=1 fail=0 skip=2");
-    let criteria = Criteria { required: vec!["power.*".into()], baseline: None };
-    let mut reader = Rc::new(criteria).reader(None);
+    let criteria = Criteria::load(&["power.*".into()], None, &[]).unwrap();
+    let mut reader = criteria.reader(None);
     reader.feed([PASSING, &skipping].concat().as_bytes(), |_| Ok(())).unwrap();
     assert_eq!(reader.finish("").number, 2);
     assert_eq!(

@@ -5,6 +5,9 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use dtoolkit::Node;
+use dtoolkit::fdt::Fdt;
+use dtoolkit::model::DeviceTree;
 
 use super::Launch;
 use super::Machine;
@@ -91,5 +94,11 @@ fn tree_of(line: &[String]) -> Result<Vec<u8>> {
     let said = String::from_utf8_lossy(&ran.stderr);
     let has_tree = file.metadata().is_ok_and(|file| file.len() != 0);
     ensure!(ran.status.success() && has_tree, "it ended with {}: {}", ran.status, said.trim());
-    device_tree::read(&file)
+    let mut tree = DeviceTree::from_fdt(&Fdt::new(&device_tree::read(&file)?)?);
+    // Nothing uses these 32 nodes, which would take half of the room that the image leaves its tree.
+    let names = Vec::from_iter(tree.root.children_mut().map(|node| (&*node).name().to_string()));
+    for name in names.iter().filter(|name| name.starts_with("virtio_mmio@")) {
+        tree.root.remove_child(name);
+    }
+    Ok(tree.to_dtb())
 }

@@ -12,7 +12,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use comparison::Change;
 pub(crate) use comparison::{Comparison, Regression};
-use firstlight_protocol::{glob, is_name};
+use firstlight_protocol::{glob, is_name, selects, without_device};
 use run_kind::RunKind;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
@@ -161,9 +161,7 @@ impl Baseline {
     ) -> Option<&'static str> {
         let root = skipped.map(|test| *test.needs().and_then(|it| logged.get(it)).unwrap_or(&test));
         match root {
-            _ if boot.option("skip").any(|it| glob::matches(it, &earlier.name)) => {
-                Some("not chosen")
-            }
+            _ if boot.option("skip").any(|it| selects(it, &earlier.name)) => Some("not chosen"),
             Some(root) if root.status == Outcome::Fail => Some("held back by a failure"),
             Some(root) if root.message == LEFT_OUT => Some("not chosen"),
             None if boot.problem.is_some() => Some("not reached"),
@@ -177,10 +175,11 @@ impl Baseline {
     /// Whether the boot's `only` option asks for a test that is not in its plan.
     fn is_chosen(&self, boot: &Boot, name: &str) -> bool {
         // A test that the baseline's run named in full may be one that no wildcard chooses.
-        let needs_name =
-            ONLY_BY_NAME.contains(&name) || self.run.option("only").any(|glob| glob == name);
+        let is_named =
+            |boot: &Boot| boot.option("only").any(|it| it == name || it == without_device(name));
+        let needs_name = ONLY_BY_NAME.contains(&without_device(name)) || is_named(&self.run);
         match needs_name {
-            true => boot.option("only").any(|glob| glob == name),
+            true => is_named(boot),
             false => is_matched(boot, name),
         }
     }
@@ -215,5 +214,5 @@ impl Baseline {
 /// Whether the boot's `only` option matches a test, as it does if there is none.
 fn is_matched(boot: &Boot, name: &str) -> bool {
     let mut globs = boot.option("only").peekable();
-    globs.peek().is_none() || globs.any(|glob| glob::matches(glob, name))
+    globs.peek().is_none() || globs.any(|glob| selects(glob, name))
 }

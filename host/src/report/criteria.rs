@@ -5,8 +5,8 @@ use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::Result;
-use firstlight_protocol::glob;
 use firstlight_protocol::log::Verdict;
+use firstlight_protocol::selects;
 
 use super::baseline::{Baseline, Comparison, Threshold};
 use crate::log::{Boot, Outcome, Reader, Test};
@@ -53,13 +53,12 @@ impl Criteria {
     }
 
     fn requires(&self, test: &Test) -> bool {
-        self.required.iter().any(|glob| glob::matches(glob, &test.name))
+        self.required.iter().any(|glob| selects(glob, &test.name))
     }
 
     /// The message for a `--require` glob that matches no test of a whole run.
     pub(super) fn unmatched(&self, boot: &Boot) -> Option<String> {
-        let matches_none =
-            |glob: &&String| !boot.tests.iter().any(|it| glob::matches(glob, &it.name));
+        let matches_none = |glob: &&String| !boot.tests.iter().any(|it| selects(glob, &it.name));
         let glob = self.required.iter().find(matches_none).filter(|_| boot.problem.is_none())?;
         Some(format!("--require '{glob}' matches no test in the log"))
     }

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use anyhow::anyhow;
-use firstlight_protocol::CRC;
 use firstlight_protocol::data::{Data, LINE_BYTES, Piece};
 use firstlight_protocol::log::{Line, Verdict};
+use firstlight_protocol::{CRC, without_device};
 
 use crate::bundle::{Output, Workload};
 use crate::log::{Boot, InputLine, Outcome};
@@ -13,6 +13,8 @@ use crate::notice::tell;
 
 pub(crate) struct Outputs<'a> {
     workload: &'a Workload,
+    /// The test whose outputs are taken. With several accelerators, it is the first to log any.
+    source: Option<String>,
     /// By their names in the log.
     received: HashMap<String, Received>,
 }
@@ -31,13 +33,14 @@ impl<'a> Outputs<'a> {
                 "firstlight: outputs come over the serial line, which takes seconds for each MiB"
             );
         }
-        Self { workload, received: HashMap::new() }
+        Self { workload, source: None, received: HashMap::new() }
     }
 
     pub(crate) fn take(&mut self, seen: &InputLine<'_>) {
         if let InputLine::Log(_, Line::Comment(text)) = seen
             && let Some(Data { test, name, piece }) = Data::parse(text, &mut [0; LINE_BYTES])
-            && test == self.workload.test
+            && without_device(test) == self.workload.test
+            && test == self.source.get_or_insert_with(|| test.into())
         {
             let Received { bytes, is_whole } = self.received.entry(name.into()).or_default();
             match piece {
@@ -53,7 +56,8 @@ impl<'a> Outputs<'a> {
     /// or cannot be written takes a pass away from the boot.
     pub(crate) fn write(&self, boot: &mut Boot) {
         let Workload { test, outputs, .. } = self.workload;
-        let passed = boot.tests.iter().any(|it| it.name == *test && it.status == Outcome::Pass);
+        let mut runs = boot.tests.iter().filter(|it| without_device(&it.name) == *test);
+        let passed = runs.any(|it| it.status == Outcome::Pass);
         for Output { name, file } in outputs {
             let written = match self.received.get(name) {
                 Some(Received { bytes, is_whole: true }) => file.write(bytes),

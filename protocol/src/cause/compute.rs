@@ -40,6 +40,30 @@ built_in! {
     NarrowAccumulators (mac_array, narrow_accumulators) {
         "with sums of " {terms: u16} " extreme products, so the accumulators may be too narrow: " {mismatch: Mismatch}
     }
+    SumsSaturate (mac_array, saturates) { "the sums saturate where they should wrap: " {mismatch: Mismatch} }
+    WrongOverflow (mac_array, wrong_overflow) {
+        "with sums at and past the limits of " {bits: u32} " bits: " {mismatch: Mismatch}
+    }
+    MacRow (mac_array, bad_row) { "every MAC in row " {mac_row: usize} " is wrong" }
+    MacColumn (mac_array, bad_column) { "every MAC in column " {mac_column: usize} " is wrong" }
+    WrongMultiplication (mac_array, wrong_multiplication) {
+        {a: i8} " times " {b: i8} " gives " {got: i32} "; " {wrong: usize} " of the 65536 pairs of operands are wrong"
+    }
+    WithShape<'a> { "in a product " {shape: &'a dyn Display} ": " {cause: &'a dyn Describe} }
+    WritesInput (dma, writes_input) { "the accelerator wrote to " {operand: Operand} ", which it may only read" }
+    FailsWithAddressBit<'a> (dma, loses_address_bit) {
+        "a job fails once bit " {bit: u32} " of its buffers' addresses changes, at " {address: u64 as hex} ": "
+        {reason: &'a dyn Display as prose}
+    }
+    FailsAtAddress<'a> (dma, out_of_reach) {
+        "a job fails with its buffers at " {address: u64 as hex} ", which the device tree says that it reaches: "
+        {reason: &'a dyn Display as prose}
+    }
+    RaisedWhileIdle (interrupt, stuck) { "INTID " {intid: u32} " is still raised after the driver has cleared it" }
+    NotTaken (interrupt, not_taken) { "job " {job: u32} " ended, and the core never took INTID " {intid: u32} }
+    WrongUnderLoad (accelerator, wrong_under_load) {
+        "under load, product " {product: u64} " is wrong: " {mismatch: Mismatch}
+    }
     BadCapabilities<'a> (accelerator, bad_capabilities) {
         "the driver's capabilities allow no job: " {reason: &'a str as prose}
     }

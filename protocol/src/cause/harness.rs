@@ -80,6 +80,13 @@ built_in! {
     TimerSilent (timer, no_interrupt) { "the virtual timer's interrupt, INTID " {intid: u32} ", never came" }
     DriverInUse<'a> (test, misuse) { "the driver of " {device: &'a str} " is already in use" }
     DramInUse (test, misuse) { "a test can have either buffers in DRAM or all of it, not both" }
+    DmaOutsideBuffer (dma, outside_buffer) {
+        "DMA wrote outside its buffer at " {buffer: usize as hex} ": " {value: u8 as hex2} " at " {address: usize as hex}
+    }
+    OutputUntouched (dma, output_untouched) {
+        "the job reported success, but its output at " {buffer: usize as hex} " is untouched"
+    }
+    DmaStillBusy<'a> (dma, not_stopped) { {device: &'a str} " is still busy after its driver has stopped it" }
     DmaNotStopped<'a> (dma, not_stopped) { "DMA could not be stopped: " {cause: &'a dyn Describe} }
     Corrupted<'a> (image, corrupted) {
         {what: &'a str as prose} " at " {start: usize as hex} "-" {end: usize as hex}

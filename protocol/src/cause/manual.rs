@@ -2,13 +2,13 @@
 
 use super::{clock, compute, cpu, ddr, harness, npu, pmu, power};
 
-pub struct Struct {
+pub(crate) struct Struct {
     pub name: &'static str,
     pub definition: &'static str,
     pub field_types: &'static [&'static str],
 }
 
-pub struct Enum {
+pub(crate) struct Enum {
     pub name: &'static str,
     pub words: &'static [&'static str],
 }
@@ -100,4 +100,18 @@ fn the_manual_lists_every_kind_with_its_keys() {
         Some(_) => std::fs::write(PATH, fresh).unwrap(),
         None => assert!(fresh == manual, "{PATH} is out of date: run UPDATE_MANUAL=1 cargo test"),
     }
+}
+
+#[test]
+fn the_firmware_can_report_every_kind_that_the_manual_lists() {
+    let mut search = std::process::Command::new("grep");
+    search.args(["-rhoE", r"\b[A-Z]\w+ \{", "--include=*.rs"]).current_dir("..");
+    let found = search
+        .args(["boot/src", "firmware/src", "gemm/src", "memtest/src", "protocol/src/syndrome.rs"])
+        .output()
+        .unwrap();
+    let literals = String::from_utf8(found.stdout).unwrap();
+    let is_built = |name: &&str| literals.lines().any(|line| line.strip_suffix(" {") == Some(name));
+    let names = MODULES.iter().flat_map(|module| module.structs).map(|item| item.name);
+    assert_eq!(Vec::from_iter(names.filter(|name| !is_built(name))), [""; 0]);
 }

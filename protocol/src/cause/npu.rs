@@ -85,15 +85,9 @@ built_in! {
         {cycles: u64} " cycles, and need " {expected: u64}
     }
     DmaIgnoresPad (dma, ignores_pad) { {dma: Dma} " pads with 0, and not with the pad value " {pad: u8 as hex} }
-    DmaOutsideBuffer (dma, outside_buffer) {
-        "DMA wrote outside its buffer at " {buffer: usize as hex} ": " {value: u8 as hex2} " at " {address: usize as hex}
-    }
     DmaOutsideOutput (dma, outside_buffer) {
         "DMA wrote outside output " {output: usize} ", of " {bytes: usize} " bytes: " {value: u8 as hex2}
-        " at byte " {offset: usize}
-    }
-    OutputUntouched (dma, output_untouched) {
-        "the job reported success, but its output at " {buffer: usize as hex} " is untouched"
+        " at byte " {offset: isize}
     }
     InputNotCleaned (cache, input_not_cleaned) {
         "stale data: the NPU loaded what DRAM held before the CPU's writes, so the input was not cleaned from the cache"

@@ -19,6 +19,7 @@ use firstlight_hsi::assembler::assemble;
 use firstlight_hsi::registers::npu::{Command, Status};
 use tock_registers::interfaces::{Readable, Writeable};
 
+mod accelerator;
 mod causes;
 mod ddr;
 mod driver;

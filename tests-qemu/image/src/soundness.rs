@@ -72,7 +72,11 @@ npu_test!("ext.forget.then_start", |t| {
     Ok(second.check_output()?)
 });
 
-npu_test!("ext.other_dma.abandon", |t| {
+// These two are not on the NPU, or they would run for a copier that has its `compatible` string too.
+register_test!(Test::new("ext.other_dma.abandon", abandon_other_dma).needs(&["npu.dma"]));
+register_test!(Test::new("ext.other_dma.next_test", stays_untouched).needs(&["npu.dma"]));
+
+fn abandon_other_dma(t: &Context<'_>) -> Outcome {
     let node = t.board().find(|node| node.is_compatible(COPIER)).ok_or("there is no copier")?;
     t.switch_on(t.engine_node()?)?;
     let (device, mut target, program) = (t.switch_on(&node)?, t.buffer::<u8>(BYTES)?, late_store());
@@ -89,9 +93,9 @@ npu_test!("ext.other_dma.abandon", |t| {
     registers.REGION[0].FLAGS.set(1);
     registers.PROGRAM_LENGTH.set(program.len().try_into()?);
     registers.COMMAND.write(Command::START::SET);
+    ensure!(node.bytes("test,gives-up").is_none(), "the driver gives up, and drops its loan");
     panic!("with a transfer to come")
-});
-npu_test!("ext.other_dma.next_test", stays_untouched);
+}
 
 static KEPT: Once<Vec<u8>> = Once::new();
 

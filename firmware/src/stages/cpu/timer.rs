@@ -102,8 +102,8 @@ fn interrupt(t: &Context<'_>) -> Outcome {
         Countdown::physical(true).expect(EVENT, &|| listener.has_arrived())?
     } else {
         interrupts::enable(line)?;
-        let (countdown, has_rung) = Countdown::of_the_virtual_timer();
-        countdown.expect(EVENT, &has_rung)?
+        let (countdown, has_fired) = Countdown::of_the_virtual_timer();
+        countdown.expect(EVENT, &has_fired)?
     };
     t.metric("latency", latency, "ns");
     Ok(())

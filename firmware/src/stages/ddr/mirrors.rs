@@ -52,3 +52,14 @@ pub(crate) fn in_free_memory(t: &Context<'_>, dram: &mut Dram<'_>) {
         }
     }
 }
+
+/// Each controller may pass by itself, while the interconnect sends the addresses of both to one.
+pub(crate) fn across_controllers(t: &Context<'_>) -> Outcome {
+    if !HAS_LOADER {
+        return super::retention::retention(t);
+    }
+    let mut dram = t.dram()?;
+    let free = dram.ranges();
+    memtest::mirror(&mut dram, &free, &|| t.allow(TIME_FOR_A_PIECE))
+        .map_or(Ok(()), |it| Err(it.into()))
+}

@@ -12,7 +12,6 @@ use crate::cause::compute::{KernelWrong, ScalarWrong};
 use crate::cause::harness::OnCore;
 use crate::kernels::trials::{self, POISON};
 use crate::kernels::{self, Kernel, Product, Shape};
-use crate::pmu;
 use crate::prelude::*;
 use crate::stages::on_each_core;
 use crate::time::Duration;
@@ -109,19 +108,6 @@ fn all_cores(t: &Context<'_>) -> Outcome {
     let mut expected = vec![0; case.shape.m * case.shape.n];
     scalar(case.shape, &a, &b, &mut expected);
     ensure!(LargeCase::crc_of(&expected) == case.crc, ScalarWrong {});
-    let options = t.options();
-    let is_chosen = options
-        .only
-        .iter()
-        .any(|glob| firstlight_protocol::glob::matches(glob, "matmul.sustained"));
-    let asked = options.duration.filter(|_| is_chosen);
-    let duration = match (asked, options.full) {
-        (Some(seconds), _) => Duration::from_secs(seconds.into()),
-        // An emulator takes minutes over a second, and does not get hot.
-        (None, true) if pmu::is_emulated() => Duration::from_millis(50),
-        (None, true) => Duration::from_secs(30),
-        (None, false) => Duration::ZERO,
-    };
     let load = sustained::Load { kernels: &kernels::LADDER, shape: case.shape, a, b, expected };
-    sustained::run(t, load, duration)
+    sustained::run(t, load, sustained::duration(t))
 }

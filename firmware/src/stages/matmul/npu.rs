@@ -94,7 +94,7 @@ register_test!(
         .about("Every pairing of -128 and 127")
         .on(&[NPU])
         .needs(&["matmul.npu_tile"])
-        .needed_by(&["matmul.engine"])
+        .needed_by(&["matmul.engine", "matmul.engine_macs", "matmul.engine_extremes"])
 );
 
 register_test!(

@@ -7,19 +7,33 @@ use alloc::{format, vec};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use firstlight_gemm::compare;
+use firstlight_protocol::selects;
 
 use crate::cause::compute::{KernelWrongUnderLoad, Mismatch};
 use crate::kernels::trials::POISON;
 use crate::kernels::{Kernel, Product, Shape};
 use crate::stages::skip_unless_all_cores;
 use crate::time::{Duration, Instant};
-use crate::{Context, Outcome, cores};
+use crate::{Context, Outcome, cores, pmu};
 
 const TIME_FOR_A_ROUND: Duration = Duration::from_secs(2);
 /// How often each kernel but the best one runs.
 const ROUNDS_FOR_A_TURN: usize = 64;
 /// The longest that the log stays silent.
-const PROGRESS: Duration = Duration::from_secs(3);
+pub(super) const PROGRESS: Duration = Duration::from_secs(3);
+
+/// How long a test of sustained load runs. The `duration` option counts only if `only` chooses it.
+pub(super) fn duration(t: &Context<'_>) -> Duration {
+    let options = t.options();
+    let is_chosen = options.only.iter().any(|glob| selects(glob, t.name()));
+    match (options.duration.filter(|_| is_chosen), options.full) {
+        (Some(seconds), _) => Duration::from_secs(seconds.into()),
+        // An emulator takes minutes over a second, and does not get hot.
+        (None, true) if pmu::is_emulated() => Duration::from_millis(50),
+        (None, true) => Duration::from_secs(30),
+        (None, false) => Duration::ZERO,
+    }
+}
 
 /// A product, and the kernels that take turns at it.
 #[expect(missing_docs, reason = "they are the terms of C = A B")]

@@ -87,7 +87,7 @@ impl Figures {
         (counted.npu, counted.on_npu) = (counted.npu.then(counts), true);
     }
 
-    pub(super) fn report(&self, t: &Context<'_>, test: &str, plan: &ExecutionPlan) {
+    pub(super) fn report(&self, t: &Context<'_>, plan: &ExecutionPlan) {
         let layers = &plan.layers;
         for (number, (layer, counted)) in layers.iter().zip(&self.layers).enumerate() {
             let LayerCounts { npu, instructions, transfers, cpu_cycles, on_npu, on_cpu, .. } =
@@ -111,7 +111,7 @@ impl Figures {
                 transfers,
             ];
             let (operator, name) = (&*layer.operator, &*layer.name);
-            let line = Layer { test, number, operator, engine, counts, name };
+            let line = Layer { test: t.name(), number, operator, engine, counts, name };
             console::write(Line::Comment(format_args!("{line}")));
         }
 

@@ -1,6 +1,5 @@
 //! Takes every input through a model, however its layers are computed.
 
-use alloc::format;
 use alloc::vec::Vec;
 use core::ops::Range;
 
@@ -10,6 +9,7 @@ use super::comparison::Comparison;
 use super::figures::Figures;
 use crate::cause::Describe;
 use crate::cause::compute::InLayer;
+use crate::cause::npu::DmaOutsideOutput;
 use crate::dma::{Buffer, POISON};
 use crate::prelude::*;
 use crate::{Stop, trace};
@@ -98,11 +98,9 @@ fn check_guards(plan: &ExecutionPlan, arena: &Buffer<'_, u8>) -> Outcome {
         let mut guards = (start - GUARD as usize..start).chain(end..end + GUARD as usize);
         if let Some(at) = guards.find(|&at| arena[at] != POISON) {
             let (value, offset) = (arena[at], at.cast_signed() - start.cast_signed());
-            let size = end - start;
-            return Err(format!(
-                "DMA wrote outside output {number}, of {size} bytes: {value:#04x} at byte {offset}"
-            )
-            .into());
+            return Err(
+                DmaOutsideOutput { output: number, bytes: end - start, value, offset }.into()
+            );
         }
     }
     Ok(arena.check_guards()?)

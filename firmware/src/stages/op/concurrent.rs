@@ -1,8 +1,8 @@
 //! Two clients of the queue, with their own regions, interleaved.
 
-use alloc::format;
-
 use super::{NEEDS, Prepared, cases};
+use crate::cause::compute::{InputWritable, RequestLost, WrongTurn};
+use crate::cause::npu::ForClient;
 use crate::drivers::npu::{Client, Finished, JobError, NPU, Npu, Queue, Terms};
 use crate::prelude::*;
 use crate::stages::npu::{assembled_for, program};
@@ -36,14 +36,14 @@ fn concurrent(t: &Context<'_>) -> Outcome {
         for (expected, must_fault) in
             [(first, false), (second, false), (first, true), (second, false)]
         {
-            let Finished { client, result } = queue.wait().ok_or("the queue lost a request")?;
-            ensure!(client == expected, "client {client} ran in the turn of client {expected}");
+            let Finished { client, result } = queue.wait().ok_or(RequestLost {})?;
+            ensure!(client == expected, WrongTurn { client, expected });
             match (result, must_fault) {
                 (Ok(_), false) | (Err(JobError::Fault { .. }), true) => requests += 1,
                 (Ok(_), true) => {
-                    return Err(format!("client {client} could store to its input").into());
+                    return Err(InputWritable { client }.into());
                 }
-                (Err(why), _) => return Err(format!("client {client}: {why}").into()),
+                (Err(why), _) => return Err(ForClient { client: &client, cause: &why }.into()),
             }
         }
         drop(queue);

@@ -7,6 +7,7 @@ use firstlight_hsi::REGIONS;
 use firstlight_hsi::instruction::{EXTENSION_OPCODES, Encoded};
 use firstlight_protocol::bundle::{self, ExpectedOutput, Payload, Section};
 
+use crate::cause::compute::RegionDiffers;
 use crate::dma::Buffer;
 use crate::drivers::npu::{NPU, Npu, Terms};
 use crate::prelude::*;
@@ -49,11 +50,14 @@ fn compare(t: &Context<'_>, region: usize, found: &[u8], expected: &ExpectedOutp
     let mut wrong = (0..ty.count() as usize).filter(|&it| values(it)[0] != values(it)[1]);
     if let Some(first) = wrong.next() {
         let ([has, wanted], count) = (values(first), 1 + wrong.count());
-        t.error(format_args!(
-            "region {region} has {has} at {:?}, expected {wanted}; {count} of its {} values differ",
-            ty.coordinates(first),
-            ty.count()
-        ));
+        t.report(RegionDiffers {
+            region,
+            got: &has,
+            position: &format_args!("{:?}", ty.coordinates(first)),
+            expected: &wanted,
+            wrong: count,
+            total: ty.count() as usize,
+        });
     }
 }
 

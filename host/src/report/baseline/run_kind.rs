@@ -32,7 +32,7 @@ impl RunKind {
         let cores = run.coverage.cores.map(|cores| cores.present.to_string());
         // The first release knew only the default geometry, and did not log it.
         let identities = tests.iter().filter(|it| {
-            it.status == Outcome::Pass && (it.name.clone() + ".").starts_with("npu.identity.")
+            it.status == Outcome::Pass && firstlight_protocol::selects("npu.identity", &it.name)
         });
         let geometries = identities.map(|it| {
             let logged = it.message.lines().find_map(|line| line.strip_prefix("geometry: "));

@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Formatter};
 
-use super::markup::{badge, bar, count, note, table};
+use firstlight_protocol::without_device;
+
+use super::markup::{badge, bar, count, note, table, text};
 use crate::log::{Outcome, Test};
 
 /// More than any controller has, so that a damaged count cannot fill the disk.
@@ -35,8 +37,21 @@ impl Window {
 }
 
 pub(crate) fn write(f: &mut Formatter<'_>, tests: &[&Test]) -> fmt::Result {
-    let train = tests.iter().find(|test| test.name == "ddr.train" && test.status != Outcome::Skip);
-    let Some(train) = train else { return note(f, "This run did not train DDR.") };
+    let is_training =
+        |test: &&&Test| without_device(&test.name) == "ddr.train" && test.status != Outcome::Skip;
+    let trainings = Vec::from_iter(tests.iter().filter(is_training));
+    if trainings.is_empty() {
+        return note(f, "This run did not train DDR.");
+    }
+    trainings.into_iter().try_for_each(|train| {
+        if train.name != "ddr.train" {
+            writeln!(f, "<h3>{}</h3>", text(&train.name))?;
+        }
+        one_controller(f, train)
+    })
+}
+
+fn one_controller(f: &mut Formatter<'_>, train: &Test) -> fmt::Result {
     let lanes = count(train, "lanes").unwrap_or(0);
     let windows = (0..MAX_LANES).map(|lane| (lane, Window::of(train, lane)));
     let windows =

@@ -20,7 +20,7 @@ fn skip_or_fail<T>(t: &Context<'_>, why: NoInterrupt) -> Result<T, Stop> {
     match why {
         NoInterrupt::NoLine => skip!("{why}"),
         // That is for cpu.interrupt to report.
-        NoInterrupt::Silent(_) if !alarm::has_rung() => skip!("{why}, nor did the timer's"),
+        NoInterrupt::Silent(_) if !alarm::has_fired() => skip!("{why}, nor did the timer's"),
         NoInterrupt::Silent(_) if pmu::is_emulated() && t.board().name() != "linux,dummy-virt" => {
             skip!("{why}: QEMU's models of boards do not wire it as their device trees say")
         }
