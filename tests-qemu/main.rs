@@ -1,5 +1,6 @@
 //! End-to-end tests: they boot the image through the `firstlight` command, and read its log.
 
+mod accelerator;
 mod assembly;
 mod autoboot;
 mod barriers;
@@ -54,6 +55,7 @@ mod reports;
 mod rig;
 mod saved;
 mod self_training;
+mod several_devices;
 mod shell;
 mod simulation;
 mod soundness;

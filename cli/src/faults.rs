@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, value_parser};
-use firstlight_host::faults::{self, Campaign, Selection, list};
+use firstlight_host::faults::{self, Campaign, Chip, Selection, list};
 use firstlight_host::output;
+use firstlight_host::qemu::Model;
 
-use crate::flags::test_glob;
 use crate::terminal::{print_line, tell};
 
 /// The most boots that one flag may ask for.
@@ -20,6 +20,9 @@ pub struct Faults {
     /// Give the list as JSON, on standard output or in this file
     #[arg(long, value_name = "FILE")]
     json: Option<Option<PathBuf>>,
+    /// List the faults of this hardware model. May be repeated; `builtin` is ours
+    #[arg(long, value_name = "LIB[,OPTIONS]")]
+    soc: Vec<Model>,
     #[command(subcommand)]
     action: Option<Action>,
 }
@@ -32,8 +35,14 @@ enum Action {
 
 #[derive(Args)]
 struct Run {
+    /// Inject the faults that this hardware model lists. May be repeated; `builtin` is ours
+    #[arg(long, value_name = "LIB[,OPTIONS]")]
+    soc: Vec<Model>,
+    /// Boot this image, flat or ELF, in place of the built-in one
+    #[arg(long, value_name = "FILE")]
+    image: Option<PathBuf>,
     /// Only these kinds
-    #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = test_glob)]
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     only: Vec<String>,
     /// How many faults of each kind to draw
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(0..=MAX_BOOTS / 100))]
@@ -59,13 +68,14 @@ struct Run {
 }
 
 pub fn faults(arguments: &Faults) -> Result<u8> {
-    match (&arguments.action, &arguments.json) {
-        (Some(Action::Run(arguments)), _) => return run(arguments),
-        (None, None) => print_line(list::text()),
-        (None, Some(None)) => print_line(format_args!("{:#}", list::json())),
-        (None, Some(Some(path))) => {
-            output::product(path, format!("{:#}\n", list::json()).as_bytes())
-        }
+    if let Some(Action::Run(arguments)) = &arguments.action {
+        return run(arguments);
+    }
+    let chip = Chip::load(&arguments.soc, None)?;
+    match &arguments.json {
+        None => print_line(list::text(&chip)),
+        Some(None) => print_line(format_args!("{:#}", list::json(&chip))),
+        Some(Some(path)) => output::product(path, format!("{:#}\n", list::json(&chip)).as_bytes()),
     }?;
     Ok(0)
 }
@@ -73,6 +83,7 @@ pub fn faults(arguments: &Faults) -> Result<u8> {
 fn run(arguments: &Run) -> Result<u8> {
     let &Run { ref only, draws, healthy, blind, seed, jobs, .. } = arguments;
     let matrix = faults::run(&Campaign {
+        chip: Chip::load(&arguments.soc, arguments.image.as_deref())?,
         selection: blind.map_or(Selection::Catalogue { only, draws, healthy }, Selection::Blind),
         seed,
         jobs: jobs.map_or_else(std::thread::available_parallelism, |jobs| Ok(jobs.into()))?,

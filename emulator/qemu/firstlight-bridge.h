@@ -115,4 +115,10 @@ extern const FlModel firstlight_model;
  */
 bool firstlight_wants_cache_ops(void *state);
 
+/*
+ * Optional. The faults that the model can inject, for `firstlight faults run --soc`, as TOML text
+ * that docs/porting.md describes. The command reads it from the file, so it has to be an array.
+ */
+extern const char firstlight_faults[];
+
 #endif

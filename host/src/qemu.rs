@@ -19,7 +19,7 @@ pub(crate) use command::Launch;
 pub use machine::Machine;
 pub(crate) use machines::Purpose;
 pub use models::Model;
-pub(crate) use models::library_failure;
+pub(crate) use models::{check as check_model, library_failure};
 pub use process::{Exit, Process};
 
 use crate::cache;

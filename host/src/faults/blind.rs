@@ -11,6 +11,7 @@ use firstlight_protocol::log::Verdict;
 use firstlight_protocol::options::number;
 use serde::Deserialize;
 
+use super::Chip;
 use super::trial::{Target, Trial};
 use crate::scratch::Scratch;
 
@@ -43,9 +44,9 @@ struct Activity {
 }
 
 impl Activity {
-    fn record(seed: u64) -> Result<Self> {
+    fn record(chip: &Chip<'_>, seed: u64) -> Result<Self> {
         let trace = Scratch::new()?;
-        let ran = Trial::healthy(seed).boot(Some(trace.path()))?;
+        let ran = Trial::healthy(seed).boot(chip, Some(trace.path()))?;
         ensure!(
             ran.verdict == Verdict::Pass,
             "the suite does not pass without a fault: see `run --seed {seed}`"
@@ -68,8 +69,8 @@ impl Activity {
 
 /// Stuck bits and corrupted transfers by turns. Each register is as likely as any other, then each of
 /// its bits, then each level.
-pub(crate) fn draw(count: u32, seed: u64) -> Result<Vec<Trial>> {
-    let (activity, registers) = (Activity::record(seed)?, Vec::from_iter(map::registers()));
+pub(crate) fn draw(chip: &Chip<'_>, count: u32, seed: u64) -> Result<Vec<Trial>> {
+    let (activity, registers) = (Activity::record(chip, seed)?, Vec::from_iter(map::registers()));
     let mut random = Rng::with_seed(seed);
     let one = |index: u32| {
         let (defect, blind) = if index.is_multiple_of(2) {

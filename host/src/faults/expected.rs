@@ -13,10 +13,13 @@ const FASTEST_CORE_MHZ: u64 = 10_000;
 
 /// Whether `found` has the part and the kind of `defect`, and the evidence that says where it is.
 pub(crate) fn names(found: &Cause, defect: Defect) -> bool {
-    expected(defect).is_some_and(|Cause { part, kind, evidence, .. }| {
-        (part == found.part && kind == found.kind)
-            && evidence.iter().all(|(key, value)| found.evidence.get(key) == Some(value))
-    })
+    expected(defect).is_some_and(|expected| covers(found, &expected))
+}
+
+/// Whether `found` has the part, the kind and all the evidence of `expected`.
+pub(crate) fn covers(found: &Cause, expected: &Cause) -> bool {
+    (expected.part == found.part && expected.kind == found.kind)
+        && expected.evidence.iter().all(|(key, value)| found.evidence.get(key) == Some(value))
 }
 
 macro_rules! cause {

@@ -3,6 +3,8 @@
 use firstlight_emulator::faults::{CATALOGUE, CHANCE, Parameter, Values};
 use serde_json::{Value, json};
 
+use super::Chip;
+
 /// The version of the JSON.
 const FORMAT: u32 = 1;
 
@@ -10,9 +12,20 @@ fn line(Parameter { name, values, default, .. }: &Parameter) -> String {
     format!("    {:<22} {values}", format!("{name}={}", values.show(*default)))
 }
 
-/// The catalogue as a table.
-pub fn text() -> String {
-    let mut lines = Vec::new();
+/// A chip's faults as a table: those that its models list, and the catalogue if it has the emulated SoC.
+pub fn text(chip: &Chip<'_>) -> String {
+    let own = chip.faults.iter().map(|fault| &fault.listed);
+    let mut lines = Vec::from_iter(own.map(|fault| {
+        format!("{:<26} {}", fault.option, fault.meaning.replace(char::is_control, " "))
+    }));
+    match (lines.is_empty(), chip.has_ours()) {
+        (true, false) => return format!("No model lists any fault in {}.", super::listed::SYMBOL),
+        (true, true) => {}
+        (false, _) => lines.push("\nInject one with: firstlight run --soc LIB,OPTION\n".into()),
+    }
+    if !chip.has_ours() {
+        return lines.join("\n").trim_end().into();
+    }
     for kind in CATALOGUE {
         lines.push(format!("{:<26} {}", kind.name, kind.meaning));
         lines.extend(kind.parameters.iter().map(line));
@@ -42,11 +55,15 @@ fn parameter(&Parameter { name, values, default, .. }: &Parameter) -> Value {
     }
 }
 
-/// The catalogue as JSON.
-pub fn json() -> Value {
-    let kinds = CATALOGUE.iter().map(|kind| {
+/// The same as JSON.
+pub fn json(chip: &Chip<'_>) -> Value {
+    let kinds = CATALOGUE.iter().filter(|_| chip.has_ours()).map(|kind| {
         let parameters = Vec::from_iter(kind.parameters.iter().chain([&CHANCE]).map(parameter));
         json!({ "name": kind.name, "meaning": kind.meaning, "parameters": parameters })
     });
-    json!({ "format": FORMAT, "kinds": Vec::from_iter(kinds) })
+    let mut list = json!({ "format": FORMAT, "kinds": Vec::from_iter(kinds) });
+    if !chip.faults.is_empty() {
+        list["model_faults"] = json!(Vec::from_iter(chip.faults.iter().map(|fault| &fault.listed)));
+    }
+    list
 }

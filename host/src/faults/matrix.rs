@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use firstlight_protocol::selects;
 use serde::Serialize;
 
 use super::trial::{Finding, Row};
@@ -11,8 +12,18 @@ use super::trial::{Finding, Row};
 const FORMAT: u32 = 1;
 /// The percentage of faults whose part has to be named.
 const MIN_NAMED_PERCENT: usize = 95;
-/// The tests that some fault should fail first.
-const SOC_TESTS: [&str; 5] = ["power.", "clock.", "ddr.", "npu.", "matmul.npu_"];
+/// The tests that no fault of a hardware model should fail first: those of QEMU's own cores, and those
+/// that build on simpler tests of the same hardware.
+const NEVER_FIRST: [&str; 8] = [
+    "cpu.*",
+    "pmu.*",
+    "matmul.cpu_*",
+    "matmul.sustained",
+    "matmul.engine*",
+    "op.*",
+    "model.*",
+    "ext.instructions",
+];
 
 /// What the suite found in each boot of a campaign.
 #[derive(Serialize)]
@@ -91,9 +102,9 @@ impl Matrix {
         let passed = detected.count == detected.of
             && 100 * named.count >= MIN_NAMED_PERCENT * named.of
             && alarms.count + undecided.count == 0;
-        let planned = rows.iter().filter(|row| catalogued(row)).flat_map(|row| &row.plan);
+        let ran = rows.iter().filter(|row| catalogued(row)).flat_map(|row| &row.ran);
         let mut never_first = BTreeSet::from_iter(
-            planned.filter(|test| SOC_TESTS.iter().any(|stage| test.starts_with(stage))),
+            ran.filter(|test| !NEVER_FIRST.iter().any(|glob| selects(glob, test))),
         );
         never_first.retain(|&test| {
             rows.iter().all(|row| !catalogued(row) || row.test.as_ref() != Some(test))

@@ -38,7 +38,7 @@ impl fmt::Display for Page<'_> {
         matrix.summary().try_for_each(|line| writeln!(f, "<p>{}</p>", text(&line)))?;
         note(
             f,
-            "Each row is one boot of the suite on the emulated SoC. The firmware is not told the fault.",
+            "Each row is one boot of the suite on a model of the chip. The firmware is not told the fault.",
         )?;
         writeln!(f, "</header>")?;
         section(f, "matrix", "Faults", |f| {

@@ -8,20 +8,59 @@ use std::thread;
 use anyhow::{Context, Result};
 use firstlight_emulator::faults::{Defect, Fault};
 use firstlight_protocol::log::Verdict;
+use firstlight_protocol::selects;
 use serde::Serialize;
 
+use super::chip::{Chip, ModelFault};
 use super::expected;
-use crate::image::Image;
-use crate::log::{Cause, Outcome};
+use crate::log::{Cause, Outcome, Test};
 use crate::notice::tell;
 use crate::qemu::Machine;
 use crate::report::Report;
 use crate::run::Run;
 
 pub(crate) struct Trial {
-    pub fault: Option<Fault>,
+    pub fault: Option<Injected>,
     pub seed: u64,
     pub blind: Option<Target>,
+}
+
+pub(crate) enum Injected {
+    Catalogue(Fault),
+    Model(ModelFault),
+}
+
+impl Injected {
+    fn name(&self) -> String {
+        match self {
+            Self::Catalogue(fault) => fault.to_string(),
+            Self::Model(fault) => fault.listed.option.clone(),
+        }
+    }
+
+    fn is_named_by(&self, cause: &Cause) -> bool {
+        match self {
+            Self::Catalogue(fault) => expected::names(cause, fault.defect),
+            Self::Model(fault) => {
+                fault.listed.expected().is_some_and(|it| expected::covers(cause, &it))
+            }
+        }
+    }
+
+    /// Whether the first test to fail, or the one that the log ends in, is what should be.
+    fn is_named_in(&self, test: &Test) -> bool {
+        let has_cause = test.causes.iter().any(|cause| self.is_named_by(cause));
+        match self {
+            Self::Catalogue(Fault { defect: Defect::BusHang {}, .. }) => {
+                test.status == Outcome::Running && selects("npu.identity", &test.name)
+            }
+            Self::Catalogue(_) => has_cause && test.status == Outcome::Fail,
+            Self::Model(ModelFault { listed, .. }) => {
+                (has_cause || listed.cause.is_none())
+                    && listed.test.as_ref().is_none_or(|glob| selects(glob, &test.name))
+            }
+        }
+    }
 }
 
 /// What a blind fault hits.
@@ -77,60 +116,72 @@ pub(crate) struct Row {
     pub target: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exercised: Option<bool>,
-    /// The whole plan.
+    /// The tests that passed or failed.
     #[serde(skip)]
-    pub plan: Vec<String>,
+    pub ran: Vec<String>,
 }
 
 impl Trial {
     pub(crate) fn of(fault: Fault, seed: u64) -> Self {
-        Self { fault: Some(fault), seed, blind: None }
+        Self { fault: Some(Injected::Catalogue(fault)), seed, blind: None }
     }
 
     pub(crate) fn healthy(seed: u64) -> Self {
         Self { fault: None, seed, blind: None }
     }
 
-    fn arguments(&self) -> Vec<String> {
-        let mut words = vec!["--seed".into(), self.seed.to_string()];
-        if let Some(fault) = self.fault {
-            words.extend(["--fault".into(), fault.to_string()]);
-        }
-        words
+    fn machine(&self, chip: &Chip<'_>) -> Machine {
+        let (faults, own) = match &self.fault {
+            Some(Injected::Catalogue(fault)) => (vec![*fault], None),
+            Some(Injected::Model(fault)) => (vec![], Some(fault)),
+            None => (vec![], None),
+        };
+        let seed = if chip.has_ours() { self.seed } else { 0 };
+        Machine { seed, faults, soc: chip.models(own), ..Machine::default() }
     }
 
-    pub(crate) fn boot(&self, trace: Option<&Path>) -> Result<Report> {
-        let (faults, trace) = (Vec::from_iter(self.fault), trace.map(Path::to_path_buf));
-        let machine = Machine { seed: self.seed, faults, trace, ..Machine::default() };
-        let run = Run::new(machine, Image::load(None)?);
+    /// What to give `firstlight run` for this boot, quoted for a shell.
+    fn arguments(&self, chip: &Chip<'_>) -> String {
+        let Machine { seed, faults, soc, .. } = self.machine(chip);
+        let quoted = |text: String| shlex::try_quote(&text).unwrap_or_default().into_owned();
+        let image =
+            chip.image_path.map(|path| format!("--image {}", quoted(path.display().to_string())));
+        let models = soc.iter().map(|model| format!("--soc {}", quoted(model.to_string())));
+        let seed = chip.has_ours().then(|| format!("--seed {seed}"));
+        let faults = faults.iter().map(|fault| format!("--fault {fault}"));
+        Vec::from_iter(image.into_iter().chain(models).chain(seed).chain(faults)).join(" ")
+    }
+
+    pub(crate) fn boot(&self, chip: &Chip<'_>, trace: Option<&Path>) -> Result<Report> {
+        let machine = Machine { trace: trace.map(Path::to_path_buf), ..self.machine(chip) };
+        let run = Run::new(machine, chip.image.clone());
         let report = run.start().and_then(|session| session.follow(|_| Ok(())));
-        report.with_context(|| format!("`run {}`", self.arguments().join(" ")))
+        report.with_context(|| format!("`run {}`", self.arguments(chip)))
     }
 
-    fn row(&self, report: Report) -> Row {
+    fn row(&self, chip: &Chip<'_>, report: Report) -> Row {
         let mut failures = report.tests.iter().filter(|test| test.status == Outcome::Fail);
         let first = failures.next().or(report.running.as_ref());
         let errors = first.map_or(&[][..], |test| &test.errors);
-        let defect = self.fault.map(|fault| fault.defect);
         let causes = first.map_or(&[][..], |test| &test.causes);
-        let naming = defect.and_then(|it| causes.iter().find(|cause| expected::names(cause, it)));
+        let fault = self.fault.as_ref();
+        let naming = fault.and_then(|fault| causes.iter().find(|cause| fault.is_named_by(cause)));
         let cause = naming.or(causes.first());
-        let finding = match (defect, report.verdict) {
+        let is_named = fault.zip(first).is_some_and(|(fault, test)| fault.is_named_in(test));
+        let is_hang = first.is_some_and(|test| test.status == Outcome::Running);
+        let finding = match (fault, report.verdict) {
             (None, Verdict::Pass) => Finding::Clean,
             (None, Verdict::Fail) => Finding::FalseAlarm,
             (Some(_), Verdict::Pass) => Finding::Missed,
-            (Some(_), Verdict::Fail) if naming.is_some() => Finding::Named,
-            (Some(_), Verdict::Fail) => Finding::Detected,
-            (Some(Defect::BusHang {}), _)
-                if first.is_some_and(|test| test.name == "npu.identity") =>
-            {
+            (Some(_), verdict) if is_named && (verdict == Verdict::Fail || is_hang) => {
                 Finding::Named
             }
+            (Some(_), Verdict::Fail) => Finding::Detected,
             _ => Finding::NoVerdict,
         };
         Row {
-            fault: self.fault.map(|fault| fault.to_string()),
-            arguments: self.arguments().join(" "),
+            fault: self.fault.as_ref().map(Injected::name),
+            arguments: self.arguments(chip),
             finding,
             test: first.map(|test| test.name.clone()),
             diagnosis: errors
@@ -142,18 +193,23 @@ impl Trial {
             consequences: failures.map(|test| test.name.clone()).collect(),
             target: self.blind.as_ref().map(|target| target.name.clone()),
             exercised: self.blind.as_ref().map(|target| target.exercised),
-            plan: report.tests.iter().map(|test| test.name.clone()).collect(),
+            ran: report
+                .tests
+                .iter()
+                .filter(|test| test.status != Outcome::Skip)
+                .map(|test| test.name.clone())
+                .collect(),
         }
     }
 }
 
 /// Boots them all, `jobs` at a time, and reports each on standard error as it ends.
-pub(crate) fn run_all(trials: &[Trial], jobs: NonZero<usize>) -> Result<Vec<Row>> {
+pub(crate) fn run_all(chip: &Chip<'_>, trials: &[Trial], jobs: NonZero<usize>) -> Result<Vec<Row>> {
     let (next, done, total) = (AtomicUsize::new(0), AtomicUsize::new(0), trials.len());
     let one = || {
         let index = next.fetch_add(1, Relaxed);
         let trial = trials.get(index)?;
-        let row = trial.boot(None).map(|report| trial.row(report));
+        let row = trial.boot(chip, None).map(|report| trial.row(chip, report));
         match &row {
             Ok(row) => tell!(
                 "[{}/{total}] {}: {}",

@@ -1,6 +1,7 @@
 //! `--soc`: the user's hardware models, which run inside QEMU, and may take it down with them.
 
 use std::convert::Infallible;
+use std::fmt;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -46,6 +47,17 @@ impl FromStr for Model {
     }
 }
 
+/// As `--soc` takes it.
+impl fmt::Display for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BuiltIn => f.write_str("builtin"),
+            Self::Library { path, options } if options.is_empty() => path.display().fmt(f),
+            Self::Library { path, options } => write!(f, "{},{options}", path.display()),
+        }
+    }
+}
+
 impl Model {
     /// Its shared library, unless it is the built-in one.
     pub fn library(&self) -> Option<&Path> {
@@ -54,7 +66,7 @@ impl Model {
 }
 
 /// Refuses what is no shared library, before QEMU is built for it. The bridge checks the rest.
-pub(super) fn check(path: &Path) -> Result<()> {
+pub(crate) fn check(path: &Path) -> Result<()> {
     let read = || {
         ensure!(path.metadata()?.is_file(), "it is not a file");
         let bytes = ReadCache::new(File::open(path)?);
