@@ -68,6 +68,30 @@ fn the_example_tests_pass_on_the_default_machine() {
 }
 
 #[test]
+fn the_readmes_example_passes_and_its_output_is_real() {
+    let readme = std::fs::read_to_string(ROOT.join("README.md")).unwrap();
+    let mut shown = 0;
+    for block in readme.split("```").filter_map(|block| block.strip_prefix("console\n")) {
+        let block = block.replace(" ext.", " ext.readme.");
+        let (command, output) = block.split_once('\n').unwrap();
+        let arguments = command.strip_prefix("$ scripts/run").unwrap();
+        let ran = match arguments.contains("ext.") {
+            true => run(&format!("--image '{}' {arguments}", *IMAGE)),
+            false => run(arguments),
+        };
+        for line in output.lines().filter(|line| *line != "...") {
+            // The tests' numbers and totals change as soon as anyone adds a test.
+            let counts_tests =
+                ["1..", "ok ", "not ok ", "# PASS"].iter().any(|start| line.starts_with(start));
+            let blur = |text: &str| text.replace(|c: char| counts_tests && c.is_ascii_digit(), "");
+            assert_has(&blur(&ran.stdout), &format!("{}\n", blur(line)));
+        }
+        shown += 1;
+    }
+    assert!(shown >= 2);
+}
+
+#[test]
 fn the_example_drivers_work_on_their_devices() {
     let node = |(device, page): (&&str, u64)| {
         let address = 0xb00_0000 + page * 0x1000;
@@ -130,10 +154,10 @@ fn the_example_extensions_pass_their_own_vectors() {
     }
 }
 
-/// `port.rs` and `examples/extensions/build` build these files, which stand for users' programs. Before
+/// `examples/extensions/build` builds these files, which stand for users' programs. Before
 /// changing one, keep a copy that is still built.
 #[test]
-fn the_sources_in_examples_are_those_of_the_first_release() {
+fn the_example_extensions_are_those_of_the_first_release() {
     let mut check = Command::new("sha256sum");
     succeed(
         check.args(["--check", "--quiet", "tests-qemu/manual/released.sha256"]).current_dir(&*ROOT),

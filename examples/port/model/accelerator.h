@@ -8,7 +8,13 @@ class Accelerator {
 public:
     static constexpr uint32_t SPI = 200;
 
-    explicit Accelerator(const FlHost *host) : host(host), rtl(one_thread(context)) {}
+    explicit Accelerator(const FlHost *host) : host(host), rtl(one_thread(context))
+    {
+        rtl.dead_cells = 0;
+    }
+
+    // A fault: one MAC of the array never adds.
+    void break_cell(int row, int column) { rtl.dead_cells = 1 << (4 * row + column); }
 
     void reset()
     {

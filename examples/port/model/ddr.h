@@ -1,4 +1,4 @@
-// Acme's DDR controller and its DRAM: a 32-bit bus, whose four byte lanes software has to train.
+// One of Acme's two DDR controllers, and its DRAM: a 32-bit bus, whose four byte lanes software has to train.
 #pragma once
 
 #include <cstdlib>
@@ -8,15 +8,19 @@
 
 class Ddr {
 public:
-    static constexpr uint64_t BASE = 0x2'0000'0000, SIZE = 64 << 20;
+    static constexpr uint64_t SIZE = 64 << 20;
 
-    uint32_t stuck_low = 0; // A fault: these data lines always read 0.
+    explicit Ddr(uint64_t base) : base(base) {}
+
+    const uint64_t base;
+    uint32_t stuck_low = 0;  // A fault: these data lines always read 0.
+    uint32_t dead_lanes = 0; // A fault: these byte lanes read wrong at every delay.
 
     void declare(const FlHost *host)
     {
         this->host = host;
         bytes = static_cast<uint8_t *>(memset(aligned_alloc(FL_PAGE_SIZE, SIZE), 0, SIZE));
-        host->add_memory(host->ctx, "acme-dram", BASE, SIZE, bytes);
+        host->add_memory(host->ctx, "acme-dram", base, SIZE, bytes);
     }
 
     void reset() { enter(OFF); }
@@ -42,12 +46,12 @@ public:
         if (read(MODE, now) == OFF) {
             return FL_ACCESS_BUS_ERROR;
         } else if (is_write) {
-            memcpy(&bytes[address - BASE], value, size);
+            memcpy(&bytes[address - base], value, size);
             return FL_ACCESS_OK;
         }
         for (uint32_t at = 0; at < size; at++) {
             uint32_t lane = (address + at) % LANES;
-            uint8_t byte = bytes[address - BASE + at] ^ (is_in_window(lane) ? 0 : 0xff);
+            uint8_t byte = bytes[address - base + at] ^ (is_in_window(lane) ? 0 : 0xff);
             *value |= uint64_t(byte & ~(stuck_low >> 8 * lane) & 0xff) << 8 * at;
         }
         return FL_ACCESS_OK;
@@ -61,7 +65,7 @@ private:
     bool is_in_window(uint32_t lane) const
     {
         const uint32_t first[LANES] = { 5, 9, 14, 11 }, width = 11;
-        return (delays >> 8 * lane & 0xff) - first[lane] < width;
+        return (delays >> 8 * lane & 0xff) - first[lane] < width && !(dead_lanes >> lane & 1);
     }
 
     // Once nothing can go wrong, QEMU gets the bytes as plain RAM, which is far faster.
@@ -72,7 +76,7 @@ private:
         for (uint32_t lane = 0; lane < LANES; lane++) {
             is_plain &= is_in_window(lane);
         }
-        host->set_trapped(host->ctx, BASE, SIZE, !is_plain);
+        host->set_trapped(host->ctx, base, SIZE, !is_plain);
     }
 
     const FlHost *host = nullptr;

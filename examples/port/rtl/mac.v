@@ -1,4 +1,4 @@
-// One cell of the array: an INT8 multiplier and a 32-bit accumulator.
+// One cell of the array: an INT8 multiplier and a 32-bit accumulator that saturates.
 module mac (
     input  wire               clk,
     input  wire               clear,
@@ -8,8 +8,10 @@ module mac (
     output reg signed  [31:0] sum
 );
   wire signed [15:0] product = a * b;
+  wire signed [32:0] total = 33'(sum) + 33'(product);
+  wire fits = total[32] == total[31];
 
   always @(posedge clk)
     if (clear) sum <= 0;
-    else if (enable) sum <= sum + 32'(product);
+    else if (enable) sum <= fits ? total[31:0] : {total[32], {31{~total[32]}}};
 endmodule

@@ -18,13 +18,16 @@ module matmul (
     input  wire [ 7:0] dma_rdata,
     input  wire        dma_error,
 
-    output wire irq
+    output wire irq,
+
+    // For injecting a fault: the cells that never add. It is tied to 0 on the chip.
+    input wire [15:0] dead_cells
 );
   localparam [7:0] ID = 8'h00,  // 0xac3e0001
   COMMAND = 8'h04,  // Bit 0 starts a job, and bit 1 abandons it.
   STATUS = 8'h08,  // Bit 0 busy, 1 done, 2 bus error. Writing 1 clears the last two.
   IRQ_ENABLE = 8'h0c,  // The bits of STATUS that raise the interrupt.
-  M = 8'h10, N = 8'h14, K = 8'h18,  // A is M by K, and B is K by N. Each is 1 to 65,535.
+  M = 8'h10, N = 8'h14, K = 8'h18,  // A is M by K, and B is K by N. M and N have 16 bits, and K has 20.
   A = 8'h20, B = 8'h28, C = 8'h30,  // Addresses: the low word, then the high one.
   CYCLES = 8'h38, BYTES = 8'h3c;  // What the latest job took and moved.
 
@@ -32,13 +35,14 @@ module matmul (
 
   reg [1:0] state;
   reg [2:1] flags, irq_enable;
-  reg [15:0] m, n, k;
+  reg [15:0] m, n;
+  reg [19:0] k;
   reg [63:0] a, b, c;
   reg [31:0] cycles, bytes;
 
   // The tile's corner, how far its sums have come, and the operand or result that is being moved.
   reg [16:0] top, left;
-  reg [15:0] depth;
+  reg [19:0] depth;
   reg [3:0] step;
   // Four bytes of a column of A, then four of a row of B.
   reg [7:0] operands[8];
@@ -64,7 +68,7 @@ module matmul (
     mac unit (
         .clk,
         .clear(state == IDLE || tile_ends),
-        .enable(state == MULTIPLY),
+        .enable(state == MULTIPLY && !dead_cells[i]),
         .a(operands[i/4]),
         .b(operands[4+i%4]),
         .sum(sums[i])
@@ -118,7 +122,7 @@ module matmul (
         IRQ_ENABLE: irq_enable <= reg_wdata[2:1];
         M: m <= reg_wdata[15:0];
         N: n <= reg_wdata[15:0];
-        K: k <= reg_wdata[15:0];
+        K: k <= reg_wdata[19:0];
         A: a[31:0] <= reg_wdata;
         B: b[31:0] <= reg_wdata;
         C: c[31:0] <= reg_wdata;

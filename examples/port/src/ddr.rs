@@ -1,4 +1,5 @@
-//! The DDR controller: four byte lanes, whose delays share one register.
+//! A DDR controller: four byte lanes, whose delays share one register. The chip has two, and each
+//! gets a driver of its own.
 
 use firstlight_firmware::hal::prelude::*;
 

@@ -7,5 +7,6 @@
 mod ddr;
 #[cfg(not(feature = "first-silicon"))]
 mod matmul;
+mod pcie;
 mod power;
 mod uart;

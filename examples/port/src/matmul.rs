@@ -24,6 +24,8 @@ const COMPATIBLE: &str = "acme,matmul";
 const ID: u32 = 0xac3e_0001;
 /// The side of the array of MACs.
 const TILE: usize = 4;
+/// The most that the registers M, N and K hold.
+const MAX: Shape = Shape { m: 0xffff, n: 0xffff, k: 0xf_ffff };
 
 struct Accelerator {
     registers: &'static Registers,
@@ -47,8 +49,8 @@ impl Accelerator {
     /// Runs one job to its interrupt. Returns false if it ended in a bus error.
     fn run(&mut self, Shape { m, n, k }: Shape, matrices: [DeviceAddress; 3]) -> Result<bool> {
         let registers = self.registers;
-        for (register, size) in registers.sizes.iter().zip([m, n, k]) {
-            ensure!((1..=0xffff).contains(&size), "a side of {size} is not 1 to 65,535");
+        for ((register, size), max) in registers.sizes.iter().zip([m, n, k]).zip(MAX.sides()) {
+            ensure!((1..=max).contains(&size), "a side of {size} is not 1 to {max}");
             register.set(size.try_into()?);
         }
         for ([low, high], address) in registers.addresses.iter().zip(matrices) {
@@ -58,7 +60,7 @@ impl Accelerator {
         defmt::info!("start: m={=usize} n={=usize} k={=usize}", m, n, k);
         let listener = Listener::new(self.interrupt)?;
         registers.command.write(Command::START::SET);
-        let waited = listener.wait(Duration::from_millis(100));
+        let waited = listener.wait(Duration::from_millis(500));
         let status = registers.status.extract();
         defmt::info!("end: STATUS {=u32:#x}", status.get());
         // After a timeout its DMA is still running, and the buffers are about to go back.
@@ -71,6 +73,7 @@ impl Accelerator {
 
 impl MatmulEngine for Accelerator {
     fn multiply(&mut self, shape: Shape, a: Loan, b: Loan, c: Loan) -> Result<JobCounts> {
+        check_loans(shape, &a, &b, &c)?;
         let [a, b, c] = [&a, &b, &c].map(|matrix| matrix.address_for(&self.node));
         ensure!(self.run(shape, [a?, b?, c?])?, "the job ended in a bus error");
         Ok(JobCounts {
@@ -82,12 +85,31 @@ impl MatmulEngine for Accelerator {
         })
     }
 
+    fn multiply_with_interrupt(
+        &mut self,
+        shape: Shape,
+        a: Loan,
+        b: Loan,
+        c: Loan,
+    ) -> Result<JobCounts> {
+        // Every job of this driver waits for the interrupt.
+        self.multiply(shape, a, b, c)
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { max: MAX, overflow: Overflow::Saturates, ..Capabilities::DEFAULT }
+    }
+
     fn tile(&self) -> Option<usize> {
         Some(TILE)
     }
 
     fn stop(&mut self) {
         self.registers.command.write(Command::ABANDON::SET);
+    }
+
+    fn is_idle(&self) -> bool {
+        !self.registers.status.is_set(Status::BUSY)
     }
 }
 

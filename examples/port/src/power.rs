@@ -26,7 +26,7 @@ const RAILS: &[Rail] = &[
 ];
 /// The ADC's first channels are the rails.
 const THERMOMETER: u32 = 7;
-const PATIENCE: Duration = Duration::from_millis(1);
+const TIMEOUT: Duration = Duration::from_millis(1);
 
 struct Controller(&'static Registers);
 
@@ -40,7 +40,7 @@ fn new(device: &Powered<'_>) -> Result<Box<dyn Power>> {
 impl Controller {
     fn convert(&self, channel: u32) -> Result<u32> {
         self.0.adc.set(channel);
-        wait_for("ADC", &self.0.adc, Adc::VALID::SET, PATIENCE)?;
+        wait_for("ADC", &self.0.adc, Adc::VALID::SET, TIMEOUT)?;
         Ok(self.0.adc.read(Adc::VALUE))
     }
 }
@@ -53,7 +53,7 @@ impl Power for Controller {
     fn enable_rail(&mut self, rail: usize) -> Result<()> {
         defmt::info!("rail {=usize} on", rail);
         self.0.enable.modify(bit(rail));
-        Ok(wait_for("GOOD", &self.0.good, bit(rail), PATIENCE)?)
+        Ok(wait_for("GOOD", &self.0.good, bit(rail), TIMEOUT)?)
     }
 
     fn millivolts(&mut self, rail: usize) -> Result<u32> {
