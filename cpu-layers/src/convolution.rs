@@ -13,8 +13,7 @@ use firstlight_gemm::{Product, Shape};
 use firstlight_protocol::bundle::{Limits, Multiplier, TensorType};
 
 use crate::fixed_point::{clamped, scale_rounding_once, scale_rounding_twice};
-use crate::interpreter::{Interpreter, NOT_OF_A_MODEL, Result};
-use crate::{Input, Pace};
+use crate::{Input, NOT_OF_A_MODEL, Pace, Result};
 
 /// The most bytes in a band's patches, unless a single window has more.
 const PATCH_BYTES: usize = 1 << 20;
@@ -26,6 +25,9 @@ const PANEL: usize = 128;
 const TILE: usize = 8;
 /// Groups with up to this many terms in a sum share a product, if they have few output channels.
 const SMALL_GROUP: usize = 1024;
+
+/// Computes a matrix product, whose sums wrap at 32 bits.
+pub type Multiply<'a> = dyn FnMut(Product<'_>) -> Result<()> + 'a;
 
 /// The memory for the operands of products.
 #[expect(missing_docs, reason = "they are the terms of sums = weights × patches")]
@@ -117,15 +119,14 @@ impl<'a> Convolution<'a> {
 
     pub(crate) fn run(
         &self,
-        interpreter: &mut Interpreter<'_>,
+        Workspace { weights, patches, sums }: &mut Workspace<'_>,
+        multiply: &mut Multiply<'_>,
         input: Input<'_>,
         ty: &TensorType,
         output: &mut [u8],
         pace: &Pace<'_>,
     ) -> Result<()> {
         let Self { conv, rows, columns, largest, .. } = *self;
-        let Interpreter { workspace: Workspace { weights, patches, sums }, multiply, .. } =
-            interpreter;
         let [inputs, outputs] = [conv.group_inputs, conv.group_outputs].map(|it| it as usize);
         let pixel_bytes = (conv.output_channels * ty.element.bytes()) as usize;
         for (number, output) in output.chunks_mut(largest.n * pixel_bytes).enumerate() {

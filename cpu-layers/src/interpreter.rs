@@ -1,26 +1,18 @@
 //! Computes any node of a model's graph.
 
-use alloc::boxed::Box;
 use alloc::vec;
 use alloc::vec::Vec;
-use core::error::Error;
 
 use firstlight_compiler::graph::{Op, Source};
 use firstlight_compiler::{Add, Scale};
-use firstlight_gemm::Product;
 use firstlight_protocol::bundle::{CpuOp, Multiplier, TensorType};
 
-use crate::convolution::{Convolution, Workspace};
+use crate::convolution::{Convolution, Multiply, Workspace};
 use crate::fixed_point::{clamped, scale_rounding_twice};
 use crate::pool::pool;
 use crate::strided::{strides, walk};
-use crate::{Input, Pace};
+use crate::{Input, NOT_OF_A_MODEL, Pace, Result};
 
-pub(crate) type Result<T> = core::result::Result<T, Box<dyn Error>>;
-/// Computes a matrix product, whose sums wrap at 32 bits.
-pub type Multiply<'a> = dyn FnMut(Product<'_>) -> Result<()> + 'a;
-
-pub(crate) const NOT_OF_A_MODEL: &str = "the graph has a node that only a single operator can have";
 /// ADD scales its operands up by this many bits, to keep their fractions.
 const ADD_HEADROOM: u32 = 20;
 
@@ -45,7 +37,14 @@ impl Interpreter<'_> {
     ) -> Result<()> {
         let (input, pace) = (inputs[0], &Pace::new(self.still_busy));
         match *op {
-            Op::Conv(ref conv) => Convolution::new(conv)?.run(self, input, ty, output, pace)?,
+            Op::Conv(ref conv) => Convolution::new(conv)?.run(
+                &mut self.workspace,
+                self.multiply,
+                input,
+                ty,
+                output,
+                pace,
+            )?,
             Op::Pool(ref window) => pool(window, input.bytes, output, pace)?,
             Op::Add(ref op) => add(op, [input.bytes, inputs[1].bytes], output, pace),
             Op::Lookup(Source::Constant(ref table)) => {

@@ -16,17 +16,22 @@ mod pool;
 mod softmax;
 mod strided;
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::cell::Cell;
+use core::error::Error;
 
 use firstlight_protocol::bundle::{ColumnScale, CpuOp, ElementType, Limits, TensorType};
 
-pub use self::convolution::{Workspace, WorkspaceSizes};
+pub use self::convolution::{Multiply, Workspace, WorkspaceSizes};
 use self::fixed_point::{round, scale_rounding_twice};
-pub use self::interpreter::{Interpreter, Multiply};
+pub use self::interpreter::Interpreter;
 use self::softmax::softmax;
 use self::strided::{strides, walk};
 
+type Result<T> = core::result::Result<T, Box<dyn Error>>;
+
+const NOT_OF_A_MODEL: &str = "the graph has a node that only a single operator can have";
 /// How many elements a layer reads or writes before it says that it is still busy. An emulator
 /// takes up to a few seconds for them.
 const STEPS_BETWEEN_CALLS: usize = 1 << 22;

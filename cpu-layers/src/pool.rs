@@ -4,9 +4,8 @@ use core::ops::Range;
 
 use firstlight_compiler::{Axis, Pool};
 
-use crate::Pace;
 use crate::fixed_point::clamped;
-use crate::interpreter::Result;
+use crate::{Pace, Result};
 
 /// The part of the input that a window covers. Padding counts for nothing.
 fn covered(axis: &Axis, window: usize) -> Range<usize> {
