@@ -95,10 +95,7 @@ fn a_stock_qemu_runs_what_it_has_and_skips_the_rest_with_reasons() {
             "--qemu {STOCK_QEMU} --el {level} --require cpu.*,ddr.cells,pmu.count,matmul.cpu_*"
         ))
         .exits(0);
-        assert_eq!(
-            ran.json["skipped_stages"],
-            serde_json::json!(["power", "npu", "op", "model", "ext"])
-        );
+        assert_eq!(ran.json["skipped_stages"], serde_json::json!(["power", "npu", "op", "ext"]));
         assert_has(ran.message("pmu.detect"), "instructions counted by INST_RETIRED");
         assert_has(ran.message("npu.identity"), "the device tree has no firstlight,npu");
         assert_has(ran.message("ddr.train"), "no DDR controller");
