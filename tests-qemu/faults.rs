@@ -263,7 +263,7 @@ fn a_block_touched_before_it_is_ready_is_a_bus_error() {
 #[test]
 fn a_forced_matmul_finds_a_bad_sram_cell_that_only_a_large_product_reaches() {
     let ran =
-        run("--fault npu.sram_stuck:offset=0x163003,value=0 --only matmul.engine --force npu.dma")
+        run("--fault npu.sram_stuck:offset=0x80003,value=0 --only matmul.engine --force npu.dma")
             .exits(1);
     assert_eq!(ran.with("fail"), ["npu.sram", "matmul.engine"]);
 }

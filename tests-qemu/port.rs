@@ -191,7 +191,10 @@ fn a_model_runs_exactly_on_its_accelerator(port: &Copy) {
     let values = |path: &str| fs::read(path).unwrap().rchunks(2000).next().unwrap().to_vec();
     assert_eq!(values(&output), values(&format!("{digits}.expected.npy")));
     let ran = call(&format!("infer {files} --image {image} --soc {model},dead-mac"));
-    assert_has(&ran.exits(1).stdout, "MAC row 1, column 2");
+    assert_has(
+        &ran.exits(1).stdout,
+        "layer 0 (CONV_2D 'digits/stem/Relu') is the first that differs",
+    );
 }
 
 fn a_bug_in_its_multiplier_fails_our_test(port: &Copy) {

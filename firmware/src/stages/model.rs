@@ -29,7 +29,7 @@ const TIME: Duration = Duration::from_secs(60);
 /// The most that is compiled on the board, so that it fits the tests' heap as its vectors grow.
 const BUDGET: Budget = Budget { model_bytes: 768 << 10, nodes: 512, node_instructions: 6 << 10 };
 
-/// The tests of all that may multiply. One whose hardware the board lacks stops nothing.
+/// The tests of any accelerator, and of our NPU. One whose hardware the board lacks stops nothing.
 const NEEDS: [&str; GENERIC_NEEDS.len() + super::op::NEEDS.len()] = {
     let mut all = [""; _];
     let (generic, of_our_npu) = all.split_at_mut(GENERIC_NEEDS.len());
@@ -37,8 +37,7 @@ const NEEDS: [&str; GENERIC_NEEDS.len() + super::op::NEEDS.len()] = {
     of_our_npu.copy_from_slice(super::op::NEEDS);
     all
 };
-const GENERIC_NEEDS: &[&str] =
-    &["ddr.addr_bus", "matmul.engine", "matmul.cpu_neon", "matmul.cpu_sdot", "matmul.cpu_smmla"];
+const GENERIC_NEEDS: &[&str] = &["ddr.addr_bus", "matmul.engine"];
 
 register_test!(
     Test::new("model.layers", layers)
