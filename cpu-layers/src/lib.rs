@@ -38,19 +38,20 @@ const STEPS_BETWEEN_CALLS: usize = 1 << 22;
 
 /// Counts a layer's work, to say now and then that it is still busy.
 struct Pace<'a> {
-    steps: Cell<usize>,
+    steps_left: Cell<usize>,
     still_busy: &'a dyn Fn(),
 }
 
 impl<'a> Pace<'a> {
     fn new(still_busy: &'a dyn Fn()) -> Self {
-        Self { steps: Cell::new(0), still_busy }
+        Self { steps_left: Cell::new(STEPS_BETWEEN_CALLS), still_busy }
     }
 
     fn advance(&self, steps: usize) {
-        self.steps.set(self.steps.get().wrapping_add(steps));
-        if self.steps.get() >= STEPS_BETWEEN_CALLS {
-            self.steps.set(0);
+        let (left, is_due) = self.steps_left.get().overflowing_sub(steps);
+        self.steps_left.set(left);
+        if is_due {
+            self.steps_left.set(STEPS_BETWEEN_CALLS);
             (self.still_busy)();
         }
     }
