@@ -96,7 +96,7 @@ fn tree_of(line: &[String]) -> Result<Vec<u8>> {
     ensure!(ran.status.success() && has_tree, "it ended with {}: {}", ran.status, said.trim());
     let mut tree = DeviceTree::from_fdt(&Fdt::new(&device_tree::read(&file)?)?);
     // Nothing uses these 32 nodes, which would take half of the room that the image leaves its tree.
-    let names = Vec::from_iter(tree.root.children_mut().map(|node| (&*node).name().to_string()));
+    let names = Vec::from_iter(tree.root.children_mut().map(|node| (*node).name().to_string()));
     for name in names.iter().filter(|name| name.starts_with("virtio_mmio@")) {
         tree.root.remove_child(name);
     }
