@@ -1,29 +1,24 @@
 //! The compiler's input: tensors, and the nodes that compute them.
-//!
-//! A bundle carries a graph in Postcard's encoding, so the order and the types of these fields are
-//! part of [its format](firstlight_protocol::bundle). A new operator goes at the end of [`Op`].
 
 pub(crate) mod ops;
+mod stored;
 
 use alloc::string::String;
 use alloc::vec::Vec;
 
 use firstlight_protocol::bundle::TensorType;
-use serde::{Deserialize, Serialize};
 
 pub use self::ops::{ChannelScale, Conv, Data, Filter, Op, Requantisation, Source};
 use crate::tile::Shape;
 
 /// A graph whose shapes agree with its operators. Tensors and layers go by their index.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Graph<'a> {
     /// Its tensors.
-    #[serde(borrow)]
     pub tensors: Vec<Tensor<'a>>,
     /// The operators of the model that it was made from.
     pub layers: Vec<Layer>,
     /// In the order that they run.
-    #[serde(borrow)]
     pub nodes: Vec<Node<'a>>,
     /// The tensors that the firmware writes into the arena before a run.
     pub inputs: Vec<usize>,
@@ -33,14 +28,13 @@ pub struct Graph<'a> {
 
 /// A row-major tensor with at least one element. Unless it is a region, it has at most
 /// [`MAX_TENSOR_BYTES`](crate::MAX_TENSOR_BYTES).
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Tensor<'a> {
     /// What the model calls it.
     pub name: &'a str,
     /// Its type.
     pub ty: TensorType,
     /// Where its bytes are. Without this, the compiler finds a place for them.
-    #[serde(borrow)]
     pub source: Option<Source<&'a [u8]>>,
 }
 
@@ -52,7 +46,7 @@ impl<'a> Tensor<'a> {
 }
 
 /// One operator of a model. It has any number of nodes.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Layer {
     /// Its kind, such as `CONV_2D`.
     pub operator: String,
@@ -61,12 +55,11 @@ pub struct Layer {
 }
 
 /// One computation.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Node<'a> {
     /// The layer that it is part of.
     pub layer: usize,
     /// What it computes.
-    #[serde(borrow)]
     pub op: Op<'a>,
     /// The tensors that it reads. Any that a node computes comes from an earlier node.
     pub inputs: Vec<usize>,

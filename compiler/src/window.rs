@@ -1,13 +1,11 @@
 //! How a window slides along one axis.
 
-use serde::{Deserialize, Serialize};
-
 use crate::error::Error;
 use crate::sram::Sram;
 use crate::tile::{Shape, Span};
 
 /// One axis of a convolution's or a pool's input, and of its window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Axis {
     /// The input's length.
     pub size: u32,

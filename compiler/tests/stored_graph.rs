@@ -6,6 +6,7 @@ use firstlight_compiler::graph::{
     ChannelScale, Conv, Data, Filter, Graph, Layer, Node, Op, Requantisation, Source, Tensor,
 };
 use firstlight_compiler::{Add, Axis, Pool, Scale};
+use firstlight_protocol::bundle::graph::Graph as Stored;
 use firstlight_protocol::bundle::{
     Bytes, CpuOp, ElementType, Limits, ModelData, ModelTest, Multiplier, Payload, TensorType,
 };
@@ -67,15 +68,17 @@ fn every_type_is_read_and_written_as_a_stored_bundle_has_it() {
         reference: Vec::new(),
         labels: Bytes::new(b""),
     };
-    let test = ModelTest { model: graph(), data };
+    let graph = graph();
+    let test = ModelTest { model: graph.stored().unwrap(), data };
     assert_eq!(test.encode().unwrap(), STORED);
-    let stored = ModelTest::<Graph<'_>>::decode(STORED).unwrap();
-    assert_eq!(format!("{stored:?}"), format!("{test:?}"));
+    let stored = ModelTest::<Stored<'_>>::decode(STORED).unwrap();
+    assert_eq!(stored, test);
+    assert_eq!(format!("{:?}", Graph::from(stored.model)), format!("{graph:?}"));
 }
 
 proptest! {
     #[test]
     fn a_graph_that_is_cut_short_is_refused(length in 0..STORED.len()) {
-        prop_assert!(ModelTest::<Graph<'_>>::decode(&STORED[..length]).is_err());
+        prop_assert!(ModelTest::<Stored<'_>>::decode(&STORED[..length]).is_err());
     }
 }

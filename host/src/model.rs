@@ -2,10 +2,10 @@
 
 mod data;
 mod expected;
-mod form;
 mod import;
 mod packing;
 mod reference_run;
+mod representation;
 mod rounding;
 #[cfg(test)]
 mod tests;

@@ -9,6 +9,7 @@
 //! under a new [`VERSION`], and keep reading the old one. Renaming is safe.
 
 mod cpu_op;
+pub mod graph;
 mod payload;
 mod plan;
 mod tensor;
@@ -37,7 +38,7 @@ pub enum Section<'a> {
     Output(u32),
     /// An encoded [`ModelTest`] of [`Programs`], which only our NPU runs.
     Model(&'a [u8]),
-    /// An encoded [`ModelTest`] of the compiler's graph, which any board runs.
+    /// An encoded [`ModelTest`] of a [`graph::Graph`], which any board runs.
     Graph(&'a [u8]),
     /// An encoded [`ExpectedOutput`], for the output before it.
     Expected(&'a [u8]),

@@ -4,7 +4,6 @@ use alloc::borrow::Cow;
 use alloc::vec::Vec;
 
 use firstlight_protocol::bundle::{CpuOp, Limits, Multiplier};
-use serde::{Deserialize, Serialize};
 
 use crate::window::Axis;
 
@@ -13,17 +12,17 @@ use crate::window::Axis;
 pub(crate) const BLOCK: u32 = 16;
 
 /// What a node computes.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 #[expect(missing_docs, reason = "each description names its fields")]
 pub enum Op<'a> {
     /// A convolution or a matrix product.
-    Conv(#[serde(borrow)] Conv<'a>),
+    Conv(Conv<'a>),
     /// The pooling of each image in a batch.
     Pool(Pool),
     /// The sum of two tensors with as many elements.
     Add(Add),
     /// Each byte's entry in a table of 256.
-    Lookup(#[serde(borrow)] Source<Data<'a>>),
+    Lookup(Source<Data<'a>>),
     /// A change of layout, from DDR to DDR.
     Layout(Layout),
     /// The input as `outer` by `summed` by `inner` elements, summed over the middle axis and scaled
@@ -52,7 +51,7 @@ impl Op<'_> {
 }
 
 /// Where data comes from that no node computes.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Source<T> {
     /// The compiler has it, and puts it among the model's constants.
     Constant(T),
@@ -61,15 +60,15 @@ pub enum Source<T> {
 }
 
 /// Bytes that stay where they are when a graph is read from a bundle, since the firmware's heap is small.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Data<'a>(#[serde(borrow, with = "serde_bytes")] pub Cow<'a, [u8]>);
+#[derive(Clone, Debug)]
+pub struct Data<'a>(pub Cow<'a, [u8]>);
 
 /// A convolution of a batch of images. A matrix product is one with a single row and a single tap.
 ///
 /// The channels are in groups, and an output channel sees only the input channels of its group. A
 /// depthwise convolution has one input channel in each. With weights in a region, the last group
 /// may be smaller than the others.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Conv<'a> {
     /// How many images there are.
     pub batch: u32,
@@ -86,10 +85,8 @@ pub struct Conv<'a> {
     /// The output channels of a group.
     pub group_outputs: u32,
     /// In a region, they are in tap, `group_inputs`, `output_channels` order.
-    #[serde(borrow)]
     pub weights: Source<Filter<'a>>,
     /// Without this the output is the sums, as INT32.
-    #[serde(borrow)]
     pub requantisation: Option<Requantisation<'a>>,
 }
 
@@ -100,10 +97,9 @@ impl Conv<'_> {
 }
 
 /// A convolution's weights as a model stores them. Those of a group's input channels are adjacent.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Filter<'a> {
     /// The weights, as INT8.
-    #[serde(with = "serde_bytes")]
     pub bytes: &'a [u8],
     /// The step from one output channel to the next.
     pub output_stride: u32,
@@ -112,10 +108,9 @@ pub struct Filter<'a> {
 }
 
 /// Scales sums to INT8, as the `requant` instruction does.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Requantisation<'a> {
     /// A [packed](ChannelScale::pack) scale for each output channel.
-    #[serde(borrow)]
     pub channels: Source<Data<'a>>,
     /// Whether to round once, and not twice.
     pub single_rounding: bool,
@@ -148,7 +143,7 @@ impl ChannelScale {
 }
 
 /// A pooling. Its axes have no dilation. Padding counts for neither the maximum nor the average.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pool {
     /// Down the input.
     pub y: Axis,
@@ -163,7 +158,7 @@ pub struct Pool {
 }
 
 /// A tensor's zero point, and the multiplier and exponent that the `add` instruction gives it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the type's description names them")]
 pub struct Scale {
     pub zero: i8,
@@ -172,7 +167,7 @@ pub struct Scale {
 }
 
 /// The sum of two tensors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Add {
     /// How many elements each has.
     pub count: u32,
@@ -183,7 +178,7 @@ pub struct Add {
 }
 
 /// A change between pixel, channel order and block, pixel, channel order with 16 channels a block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
     /// How many pixels the tensor has: its height times its width.
     pub places: u32,

@@ -11,8 +11,8 @@ use firstlight_tflite::Model;
 
 use super::Target;
 use super::expected::{Layers, output_layers};
-use super::form::Form;
 use super::reference_run::ReferenceRun;
+use super::representation::Representation;
 use crate::bundle::{self, MAX_BYTES};
 use crate::notice::tell;
 
@@ -41,8 +41,8 @@ pub(crate) struct Contents<'a> {
 }
 
 impl<'a> Contents<'a> {
-    fn encode(&self, form: &Form<'_>) -> Result<Vec<u8>> {
-        form.encode(ModelData {
+    fn encode(&self, prepared: &Representation<'_>) -> Result<Vec<u8>> {
+        prepared.encode(ModelData {
             runs: self.runs,
             logs_outputs: self.target != Target::Emulator { logs_outputs: false },
             inputs: self.inputs.iter().map(|bytes| Bytes::new(bytes)).collect(),
@@ -72,21 +72,21 @@ impl<'a> Contents<'a> {
 
     /// The model, prepared so that these layers can be compared, if they fit the bundle with it.
     /// They may add at most what `allowance` makes of the size of the rest.
-    fn form_if_fits(
+    fn prepare_if_fits(
         &self,
         layers: &[usize],
         allowance: impl Fn(usize) -> usize,
-    ) -> Option<Form<'a>> {
+    ) -> Option<Representation<'a>> {
         let added =
             Some(self.added_bytes(layers)).filter(|&added| added <= allowance(MAX_BYTES))?;
-        let form = Form::new(self.graph, layers, self.npu).ok()?;
-        let rest = self.encode(&form).ok()?.len();
-        (rest + added <= MAX_BYTES && added <= allowance(rest)).then_some(form)
+        let prepared = Representation::new(self.graph, layers, self.npu).ok()?;
+        let rest = self.encode(&prepared).ok()?.len();
+        (rest + added <= MAX_BYTES && added <= allowance(rest)).then_some(prepared)
     }
 
     /// Prepares the model to compare every layer if that is affordable, or else the outputs, or
     /// else only what the user expects. Returns the layers too.
-    fn form(&self) -> Result<(Form<'a>, Vec<usize>)> {
+    fn prepare(&self) -> Result<(Representation<'a>, Vec<usize>)> {
         let layers = &self.graph.layers;
         let every =
             Vec::from_iter((0..layers.len()).filter(|&layer| layers[layer].output.is_some()));
@@ -95,28 +95,28 @@ impl<'a> Contents<'a> {
             Target::Board => rest.clamp(BOARD_LAYER_BYTES, MAX_LAYER_BYTES),
         };
         if !self.layers_are_chosen
-            && let Some(form) = self.form_if_fits(&every, allowance)
+            && let Some(prepared) = self.prepare_if_fits(&every, allowance)
         {
-            return Ok((form, every));
+            return Ok((prepared, every));
         }
         let outputs = self.with_expected(output_layers(self.graph));
-        if let Some(form) = self.form_if_fits(&outputs, |_| MAX_BYTES) {
-            return Ok((form, outputs));
+        if let Some(prepared) = self.prepare_if_fits(&outputs, |_| MAX_BYTES) {
+            return Ok((prepared, outputs));
         }
         let expected = self.with_expected([]);
-        let form = Form::new(self.graph, &expected, self.npu)?;
-        let size = self.encode(&form)?.len();
+        let prepared = Representation::new(self.graph, &expected, self.npu)?;
+        let size = self.encode(&prepared)?.len();
         ensure!(
             size <= MAX_BYTES,
             "the model and its data have {} MiB, and the limit is {}: give fewer inputs at a time",
             size.div_ceil(1 << 20),
             MAX_BYTES >> 20
         );
-        Ok((form, expected))
+        Ok((prepared, expected))
     }
 
     pub(crate) fn bundle(mut self) -> Result<Vec<u8>> {
-        let ((form, compared), outputs) = (self.form()?, output_layers(self.graph));
+        let ((prepared, compared), outputs) = (self.prepare()?, output_layers(self.graph));
         let Self { model, graph, runs, .. } = self;
         let reference = ReferenceRun { model, graph, inputs: &self.inputs, runs };
         let mut results = reference.layers(&[&compared[..], &outputs].concat())?;
@@ -134,8 +134,8 @@ impl<'a> Contents<'a> {
         });
         results.retain(|layer, _| compared.contains(layer));
         self.expected = results;
-        let encoded = self.encode(&form)?;
-        let sections = [form.section(&encoded)].into_iter();
+        let encoded = self.encode(&prepared)?;
+        let sections = [prepared.section(&encoded)].into_iter();
         bundle::pack(&Vec::from_iter(sections.chain(checksums.as_deref().map(Section::Checksums))))
     }
 }

@@ -32,8 +32,8 @@ impl<'a> Bundle<'a> {
         let decoded = match sections.next() {
             Some(Section::Model(bytes)) => ModelTest::decode(bytes)
                 .map(|ModelTest { model, data }| (Model::Programs(model), data)),
-            Some(Section::Graph(bytes)) => ModelTest::decode(bytes)
-                .map(|ModelTest { model, data }| (Model::Graph(model), data)),
+            Some(Section::Graph(bytes)) => ModelTest::<bundle::graph::Graph<'_>>::decode(bytes)
+                .map(|ModelTest { model, data }| (Model::Graph(model.into()), data)),
             _ => return Err(unusable("the bundle has no model")),
         };
         let (model, data) = decoded.map_err(|why| {

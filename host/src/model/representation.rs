@@ -1,19 +1,19 @@
 //! The two forms in which a bundle carries a model.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use firstlight_compiler::CompiledModel;
 use firstlight_compiler::graph::{Graph, Tensor};
 use firstlight_hsi::Geometry;
 use firstlight_protocol::bundle::{Bytes, ModelData, ModelTest, Payload, Programs, Section};
 
-pub(crate) enum Form<'a> {
+pub(crate) enum Representation<'a> {
     /// For our NPU, at one geometry.
     Programs(CompiledModel),
     /// For any board.
     Graph(Graph<'a>),
 }
 
-impl<'a> Form<'a> {
+impl<'a> Representation<'a> {
     /// Prepares a model so that these layers can be compared: for this `npu`, or for any board.
     pub(crate) fn new(
         graph: &Graph<'a>,
@@ -34,7 +34,10 @@ impl<'a> Form<'a> {
                 let [code, constants] = [code, constants].map(|it| Bytes::new(it));
                 ModelTest { model: Programs { plan: plan.clone(), code, constants }, data }.encode()
             }
-            Self::Graph(graph) => ModelTest { model: graph.clone(), data }.encode(),
+            Self::Graph(graph) => {
+                ModelTest { model: graph.stored().context("it is not a model's graph")?, data }
+                    .encode()
+            }
         };
         encoded.map_err(|why| anyhow!("cannot encode the model: {why}"))
     }
