@@ -93,7 +93,12 @@ fn each_of_its_faults_is_named(port: &Copy) {
     assert_has(&call(&format!("faults --soc {model}")).exits(0).stdout, "pcie-dead-lane ");
     let ran =
         call(&format!("faults run --image {image} --soc {model} --healthy 0 --json {matrix}"));
-    assert_has(&ran.exits(0).stdout, "right part named: 5 of 5");
+    let stdout = ran.exits(0).stdout;
+    assert_has(&stdout, "right part named: 5 of 5");
+    assert_has(
+        stdout.lines().find(|it| it.starts_with("never the first")).unwrap(),
+        "matmul.engine_reach",
+    );
     let matrix: serde_json::Value = serde_json::from_slice(&fs::read(matrix).unwrap()).unwrap();
     let tests = Vec::from_iter(matrix["rows"].as_array().unwrap().iter().map(|row| &row["test"]));
     assert_eq!(
@@ -170,6 +175,8 @@ fn its_two_ddr_controllers_are_chosen_together_or_apart(port: &Copy) {
     let ran = port.run("acme.elf", " --only ddr.size.ddr1 --expect-memory 128M").exits(0);
     assert_has(&ddr(&ran, "pass"), "ddr.train.ddr1 ddr.size.ddr1");
     port.run("acme.elf", " --only ddr.size --expect-memory 129M").exits(1);
+    let ran = port.run("acme.elf", " --only ddr.size --skip *.ddr1 --expect-memory 64M").exits(3);
+    assert_has(&ran.stdout, "0 bytes of 128 MiB of memory");
     // A skipped controller fails `--require`, and is named as untested.
     let ran = port.run("acme.elf", " --only ddr.train --skip *.ddr1 --require ddr.train").exits(1);
     assert_has(&ran.json["untested"].to_string(), "memory-controller@b804000");
@@ -190,7 +197,13 @@ fn a_model_runs_exactly_on_its_accelerator(port: &Copy) {
     call(&format!("infer {files} --image {image} --soc {model}")).exits(0);
     let values = |path: &str| fs::read(path).unwrap().rchunks(2000).next().unwrap().to_vec();
     assert_eq!(values(&output), values(&format!("{digits}.expected.npy")));
-    let ran = call(&format!("infer {files} --image {image} --soc {model},dead-mac"));
+    // Beside our NPU, which passes, and whose results are then the ones that are written.
+    fs::remove_file(&output).unwrap();
+    let ran = call(&format!(
+        "infer {files} --image {image} --soc builtin --soc {model},accelerator-only,dead-mac"
+    ));
+    assert_eq!(values(&output), values(&format!("{digits}.expected.npy")));
+    assert_eq!(ran.stdout.matches(" SOFTMAX ").count(), 2, "{}", ran.stdout);
     assert_has(
         &ran.exits(1).stdout,
         "layer 0 (CONV_2D 'digits/stem/Relu') is the first that differs",

@@ -32,6 +32,22 @@ fn controllers_that_interleave_one_range_count_it_once() {
 }
 
 #[test]
+fn a_test_of_hardware_without_a_driver_runs_for_each_node_or_names_the_rest() {
+    // The page at 0x4000 has the fuses, and the one at 0x2000 reads 0.
+    let nodes = String::from_iter([0xb00_4000, 0xb00_2000].map(|address| {
+        format!("fuses@{address:x} {{ compatible = \"acme,fuses\"; reg = <0 {address:#x} 0 4>; }};")
+    }));
+    let boot = |test: &str| {
+        let rig = Rig::new(&format!("--image '{}' --only {test}", *manual::IMAGE));
+        rig.with_nodes(&nodes).with_fake("acme", "").boot()
+    };
+    let ran = boot("otp.lot").exits(1);
+    assert_eq!((ran.with("fail"), ran.with("pass")), (vec!["otp.lot.dev0"], vec!["otp.lot.dev1"]));
+    let untested = boot("ext.fuses").json["untested"].to_string();
+    assert_eq!(untested.matches("fuses@").count(), 1, "{untested}");
+}
+
+#[test]
 fn each_power_and_clock_controller_is_tested_and_numbered_by_its_address() {
     // The pages of `fakes/acme.c` read 803, 400001 and, at 0x3000, 1.
     let devices =

@@ -2,13 +2,16 @@
 
 use std::num::NonZero;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, value_parser};
 use firstlight_host::faults::{self, Campaign, Chip, Selection, list};
 use firstlight_host::output;
 use firstlight_host::qemu::Model;
+use firstlight_protocol::options::Setting;
 
+use crate::flags::{seconds, setting};
 use crate::terminal::{print_line, tell};
 
 /// The most boots that one flag may ask for.
@@ -56,6 +59,12 @@ struct Run {
     /// Decides the chips and the faults
     #[arg(long, default_value_t = 0)]
     seed: u64,
+    /// Give up on a boot after this many seconds [default: after 30 without output]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// Multiply every timeout in the firmware by this, for a slow model
+    #[arg(long, value_name = "FACTOR", value_parser = setting("stretch"))]
+    stretch: Option<Setting<'static>>,
     /// How many boots run at once [default: one for each core]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZero<u8>>,
@@ -82,8 +91,10 @@ pub fn faults(arguments: &Faults) -> Result<u8> {
 
 fn run(arguments: &Run) -> Result<u8> {
     let &Run { ref only, draws, healthy, blind, seed, jobs, .. } = arguments;
+    let mut chip = Chip::load(&arguments.soc, arguments.image.as_deref())?;
+    (chip.timeout, chip.stretch) = (arguments.timeout, arguments.stretch);
     let matrix = faults::run(&Campaign {
-        chip: Chip::load(&arguments.soc, arguments.image.as_deref())?,
+        chip,
         selection: blind.map_or(Selection::Catalogue { only, draws, healthy }, Selection::Blind),
         seed,
         jobs: jobs.map_or_else(std::thread::available_parallelism, |jobs| Ok(jobs.into()))?,

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use firstlight_host::log::Layer;
+use firstlight_host::log::{Layer, Test};
 use firstlight_host::model::{self, TEST};
-use firstlight_host::report::Report;
 use firstlight_protocol::options::Setting;
+use firstlight_protocol::without_device;
 
 use crate::flags::{Machine, ModelFiles, Reporting, setting, test_glob};
 use crate::terminal::{as_comments, conclude, print_line, show_test};
@@ -40,14 +40,17 @@ pub(crate) fn infer(arguments: &Infer) -> Result<u8> {
     let run = machine.run(false, options, reporting)?;
     let workload = model::workload(model, &files.get(), run.machine.sole_npu()?, output)?;
     let report = run.with_workload(workload).start()?.follow(|seen| show_test(TEST, seen))?;
-    conclude(&report, |report| table(report).and_then(|()| as_comments(report)))
+    let mut runs = report.tests.iter().filter(|test| without_device(&test.name) == TEST);
+    conclude(&report, |report| runs.try_for_each(table).and_then(|()| as_comments(report)))
 }
 
 /// Prints the layers as comments, with each column as wide as it has to be.
-fn table(report: &Report) -> Result<()> {
-    let layers = report.tests.iter().filter(|test| test.name == TEST).flat_map(|test| &test.layers);
+fn table(test: &Test) -> Result<()> {
+    if test.name != TEST && !test.layers.is_empty() {
+        print_line(format_args!("# {}:", test.name))?;
+    }
     let mut rows = vec![Layer::HEADINGS.map(String::from)];
-    rows.extend(layers.map(Layer::cells));
+    rows.extend(test.layers.iter().map(Layer::cells));
     let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
     let widths = Vec::from_iter((0..Layer::HEADINGS.len()).map(width));
     for row in rows.iter().filter(|_| rows.len() > 1) {

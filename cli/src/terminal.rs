@@ -10,6 +10,7 @@ use firstlight_host::log::InputLine;
 use firstlight_host::notice::Notice;
 use firstlight_host::report::Report;
 use firstlight_protocol::log::{Line, Status, Verdict};
+use firstlight_protocol::without_device;
 
 /// The exit status for wrong usage, bad input or missing set-up.
 pub(crate) const USAGE: u8 = 2;
@@ -138,8 +139,14 @@ pub(crate) fn show(seen: InputLine<'_>) -> Result<()> {
 pub(crate) fn show_test(name: &str, seen: InputLine<'_>) -> Result<()> {
     let InputLine::Log(_, line) = &seen else { return Ok(()) };
     match *line {
-        Line::Comment(text) if text.split(' ').take(2).eq(["progress", name]) => show(seen),
-        Line::Metric { test, .. } | Line::Info(test, _) if test == name => show(seen),
+        Line::Comment(text)
+            if text.split(' ').take(2).map(without_device).eq(["progress", name]) =>
+        {
+            show(seen)
+        }
+        Line::Metric { test, .. } | Line::Info(test, _) if without_device(test) == name => {
+            show(seen)
+        }
         Line::Error(..) | Line::Result { status: Status::Fail, .. } => show(seen),
         _ => Ok(()),
     }

@@ -98,7 +98,7 @@ fn repeat(suite: &mut Suite, options: &Options<'_>, count: Option<u64>) -> Resul
     let entries = suite.entries();
     let is_named =
         |&at: &usize| options.only == [entries[at].name] || options.only == [entries[at].test];
-    if !(0..entries.len()).any(|at| is_named(&at)) {
+    if !(0..entries.len()).any(|at| is_named(&at) && !entries[at].is_absent) {
         return Err("loop takes the name of one test: try list".into());
     }
     let mut plan = Plan::new(&entries, options).map_err(|why| format!("{why}"))?;

@@ -68,11 +68,12 @@ impl Shape {
 const LARGEST_BLOCK: Shape = Shape { m: 512, n: 512, k: 4096 };
 
 impl Capabilities {
-    /// Those of a driver that states none: small jobs of any shape, with 32-bit sums.
+    /// Those of a driver that states none: 32-bit sums, and jobs no larger than those of
+    /// `matmul.engine`, which every driver has to take.
     pub const DEFAULT: Self = Self {
-        max: Shape { m: 256, n: 256, k: 1 << 14 },
+        max: Shape { m: 75, n: 53, k: 1 << 14 },
         multiple_of: Shape { m: 1, n: 1, k: 1 },
-        max_macs: 1 << 20,
+        max_macs: 75 * 53 * 101,
         accumulator_bits: 32,
         overflow: Overflow::Unspecified,
     };
@@ -82,8 +83,8 @@ impl Capabilities {
         let smallest = self.multiple_of;
         if smallest.sides().contains(&0) {
             Err("a side of multiple_of is 0")
-        } else if smallest.zip_with(LARGEST_BLOCK, usize::min) != smallest {
-            Err("multiple_of is over 512 for m or n, or over 4,096 for k")
+        } else if smallest.sides().iter().any(|&side| side > 512) {
+            Err("a side of multiple_of is over 512")
         } else if !(16..=32).contains(&self.accumulator_bits) {
             Err("accumulator_bits is not from 16 to 32")
         } else if !self.takes(smallest) {

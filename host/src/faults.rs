@@ -109,6 +109,8 @@ fn draw(
         fault: Some(Injected::Model(fault.clone())),
         ..Trial::healthy(seed)
     }));
+    // Without a seed, every healthy boot would be the same.
+    let healthy = if chip.has_ours() { healthy } else { healthy.min(1) };
     trials.extend((0..healthy).map(|chip| Trial::healthy(seed.wrapping_add(chip.into()))));
     ensure!(!trials.is_empty(), "there is nothing to boot: --draws and --healthy are both 0");
     Ok(trials)

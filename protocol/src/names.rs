@@ -20,15 +20,18 @@ pub enum DeviceRole {
     Ddr,
     /// An accelerator.
     Accelerator,
+    /// A device without a driver, which a test finds by its `compatible` string.
+    Other,
 }
 
 impl DeviceRole {
     /// All of them.
-    pub const ALL: [Self; 4] = [Self::Power, Self::Clocks, Self::Ddr, Self::Accelerator];
+    pub const ALL: [Self; 5] =
+        [Self::Power, Self::Clocks, Self::Ddr, Self::Accelerator, Self::Other];
 
     /// What comes before a device's number in the name of a test, as in `ddr.train.ddr1`.
     pub fn label(self) -> &'static str {
-        ["power", "clock", "ddr", "npu"][self as usize]
+        ["power", "clock", "ddr", "npu", "dev"][self as usize]
     }
 }
 

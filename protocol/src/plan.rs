@@ -21,6 +21,8 @@ pub struct Entry<'a> {
     pub needed_by: &'a [&'a str],
     /// Only its exact name chooses it.
     pub only_by_name: bool,
+    /// This board has no such test. Needs and globs may name it, and it is in no plan.
+    pub is_absent: bool,
     /// The bit of the device that it tests, if there are several in that role, or else 0.
     pub device: u64,
     /// The bits of the devices that it relies on. It needs a test only on those.
@@ -143,7 +145,7 @@ impl<'a> Plan<'a> {
             };
             let is_needed = options.implied_tests().any(|implied| implied == entry.test)
                 || chosen.iter().any(|&later| entries[later].depends_on(entry));
-            if matched || is_needed {
+            if (matched || is_needed) && !entry.is_absent {
                 chosen.push(index);
             }
         }

@@ -97,7 +97,12 @@ impl MatmulEngine for Accelerator {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities { max: MAX, overflow: Overflow::Saturates, ..Capabilities::DEFAULT }
+        Capabilities {
+            max: MAX,
+            max_macs: 1 << 20,
+            overflow: Overflow::Saturates,
+            ..Capabilities::DEFAULT
+        }
     }
 
     fn tile(&self) -> Option<usize> {

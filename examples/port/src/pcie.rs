@@ -28,7 +28,7 @@ register_test!(
     Test::new("pcie.link", link)
         .in_stage(PCIE)
         .about("Trains the link, and checks that it has all its lanes")
-        .on(&[Part::Compatible(COMPATIBLE)])
+        .on_each(&[Part::Compatible(COMPATIBLE)])
         .needs(&["power.rails"])
 );
 

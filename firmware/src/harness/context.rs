@@ -18,7 +18,6 @@ use super::devices::Devices;
 use super::dram::{Lease, banks};
 use super::part::{Lack, Part};
 use super::slot::MemoryCoverage;
-use crate::console;
 use crate::dma::{Buffer, Element};
 use crate::hal::{
     Clocks, DdrController, JobCounts, MatmulEngine, Power, Powered, Result, Unsupported,
@@ -26,6 +25,7 @@ use crate::hal::{
 use crate::memory::{Dram, cpu_address, cpu_range};
 use crate::pmu::Pmu;
 use crate::time::{Duration, Instant, alarm, keep_alive};
+use crate::{config, console};
 
 /// Logs a cause's `# error` line and its `# cause` line. It needs no heap.
 pub(super) fn log_cause(test: &str, cause: &dyn Describe) {
@@ -261,9 +261,18 @@ impl<'a> Context<'a> {
         self.dram.size(self.devices, &self.options.exclude)
     }
 
-    /// How many bytes of DRAM the board has, on all its controllers.
-    pub(crate) fn total_dram_size(&self) -> Result<u64> {
-        Ok(bytes_in(&banks(self.devices, self.devices.in_role(DeviceRole::Ddr))?))
+    /// How many bytes of DRAM the board has, once a test has asked each controller for its DRAM.
+    pub(crate) fn total_dram_size(&self) -> Result<Option<u64>> {
+        let mut total = self.dram_size()?;
+        if config::SEVERAL_DEVICES {
+            let controllers = self.devices.in_role(DeviceRole::Ddr);
+            if self.devices.each(controllers).any(|slot| slot.memory.get().present.is_none()) {
+                return Ok(None);
+            }
+            total = bytes_in(&banks(self.devices, controllers)?);
+        }
+        self.devices.has_sized_memory.set(true);
+        Ok(Some(total))
     }
 
     /// The free parts of the DRAM that the test's buffers can be in.

@@ -4,14 +4,14 @@ use core::cell::Cell;
 use core::fmt::Arguments;
 
 use firstlight_platform::{Device, bytes_in};
-use firstlight_protocol::glob;
 use firstlight_protocol::log::Line;
 use firstlight_protocol::options::Options;
 use firstlight_protocol::plan::Plan;
+use firstlight_protocol::{DeviceRole, glob};
 use firstlight_uarts::Choice;
 
 use super::instances::Instance;
-use super::slot::MemoryCoverage;
+use super::slot::{MemoryCoverage, Slot};
 use super::{Devices, Part, SpecialTests, uart};
 use crate::{config, console, cores, hal};
 
@@ -24,11 +24,27 @@ fn total_memory(devices: &Devices) -> MemoryCoverage {
     if !config::SEVERAL_DEVICES {
         return devices.given_memory().get();
     }
-    let known = || memories(devices).map(Cell::get).filter(|it| it.present.is_some()).enumerate();
+    if memories(devices).all(|memory| memory.get().present.is_none()) {
+        return MemoryCoverage::default();
+    }
+    // Only a controller's driver knows its DRAM. For one that no test used, the tree has to do.
+    let of_controller = |slot: &Slot| {
+        let listed = || slot.node.regs().skip(1).flatten();
+        let (start, bytes) =
+            (listed().map(|it| it.start).min(), listed().map(|it| it.end - it.start).sum());
+        let as_listed =
+            MemoryCoverage { start: start.unwrap_or(0), present: Some(bytes), free: 0, tested: 0 };
+        Some(slot.memory.get()).filter(|it| it.present.is_some()).unwrap_or(as_listed)
+    };
+    let known = || {
+        let controllers = devices.each(devices.in_role(DeviceRole::Ddr)).map(of_controller);
+        controllers.chain([devices.memory.get()]).filter(|it| it.present.is_some()).enumerate()
+    };
     let mut total = MemoryCoverage::default();
     for (at, one) in known() {
         let is_better = |(other_at, other): (usize, MemoryCoverage)| {
-            other.start == one.start && (other.tested, other_at) > (one.tested, at)
+            other.start == one.start
+                && (other.tested, other.free, other_at) > (one.tested, one.free, at)
         };
         if !known().any(is_better) {
             total.present = Some(total.present.unwrap_or(0) + one.present.unwrap_or(0));
@@ -42,6 +58,7 @@ fn total_memory(devices: &Devices) -> MemoryCoverage {
 /// Forgets what the shell's earlier commands have covered.
 pub(crate) fn begin(devices: &Devices) {
     memories(devices).for_each(|memory| _ = memory.take());
+    devices.has_sized_memory.set(false);
     cores::forget_use();
 }
 
@@ -88,7 +105,7 @@ pub(crate) fn conclude(
         incomplete(format_args!("{core} does not start"));
     }
     let size_test = special.checks_memory_size;
-    if options.expect_memory.is_some() && !plan.has_run_any(size_test) {
+    if options.expect_memory.is_some() && !devices.has_sized_memory.get() {
         incomplete(format_args!("{size_test} did not check the expected memory"));
     }
     if options.expect_cores.is_some_and(|expected| tested < expected.into()) {
@@ -100,7 +117,7 @@ pub(crate) fn conclude(
     complete
 }
 
-/// Names each device that has a driver, unless a test that ran is about it or the log goes through it.
+/// Names each device that has a driver or a test, unless a test that ran is about it or the log goes through it.
 fn name_untested_devices(
     plan: &Plan<'_>,
     instances: &[Instance],
@@ -122,7 +139,10 @@ fn name_untested_devices(
     };
     devices.board.for_each(|node| {
         let has_driver = hal::roles_of(node).any(|_| true) || Choice::from_node(node).is_ok();
-        if has_driver && !is_tested(node) && !is_console(node) {
+        let is_named = |part: &Part| matches!(part, Part::Compatible(it) if node.is_compatible(it));
+        let has_test = config::SEVERAL_DEVICES
+            && instances.iter().any(|it| it.test.parts.iter().any(is_named));
+        if (has_driver || has_test) && !is_tested(node) && !is_console(node) {
             console::write(Line::Untested(format_args!("{}", node.name())));
         }
     });

@@ -10,6 +10,7 @@ use firstlight_protocol::{DeviceRole, MAX_DEVICES};
 use super::integrity::{Integrity, addresses};
 use super::part::{Lack, Part};
 use super::slot::{AnyDriver, MemoryCoverage, RoleTrait, Slot};
+use super::{FIRSTLIGHT_TESTS, Test};
 use crate::cause::harness::{DriverInUse, OnDevice};
 use crate::config;
 use crate::hal::{self, Clocks, Power, Powered, Result, Role};
@@ -30,6 +31,8 @@ pub(crate) struct Devices {
     pub claims: Vec<Claim<'static>>,
     /// For a board without a DDR controller.
     pub(super) memory: Cell<MemoryCoverage>,
+    /// Whether a test has had the size of all the DRAM.
+    pub has_sized_memory: Cell<bool>,
     pub integrity: Integrity,
     /// The node whose driver the running test took last.
     pub last_lent: Cell<Option<&'static str>>,
@@ -47,12 +50,20 @@ impl Devices {
         let mut slots = Vec::<Slot>::new();
         board.for_each(|node| {
             let first = if config::SEVERAL_DEVICES { slots.len() } else { 0 };
-            for slot in hal::roles_of(node).filter_map(|role| Slot::new(node, role)) {
+            for slot in hal::roles_of(node).filter_map(|role| Slot::new(node, Some(role))) {
                 // In each role, the driver for the most specific `compatible` string comes first.
                 let is_new = slots.iter().skip(first).all(|other| other.role != slot.role);
                 if is_new && slots.len() < MAX_DEVICES {
                     slots.push(slot);
                 }
+            }
+            let asks_for_it = |test: &Test| {
+                matches!(test.parts, [Part::Compatible(it), ..] if node.is_compatible(it))
+                    && test.for_each == Some(DeviceRole::Other)
+            };
+            let has_room = config::SEVERAL_DEVICES && slots.len() == first && first < MAX_DEVICES;
+            if has_room && FIRSTLIGHT_TESTS.iter().any(asks_for_it) {
+                slots.extend(Slot::new(node, None));
             }
         });
         let mut claims = config::reserved_memory(&board);
@@ -69,6 +80,7 @@ impl Devices {
             given: 0,
             claims,
             memory: Cell::default(),
+            has_sized_memory: Cell::new(false),
             integrity: Integrity::new(device_tree),
             last_lent: Cell::new(None),
         }

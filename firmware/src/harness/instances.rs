@@ -29,14 +29,13 @@ fn first(bits: u64) -> u64 {
     bits & bits.wrapping_neg()
 }
 
-/// A device's number in its role. The numbers follow the addresses of the registers, since the
+/// A device's number among its `peers`. The numbers follow the addresses of the registers, since the
 /// order of a tree's nodes is up to whoever made it.
-fn number(devices: &Devices, at: usize) -> usize {
+fn number(devices: &Devices, at: usize, peers: u64) -> usize {
     let key = |at: usize| (devices.slots[at].node.reg(0).map_or(u64::MAX, |reg| reg.start), at);
-    let is_before = |&other: &usize| {
-        devices.slots[other].role == devices.slots[at].role && key(other) < key(at)
-    };
-    (0..devices.slots.len()).filter(is_before).count()
+    (0..devices.slots.len())
+        .filter(|&other| peers >> other & 1 != 0 && key(other) < key(at))
+        .count()
 }
 
 /// Whether a DDR controller lists, after its registers, memory that a device's DMA reaches.
@@ -71,8 +70,12 @@ fn given(devices: &Devices, test: &Test, subject: Option<usize>) -> u64 {
 /// The slots that a test is about.
 fn subjects(devices: &Devices, test: &Test) -> u64 {
     match (test.for_each, test.parts.iter().find(|&&part| part != Part::Gic)) {
+        (Some(DeviceRole::Other), Some(&part)) => devices.bits(&|slot| slot.is(part)),
         (Some(role), _) => devices.in_role(role),
-        (None, Some(&part)) => devices.bits(&|slot| slot.is(part)),
+        // A test that has not asked for each node without a driver may look only for the first.
+        (None, Some(&part)) => {
+            devices.bits(&|slot| slot.is(part) && slot.role != DeviceRole::Other)
+        }
         (None, None) => 0,
     }
 }
@@ -81,12 +84,12 @@ fn subjects(devices: &Devices, test: &Test) -> u64 {
 pub(super) fn all(devices: &Devices) -> Vec<Instance> {
     let mut instances = Vec::with_capacity(FIRSTLIGHT_TESTS.len());
     for test in FIRSTLIGHT_TESTS.iter() {
-        if test.is_across_controllers && devices.in_role(DeviceRole::Ddr).count_ones() < 2 {
-            continue;
-        }
         let subjects = if config::SEVERAL_DEVICES { subjects(devices, test) } else { 0 };
         // A node may have two roles, and then a test of its `compatible` string runs for the first.
-        let peers = devices.each(subjects).next().map_or(0, |slot| devices.in_role(slot.role));
+        let peers = devices.each(subjects).next().map_or(0, |slot| match slot.role {
+            DeviceRole::Other => subjects & devices.in_role(slot.role),
+            role => devices.in_role(role),
+        });
         if !config::SEVERAL_DEVICES || peers.count_ones() < 2 {
             let subject = (subjects != 0).then(|| subjects.trailing_zeros() as usize);
             let given = given(devices, test, subject);
@@ -95,7 +98,8 @@ pub(super) fn all(devices: &Devices) -> Vec<Instance> {
         }
         for (at, slot) in devices.slots.iter().enumerate() {
             if (subjects & peers) >> at & 1 != 0 {
-                let name = format!("{}.{}{}", test.name, slot.role.label(), number(devices, at));
+                let name =
+                    format!("{}.{}{}", test.name, slot.role.label(), number(devices, at, peers));
                 let given = given(devices, test, Some(at));
                 instances.push(Instance { test, name: name.leak(), device: 1 << at, given });
             }
@@ -113,7 +117,12 @@ impl Instance {
         let with_supplies = || {
             let supplies =
                 [DeviceRole::Power, DeviceRole::Clocks].map(|role| devices.in_role(role));
-            supplies.into_iter().filter(|all| all & device == 0).fold(given, |bits, all| bits | all)
+            // The same goes for devices without a driver, other than this one's peers.
+            let others = devices.in_role(DeviceRole::Other) & !subjects(devices, test);
+            supplies
+                .into_iter()
+                .filter(|all| all & device == 0)
+                .fold(given | others, |bits, all| bits | all)
         };
         Entry {
             name,
@@ -122,6 +131,8 @@ impl Instance {
             needs: test.needs,
             needed_by: test.needed_by,
             only_by_name: test.only_by_name,
+            is_absent: test.is_across_controllers
+                && !(config::SEVERAL_DEVICES && devices.in_role(DeviceRole::Ddr).count_ones() > 1),
             device,
             relies_on: if config::SEVERAL_DEVICES { with_supplies() } else { given },
         }

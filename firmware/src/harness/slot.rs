@@ -25,7 +25,7 @@ pub(super) struct MemoryCoverage {
 pub(super) struct Slot {
     pub node: Device<'static>,
     pub role: DeviceRole,
-    constructor: Role,
+    constructor: Option<Role>,
     pub driver: RefCell<Option<AnyDriver>>,
     /// Whether it has been through a test that passed, and so is safe to touch.
     pub has_passed_a_test: bool,
@@ -58,9 +58,10 @@ macro_rules! roles {
 
         impl Slot {
             /// `None` for a console or a watchdog, which serve the harness and have no tests.
-            pub(super) fn new(node: &Device<'static>, constructor: Role) -> Option<Self> {
+            pub(super) fn new(node: &Device<'static>, constructor: Option<Role>) -> Option<Self> {
                 let role = match constructor {
-                    $(Role::$constructor(_) => DeviceRole::$role,)*
+                    $(Some(Role::$constructor(_)) => DeviceRole::$role,)*
+                    None => DeviceRole::Other,
                     _ => return None,
                 };
                 let (node, driver, memory) = (node.clone(), RefCell::new(None), Cell::default());
@@ -69,7 +70,7 @@ macro_rules! roles {
 
             pub(super) fn new_driver(&self, device: &Powered<'_>) -> Result<AnyDriver> {
                 match self.constructor {
-                    $(Role::$constructor(new) => new(device).map(AnyDriver::$role),)*
+                    $(Some(Role::$constructor(new)) => new(device).map(AnyDriver::$role),)*
                     _ => unreachable!(),
                 }
             }

@@ -65,6 +65,16 @@ impl Test {
         Self { parts, ..self }
     }
 
+    /// As [`on`](Self::on), for a test whose first part is a `compatible` string without a driver. It
+    /// runs once for each such node, which [`Context::node`] then gives.
+    pub const fn on_each(self, parts: &'static [Part]) -> Self {
+        assert!(
+            matches!(parts, [Part::Compatible(_), ..]),
+            "on_each starts with a compatible string"
+        );
+        Self { parts, for_each: Some(DeviceRole::Other), ..self }
+    }
+
     /// Runs it for each device of this part, like [`on`](Self::on), but also on a board that has none.
     pub const fn for_each(self, part: Part) -> Self {
         Self {

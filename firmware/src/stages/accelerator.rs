@@ -7,7 +7,7 @@ use firstlight_gemm::{Block, Operands, Product};
 use crate::Context;
 use crate::cause::compute::BadCapabilities;
 use crate::dma::{Buffer, Element, Loan};
-use crate::hal::{Capabilities, JobCounts, MatmulEngine, Result, Shape};
+use crate::hal::{Capabilities, JobCounts, MatmulEngine, Result, Shape, Unsupported};
 
 /// The method of the driver that runs a job.
 pub(super) type Method =
@@ -18,6 +18,8 @@ pub(super) struct Accelerator<'t> {
     t: &'t Context<'t>,
     pub engine: RefMut<'t, dyn MatmulEngine>,
     pub capabilities: Capabilities,
+    /// The side of its array, if that is known.
+    pub tile: Option<usize>,
     pub method: Method,
     /// The DRAM that each job's buffers are laid out in.
     space: Option<Buffer<'t, u8>>,
@@ -72,7 +74,8 @@ impl<'t> Accelerator<'t> {
         let capabilities = engine.capabilities();
         capabilities.check().map_err(|reason| BadCapabilities { reason })?;
         let method: Method = |engine, shape, a, b, c| engine.multiply(shape, a, b, c);
-        Ok(Self { t, engine, capabilities, method, space: None })
+        let tile = engine.tile().filter(|&side| side != 0);
+        Ok(Self { t, engine, capabilities, tile, method, space: None })
     }
 
     /// Computes a product in as many jobs as it takes, and returns their counts together. Its sums
@@ -83,13 +86,29 @@ impl<'t> Accelerator<'t> {
         between_jobs: &dyn Fn(),
     ) -> Result<JobCounts> {
         let mut operands = product.into_operands();
-        let Operands { shape, strides: [.., c_stride], .. } = operands;
+        let counts = self.add_blocks(&mut operands, between_jobs);
+        if counts.as_ref().is_err_and(|why| why.is::<Unsupported>())
+            && self.capabilities == Capabilities::DEFAULT
+        {
+            // A driver that states no limits may refuse sums longer than the first of `matmul.engine`.
+            self.capabilities.max.k = 101;
+            return self.add_blocks(&mut operands, between_jobs);
+        }
+        counts
+    }
+
+    fn add_blocks(
+        &mut self,
+        operands: &mut Operands<'_>,
+        between_jobs: &dyn Fn(),
+    ) -> Result<JobCounts> {
+        let Operands { shape, strides: [.., c_stride], .. } = *operands;
         for row in (0..shape.m).filter(|_| shape.n != 0) {
             operands.c[row * c_stride..][..shape.n].fill(0);
         }
         self.capabilities.blocks(shape).try_fold(JobCounts::default(), |counts, block| {
             between_jobs();
-            Ok(counts.then(self.add_block(&mut operands, &block)?))
+            Ok(counts.then(self.add_block(operands, &block)?))
         })
     }
 

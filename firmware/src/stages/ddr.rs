@@ -39,11 +39,10 @@ register_test!(
 );
 
 fn size(t: &Context<'_>) -> Outcome {
-    if let Some(expected) = t.options().expect_memory {
-        let present = t.total_dram_size()?;
-        if present < expected {
-            t.report(TooSmall { bytes: Size(present), expected: Size(expected) });
-        }
+    if let (Some(expected), Some(present)) = (t.options().expect_memory, t.total_dram_size()?)
+        && present < expected
+    {
+        t.report(TooSmall { bytes: Size(present), expected: Size(expected) });
     }
     if t.dram_size()? == 0 {
         skip!("the device tree has no memory");

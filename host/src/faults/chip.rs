@@ -1,8 +1,10 @@
 //! The chip and the image that a campaign proves.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
+use firstlight_protocol::options::Setting;
 
 use super::listed::{self, ListedFault};
 use crate::image::Image;
@@ -14,6 +16,10 @@ pub struct Chip<'a> {
     pub(super) image: Image,
     pub(super) image_path: Option<&'a Path>,
     pub(super) faults: Vec<ModelFault>,
+    /// How long one boot may take, for a slow model.
+    pub timeout: Option<Duration>,
+    /// The `stretch` option, for a slow model.
+    pub stretch: Option<Setting<'static>>,
 }
 
 /// A fault of one of the user's models.
@@ -32,7 +38,14 @@ impl<'a> Chip<'a> {
             let listed = library.map(listed::read).transpose()?.unwrap_or_default();
             faults.extend(listed.into_iter().map(|listed| ModelFault { model, listed }));
         }
-        Ok(Self { soc, image: Image::load(image_path)?, image_path, faults })
+        Ok(Self {
+            soc,
+            image: Image::load(image_path)?,
+            image_path,
+            faults,
+            timeout: None,
+            stretch: None,
+        })
     }
 
     /// Whether it has the emulated SoC, and so the faults of the catalogue.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use firstlight_protocol::selects;
+use firstlight_protocol::{selects, without_device};
 use serde::Serialize;
 
 use super::trial::{Finding, Row};
@@ -14,16 +14,8 @@ const FORMAT: u32 = 1;
 const MIN_NAMED_PERCENT: usize = 95;
 /// The tests that no fault of a hardware model should fail first: those of QEMU's own cores, and those
 /// that build on simpler tests of the same hardware.
-const NEVER_FIRST: [&str; 8] = [
-    "cpu.*",
-    "pmu.*",
-    "matmul.cpu_*",
-    "matmul.sustained",
-    "matmul.engine*",
-    "op.*",
-    "model.*",
-    "ext.instructions",
-];
+const NEVER_FIRST: [&str; 7] =
+    ["cpu.*", "pmu.*", "matmul.cpu_*", "matmul.sustained", "op.*", "model.*", "ext.instructions"];
 
 /// What the suite found in each boot of a campaign.
 #[derive(Serialize)]
@@ -103,9 +95,17 @@ impl Matrix {
             && 100 * named.count >= MIN_NAMED_PERCENT * named.of
             && alarms.count + undecided.count == 0;
         let ran = rows.iter().filter(|row| catalogued(row)).flat_map(|row| &row.ran);
+        // Our NPU has simpler tests of its own, which come ahead of those that any accelerator gets.
+        let has_ours = |test: &str| {
+            let device = &test[without_device(test).len()..];
+            rows.iter()
+                .flat_map(|row| &row.ran)
+                .any(|it| it.strip_suffix(device) == Some("npu.identity"))
+        };
         let mut never_first = BTreeSet::from_iter(
             ran.filter(|test| !NEVER_FIRST.iter().any(|glob| selects(glob, test))),
         );
+        never_first.retain(|test| !(selects("matmul.engine*", test) && has_ours(test)));
         never_first.retain(|&test| {
             rows.iter().all(|row| !catalogued(row) || row.test.as_ref() != Some(test))
         });

@@ -8,6 +8,7 @@ use std::thread;
 use anyhow::{Context, Result};
 use firstlight_emulator::faults::{Defect, Fault};
 use firstlight_protocol::log::Verdict;
+use firstlight_protocol::options::Setting;
 use firstlight_protocol::selects;
 use serde::Serialize;
 
@@ -149,12 +150,19 @@ impl Trial {
         let models = soc.iter().map(|model| format!("--soc {}", quoted(model.to_string())));
         let seed = chip.has_ours().then(|| format!("--seed {seed}"));
         let faults = faults.iter().map(|fault| format!("--fault {fault}"));
-        Vec::from_iter(image.into_iter().chain(models).chain(seed).chain(faults)).join(" ")
+        let timeout = chip.timeout.map(|time| format!("--timeout {}", time.as_secs_f64()));
+        let stretch = chip.stretch.and_then(|it| match it {
+            Setting::Stretch(factor) => Some(format!("--stretch {factor}")),
+            _ => None,
+        });
+        let flags = image.into_iter().chain(models).chain(seed).chain(faults);
+        Vec::from_iter(flags.chain(timeout).chain(stretch)).join(" ")
     }
 
     pub(crate) fn boot(&self, chip: &Chip<'_>, trace: Option<&Path>) -> Result<Report> {
         let machine = Machine { trace: trace.map(Path::to_path_buf), ..self.machine(chip) };
-        let run = Run::new(machine, chip.image.clone());
+        let mut run = Run::new(machine, chip.image.clone());
+        (run.timeout, run.options) = (chip.timeout, Vec::from_iter(chip.stretch));
         let report = run.start().and_then(|session| session.follow(|_| Ok(())));
         report.with_context(|| format!("`run {}`", self.arguments(chip)))
     }

@@ -1,6 +1,6 @@
 //! A workload's output tensors, which arrive in the log's `# data` lines.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::anyhow;
 use firstlight_protocol::data::{Data, LINE_BYTES, Piece};
@@ -13,10 +13,8 @@ use crate::notice::tell;
 
 pub(crate) struct Outputs<'a> {
     workload: &'a Workload,
-    /// The test whose outputs are taken. With several accelerators, it is the first to log any.
-    source: Option<String>,
-    /// By their names in the log.
-    received: HashMap<String, Received>,
+    /// By the test that logged them, which runs once for each accelerator, and then by their names.
+    received: BTreeMap<String, HashMap<String, Received>>,
 }
 
 #[derive(Default)]
@@ -33,16 +31,16 @@ impl<'a> Outputs<'a> {
                 "firstlight: outputs come over the serial line, which takes seconds for each MiB"
             );
         }
-        Self { workload, source: None, received: HashMap::new() }
+        Self { workload, received: BTreeMap::new() }
     }
 
     pub(crate) fn take(&mut self, seen: &InputLine<'_>) {
         if let InputLine::Log(_, Line::Comment(text)) = seen
             && let Some(Data { test, name, piece }) = Data::parse(text, &mut [0; LINE_BYTES])
             && without_device(test) == self.workload.test
-            && test == self.source.get_or_insert_with(|| test.into())
         {
-            let Received { bytes, is_whole } = self.received.entry(name.into()).or_default();
+            let of_test = self.received.entry(test.into()).or_default();
+            let Received { bytes, is_whole } = of_test.entry(name.into()).or_default();
             match piece {
                 Piece::Bytes(more) => bytes.extend(more),
                 Piece::End(length, crc) => {
@@ -57,11 +55,15 @@ impl<'a> Outputs<'a> {
     pub(crate) fn write(&self, boot: &mut Boot) {
         let Workload { test, outputs, .. } = self.workload;
         let mut runs = boot.tests.iter().filter(|it| without_device(&it.name) == *test);
-        let passed = runs.any(|it| it.status == Outcome::Pass);
+        let passed = runs.find(|it| it.status == Outcome::Pass).map(|it| it.name.clone());
+        let received = match &passed {
+            Some(test) => self.received.get(test),
+            None => self.received.values().next(),
+        };
         for Output { name, file } in outputs {
-            let written = match self.received.get(name) {
+            let written = match received.and_then(|it| it.get(name)) {
                 Some(Received { bytes, is_whole: true }) => file.write(bytes),
-                _ if passed => {
+                _ if passed.is_some() => {
                     Err(anyhow!("the log's data for {} is damaged", file.path.display()))
                 }
                 _ => Ok(()),

@@ -13,6 +13,7 @@ const fn entry(name: &'static str, needs: &'static [&'static str]) -> Entry<'sta
         needs,
         needed_by: &[],
         only_by_name: false,
+        is_absent: false,
         device: 0,
         relies_on: 0,
     }
@@ -144,4 +145,11 @@ fn each_device_is_tested_and_holds_back_only_what_relies_on_it() {
     let lines = run(&suite, "firstlight.skip=ddr.train firstlight.force=ddr.bus", "", "");
     assert_eq!(lines.iter().filter(|line| line.contains("left out")).count(), 2);
     assert_eq!(lines.iter().filter(|line| line.contains("needs")).count(), 0);
+}
+
+#[test]
+fn a_test_that_the_board_does_not_have_can_be_needed_and_skipped() {
+    let suite =
+        [Entry { is_absent: true, ..entry("ddr.both", &[]) }, entry("npu.dma", &["ddr.both"])];
+    assert_eq!(run(&suite, "firstlight.skip=ddr.both", "", ""), ["npu.dma"]);
 }

@@ -95,7 +95,7 @@ fn engine(t: &Context<'_>) -> Outcome {
             t.timed(|| engine.multiply(shape, a.lend_input(), b.lend_input(), c.lend_output()))?,
         );
         c.check_output()?;
-        case.check(&a, &b, &c, engine.tile())?;
+        case.check(&a, &b, &c, accelerator.tile)?;
     } else {
         let mut c = vec![0; shape.m * shape.n];
         let product = Product::dense(shape, &a, &b, &mut c)?;

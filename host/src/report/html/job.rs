@@ -22,9 +22,13 @@ pub(crate) struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    /// Only operators and models: an earlier stage's counts may be another accelerator's.
+    /// Only operators, and models that ran as programs: other counts may be another accelerator's.
     pub(crate) fn of(test: &'a Test) -> Option<Self> {
-        matches!(stage_of(&test.name), "op" | "model").then_some(Self {
+        let is_ours = match stage_of(&test.name) {
+            "model" => test.metrics.contains_key("roofline_cycles"),
+            stage => stage == "op",
+        };
+        is_ours.then_some(Self {
             test,
             cycles: count(test, "npu_cycles").filter(|&cycles| cycles > 0)?,
             macs: count(test, "macs")?,

@@ -15,10 +15,6 @@ use crate::stages::accelerator::Accelerator;
 /// The side of the largest array whose cells are told apart. Its results have to fit the heap.
 const MAX_TILE: usize = 512;
 
-fn tile(accelerator: &Accelerator<'_>) -> Option<usize> {
-    accelerator.engine.tile().filter(|side| (1..=MAX_TILE).contains(side))
-}
-
 // These two do not need `matmul.engine`, so they still run if that fails, and say why it did.
 register_test!(
     Test::new("matmul.engine_macs", macs)
@@ -31,9 +27,11 @@ fn macs(t: &Context<'_>) -> Outcome {
     const ROUNDS: u32 = 16;
     const EXTREMES: [[i8; 2]; 4] = [[-128, -128], [-128, 127], [127, -128], [127, 127]];
     let mut accelerator = Accelerator::new(t)?;
-    let Some(side) = tile(&accelerator) else { skip!("its driver gives no size for its array") };
-    let k = accelerator.capabilities.exact_terms().min(16);
-    let mut shapes = [k, 1].map(|k| Shape { m: side, n: side, k }).into_iter();
+    let Some(side) = accelerator.tile.filter(|&side| side <= MAX_TILE) else {
+        skip!("its driver gives no side for its array, of up to {MAX_TILE}");
+    };
+    let depths = (1..=accelerator.capabilities.exact_terms().min(16)).rev();
+    let mut shapes = depths.map(|k| Shape { m: side, n: side, k });
     let Some(shape) = shapes.find(|&shape| accelerator.capabilities.takes(shape)) else {
         skip!("it takes no job that fills its array");
     };
@@ -69,7 +67,7 @@ fn extremes(t: &Context<'_>) -> Outcome {
     let inputs = Inputs { shape, a: values.clone(), b: values };
     let mut accelerator = Accelerator::new(t)?;
     let found = inputs.multiply(t, &mut accelerator)?;
-    match compare(&found, &inputs.expected(), shape.n, tile(&accelerator)) {
+    match compare(&found, &inputs.expected(), shape.n, accelerator.tile) {
         Err(mismatch) if mismatch.mac.is_none() => {
             Err(diagnosis::bad_multiplication(&inputs.a, &found, mismatch).into())
         }
@@ -88,7 +86,7 @@ fn shapes(t: &Context<'_>) -> Outcome {
     /// A longer side is tried only up to this.
     const LONGEST: usize = 1 << 16;
     let mut accelerator = Accelerator::new(t)?;
-    let (capabilities, side) = (accelerator.capabilities, tile(&accelerator).unwrap_or(8).min(64));
+    let (capabilities, side) = (accelerator.capabilities, accelerator.tile.unwrap_or(8).min(64));
     let sides = [1, 2, (side - 1).max(1), side, side + 1, 2 * side + 1, 3 * side + 2];
     // Each two dimensions meet at every pair of these sides.
     let pairs = (0..sides.len()).flat_map(|m| (0..sides.len()).map(move |n| (m, n)));

@@ -55,7 +55,7 @@ register_test!(
 
 fn guard(t: &Context<'_>) -> Outcome {
     const MARGIN: usize = 16 << 10;
-    let mut accelerator = Accelerator::new(t)?;
+    let (mut accelerator, mut jobs) = (Accelerator::new(t)?, 0_u32);
     for (seed, [m, n, k]) in (0..).zip([[1, 1, 1], [3, 1, 5], [2, 7, 3], [17, 33, 9], [16, 16, 16]])
     {
         let inputs = unpadded(&accelerator, Shape { m, n, k }, seed);
@@ -76,8 +76,16 @@ fn guard(t: &Context<'_>) -> Outcome {
             }
             .into());
         }
-        unless_unsupported(t, format_args!("{} is", inputs.shape), outcome)?;
+        unless_unsupported(
+            t,
+            format_args!("{} is", inputs.shape),
+            outcome.inspect(|()| jobs += 1),
+        )?;
     }
+    if jobs == 0 {
+        skip!("its driver takes none of these shapes");
+    }
+    t.metric("jobs", jobs, "");
     Ok(())
 }
 
@@ -143,5 +151,9 @@ fn reach(t: &Context<'_>) -> Outcome {
         }
     }
     t.metric("ends", places, "");
+    t.metric("ranges", ranges.len(), "");
+    if bits + places == 0 {
+        skip!("its driver takes buffers at no other address");
+    }
     Ok(())
 }

@@ -36,8 +36,7 @@ fn sustained(t: &Context<'_>) -> Outcome {
         let turn = usize::from(products % 2 == 1);
         let found = inputs[turn].one_job(t, &mut accelerator)?;
         products += 1;
-        if let Err(mismatch) = compare(&found, &expected[turn], shape.n, accelerator.engine.tile())
-        {
+        if let Err(mismatch) = compare(&found, &expected[turn], shape.n, accelerator.tile) {
             wrong_products += 1;
             if wrong_products == 1 {
                 // It is logged now, since a chip that is wrong under load may hang next.
