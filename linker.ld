@@ -2,7 +2,7 @@
  * The image. It is linked at 0 and relocates itself, so it runs at any page-aligned address.
  * Everything after .data takes no room in the file, and is counted in the header's image_size.
  * An image crate can change a size with --defsym=NAME=BYTES, ahead of this script's -T.
- * boot/build.rs defines FIRST_SILICON.
+ * boot/build.rs defines FIRST_SILICON, and firmware/build.rs may define SEVERAL_DEVICES.
  */
 
 ENTRY(_start)
@@ -11,7 +11,7 @@ PROVIDE(FIRSTLIGHT_STACK = FIRST_SILICON ? 16K : 128K);
 PROVIDE(FIRSTLIGHT_EXCEPTION_STACK = FIRST_SILICON ? 4K : 16K);
 PROVIDE(FIRSTLIGHT_CORE_STACKS = FIRST_SILICON ? 0 : 63 * 48K);
 PROVIDE(FIRSTLIGHT_PAGE_TABLES = FIRST_SILICON ? 8K : 512K);
-PROVIDE(FIRSTLIGHT_KEPT_HEAP = FIRST_SILICON ? 4K : 128K);
+PROVIDE(FIRSTLIGHT_KEPT_HEAP = FIRST_SILICON ? (DEFINED(SEVERAL_DEVICES) ? 8K : 4K) : 128K);
 PROVIDE(FIRSTLIGHT_TEST_HEAP = FIRST_SILICON ? 8K : 4M);
 /* The most that a first-silicon build may take, with its device tree. */
 PROVIDE(FIRSTLIGHT_SRAM = 256K);

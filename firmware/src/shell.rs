@@ -85,23 +85,24 @@ fn read_line(editor: &mut Editor) -> String {
 }
 
 fn list(suite: &Suite, glob: &str) -> Result<()> {
-    let (entries, options) = (suite.entries(), Options { only: vec![glob], ..Options::default() });
-    let plan = Plan::new(&entries, &options).map_err(|why| format!("{why}"))?;
-    for instance in suite.tests(&plan).filter(|instance| selects(glob, instance.name)) {
-        say(format_args!("{:<22} {}", instance.name, instance.test.about));
+    let (entries, options) =
+        (suite.instances.entries, Options { only: vec![glob], ..Options::default() });
+    let plan = Plan::new(entries, &options).map_err(|why| format!("{why}"))?;
+    for &at in plan.order().iter().filter(|&&at| selects(glob, entries[at].name)) {
+        say(format_args!("{:<22} {}", entries[at].name, suite.instances.tests[at].test.about));
     }
     Ok(())
 }
 
 /// Runs what one test needs, and then that test over and over, on each of its devices in turn.
 fn repeat(suite: &mut Suite, options: &Options<'_>, count: Option<u64>) -> Result<Verdict> {
-    let entries = suite.entries();
+    let entries = suite.instances.entries;
     let is_named =
-        |&at: &usize| options.only == [entries[at].name] || options.only == [entries[at].test];
+        |&at: &usize| options.only == [entries[at].name] || options.only == [entries[at].test.name];
     if !(0..entries.len()).any(|at| is_named(&at) && !entries[at].is_absent) {
         return Err("loop takes the name of one test: try list".into());
     }
-    let mut plan = Plan::new(&entries, options).map_err(|why| format!("{why}"))?;
+    let mut plan = Plan::new(entries, options).map_err(|why| format!("{why}"))?;
     let (tests, needed): (Vec<_>, Vec<_>) = plan.order().iter().copied().partition(is_named);
     let mut before = Totals::default();
     for (number, index) in (1..).zip(needed) {

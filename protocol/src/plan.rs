@@ -6,21 +6,28 @@ use alloc::vec::Vec;
 use crate::options::Options;
 use crate::{glob, insert_sorted, stage_of};
 
-/// What the scheduler knows about a test. One that runs on several devices has an entry for each.
+/// What a test says about its place in the run.
 #[derive(Clone, Copy, Debug)]
-pub struct Entry<'a> {
-    /// Its name in the log.
+pub struct Registration<'a> {
+    /// Its stage, a dot, and its own name.
     pub name: &'a str,
-    /// The name that it was registered with, which has no device.
-    pub test: &'a str,
-    /// The place of its stage. Lower ranks run first.
-    pub rank: u16,
+    /// The place of its stage, once it has one. Lower ranks run first.
+    pub rank: Option<u16>,
     /// The tests that it cannot run without.
     pub needs: &'a [&'a str],
     /// The tests that cannot run without it, and do not say so themselves.
     pub needed_by: &'a [&'a str],
     /// Only its exact name chooses it.
     pub only_by_name: bool,
+}
+
+/// A test on this board. One that runs on several devices has an entry for each.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry<'a> {
+    /// The test.
+    pub test: &'a Registration<'a>,
+    /// Its name in the log, with the device if there are several.
+    pub name: &'a str,
     /// This board has no such test. Needs and globs may name it, and it is in no plan.
     pub is_absent: bool,
     /// The bit of the device that it tests, if there are several in that role, or else 0.
@@ -31,7 +38,7 @@ pub struct Entry<'a> {
 
 impl Entry<'_> {
     fn matches(&self, glob: &str) -> bool {
-        glob::matches(glob, self.name) || glob::matches(glob, self.test)
+        glob::matches(glob, self.name) || glob::matches(glob, self.test.name)
     }
 
     fn matches_any(&self, globs: &[&str]) -> bool {
@@ -40,7 +47,8 @@ impl Entry<'_> {
 
     fn depends_on(&self, other: &Self) -> bool {
         other.device & !self.relies_on == 0
-            && (self.needs.contains(&other.test) || other.needed_by.contains(&self.test))
+            && (self.test.needs.contains(&other.test.name)
+                || other.test.needed_by.contains(&self.test.name))
     }
 }
 
@@ -80,7 +88,7 @@ pub struct Plan<'a> {
     options: &'a Options<'a>,
     order: Vec<usize>,
     /// For each entry, the failed or left-out test that keeps others from relying on it.
-    blocked_by: Vec<Option<&'a str>>,
+    blocked_by: Vec<Option<&'a Entry<'a>>>,
     first_failure: Option<&'a str>,
     /// For each entry, whether it has passed or failed.
     has_run: Vec<bool>,
@@ -90,23 +98,23 @@ pub struct Plan<'a> {
 fn order<'a>(entries: &[Entry<'a>]) -> Result<Vec<usize>, PlanError<'a>> {
     let mut waiting = Vec::new();
     for (index, entry) in entries.iter().enumerate() {
-        insert_sorted(&mut waiting, index, |&it| (entries[it].rank, entries[it].name));
+        insert_sorted(&mut waiting, index, |&it| (entries[it].test.rank, entries[it].name));
         let stage = stage_of(entry.name);
         for other in &entries[..index] {
             if other.name == entry.name
-                || (other.test == entry.test && other.device.min(entry.device) == 0)
+                || (other.test.name == entry.test.name && other.device.min(entry.device) == 0)
             {
-                return Err(PlanError::Duplicate(entry.test));
-            } else if other.rank != entry.rank && stage_of(other.name) == stage {
+                return Err(PlanError::Duplicate(entry.test.name));
+            } else if other.test.rank != entry.test.rank && stage_of(other.name) == stage {
                 return Err(PlanError::DuplicateStage(stage));
             }
         }
-        let is_unknown = |test: &&&str| !entries.iter().any(|other| other.test == **test);
-        if let Some(need) = entry.needs.iter().find(is_unknown) {
-            return Err(PlanError::UnknownNeed(entry.test, need));
+        let is_unknown = |test: &&&str| !entries.iter().any(|other| other.test.name == **test);
+        if let Some(need) = entry.test.needs.iter().find(is_unknown) {
+            return Err(PlanError::UnknownNeed(entry.test.name, need));
         }
-        if let Some(dependant) = entry.needed_by.iter().find(is_unknown) {
-            return Err(PlanError::UnknownDependant(entry.test, dependant));
+        if let Some(dependant) = entry.test.needed_by.iter().find(is_unknown) {
+            return Err(PlanError::UnknownDependant(entry.test.name, dependant));
         }
     }
     let mut order = Vec::new();
@@ -137,13 +145,13 @@ impl<'a> Plan<'a> {
         // Going backwards meets each test after all those that need it.
         let mut chosen = Vec::<usize>::new();
         for index in order.into_iter().rev() {
-            let entry @ Entry { name, only_by_name, .. } = &entries[index];
-            let matched = if *only_by_name {
-                only.contains(name) || only.contains(&entry.test)
+            let entry @ Entry { name, test, .. } = &entries[index];
+            let matched = if test.only_by_name {
+                only.contains(name) || only.contains(&entry.test.name)
             } else {
                 only.is_empty() || entry.matches_any(only)
             };
-            let is_needed = options.implied_tests().any(|implied| implied == entry.test)
+            let is_needed = options.implied_tests().any(|implied| implied == entry.test.name)
                 || chosen.iter().any(|&later| entries[later].depends_on(entry));
             if (matched || is_needed) && !entry.is_absent {
                 chosen.push(index);
@@ -162,15 +170,15 @@ impl<'a> Plan<'a> {
     /// Decides whether a test may run, now that its turn has come. Do not ask for one whose
     /// hardware the board lacks: that one blocks no other test.
     pub fn admit(&mut self, index: usize) -> Result<(), Skipped<'a>> {
-        let entry @ Entry { name, .. } = self.entries[index];
+        let entry = &self.entries[index];
         if self.is_left_out(index) {
-            self.blocked_by[index] = Some(name);
+            self.blocked_by[index] = Some(entry);
             return Err(Skipped::ByOption);
         }
         let mut needed = self.order.iter().filter(|&&i| entry.depends_on(&self.entries[i]));
         let cause = needed.find_map(|&i| self.blocked_by[i]);
         self.blocked_by[index] = cause.filter(|_| !entry.matches_any(&self.options.force));
-        self.blocked_by[index].map_or(Ok(()), |cause| Err(Skipped::Needs(cause)))
+        self.blocked_by[index].map_or(Ok(()), |cause| Err(Skipped::Needs(cause.name)))
     }
 
     /// Whether the `skip` option names a test.
@@ -197,7 +205,7 @@ impl<'a> Plan<'a> {
     /// Notes that a test failed.
     pub fn failed(&mut self, index: usize) {
         self.has_run[index] = true;
-        self.blocked_by[index] = Some(self.entries[index].name);
+        self.blocked_by[index] = Some(&self.entries[index]);
         self.first_failure.get_or_insert(self.entries[index].name);
     }
 

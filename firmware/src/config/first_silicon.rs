@@ -11,7 +11,7 @@ pub(crate) const SHELL: bool = false;
 pub(crate) const OTHER_CORES: bool = false;
 /// The heap has room to name only a few.
 pub(crate) const MAX_OTHER_CORES: usize = 3;
-/// It takes 4 KiB, which a chip with one device in each role need not give up.
+/// It takes two or three pages, which a chip with one device in each role need not give up.
 pub(crate) const SEVERAL_DEVICES: bool = cfg!(feature = "several-devices");
 pub(crate) const PMU_INTERRUPT: bool = false;
 /// Plain volatile accesses take less code.

@@ -85,7 +85,7 @@ pub(crate) fn conclude(
     };
     let is_about_dram = |&index: &usize| {
         let test = instances[index].test;
-        glob::matches(special.test_memory, test.name)
+        glob::matches(special.test_memory, test.plan.name)
             && test.parts.contains(&Part::Dram)
             && !plan.is_left_out(index)
     };
@@ -127,7 +127,7 @@ fn name_untested_devices(
     let chosen = options.console.and_then(|text| Choice::from_option(text).ok());
     let is_console = uart::recognise(chosen, &devices.board);
     let is_tested = |node: &Device<'static>| {
-        let is_about = |&Instance { test, given, .. }: &Instance| {
+        let is_about = |&Instance { test, given }: &Instance| {
             // A test that only takes buffers from DRAM is not about its controller.
             let mut parts = test.parts.iter().filter(|&&part| part != Part::Dram);
             parts.any(|&part| match devices.each(given).find(|slot| slot.is(part)) {

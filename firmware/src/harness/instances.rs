@@ -12,16 +12,19 @@ use super::slot::Slot;
 use super::{Devices, FIRSTLIGHT_TESTS, Part, Test};
 use crate::config;
 
-/// A test, on the devices that it gets.
+/// A test, and the devices that it gets.
 #[derive(Clone, Copy)]
 pub(crate) struct Instance {
     pub test: &'static Test,
-    /// Its name in the log.
-    pub name: &'static str,
-    /// The bit of the slot that it is about, if there are several in that role, or else 0.
-    pub device: u64,
     /// The bits of the slots that it gets when it asks for a role.
     pub given: u64,
+}
+
+/// The tests on one board. A plan gives indices into both lists.
+pub(crate) struct Instances {
+    pub tests: Vec<Instance>,
+    /// What the scheduler has to know about each.
+    pub entries: &'static [Entry<'static>],
 }
 
 /// The lowest of these bits: the first of those slots in the device tree.
@@ -80,61 +83,68 @@ fn subjects(devices: &Devices, test: &Test) -> u64 {
     }
 }
 
-/// Every instance that the board gives rise to. The names are made once, and stay.
-pub(super) fn all(devices: &Devices) -> Vec<Instance> {
-    let mut instances = Vec::with_capacity(FIRSTLIGHT_TESTS.len());
-    for test in FIRSTLIGHT_TESTS.iter() {
-        let subjects = if config::SEVERAL_DEVICES { subjects(devices, test) } else { 0 };
-        // A node may have two roles, and then a test of its `compatible` string runs for the first.
-        let peers = devices.each(subjects).next().map_or(0, |slot| match slot.role {
-            DeviceRole::Other => subjects & devices.in_role(slot.role),
-            role => devices.in_role(role),
-        });
-        if !config::SEVERAL_DEVICES || peers.count_ones() < 2 {
-            let subject = (subjects != 0).then(|| subjects.trailing_zeros() as usize);
-            let given = given(devices, test, subject);
-            instances.push(Instance { test, name: test.name, device: 0, given });
-            continue;
-        }
-        for (at, slot) in devices.slots.iter().enumerate() {
-            if (subjects & peers) >> at & 1 != 0 {
-                let name =
-                    format!("{}.{}{}", test.name, slot.role.label(), number(devices, at, peers));
-                let given = given(devices, test, Some(at));
-                instances.push(Instance { test, name: name.leak(), device: 1 << at, given });
-            }
-        }
+/// The entry of a test that gets the slots `given`. `device` is the bit of the one that it is about,
+/// if that has peers, or else 0.
+fn entry(
+    devices: &Devices,
+    test: &'static Test,
+    name: &'static str,
+    device: u64,
+    given: u64,
+) -> Entry<'static> {
+    // The tree does not say which controller has the rails or the PLLs behind a device, so a test
+    // relies on them all, unless it is about one of them.
+    let with_supplies = || {
+        let supplies = [DeviceRole::Power, DeviceRole::Clocks].map(|role| devices.in_role(role));
+        // The same goes for devices without a driver, other than this one's peers.
+        let others = devices.in_role(DeviceRole::Other) & !subjects(devices, test);
+        let supplies = supplies.into_iter().filter(|all| all & device == 0);
+        supplies.fold(given | others, |bits, all| bits | all)
+    };
+    let has_controllers =
+        config::SEVERAL_DEVICES && devices.in_role(DeviceRole::Ddr).count_ones() > 1;
+    Entry {
+        test: &test.plan,
+        name,
+        is_absent: test.is_across_controllers && !has_controllers,
+        device,
+        relies_on: if config::SEVERAL_DEVICES { with_supplies() } else { given },
     }
-    instances
 }
 
-impl Instance {
-    /// What the scheduler has to know about it.
-    pub(super) fn entry(&self, devices: &Devices) -> Entry<'static> {
-        let Self { test, name, device, given } = *self;
-        // The tree does not say which controller has the rails or the PLLs behind a device, so a test
-        // relies on them all, unless it is about one of them.
-        let with_supplies = || {
-            let supplies =
-                [DeviceRole::Power, DeviceRole::Clocks].map(|role| devices.in_role(role));
-            // The same goes for devices without a driver, other than this one's peers.
-            let others = devices.in_role(DeviceRole::Other) & !subjects(devices, test);
-            supplies
-                .into_iter()
-                .filter(|all| all & device == 0)
-                .fold(given | others, |bits, all| bits | all)
+impl Instances {
+    /// They are made once, and stay.
+    pub(super) fn new(devices: &Devices) -> Self {
+        // First silicon's heap has no room for these to grow.
+        let of_test = |test| subjects(devices, test).count_ones().max(1) as usize;
+        let count = match config::SEVERAL_DEVICES {
+            true => FIRSTLIGHT_TESTS.iter().map(of_test).sum(),
+            false => FIRSTLIGHT_TESTS.len(),
         };
-        Entry {
-            name,
-            test: test.name,
-            rank: test.rank.unwrap_or_default(),
-            needs: test.needs,
-            needed_by: test.needed_by,
-            only_by_name: test.only_by_name,
-            is_absent: test.is_across_controllers
-                && !(config::SEVERAL_DEVICES && devices.in_role(DeviceRole::Ddr).count_ones() > 1),
-            device,
-            relies_on: if config::SEVERAL_DEVICES { with_supplies() } else { given },
+        let (mut tests, mut entries) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        for test in FIRSTLIGHT_TESTS.iter() {
+            let mut add = |name, subject: Option<usize>, device: u64| {
+                let given = given(devices, test, subject);
+                tests.push(Instance { test, given });
+                entries.push(entry(devices, test, name, device, given));
+            };
+            let subjects = if config::SEVERAL_DEVICES { subjects(devices, test) } else { 0 };
+            // A node may have two roles, and then a test of its `compatible` string runs for the first.
+            let peers = devices.each(subjects).next().map_or(0, |slot| match slot.role {
+                DeviceRole::Other => subjects & devices.in_role(slot.role),
+                role => devices.in_role(role),
+            });
+            if !config::SEVERAL_DEVICES || peers.count_ones() < 2 {
+                add(test.plan.name, (subjects != 0).then(|| subjects.trailing_zeros() as usize), 0);
+                continue;
+            }
+            for (at, slot) in devices.slots.iter().enumerate() {
+                if (subjects & peers) >> at & 1 != 0 {
+                    let (label, number) = (slot.role.label(), number(devices, at, peers));
+                    add(format!("{}.{label}{number}", test.plan.name).leak(), Some(at), 1 << at);
+                }
+            }
         }
+        Self { tests, entries: entries.leak() }
     }
 }

@@ -9,6 +9,7 @@ use firstlight_boot::recovery::{catch, take_pending_serrors};
 use firstlight_platform::{Claim, Device};
 use firstlight_protocol::log::{Line, Status};
 use firstlight_protocol::options::Options;
+use firstlight_protocol::plan::Entry;
 
 use super::context::log_cause;
 use super::dram::Lease;
@@ -27,7 +28,8 @@ type LogError<'a> = &'a dyn Fn(&dyn Describe);
 
 #[inline(never)]
 pub(crate) fn run_one(
-    Instance { test, name, device, given }: Instance,
+    Instance { test, given }: Instance,
+    &Entry { name, device, .. }: &Entry<'static>,
     devices: &mut Devices,
     profiler: &mut Profiler,
     options: &Options<'_>,
@@ -45,7 +47,7 @@ pub(crate) fn run_one(
     let mut skipped = None;
     // SAFETY: after an abort, nothing that the test borrowed is used again, except to stop the engine.
     let abort = unsafe {
-        guarded(&mut || match profiler.around(test.name, options, &|| (test.run)(&t)) {
+        guarded(&mut || match profiler.around(test.plan.name, options, &|| (test.run)(&t)) {
             Ok(()) => {}
             Err(Stop::Skip(why)) => skipped = Some(why),
             Err(Stop::Fail(why)) => t.fail(&why),

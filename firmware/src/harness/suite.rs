@@ -8,9 +8,9 @@ use firstlight_boot::{Handover, layout};
 use firstlight_platform::Board;
 use firstlight_protocol::log::{FORMAT, Header, Line, Status, Totals, Verdict};
 use firstlight_protocol::options::Options;
-use firstlight_protocol::plan::{Entry, Plan};
+use firstlight_protocol::plan::Plan;
 
-use super::instances::{self, Instance};
+use super::instances::Instances;
 use super::profiler::Profiler;
 use super::run::run_one;
 use super::{Devices, coverage, services};
@@ -34,8 +34,7 @@ pub(crate) struct SpecialTests {
 /// The registered tests, and the board that they run on.
 pub(crate) struct Suite {
     pub devices: Devices,
-    /// The tests on this board. A plan gives indices into this.
-    pub instances: Vec<Instance>,
+    pub instances: Instances,
     special: &'static SpecialTests,
     started: bool,
     profiler: Profiler,
@@ -51,22 +50,12 @@ impl Suite {
     ) -> Self {
         let devices = Devices::discover(board, handover);
         Self {
-            instances: instances::all(&devices),
+            instances: Instances::new(&devices),
             devices,
             special,
             started: false,
             profiler: Profiler::new(special.drive_the_pmu),
         }
-    }
-
-    /// What the scheduler has to know about each test.
-    pub(crate) fn entries(&self) -> Vec<Entry<'static>> {
-        self.instances.iter().map(|instance| instance.entry(&self.devices)).collect()
-    }
-
-    /// The tests of a plan, in order.
-    pub(crate) fn tests(&self, plan: &Plan<'_>) -> impl Iterator<Item = Instance> {
-        plan.order().iter().map(|&index| self.instances[index])
     }
 
     /// Starts the timer, the interrupts and the rest, unless that has been done.
@@ -79,8 +68,8 @@ impl Suite {
 
     /// Writes one whole log, and returns the exit status of its verdict.
     pub(crate) fn run(&mut self, options: &Options<'_>) -> u8 {
-        let entries = self.entries();
-        let mut plan = match Plan::new(&entries, options) {
+        let entries = self.instances.entries;
+        let mut plan = match Plan::new(entries, options) {
             Ok(plan) => plan,
             Err(why) => return refuse(why),
         };
@@ -96,9 +85,10 @@ impl Suite {
         }));
         console::write(Line::Comment(format_args!("options{options}")));
         if options.list {
-            self.tests(&plan).for_each(|Instance { name, test, .. }| {
-                console::write(Line::Listed(name, format_args!("{}", test.about)))
-            });
+            for &index in plan.order() {
+                let about = self.instances.tests[index].test.about;
+                console::write(Line::Listed(entries[index].name, format_args!("{about}")));
+            }
         } else if let Err(why) = self.start(options) {
             return bail_out(why);
         }
@@ -112,7 +102,13 @@ impl Suite {
         }
         self.profiler.conclude(options);
         let complete = !options.list
-            && coverage::conclude(&plan, &self.instances, &self.devices, options, self.special);
+            && coverage::conclude(
+                &plan,
+                &self.instances.tests,
+                &self.devices,
+                options,
+                self.special,
+            );
         let verdict = totals.verdict(complete);
         if let Err(why) = self.devices.integrity.check() {
             match verdict {
@@ -133,7 +129,8 @@ impl Suite {
         options: &Options<'_>,
         totals: &mut Totals,
     ) {
-        let instance @ Instance { test, name, .. } = self.instances[index];
+        let (instance, entry) = (self.instances.tests[index], &self.instances.entries[index]);
+        let (test, name) = (instance.test, entry.name);
         let mut report = |status: Status<Arguments<'_>>| {
             totals.add(&status);
             console::write(Line::Result { number, test: name, status });
@@ -145,8 +142,14 @@ impl Suite {
         }
         trace::begin();
         let none_has_failed = plan.first_failure().is_none();
-        let status =
-            run_one(instance, &mut self.devices, &mut self.profiler, options, none_has_failed);
+        let status = run_one(
+            instance,
+            entry,
+            &mut self.devices,
+            &mut self.profiler,
+            options,
+            none_has_failed,
+        );
         if let (Status::Fail, Some(first)) = (&status, plan.first_failure()) {
             let text = format_args!("may be a consequence of {first}, which failed first");
             console::write(Line::Info(name, text));

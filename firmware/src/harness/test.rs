@@ -2,6 +2,7 @@
 
 use core::time::Duration;
 
+use firstlight_protocol::plan::Registration;
 use firstlight_protocol::{DeviceRole, Stage};
 
 use super::{Context, Part};
@@ -9,37 +10,34 @@ use crate::Outcome;
 
 /// A test, as [`register_test!`](crate::register_test) takes it.
 pub struct Test {
-    pub(crate) name: &'static str,
+    pub(super) plan: Registration<'static>,
     pub(super) run: fn(&Context<'_>) -> Outcome,
     pub(crate) about: &'static str,
-    pub(super) needs: &'static [&'static str],
-    pub(super) needed_by: &'static [&'static str],
     pub(super) parts: &'static [Part],
     pub(super) for_each: Option<DeviceRole>,
-    /// The place of its stage, if it has one.
-    pub(super) rank: Option<u16>,
     pub(super) uses_all_dram: bool,
     pub(super) is_across_controllers: bool,
     pub(super) limit: Duration,
-    pub(super) only_by_name: bool,
 }
 
 impl Test {
     /// A test named `STAGE.NAME`, in `[a-z0-9_.]`.
     pub const fn new(name: &'static str, run: fn(&Context<'_>) -> Outcome) -> Self {
         Self {
-            name,
+            plan: Registration {
+                name,
+                rank: Stage::built_in_rank(name),
+                needs: &[],
+                needed_by: &[],
+                only_by_name: false,
+            },
             run,
             about: "",
-            needs: &[],
-            needed_by: &[],
             parts: &[],
             for_each: None,
-            rank: Stage::built_in_rank(name),
             uses_all_dram: false,
             is_across_controllers: false,
             limit: Duration::from_secs(2),
-            only_by_name: false,
         }
     }
 
@@ -50,13 +48,13 @@ impl Test {
 
     /// The tests that it cannot run without. It runs after them, and is skipped if one fails.
     pub const fn needs(self, needs: &'static [&'static str]) -> Self {
-        Self { needs, ..self }
+        Self { plan: Registration { needs, ..self.plan }, ..self }
     }
 
     /// The tests that cannot run without it. This is how a test of one chip's own hardware comes ahead
     /// of a generic test, which does not know of it.
     pub const fn needed_by(self, needed_by: &'static [&'static str]) -> Self {
-        Self { needed_by, ..self }
+        Self { plan: Registration { needed_by, ..self.plan }, ..self }
     }
 
     /// The hardware that it is about. It is skipped on a board that lacks any of it. Where several
@@ -85,7 +83,10 @@ impl Test {
 
     /// Puts it in a stage of your own, which its name has to start with.
     pub const fn in_stage(self, stage: Stage) -> Self {
-        Self { rank: Some(stage.rank_of(self.name)), ..self }
+        Self {
+            plan: Registration { rank: Some(stage.rank_of(self.plan.name)), ..self.plan },
+            ..self
+        }
     }
 
     /// Gives it the DRAM of every controller, and not just of one. It then needs the tests of each.
@@ -100,7 +101,7 @@ impl Test {
 
     /// Keeps it out of every plan, unless the `only` option names it without wildcards.
     pub const fn only_by_name(self) -> Self {
-        Self { only_by_name: true, ..self }
+        Self { plan: Registration { only_by_name: true, ..self.plan }, ..self }
     }
 
     /// How long it may take by the board's timer, in place of 2 seconds.
@@ -111,7 +112,7 @@ impl Test {
     /// Stops the build if its name is bad.
     #[doc(hidden)]
     pub const fn checked(self) -> Self {
-        Stage::check_test(self.name, self.rank.is_some());
+        Stage::check_test(self.plan.name, self.plan.rank.is_some());
         self
     }
 
@@ -119,13 +120,13 @@ impl Test {
     #[doc(hidden)]
     pub const fn padded_name<const N: usize>(&self) -> [u8; N] {
         let mut padded = [0; N];
-        padded.split_at_mut(self.name.len()).0.copy_from_slice(self.name.as_bytes());
+        padded.split_at_mut(self.plan.name.len()).0.copy_from_slice(self.plan.name.as_bytes());
         padded
     }
 
     #[doc(hidden)]
     pub const fn name_len(&self) -> usize {
-        self.name.len()
+        self.plan.name.len()
     }
 }
 

@@ -1,32 +1,32 @@
 use super::*;
 use crate::Stage;
 
-const fn entry(name: &'static str, needs: &'static [&'static str]) -> Entry<'static> {
-    let rank = match Stage::built_in_rank(name) {
-        Some(rank) => rank,
-        None => Stage::new("pcie").after("ddr").rank_of(name),
-    };
+fn entry(name: &'static str, needs: &'static [&'static str]) -> Entry<'static> {
+    let rank =
+        Stage::built_in_rank(name).or_else(|| Some(Stage::new("pcie").after("ddr").rank_of(name)));
+    of(Registration { name, rank, needs, needed_by: &[], only_by_name: false })
+}
+
+fn of(test: Registration<'static>) -> Entry<'static> {
     Entry {
-        name,
-        test: name,
-        rank,
-        needs,
-        needed_by: &[],
-        only_by_name: false,
+        test: Box::leak(Box::new(test)),
+        name: test.name,
         is_absent: false,
         device: 0,
         relies_on: 0,
     }
 }
 
-const SUITE: [Entry; 6] = [
-    entry("npu.dma", &["ddr.bus"]),
-    entry("ddr.bus", &["ddr.train"]),
-    entry("cpu.timer", &[]),
-    entry("ddr.train", &["power.rails"]),
-    entry("cpu.identity", &[]),
-    entry("power.rails", &[]),
-];
+fn suite() -> [Entry<'static>; 6] {
+    [
+        entry("npu.dma", &["ddr.bus"]),
+        entry("ddr.bus", &["ddr.train"]),
+        entry("cpu.timer", &[]),
+        entry("ddr.train", &["power.rails"]),
+        entry("cpu.identity", &[]),
+        entry("power.rails", &[]),
+    ]
+}
 
 fn run(suite: &[Entry], bootargs: &str, failing: &str, absent: &str) -> Vec<String> {
     let (options, _) = Options::parse(["", bootargs]);
@@ -50,7 +50,7 @@ fn run(suite: &[Entry], bootargs: &str, failing: &str, absent: &str) -> Vec<Stri
 
 #[test]
 fn a_test_can_say_that_another_needs_it() {
-    let vendor = Entry { needed_by: &["npu.any"], ..entry("npu.vendor", &[]) };
+    let vendor = of(Registration { needed_by: &["npu.any"], ..*entry("npu.vendor", &[]).test });
     let suite = [entry("npu.any", &[]), vendor];
     assert_eq!(run(&suite, "firstlight.only=npu.any", "", ""), ["npu.vendor", "npu.any"]);
     assert_eq!(run(&suite, "", "npu.vendor", ""), ["npu.vendor", "npu.any: needs npu.vendor"]);
@@ -61,7 +61,7 @@ fn a_test_can_say_that_another_needs_it() {
 #[test]
 fn order_comes_from_stage_needs_and_name_not_from_registration() {
     let expected = ["power.rails", "cpu.identity", "cpu.timer", "ddr.train", "ddr.bus", "npu.dma"];
-    let mut suite = SUITE;
+    let mut suite = suite();
     for _ in 0..suite.len() {
         suite.rotate_left(1);
         assert_eq!(run(&suite, "", "", ""), expected);
@@ -70,28 +70,28 @@ fn order_comes_from_stage_needs_and_name_not_from_registration() {
 
 #[test]
 fn only_brings_in_what_is_needed() {
-    let lines = run(&SUITE, "firstlight.only=*.bus", "", "");
+    let lines = run(&suite(), "firstlight.only=*.bus", "", "");
     assert_eq!(lines, ["power.rails", "ddr.train", "ddr.bus"]);
 }
 
 #[test]
 fn a_failure_is_named_all_the_way_down() {
-    let lines = run(&SUITE, "firstlight.only=npu.*", "ddr.train", "");
+    let lines = run(&suite(), "firstlight.only=npu.*", "ddr.train", "");
     assert_eq!(lines[2..], ["ddr.bus: needs ddr.train", "npu.dma: needs ddr.train"]);
 }
 
 #[test]
 fn a_test_without_hardware_passes_no_failure_on() {
-    let lines = run(&SUITE, "firstlight.only=npu.*", "power.rails", "ddr.train");
+    let lines = run(&suite(), "firstlight.only=npu.*", "power.rails", "ddr.train");
     assert_eq!(lines, ["power.rails", "ddr.bus", "npu.dma"]);
 }
 
 #[test]
 fn skip_holds_back_dependants_and_force_lets_them_run() {
     let skip = "firstlight.only=npu.* firstlight.skip=ddr.train";
-    let lines = run(&SUITE, skip, "", "");
+    let lines = run(&suite(), skip, "", "");
     assert_eq!(lines[1..3], ["ddr.train: left out by the skip option", "ddr.bus: needs ddr.train"]);
-    let lines = run(&SUITE, &format!("{skip} firstlight.force=ddr.bus"), "", "");
+    let lines = run(&suite(), &format!("{skip} firstlight.force=ddr.bus"), "", "");
     assert_eq!(lines[2..], ["ddr.bus", "npu.dma"]);
 }
 
@@ -100,7 +100,10 @@ fn a_suite_that_cannot_be_planned_is_refused() {
     let options = Options::default();
     for (suite, expected) in [
         (
-            vec![entry("pcie.a", &[]), Entry { rank: 1, ..entry("pcie.b", &[]) }],
+            vec![
+                entry("pcie.a", &[]),
+                of(Registration { rank: Some(1), ..*entry("pcie.b", &[]).test }),
+            ],
             PlanError::DuplicateStage("pcie"),
         ),
         (
@@ -115,7 +118,8 @@ fn a_suite_that_cannot_be_planned_is_refused() {
         assert_eq!(Plan::new(&suite, &options).unwrap_err(), expected);
     }
     let (options, _) = Options::parse(["", "firstlight.force=cpu.*,dram.*"]);
-    let error = Plan::new(&SUITE, &options).unwrap_err();
+    let suite = suite();
+    let error = Plan::new(&suite, &options).unwrap_err();
     assert_eq!(error.to_string(), "force 'dram.*' matches no test");
 }
 
