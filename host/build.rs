@@ -130,9 +130,19 @@ fn build(root: &Path, target_dir: &Path, part: &Part<'_>) -> Result<PathBuf> {
     }
     if profile == FIRST_SILICON {
         // In under 1 MiB, one instruction reaches any address. This replaces any configured flags.
+        let mut flags =
+            String::from("-Ccode-model=tiny\x1f-Ctarget-feature=+fix-cortex-a53-835769");
+        // Panics give their files, and whether those names fit must not depend on where Rust is installed.
+        let sysroot =
+            Command::new(env::var("RUSTC")?).args(["--print", "sysroot"]).output()?.stdout;
+        let sysroot = str::from_utf8(&sysroot)?.trim();
+        write!(flags, "\x1f--remap-path-prefix={sysroot}/lib/rustlib/src/rust=")?;
+        if let Ok(home) = env::var("CARGO_HOME") {
+            write!(flags, "\x1f--remap-path-prefix={home}/registry/src=")?;
+        }
         cargo
             .args(["--features", "first-silicon,emulated-soc"])
-            .env("RUSTFLAGS", "-Ccode-model=tiny -Ctarget-feature=+fix-cortex-a53-835769");
+            .env("CARGO_ENCODED_RUSTFLAGS", flags);
     }
     cargo.env("CARGO_TARGET_DIR", target_dir).env("CARGO_BUILD_BUILD_DIR", target_dir);
     if !cargo.current_dir(root).status()?.success() {

@@ -78,14 +78,15 @@ fn evict_the_loaders_lines(test: &str, memory: &[Range<u64>], free: &[Range<u64>
 
 /// The DRAM of the DDR controllers that have these bits, or without any, that of `/memory`.
 pub(super) fn banks(devices: &Devices, controllers: u64) -> Result<Vec<Range<u64>>> {
-    if controllers == 0 {
-        return Ok(devices.board.memory());
-    }
     let mut banks = Vec::new();
     for slot in devices.each(controllers) {
         banks.push(devices.lend::<dyn DdrController>(slot)?.memory());
     }
-    Ok(union(&mut banks.into_iter()))
+    Ok(match controllers {
+        0 => devices.board.memory(),
+        _ if config::SEVERAL_DEVICES => union(&mut banks.into_iter()),
+        _ => banks,
+    })
 }
 
 /// It owns nothing in the tests' heap, so it is whole after an abort.
@@ -113,10 +114,10 @@ impl Lease {
         }
         let controllers = devices.given & devices.in_role(DeviceRole::Ddr);
         let banks = banks(devices, controllers)?;
-        let pins = match controllers.is_power_of_two() {
-            true => devices.lend_given::<dyn DdrController>()?.pins(),
-            false => None,
-        };
+        // Each controller has pins of its own.
+        let controller =
+            controllers.is_power_of_two().then(|| devices.lend_given::<dyn DdrController>());
+        let pins = controller.and_then(|it| it.ok()?.pins());
         let mapped = self.mapped.get_or_init(|| {
             heap::kept(|| {
                 let banks = banks.clone();
@@ -127,7 +128,7 @@ impl Lease {
                 Mapped { kind, pool: pool(&free, devices), free, banks, claims, pins }
             })
         });
-        if controllers.count_ones() <= 1 {
+        if !config::SEVERAL_DEVICES || controllers.count_ones() <= 1 {
             let start = banks.first().map_or(0, |bank| bank.start);
             let (present, free) = (Some(bytes_in(&banks)), bytes_in(&mapped.free));
             devices.given_memory().update(|it| MemoryCoverage { start, present, free, ..it });

@@ -101,7 +101,7 @@ fn address_bus(t: &Context<'_>) -> Outcome {
 
 register_test!(
     Test::new("ddr.controllers", mirrors::across_controllers)
-        .about("Checks that no controller's addresses reach the DRAM of another")
+        .about("Looks for mirrors across the controllers")
         .across_controllers()
         .needs(&["ddr.addr_bus"])
 );

@@ -94,16 +94,16 @@ impl Matrix {
         let passed = detected.count == detected.of
             && 100 * named.count >= MIN_NAMED_PERCENT * named.of
             && alarms.count + undecided.count == 0;
-        let ran = rows.iter().filter(|row| catalogued(row)).flat_map(|row| &row.ran);
+        let planned = rows.iter().filter(|row| catalogued(row)).flat_map(|row| &row.plan);
         // Our NPU has simpler tests of its own, which come ahead of those that any accelerator gets.
         let has_ours = |test: &str| {
             let device = &test[without_device(test).len()..];
             rows.iter()
-                .flat_map(|row| &row.ran)
+                .flat_map(|row| &row.plan)
                 .any(|it| it.strip_suffix(device) == Some("npu.identity"))
         };
         let mut never_first = BTreeSet::from_iter(
-            ran.filter(|test| !NEVER_FIRST.iter().any(|glob| selects(glob, test))),
+            planned.filter(|test| !NEVER_FIRST.iter().any(|glob| selects(glob, test))),
         );
         never_first.retain(|test| !(selects("matmul.engine*", test) && has_ours(test)));
         never_first.retain(|&test| {

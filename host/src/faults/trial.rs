@@ -117,9 +117,9 @@ pub(crate) struct Row {
     pub target: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exercised: Option<bool>,
-    /// The tests that passed or failed.
+    /// The tests that the chip has the hardware for.
     #[serde(skip)]
-    pub ran: Vec<String>,
+    pub plan: Vec<String>,
 }
 
 impl Trial {
@@ -201,10 +201,10 @@ impl Trial {
             consequences: failures.map(|test| test.name.clone()).collect(),
             target: self.blind.as_ref().map(|target| target.name.clone()),
             exercised: self.blind.as_ref().map(|target| target.exercised),
-            ran: report
+            plan: report
                 .tests
                 .iter()
-                .filter(|test| test.status != Outcome::Skip)
+                .filter(|test| test.status != Outcome::Skip || test.needs().is_some())
                 .map(|test| test.name.clone())
                 .collect(),
         }
