@@ -109,4 +109,5 @@ register_test!(
         .about("Sums that saturate at both ends, and sums that only pass an end on their way")
         .on(&[NPU])
         .needs(&["matmul.npu_immediate"])
+        .needed_by(&["matmul.engine_saturate"])
 );
