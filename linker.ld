@@ -75,6 +75,9 @@ SECTIONS
     }
 
     .arenas (NOLOAD) : ALIGN(4K) {
+        /* Nothing loads or clears this, so it may outlast a reset. */
+        __retained = .;
+        . += FIRST_SILICON ? 0 : 4K;
         __page_tables = .;
         . += FIRSTLIGHT_PAGE_TABLES;
         __exception_guard = .;
@@ -92,8 +95,9 @@ SECTIONS
     .firstlight.tree : { KEEP(*(.firstlight.tree)) }
     __sram_end = __image_start + FIRSTLIGHT_SRAM;
 
-    /* The tests' names, for the host. */
+    /* For the host: the tests' names, and what each test and driver is for. */
     .firstlight.tests 0 (INFO) : { KEEP(*(.firstlight.tests)) }
+    .firstlight.manifest 0 (INFO) : { KEEP(*(.firstlight.manifest)) }
 
     /DISCARD/ : { *(.eh_frame .eh_frame_hdr .interp .comment) }
 }

@@ -6,10 +6,11 @@ const LINK_ARGUMENTS: &str = "-Tfirstlight.ld -Tdefmt.x --pie --no-dynamic-linke
 
 fn main() {
     // Folding identical functions saves 1 KiB, and may give a fault's PC the name of a twin.
-    let folding = if cfg!(feature = "first-silicon") { " --icf=all" } else { "" };
+    // From the relocations, `flash --serial` works out which code a board cannot reach.
+    let for_size = if cfg!(feature = "first-silicon") { "--icf=all" } else { "--emit-relocs" };
     let devices =
         if cfg!(feature = "several-devices") { "--defsym=SEVERAL_DEVICES=1 " } else { "" };
-    let arguments = format!("{devices}{LINK_ARGUMENTS}{folding}");
+    let arguments = format!("{devices}{LINK_ARGUMENTS} {for_size}");
     for argument in arguments.split(' ') {
         println!("cargo::rustc-link-arg-bins={argument}");
     }

@@ -78,7 +78,7 @@ has_contents_of() {
     util-linux) command -v flock ;;
     xz-utils) command -v xz ;;
     # These hold data or headers in places that vary; the step that uses one reports its absence.
-    ca-certificates | u-boot-qemu | *-keyring | lib*) true ;;
+    ca-certificates | lava-common | u-boot-qemu | *-keyring | lib*) true ;;
     *) command -v "$1" ;;
     esac
 }

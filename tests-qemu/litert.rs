@@ -10,17 +10,11 @@ use std::sync::LazyLock;
 use crate::infer::{infer, load};
 use crate::infer_anywhere::{boot_with_bundle, software_accelerator};
 use crate::rig::Rig;
-use crate::support::{ROOT, Ran, assert_has, succeed};
+use crate::support::{ROOT, Ran, assert_has, python, succeed};
 
 const TEST: &str = "model.infer";
 /// What `infer` says if the reference run does not give all that `--expect` has.
 const REFERENCE_DIFFERS: &str = "differs from the reference run";
-
-fn python() -> Command {
-    let python = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("python/bin/python");
-    assert!(python.exists(), "there is no {python:?}; scripts/test installs LiteRT there");
-    Command::new(python)
-}
 
 fn script(name: &str) -> Command {
     let mut command = python();

@@ -31,7 +31,9 @@ fn a_board_gets_the_verdict_that_its_run_had_and_the_log_keeps_everything() {
     for ran in [&*PASSING, &failing] {
         let sent =
             [b"\0\xff\xffU-Boot 2023.01\r\nStarting kernel ...", ran.log.as_bytes()].concat();
-        let monitored = replay("--baud 1500000", &sent).exits(ran.status.unwrap());
+        let mut monitored = replay("--baud 1500000", &sent).exits(ran.status.unwrap());
+        let durations = monitored.json.as_object_mut().unwrap().remove("durations").unwrap();
+        assert!(durations["power.rails"].is_f64(), "{durations}");
         assert_eq!(monitored.json, ran.json);
         assert_eq!(monitored.log, String::from_utf8_lossy(&sent));
     }

@@ -130,6 +130,21 @@ for byte in log[re.search(start, log).end():re.search(end, log).start()]:
 }
 
 #[test]
+fn the_manuals_lava_job_is_valid_by_lavas_own_schema() {
+    const VALIDATE: &str = "import sys, yaml, lava_common.schemas as s; s.validate(yaml.safe_load(sys.argv[1]), strict=True)";
+    let manual = fs::read_to_string(ROOT.join("docs/ci.md")).unwrap();
+    let job = manual
+        .split("```")
+        .find_map(|it| it.strip_prefix("yaml\n").filter(|it| it.contains("job_name")));
+    // Debian's own Python has the package lava-common.
+    let validate = |job: &str| {
+        Ran::from(Command::new("/usr/bin/python3").args(["-c", VALIDATE, job]).output().unwrap())
+    };
+    validate(job.unwrap()).exits(0);
+    assert_has(&validate(&job.unwrap().replace(": skip", ": skipped")).exits(1).stderr, "Invalid");
+}
+
+#[test]
 fn a_faults_pc_is_shown_as_a_line_only_for_the_build_that_wrote_the_log() {
     let source = fs::read_to_string(ROOT.join("tests-qemu/image/src/main.rs")).unwrap();
     let line = 1 + source.lines().position(|line| line.contains("str xzr")).unwrap();

@@ -16,7 +16,17 @@ pub static OUR_QEMU: LazyLock<String> =
     LazyLock::new(|| succeed(firstlight().arg("setup")).trim().into());
 
 pub fn firstlight() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_firstlight"))
+    let mut command = Command::new(env!("CARGO_BIN_EXE_firstlight"));
+    // Two reports on one log are then equal.
+    command.env("SOURCE_DATE_EPOCH", "1000000000");
+    command
+}
+
+/// The Python in which `scripts/test` installs LiteRT and labgrid.
+pub fn python() -> Command {
+    let python = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("python/bin/python");
+    assert!(python.exists(), "there is no {python:?}; scripts/test makes it");
+    Command::new(python)
 }
 
 /// Runs a command that has to succeed, and returns its output.

@@ -84,7 +84,7 @@ fn flash(flags: &str, u_boot: &str, garble: impl FnMut(&mut [u8]) + Send + 'stat
 }
 
 /// A copy of U-Boot in which strings are replaced by others as long.
-fn u_boot_with(replacements: &[(&str, &str)]) -> NamedTempFile {
+pub fn u_boot_with(replacements: &[(&str, &str)]) -> NamedTempFile {
     let mut bytes = fs::read(U_BOOT).unwrap();
     for (old, new) in replacements {
         while let Some(at) = bytes.windows(old.len()).position(|text| text == old.as_bytes()) {

@@ -41,6 +41,11 @@ pub(crate) fn scanned() -> Range<usize> {
     symbol!(__scanned_start)..symbol!(__bss_end)
 }
 
+/// A page that neither the loader nor the entry code writes to, so that it may outlast a reset.
+pub fn retained() -> Range<usize> {
+    symbol!(__retained)..symbol!(__page_tables)
+}
+
 pub(crate) fn page_tables() -> Range<usize> {
     symbol!(__page_tables)..symbol!(__exception_guard)
 }

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args, value_parser};
 use firstlight_host::flash::{self, UBoot};
 use firstlight_host::image::Image;
-use firstlight_host::{device_tree, model, monitor, output, probe};
+use firstlight_host::{device_tree, model, monitor, output, probe, session};
 use firstlight_hsi::Geometry;
 
-use crate::flags::{Choosing, ModelFiles, Reporting, seconds};
+use crate::flags::{Choosing, ModelFiles, Reporting, boot_count, seconds};
 use crate::terminal::{USAGE, as_comments, conclude, print_line, show, tell};
 
 /// What goes into an image.
@@ -72,17 +73,24 @@ pub(crate) struct Serial {
     /// Give up after this many seconds [default: after 60 without a boot, or 30 of silence in one]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
+    /// Run this shell command to switch the board off and on, whenever it has to start
+    #[arg(long, value_name = "COMMAND", value_parser = NonEmptyStringValueParser::new())]
+    power_cycle: Option<String>,
+    /// Make this many runs, with a reset or a power cycle between them, and report how often each test failed
+    #[arg(long, value_name = "N", value_parser = boot_count)]
+    boots: Option<usize>,
 }
 
 impl Serial {
-    fn at<'a>(&self, port: &'a str) -> monitor::Serial<'a> {
-        monitor::Serial { port, baud: self.baud, timeout: self.timeout }
+    fn at<'a>(&'a self, port: &'a str) -> session::Serial<'a> {
+        let (power_cycle, boots) = (self.power_cycle.as_deref(), self.boots.unwrap_or(1));
+        session::Serial { port, baud: self.baud, timeout: self.timeout, power_cycle, boots }
     }
 }
 
 #[derive(Args)]
 pub(crate) struct Monitor {
-    /// The serial port, such as /dev/ttyUSB0
+    /// The serial port: such as /dev/ttyUSB0, or on a console server tcp://HOST:PORT or rfc2217://HOST:PORT
     port: String,
     #[command(flatten)]
     serial: Serial,
@@ -94,10 +102,11 @@ pub(crate) struct Monitor {
 }
 
 #[derive(Args)]
+#[command(mut_arg("shell", |shell| shell.conflicts_with("boots")))]
 #[command(group(ArgGroup::new("way").required(true).args(["to", "port"])))]
 pub(crate) struct Flash {
     /// Install on the boot partition that is mounted here: a Raspberry Pi's, or U-Boot's
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["Serial", "Reporting", "load_addr", "dtb", "stop_string"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["Serial", "Reporting", "load_addr", "dtb", "stop_string", "whole"])]
     to: Option<PathBuf>,
     /// With --to: take out what the flashes changed, and keep everyone else's changes
     #[arg(long, conflicts_with_all = ["port", "image", "model", "Choosing"])]
@@ -105,7 +114,7 @@ pub(crate) struct Flash {
     /// With --to: show the changes, and make none
     #[arg(long, conflicts_with_all = ["port", "undo"])]
     dry_run: bool,
-    /// Load into RAM through U-Boot's console on this serial port, boot, and give the verdict
+    /// Load into RAM through U-Boot's console on this port, boot, and give the verdict. It may be tcp://HOST:PORT or rfc2217://HOST:PORT
     #[arg(long = "serial", value_name = "PORT")]
     port: Option<String>,
     #[command(flatten)]
@@ -119,6 +128,9 @@ pub(crate) struct Flash {
     /// With --serial: the text that stops U-Boot's autoboot [default: what its countdown asks for]
     #[arg(long, value_name = "TEXT", value_parser = stop_string)]
     stop_string: Option<String>,
+    /// With --serial: send all of the image's code [default: only what this run can reach on this board]
+    #[arg(long)]
+    whole: bool,
     #[command(flatten)]
     contents: Contents,
     #[command(flatten)]
@@ -197,6 +209,7 @@ pub(crate) fn flash(arguments: &Flash) -> Result<u8> {
                 stop_string: arguments.stop_string.as_deref(),
                 load_address: arguments.load_addr,
                 dtb: arguments.dtb.as_deref(),
+                whole: arguments.whole,
             };
             let (serial, shell) = (serial.at(port), contents.choosing.shell);
             flash::boot(&serial, &u_boot, &image()?, bundle, shell, &reporting.get(), show)?

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
-use firstlight_host::{check, programs, qemu};
+use firstlight_host::{programs, qemu};
 
-use crate::flags::{Extensions, Npu, Reporting};
-use crate::terminal::{brief, conclude, print_line};
-use crate::{bench, board, exec, faults, infer, profile, run};
+use crate::flags::{Extensions, Npu};
+use crate::terminal::print_line;
+use crate::{bench, board, check, exec, faults, infer, profile, run};
 
 /// Bring-up tests for AArch64 chips and their NPUs.
 #[derive(Parser)]
@@ -70,17 +70,8 @@ pub(crate) enum Subcommand {
         #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
         runs: u32,
     },
-    /// Give the verdict of a saved log
-    Check {
-        /// The log, or - for standard input
-        #[arg(id = "saved", value_name = "LOG")]
-        log: PathBuf,
-        /// The image that the log has to be from, flat or ELF. An ELF file also gives a fault's line
-        #[arg(long, value_name = "FILE")]
-        image: Option<PathBuf>,
-        #[command(flatten)]
-        reporting: Reporting,
-    },
+    /// Give the verdict of a saved log, or a report on many
+    Check(Box<check::Check>),
     /// Give the verdict of a board, live from its serial port
     Monitor(Box<board::Monitor>),
     /// Write the image to a file, with the chosen options built in
@@ -115,10 +106,7 @@ impl Subcommand {
             Self::Probe { trees } => board::probe(&trees),
             Self::Profile(arguments) => profile::profile(*arguments),
             Self::Bench { part, runs } => bench::bench(part, runs),
-            Self::Check { log, image, reporting } => {
-                let report = check::check(&log, image.as_deref(), &reporting.get(), |_| Ok(()))?;
-                conclude(&report, |report| print_line(brief(report)))
-            }
+            Self::Check(arguments) => check::check(&arguments),
             Self::Monitor(arguments) => board::monitor(&arguments),
             Self::Image { output, contents, silicon } => {
                 board::image(&output, &contents, &silicon).map(|()| 0)

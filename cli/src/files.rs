@@ -14,7 +14,7 @@ use crate::board;
 use crate::flags::Extensions;
 
 /// The flags that name a report, without their dashes.
-const REPORTS: [&str; 3] = ["json", "junit", "html"];
+const REPORTS: [&str; 4] = ["json", "junit", "html", "csv"];
 const STDIN: &str = "/dev/stdin";
 
 /// What an argument writes, by its name in the structures of flags.

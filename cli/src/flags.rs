@@ -8,7 +8,7 @@ use std::time::Duration;
 
 pub(crate) use choosing::{Choosing, setting};
 use clap::Args;
-use firstlight_host::report::Threshold;
+use firstlight_host::report::{Label, Threshold};
 use firstlight_host::{model, reporter};
 use firstlight_protocol::glob;
 pub(crate) use machine::{Extensions, Machine, Npu};
@@ -31,6 +31,12 @@ pub(crate) struct Reporting {
     /// Write the report as one web page, with charts
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Write the report as CSV, with a row for each log
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+    /// Put this in the reports, such as lot=42. May be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    label: Vec<Label>,
     /// Compare the metrics with this earlier JSON report, and fail a test that got worse
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
@@ -53,6 +59,8 @@ impl Reporting {
             json: self.json.clone(),
             junit: self.junit.clone(),
             html: self.html.clone(),
+            csv: self.csv.clone(),
+            labels: self.label.clone(),
         }
     }
 }
@@ -89,6 +97,11 @@ pub(crate) fn test_glob(text: &str) -> Result<String, &'static str> {
             "it matches no test: names are made of a-z, 0-9, _ and ., and the wildcards are * and ?",
         ),
     }
+}
+
+pub(crate) fn boot_count(text: &str) -> Result<usize, &'static str> {
+    let count = text.parse().ok().filter(|count| (1..=1_000_000).contains(count));
+    count.ok_or("expected a number from 1 to 1000000")
 }
 
 pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {

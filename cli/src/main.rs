@@ -5,6 +5,7 @@
 
 mod bench;
 mod board;
+mod check;
 mod commands;
 mod exec;
 mod faults;

@@ -23,7 +23,7 @@ const OF_A_RUN: [&str; 15] = [
 
 #[derive(Args)]
 #[command(mut_arg("list", |it| it.hide(true)), mut_arg("shell", |it| it.hide(true)))]
-#[command(mut_arg("stop_after", |it| it.hide(true)))]
+#[command(mut_arg("stop_after", |it| it.hide(true)), mut_arg("boots", |it| it.hide(true)))]
 pub(crate) struct Profile {
     /// The saved log of an image that was made with --sample, or - for standard input [default: run under QEMU]
     #[arg(id = "saved", value_name = "LOG", conflicts_with_all = OF_A_RUN)]
@@ -44,10 +44,10 @@ pub(crate) struct Profile {
 pub(crate) fn profile(
     Profile { log, top, folded, flame, run: mut arguments }: Profile,
 ) -> Result<u8> {
-    let Run { list, choosing, .. } = &mut arguments;
+    let Run { list, choosing, boots, .. } = &mut arguments;
     ensure!(
-        !*list && !choosing.shell && choosing.stop_after.is_none(),
-        "--list, --shell and --stop-after are for `run`"
+        !*list && !choosing.shell && choosing.stop_after.is_none() && boots.is_none(),
+        "--list, --shell, --stop-after and --boots are for `run`"
     );
     choosing.sample.get_or_insert(Setting::Sample(PERIOD));
     let Run { machine, reporting, .. } = &arguments;

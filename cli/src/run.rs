@@ -7,15 +7,16 @@ use firstlight_host::run;
 use firstlight_protocol::log::Line;
 use firstlight_protocol::options::Setting;
 
-use crate::flags::{Choosing, Machine, Reporting};
+use crate::flags::{Choosing, Machine, Reporting, boot_count};
 use crate::shell;
 use crate::terminal::{as_comments, conclude, print_line, show};
 
 #[derive(Args)]
+#[command(mut_arg("watchdog", |watchdog| watchdog.conflicts_with_all(["gdb", "first_silicon"])))]
 #[command(mut_arg("shell", |shell| shell.conflicts_with_all(["list", "timeout", "Reporting"])))]
 pub(crate) struct Run {
     /// List the chosen tests, and run none
-    #[arg(long, conflicts_with_all = ["require", "json", "junit", "html", "baseline"])]
+    #[arg(long, conflicts_with_all = ["require", "json", "junit", "html", "csv", "baseline"])]
     pub list: bool,
     /// Print the QEMU command line, and do not run it
     #[arg(long)]
@@ -23,6 +24,9 @@ pub(crate) struct Run {
     /// Boot the built-in build for 256 KiB of SRAM, at EL3 and with x0 = 0
     #[arg(long, conflicts_with_all = ["image", "shell"])]
     pub first_silicon: bool,
+    /// Make this many runs, each from power-on, and report how often each test failed
+    #[arg(long, value_name = "N", value_parser = boot_count, conflicts_with_all = ["list", "shell", "gdb", "trace"])]
+    pub boots: Option<usize>,
     #[command(flatten)]
     pub machine: Machine,
     #[command(flatten)]
@@ -34,7 +38,9 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) fn get(&self) -> Result<run::Run<'_>> {
         let options = self.choosing.settings().chain(self.list.then_some(Setting::List(true)));
-        self.machine.run(self.first_silicon, options, &self.reporting)
+        let mut run = self.machine.run(self.first_silicon, options, &self.reporting)?;
+        run.boots = self.boots.unwrap_or(1);
+        Ok(run)
     }
 
     pub(crate) fn print_command_line(&self) -> Result<u8> {

@@ -13,6 +13,7 @@
 #include "qapi/error.h"
 #include "qemu/error-report.h"
 #include "system/reset.h"
+#include "system/runstate.h"
 #include "bridge.h"
 
 void bridge_fatal(Bridge *bridge, const char *format, ...)
@@ -63,6 +64,9 @@ void bridge_leave(Bridge *bridge)
     if (bridge->wants_cache_ops && bridge->wants_cache_ops(bridge->state)) {
         bridge->wants_cache_ops = NULL;
         bridge_watch_cache_ops(bridge);
+    }
+    if (bridge->wants_reset && bridge->wants_reset(bridge->state)) {
+        qemu_system_reset_request(SHUTDOWN_CAUSE_GUEST_RESET);
     }
 }
 
@@ -176,6 +180,7 @@ static const FlModel *load_model(Bridge *bridge)
     if (model->cache_op) {
         bridge->wants_cache_ops = dlsym(handle, "firstlight_wants_cache_ops");
     }
+    bridge->wants_reset = dlsym(handle, "firstlight_wants_reset");
     return model;
 }
 

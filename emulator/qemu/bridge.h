@@ -31,6 +31,8 @@ struct Bridge {
 
     /* The model's firstlight_wants_cache_ops, until it has answered true. */
     bool (*wants_cache_ops)(void *state);
+    /* The model's firstlight_wants_reset, if it has one. */
+    bool (*wants_reset)(void *state);
 
     QEMUTimer *timer;
     GSList *memories;

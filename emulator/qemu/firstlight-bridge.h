@@ -116,6 +116,12 @@ extern const FlModel firstlight_model;
 bool firstlight_wants_cache_ops(void *state);
 
 /*
+ * Optional, for a watchdog. A model that exports this is asked after each of its callbacks. If it
+ * answers true, the machine is reset, and it has to answer false from its `reset` on.
+ */
+bool firstlight_wants_reset(void *state);
+
+/*
  * Optional. The faults that the model can inject, for `firstlight faults run --soc`, as TOML text
  * that docs/porting.md describes. The command reads it from the file, so it has to be an array.
  */

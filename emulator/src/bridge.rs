@@ -118,6 +118,7 @@ fn declare_soc(host: FlHost, options: &str) -> Result<Soc, Box<dyn Error>> {
         (c"power", map::POWER),
         (c"clocks", map::CLOCKS),
         (c"ddr-controller", map::DDR_CONTROLLER),
+        (c"watchdog", map::WATCHDOG),
         (c"npu", map::NPU),
         (c"npu-iccm", map::iccm(geometry)),
     ] {
@@ -198,6 +199,11 @@ extern "C" fn deadline(Instance { host, chip }: &mut Instance) {
 #[unsafe(no_mangle)]
 extern "C" fn firstlight_wants_cache_ops(instance: &Instance) -> bool {
     matches!(&instance.chip, Chip::Soc(soc) if soc.models_the_cache())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn firstlight_wants_reset(instance: &Instance) -> bool {
+    matches!(&instance.chip, Chip::Soc(soc) if soc.wants_reset())
 }
 
 extern "C" fn cache_op(Instance { host, chip }: &mut Instance, op: u32, address: u64, size: u32) {

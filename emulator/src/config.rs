@@ -1,5 +1,5 @@
-//! The SoC's option string: words of the form `seed=N`, `jitter=N`, `coherent`, `npu=GEOMETRY`,
-//! `fault=SPEC`, `extension=PATH`, `trace=PATH` and `observations=PATH`.
+//! The SoC's option string: words of the form `seed=N`, `boot=N`, `jitter=N`, `coherent`,
+//! `npu=GEOMETRY`, `fault=SPEC`, `extension=PATH`, `trace=PATH` and `observations=PATH`.
 
 use std::ffi::OsString;
 use std::fmt;
@@ -16,6 +16,9 @@ use crate::faults::{BadFault, Fault, Injected};
 pub struct Config {
     /// Decides ramp and lock times, voltages, and where the DDR windows are.
     pub seed: u64,
+    /// How often this chip has been switched on before. An intermittent fault strikes at other
+    /// moments each time.
+    pub boot: u32,
     /// The most cycles that are added, by the seed, to the latency of each of the NPU's transfers.
     pub jitter: u32,
     /// Whether the NPU's DMA sees the CPU's caches, so that it needs no maintenance.
@@ -37,7 +40,7 @@ pub struct Config {
 pub enum BadConfig {
     /// A word is not an option.
     #[error(
-        "'{0}' is not seed=NUMBER, jitter=CYCLES, coherent, npu=GEOMETRY, fault=SPEC, extension=PATH, trace=PATH or observations=PATH"
+        "'{0}' is not seed=NUMBER, boot=NUMBER, jitter=CYCLES, coherent, npu=GEOMETRY, fault=SPEC, extension=PATH, trace=PATH or observations=PATH"
     )]
     Word(String),
     /// A fault is not in the catalogue.
@@ -50,7 +53,8 @@ pub enum BadConfig {
 
 impl Config {
     pub(crate) fn injected(&self) -> Injected {
-        Injected::new(&self.faults, self.random("chance"))
+        let part = if self.boot == 0 { "chance".into() } else { format!("chance {}", self.boot) };
+        Injected::new(&self.faults, self.random(&part))
     }
 
     /// Random numbers for one `part`, which do not move when another part draws more of its own.
@@ -69,6 +73,7 @@ impl FromStr for Config {
             let bad = || BadConfig::Word(word.into());
             match word.split_once('=') {
                 Some(("seed", seed)) => config.seed = seed.parse().map_err(|_| bad())?,
+                Some(("boot", boot)) => config.boot = boot.parse().map_err(|_| bad())?,
                 Some(("jitter", cycles)) => config.jitter = cycles.parse().map_err(|_| bad())?,
                 Some(("npu", geometry)) => config.npu = geometry.parse()?,
                 Some(("fault", spec)) => config.faults.push(spec.parse()?),
@@ -91,6 +96,9 @@ impl fmt::Display for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "seed={} jitter={}", self.seed, self.jitter)?;
         f.write_str(if self.coherent { " coherent" } else { "" })?;
+        if self.boot != 0 {
+            write!(f, " boot={}", self.boot)?;
+        }
         if self.npu != Geometry::DEFAULT {
             write!(f, " npu={}", self.npu)?;
         }

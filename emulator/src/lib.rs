@@ -29,6 +29,7 @@ mod simd;
 mod soc;
 pub mod testbench;
 pub mod trace;
+mod watchdog;
 
 pub use cache::Maintenance;
 pub use config::{BadConfig, Config};

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use firstlight_hsi::geometry::{Geometry, PARAMETERS};
-use firstlight_hsi::registers::{self as hsi, Shape, clocks, ddr, ecc, npu, power, traffic};
+use firstlight_hsi::registers::{
+    self as hsi, Shape, clocks, ddr, ecc, npu, power, traffic, watchdog,
+};
 
 /// The power controller's registers.
 pub const POWER: Range<u64> = 0x0b00_0000..0x0b00_1000;
@@ -15,6 +17,8 @@ pub const DDR_CONTROLLER: Range<u64> = 0x0b00_2000..0x0b00_3000;
 pub const ECC: Range<u64> = DDR_CONTROLLER.start + ecc::OFFSET as u64..TRAFFIC.start;
 /// The part of them for the traffic generator.
 pub const TRAFFIC: Range<u64> = DDR_CONTROLLER.start + traffic::OFFSET as u64..DDR_CONTROLLER.end;
+/// The watchdog's registers.
+pub const WATCHDOG: Range<u64> = 0x0b00_3000..0x0b00_4000;
 /// The NPU's registers.
 pub const NPU: Range<u64> = 0x0b10_0000..0x0b10_1000;
 /// The part of them that lists its extensions.
@@ -29,7 +33,7 @@ pub(crate) const DDR_BYTES: u64 = 256 << 20;
 /// What a healthy channel to the DRAM moves, in MB/s.
 pub(crate) const DDR_MB_PER_S: u32 = 51_200;
 
-/// All that the CPU can address, as a fault's `block` names it.
+/// The blocks that a fault on the bus can be in, as a fault's `block` names it.
 pub const BLOCK_NAMES: [&str; 7] =
     ["power", "clocks", "ddr_controller", "npu", "iccm", "sram", "ddr"];
 
@@ -93,7 +97,7 @@ pub struct Register {
     pub mask: u64,
 }
 
-/// Every register of the four blocks, but for those that list the NPU's extensions.
+/// Every register of the blocks in [`BLOCK_NAMES`], but for those that list the NPU's extensions.
 pub fn registers() -> impl Iterator<Item = Register> {
     fn of(block: &str, base: u64, registers: &[hsi::Register]) -> Vec<Register> {
         let each = |register: &hsi::Register| {
@@ -178,6 +182,7 @@ pub(crate) fn describe(geometry: Geometry, mut add: impl FnMut(&str, &[Property]
     let channel =
         [supplies(DDR_ID), vec![(traffic::PEAK_PROPERTY, cells(&[DDR_MB_PER_S]))]].concat();
     node("ddr-controller", &[ddr::COMPATIBLE, ecc::COMPATIBLE], &[DDR_CONTROLLER, DDR], &channel);
+    node("watchdog", &[watchdog::COMPATIBLE], &[WATCHDOG], &[]);
     let level_high_spi = ("interrupts", cells(&[0, NPU_SPI, 4]));
     let mut properties = [supplies(NPU_ID), vec![level_high_spi]].concat();
     // A node without these promises the default geometry.

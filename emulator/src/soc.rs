@@ -1,4 +1,4 @@
-//! The four blocks on one bus. A block without power, a clock or a proper reset does not answer.
+//! The blocks on one bus. A block without power, a clock or a proper reset does not answer.
 
 use std::ops::Range;
 
@@ -16,6 +16,7 @@ use crate::power::Power;
 use crate::ram::Ram;
 use crate::trace::TraceFile;
 use crate::trace::bus::{Monitor, Transaction};
+use crate::watchdog::Watchdog;
 use crate::{Access, BusError, Config, Host, Maintenance, map};
 
 /// The emulated SoC.
@@ -25,6 +26,9 @@ pub struct Soc {
     clocks: Clocks,
     ddr: Ddr,
     npu: Npu,
+    watchdog: Watchdog,
+    /// Whether the watchdog has run out.
+    wants_reset: bool,
     bus: Bus,
     /// The clock of each block that is running.
     block_hz: [Option<u64>; 2],
@@ -118,6 +122,8 @@ impl Soc {
             clocks: Clocks::new(&config),
             ddr: Ddr::new(&config)?,
             npu: Npu::new(&config)?,
+            watchdog: Watchdog::new(&config.injected()),
+            wants_reset: false,
             bus: Bus::new(&config.injected(), config.npu),
             recorder: config.observations.as_deref().map(Recorder::create).transpose()?,
             block_hz: [None; 2],
@@ -152,7 +158,13 @@ impl Soc {
     /// Switches everything off.
     pub fn reset(&mut self, host: &mut dyn Host) {
         (self.power, self.clocks) = (Power::new(&self.config), Clocks::new(&self.config));
+        self.watchdog = Watchdog::new(&self.faults);
         self.advance(host);
+    }
+
+    /// Whether its watchdog asks for a reset of the machine.
+    pub(crate) fn wants_reset(&self) -> bool {
+        self.wants_reset
     }
 
     /// Catches up with the time, and tells the host what has changed.
@@ -173,7 +185,9 @@ impl Soc {
         let memory =
             &mut Interconnect { host, ddr: &mut self.ddr, recorder: self.recorder.as_mut(), now };
         let deadline = self.npu.advance(self.block_hz[map::NPU_ID], memory, now);
-        let deadline = deadline.into_iter().chain(self.clocks.next_loss(now)).min();
+        self.wants_reset = self.watchdog.expiry().is_some_and(|expiry| expiry <= now);
+        let expiry = self.watchdog.expiry().filter(|_| !self.wants_reset);
+        let deadline = [deadline, self.clocks.next_loss(now), expiry].into_iter().flatten().min();
         if let (Some(Trace { file, .. }), Some(timeline)) =
             (&mut self.trace, &mut self.npu.timeline)
         {
@@ -287,6 +301,9 @@ impl Soc {
                 self.power.write(place, value, now, clocked);
             }
             Ok(self.power.read(place, now, self.npu.is_multiplying()))
+        } else if request.is_in(&map::WATCHDOG) {
+            request.place(&map::WATCHDOG, hsi::watchdog::Watchdog::REGISTERS)?;
+            Ok(self.watchdog.access(index(address - map::WATCHDOG.start), request.low_word(), now))
         } else if request.is_in(&map::CLOCKS) && self.power.good_since(map::SOC_RAIL, now).is_some()
         {
             let place = request.place(&map::CLOCKS, hsi::clocks::Clocks::REGISTERS)?;

@@ -37,6 +37,8 @@ pub(crate) const FULL_DIAGNOSIS: bool = true;
 pub(crate) const DDR_MONITORS: bool = true;
 /// Whether there are other tests that soak than `ddr.cells`, or any that only some boards have.
 pub(crate) const LATER_TESTS: bool = true;
+/// Whether a run can start a watchdog and carry on after a hang, and resets the board on request.
+pub(crate) const RESUMES: bool = true;
 /// In how many separate places a test may have buffers.
 pub(crate) const MAX_BUFFER_SPANS: usize = 96;
 /// How many of a test's latest events the trace keeps.

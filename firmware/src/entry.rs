@@ -9,7 +9,7 @@ use firstlight_protocol::options::Options;
 use firstlight_uarts::Choice;
 use qemu_exit::QEMUExit;
 
-use crate::harness::{Suite, bail_out, refuse, uart, watchdog};
+use crate::harness::{Suite, bail_out, refuse, reset, uart, watchdog};
 use crate::pmu::{overflow, stop_after};
 use crate::time::{Duration, alarm, wait_until};
 use crate::{config, console, cores, interrupts, shell, stages};
@@ -53,6 +53,11 @@ fn main(handover: Handover) -> ! {
     };
     if options.semihosting {
         qemu_exit::AArch64::new().exit(status.into());
+    }
+    if config::RESUMES
+        && let Ok(board) = board
+    {
+        reset::serve(board, handover.entry_level);
     }
     while watchdog::any_running() {
         // Waiting feeds it. A reset would start the run again, and again.

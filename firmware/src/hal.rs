@@ -9,6 +9,7 @@ use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::any::Any;
 use core::ops::RangeInclusive;
+use core::time::Duration;
 
 pub use accelerator::{JobCounts, MatmulEngine, check_loans};
 pub use ddr::{ChannelRate, DdrController, Ecc, EccError};
@@ -158,6 +159,9 @@ pub trait Watchdog {
     /// Whether it is counting down to a reset.
     fn is_running(&self) -> bool;
     /// Starts its time again. It is called up to once a millisecond, with interrupts masked, and only
-    /// if the watchdog was found running. One that has a window does nothing while that is closed.
+    /// while the watchdog is running. One that has a window does nothing while that is closed.
     fn feed(&self);
+    /// Has it reset the board when it is not fed for `timeout`, or for the nearest time that it can
+    /// count. It may be running already. Only `--watchdog` and `--boots` lead here.
+    fn start(&self, _timeout: Duration) {}
 }

@@ -16,7 +16,7 @@ use firstlight_protocol::shell::{Command, Editor, HELP, PROMPT};
 
 use crate::console::{self, print};
 use crate::hal::Result;
-use crate::harness::{Suite, watchdog};
+use crate::harness::{Suite, only_called_with, watchdog};
 use crate::memory::Word;
 use crate::time::{Duration, wait_until};
 
@@ -24,7 +24,10 @@ fn say(line: impl Display) {
     print(format_args!("{line}\r\n"));
 }
 
+only_called_with!(run, SHELL = "");
+
 /// Serves commands until `exit`. Returns the exit status of the last `run`, or of a worse `loop` since.
+#[inline(never)]
 pub(crate) fn run(suite: &mut Suite, options: &Options<'_>) -> u8 {
     say(concat!("firstlight ", env!("CARGO_PKG_VERSION"), " bench shell: try help"));
     let (mut editor, mut status) = (Editor::default(), None);

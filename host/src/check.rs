@@ -1,4 +1,6 @@
-//! The verdict of a saved log.
+//! The verdict of a saved log, or of many.
+
+mod batch;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -9,7 +11,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread;
 
 use anyhow::{Context, Result};
-
+pub use batch::check_all;
 use firstlight_protocol::log::Line;
 
 use crate::image::Image;
@@ -39,6 +41,7 @@ pub fn check(
     };
     let (input, mut reporter) =
         (input.with_context(unreadable)?, Reporter::new(reporting, &image)?);
+    reporter.log_name = path.display().to_string();
     if let (true, Some(log)) = (input.metadata()?.is_file(), &mut reporter.log) {
         log.hold_back()?;
     }

@@ -3,6 +3,8 @@
 mod elf_file;
 mod first_silicon;
 mod options;
+mod references;
+mod trim;
 
 use std::ops::Range;
 use std::path::Path;

@@ -36,6 +36,7 @@ pub mod report;
 pub mod reporter;
 pub mod run;
 mod scratch;
+pub mod session;
 mod symbols;
 pub mod tensor;
 mod timeline;

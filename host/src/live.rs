@@ -5,21 +5,23 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use firstlight_protocol::log::Line;
 
-use crate::log::{InputLine, Reader};
+use crate::log::{Boot, InputLine, Reader};
 use crate::output::Log;
 
 /// How long a boot may go without a line, unless there is a `--timeout`.
 pub(crate) const SILENCE: Duration = Duration::from_secs(30);
-/// A board that has begun this many boots and finished none is in a reset loop.
-const MAX_BOOTS: usize = 4;
+/// The same for a boot that has a watchdog. A loader's may take a minute to reset the board.
+const WATCHDOG_SILENCE: Duration = Duration::from_secs(90);
 
 /// How long to wait.
 pub(crate) struct Limits {
     started: Instant,
-    /// The limit for the whole session. If there is one, the two limits on silence do not apply.
+    /// The limit for the whole session. If there is one, silence is no limit, unless `cycles_power`.
     timeout: Option<Duration>,
     first_line: Duration,
     next_line: Duration,
+    /// Whether silence is answered by cycling the power, and does not end the session.
+    pub cycles_power: bool,
 }
 
 impl Limits {
@@ -29,7 +31,25 @@ impl Limits {
         first_line: Duration,
         next_line: Duration,
     ) -> Self {
-        Self { started: Instant::now(), timeout, first_line, next_line }
+        Self { started: Instant::now(), timeout, first_line, next_line, cycles_power: false }
+    }
+
+    /// How long to wait, if what is left of a limit on silence is `silence`.
+    pub(crate) fn patience(&self, silence: Duration) -> Duration {
+        self.left().map_or(silence, |left| if self.cycles_power { left.min(silence) } else { left })
+    }
+
+    /// How long this boot may be silent.
+    fn silence(&self, boot: Option<&Boot>) -> Duration {
+        let Some(boot) = boot else { return self.first_line };
+        if self.cycles_power {
+            let stretch = boot.option("stretch").last().and_then(|factor| factor.parse().ok());
+            self.next_line.saturating_mul(stretch.unwrap_or(1).max(1))
+        } else if boot.checkpoint.is_some() {
+            self.next_line.max(WATCHDOG_SILENCE)
+        } else {
+            self.next_line
+        }
     }
 
     /// What is left of `--timeout`, if there is one.
@@ -61,6 +81,10 @@ pub(crate) enum End {
     Over,
     /// We stopped listening, for this reason.
     Early(String),
+    /// Nothing came for too long, as this says.
+    Silent(String),
+    /// The board's loader has started again, and has printed this so far.
+    Reset(Vec<u8>),
     /// The other side has gone.
     Closed,
 }
@@ -79,40 +103,54 @@ fn is_from_firmware(seen: &InputLine<'_>) -> bool {
     }
 }
 
-/// Feeds `reader` from `next`, which waits at most as long as it is told, to the end of the run.
+/// Feeds `reader` from `next`, which waits at most as long as it is told, to the end of the run, or
+/// to a line for which `is_banner` says that the loader has started again.
 pub(crate) fn follow(
     mut next: impl FnMut(Duration) -> Event,
     limits: &Limits,
     reader: &mut Reader,
     mut log: Option<&mut Log>,
+    is_banner: fn(&str) -> bool,
     mut watch: impl FnMut(InputLine<'_>) -> Result<()>,
 ) -> Result<End> {
     let mut last_line = Instant::now();
     // The end line is complete at its CR, and the log should have the LF too.
     let mut before_line_feed = false;
     while !reader.is_over() || before_line_feed {
-        if reader.boots() >= MAX_BOOTS && !reader.is_over() {
+        if reader.keeps_resetting() {
             return Ok(End::Early("the board keeps resetting".into()));
         }
-        let silence = if reader.boots() == 0 { limits.first_line } else { limits.next_line };
-        let max_wait = limits.left().unwrap_or(silence.saturating_sub(last_line.elapsed()));
+        let silence = limits.silence(reader.current());
+        let max_wait = limits.patience(silence.saturating_sub(last_line.elapsed()));
         match if max_wait.is_zero() { Event::Timeout } else { next(max_wait) } {
             Event::Serial(bytes) => {
+                let mut banner = None;
                 log.iter_mut().for_each(|log| log.write(&bytes));
                 reader.feed(&bytes, |seen| {
-                    if is_from_firmware(&seen) {
-                        last_line = Instant::now();
+                    match seen {
+                        InputLine::Other(text) if is_banner(text) => {
+                            banner = Some(format!("{text}\n"))
+                        }
+                        _ if is_from_firmware(&seen) => last_line = Instant::now(),
+                        _ => {}
                     }
                     watch(seen)
                 })?;
+                if let Some(banner) = banner.filter(|_| !reader.is_over()) {
+                    let unfinished_line = bytes.rsplit(|&byte| byte == b'\n').next();
+                    return Ok(End::Reset(
+                        [banner.as_bytes(), unfinished_line.unwrap_or(&[])].concat(),
+                    ));
+                }
                 before_line_feed = bytes.ends_with(b"\r");
             }
             Event::Interrupted => return Ok(End::Early("interrupted".into())),
             Event::Timeout => {
-                return Ok(End::Early(limits.expired().unwrap_or(match reader.boots() {
-                    0 => format!("{silence:?} went by"),
-                    _ => format!("hang: nothing came for {silence:?}"),
-                })));
+                let silent = match reader.current() {
+                    None => format!("{silence:?} went by"),
+                    Some(_) => format!("hang: nothing came for {silence:?}"),
+                };
+                return Ok(limits.expired().map_or(End::Silent(silent), End::Early));
             }
             Event::Closed => return Ok(End::Closed),
         }

@@ -1,31 +1,35 @@
-//! Follows a board's log on a serial port.
+//! Follows the log of a board that boots the image by itself.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
+use firstlight_protocol::checkpoint::Checkpoint;
 
 use crate::image::Image;
-use crate::live::{self, End, Limits, SILENCE};
-use crate::log::{InputLine, Reader};
-use crate::notice::tell;
-use crate::output::Log;
-use crate::port::Port;
+use crate::log::InputLine;
 use crate::report::Report;
 use crate::reporter::{Reporter, Reporting};
+use crate::session::{BoardState, Link, Loader, POWER_ON, Serial};
 use crate::symbols;
 
-/// How long the user has to switch the board on, unless there is a `--timeout`.
-pub(crate) const POWER_ON: Duration = Duration::from_secs(60);
+/// The board's own loader, which needs no help.
+struct Unattended;
 
-/// A board's serial console.
-pub struct Serial<'a> {
-    /// The port, such as `/dev/ttyUSB0`.
-    pub port: &'a str,
-    /// Its baud rate.
-    pub baud: u32,
-    /// The limit for the whole session. Without one, only silence ends it early.
-    pub timeout: Option<Duration>,
+impl Loader for Unattended {
+    const IS_BANNER: fn(&str) -> bool = |_| false;
+
+    fn resumes(&self) -> bool {
+        false
+    }
+
+    fn advice(&self) -> &'static str {
+        "text arrived, but no log: check that the board boots the image, and with \
+         `firstlight probe` that the image has a driver for its console"
+    }
+
+    fn load(&mut self, _: &mut Link<'_>, _: BoardState, _: Option<&Checkpoint>) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
 }
 
 /// Waits for a boot, and shows each line to `watch`. If there is an `image_path`, the log has to be
@@ -36,49 +40,8 @@ pub fn monitor(
     reporting: &Reporting,
     watch: impl FnMut(InputLine<'_>) -> Result<()>,
 ) -> Result<Report> {
-    let (name, image) = (serial.port, Image::load(image_path)?);
+    let image = Image::load(image_path)?;
     let build = symbols::expected_build(image_path, &image)?;
-    let mut reporter = Reporter::new(reporting, &image)?;
-    let port = Port::open(name, serial.baud)?;
-    reporter.log.iter_mut().for_each(Log::begin);
-    tell!(
-        "firstlight: listening on {name} at {} baud; switch the board on, or reset it",
-        serial.baud
-    );
-    let limits = Limits::new(serial.timeout, POWER_ON, SILENCE);
-    let advice = "text arrived, but no log: check that the board boots the image, and with \
-                  `firstlight probe` that the image has a driver for its console";
-    listen(port, &limits, reporter.criteria.reader(build), reporter, advice, watch)
-}
-
-/// Follows the port to the end of a run. `advice` is for a board that
-/// sends text, but no log.
-pub(crate) fn listen(
-    mut port: Port,
-    limits: &Limits,
-    mut reader: Reader,
-    mut reporter: Reporter<'_>,
-    advice: &str,
-    watch: impl FnMut(InputLine<'_>) -> Result<()>,
-) -> Result<Report> {
-    // A boot ROM may use another rate than the loader, so noise is no reason to stop.
-    let mut warned = false;
-    let next = |max_wait| {
-        if !warned && let Some(warning) = port.wrong_baud_rate() {
-            tell!("firstlight: {warning}");
-            warned = true;
-        }
-        port.next(max_wait)
-    };
-    let end = live::follow(next, limits, &mut reader, reporter.log.as_mut(), watch)?;
-    let boots = reader.boots();
-    let mut boot = match &end {
-        End::Over => reader.finish(""),
-        End::Early(cause) => reader.finish(cause),
-        End::Closed => reader.finish(&port.gone()),
-    };
-    if let (End::Early(_), 0, Some(problem)) = (end, boots, &mut boot.problem) {
-        *problem += &format!("; {}", port.diagnosis(advice));
-    }
-    Ok(reporter.finish(boot, boots))
+    let link = Link::open(serial, Reporter::new(reporting, &image)?, POWER_ON, "listening")?;
+    link.run(&mut Unattended, serial.boots, build, watch)
 }

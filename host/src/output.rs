@@ -154,6 +154,22 @@ pub fn empty_old_reports(reports: &[PathBuf], others: &[PathBuf]) {
     }
 }
 
+/// Whether a file that was found in a folder of logs is a report: an earlier one, or one of this
+/// command's. The error is for a log that one of this command's reports would overwrite.
+pub(crate) fn is_report(path: &Path) -> Result<bool> {
+    let identity = Identity::of(path);
+    let is_ours = registered().iter().any(|output| Identity::of(&output.path) == identity);
+    let is_stream =
+        ["/dev/stdout", "/dev/stderr"].iter().any(|it| Identity::of(it.as_ref()) == identity);
+    // Of all that a report's path can hold, only a log has not been emptied.
+    ensure!(
+        !is_ours || path.metadata()?.len() == 0,
+        "{} is one of the logs, and would be overwritten",
+        path.display()
+    );
+    Ok(is_ours || is_stream || stale::holds_report(path))
+}
+
 /// Names the products that were not written. Returns whether every write has succeeded.
 pub fn finish() -> bool {
     let outputs = registered();

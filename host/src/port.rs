@@ -1,87 +1,144 @@
-//! A serial port, and what is probably wrong when it gives nothing of use.
+//! A board's console and its power, and what is probably wrong when the console gives nothing of use.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::path::Path;
+mod network;
+mod power;
+mod telnet;
+mod tty;
+mod wire;
+
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, process};
 
-use anyhow::{Result, anyhow};
-use serialport::{ClearBuffer, SerialPort, TTYPort};
+use anyhow::Result;
+use network::Connection;
+use power::PowerSwitch;
+use wire::{Wire, is_timeout};
 
 use crate::live::Event;
-use crate::notice::tell;
 
 /// How soon Ctrl-C is noticed.
 const POLL: Duration = Duration::from_millis(100);
-const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
-/// An adapter or a console server hands over what it has buffered without a pause this long.
-const QUIET: Duration = Duration::from_millis(50);
-/// What still comes after this long is being sent now.
-const MAX_BACKLOG: Duration = Duration::from_millis(500);
+/// What still comes after this many of a wire's pauses is being sent now.
+const MAX_BACKLOG: u32 = 10;
 /// Power-on makes a few bytes of noise at any baud rate.
 const GLITCH_BYTES: u64 = 16;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 pub(crate) struct Port {
-    tty: TTYPort,
+    /// It is missing only while [`Self::may_vanish`].
+    wire: Option<Box<dyn Wire>>,
     name: String,
     baud: u32,
+    power: Option<PowerSwitch>,
+    /// Whether the power is being cycled. An adapter that the board powers then goes and comes back.
+    may_vanish: bool,
+    /// Why the port is of no more use.
+    failure: Option<String>,
     /// How many bytes have arrived, and how many of those no console would send.
     received: u64,
     noise: u64,
 }
 
-impl Port {
-    /// Opens it as 8N1 without flow control, and drops what was sent before. From here on, Ctrl-C
-    /// is an [`Event`].
-    pub(crate) fn open(name: &str, baud: u32) -> Result<Self> {
-        let opened = serialport::new(name, baud).open_native();
-        let tty = opened.map_err(|error| anyhow!(why_not_open(name, baud, &error)))?;
-        if let Some(others) = other_users(name) {
-            tell!("firstlight: {name} is also open in {others}, which may take some of its bytes");
-        }
-        ctrlc::set_handler(|| INTERRUPTED.store(true, Ordering::Relaxed))?;
-        let mut port = Self { tty, name: name.into(), baud, received: 0, noise: 0 };
-        port.drop_backlog();
-        Ok(port)
-    }
+fn connect(name: &str, baud: u32) -> Result<Box<dyn Wire>> {
+    Ok(match network::is_url(name) {
+        true => Box::new(Connection::open(name, baud)?),
+        false => Box::new(tty::open(name, baud)?),
+    })
+}
 
-    /// An earlier boot's log may lie in the kernel's buffer, and more of it further up the line.
-    fn drop_backlog(&mut self) {
-        let started = Instant::now();
-        // Reading empties the buffer too, and the next read tells of a port that has gone.
-        let _ = self.tty.clear(ClearBuffer::Input);
-        while started.elapsed() < MAX_BACKLOG && matches!(self.next(QUIET), Event::Serial(_)) {}
-        (self.received, self.noise) = (0, 0);
+impl Port {
+    /// Opens it, and drops what was sent before. From here on, Ctrl-C is an [`Event`].
+    pub(crate) fn open(name: &str, baud: u32, power_cycle: Option<&str>) -> Result<Self> {
+        let wire = connect(name, baud)?;
+        ctrlc::set_handler(|| INTERRUPTED.store(true, Ordering::Relaxed))?;
+        let (pause, started) = (wire.backlog_pause(), Instant::now());
+        let mut port = Self {
+            wire: Some(wire),
+            name: name.into(),
+            baud,
+            power: power_cycle.map(PowerSwitch::new),
+            may_vanish: false,
+            failure: None,
+            received: 0,
+            noise: 0,
+        };
+        // An earlier boot's log may lie in the kernel's buffer, and more of it further up the line.
+        while started.elapsed() < MAX_BACKLOG * pause
+            && matches!(port.next(pause), Event::Serial(_))
+        {}
+        Ok(Self { received: 0, noise: 0, ..port })
     }
 
     pub(crate) fn next(&mut self, max_wait: Duration) -> Event {
-        let (started, mut buffer) = (Instant::now(), [0; 4096]);
+        let started = Instant::now();
         while !INTERRUPTED.load(Ordering::Relaxed) {
             let left = max_wait.saturating_sub(started.elapsed());
-            if left.is_zero() {
+            self.is_switching();
+            if self.failure.is_some() {
+                return Event::Closed;
+            } else if left.is_zero() {
                 return Event::Timeout;
             }
-            let timed = self.tty.set_timeout(left.min(POLL)).map_err(io::Error::from);
-            match timed.and_then(|()| self.tty.read(&mut buffer)).map_err(|error| error.kind()) {
-                Ok(length @ 1..) => {
-                    let bytes = &buffer[..length];
-                    self.received += length as u64;
+            match self.wire.as_mut().map(|wire| wire.receive(left.min(POLL))) {
+                Some(Ok(bytes)) if !bytes.is_empty() => {
+                    self.received += bytes.len() as u64;
                     self.noise += bytes.iter().filter(|&&byte| !is_text(byte)).count() as u64;
-                    return Event::Serial(bytes.to_vec());
+                    return Event::Serial(bytes);
                 }
-                Err(ErrorKind::TimedOut | ErrorKind::Interrupted) => {}
-                Ok(0) | Err(_) => return Event::Closed,
+                Some(Err(error)) if !is_timeout(&error) => self.lose_wire(),
+                Some(_) => {}
+                None => {
+                    thread::sleep(left.min(POLL));
+                    self.wire = connect(&self.name, self.baud).ok();
+                }
             }
         }
         Event::Interrupted
     }
 
-    pub(crate) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.tty.set_timeout(WRITE_TIMEOUT)?;
-        self.tty.write_all(bytes)
+    /// Returns false if the port has gone.
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> bool {
+        if self.wire.as_mut().is_some_and(|wire| wire.send(bytes).is_err()) {
+            self.lose_wire();
+        }
+        self.failure.is_none()
+    }
+
+    fn lose_wire(&mut self) {
+        self.wire = None;
+        if !self.may_vanish {
+            self.failure = Some(self.gone());
+        }
+    }
+
+    pub(crate) fn has_power_switch(&self) -> bool {
+        self.power.is_some()
+    }
+
+    /// Begins to cycle the power. If that fails, the port counts as gone.
+    pub(crate) fn cycle_power(&mut self) {
+        if let Some(power) = &mut self.power {
+            self.failure = self.failure.take().or_else(|| power.start().err());
+            (self.may_vanish, self.received, self.noise) = (true, 0, 0);
+        }
+    }
+
+    /// Whether the command that cycles the power is still running.
+    pub(crate) fn is_switching(&mut self) -> bool {
+        let state = self.power.as_mut().map_or(Ok(false), PowerSwitch::is_running);
+        state.map_err(|why| self.failure = Some(why)).unwrap_or(false)
+    }
+
+    /// Notes that the board has come up, so that the port has to stay, and its baud rate is right.
+    pub(crate) fn board_is_up(&mut self) {
+        (self.may_vanish, self.noise) = (false, 0);
+    }
+
+    /// Whether the port has gone, or the user has asked to stop.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.failure.is_some() || INTERRUPTED.load(Ordering::Relaxed)
     }
 
     /// How long `bytes` take on the wire.
@@ -89,14 +146,12 @@ impl Port {
         Duration::from_secs_f64(bytes as f64 * 10.0 / f64::from(self.baud))
     }
 
-    /// Notes that the baud rate has proved right, whatever has arrived so far.
-    pub(crate) fn forget_noise(&mut self) {
-        self.noise = 0;
-    }
-
     /// The message for a port that has gone.
     pub(crate) fn gone(&self) -> String {
-        format!("{} was unplugged or closed", self.name)
+        self.failure.clone().unwrap_or_else(|| match network::is_url(&self.name) {
+            true => format!("the connection to {} was dropped", self.name),
+            false => format!("{} was unplugged or closed", self.name),
+        })
     }
 
     /// The message for a line on which much of what arrives is not text.
@@ -114,6 +169,7 @@ impl Port {
     pub(crate) fn diagnosis(&self, if_text: &str) -> String {
         let name = &self.name;
         self.wrong_baud_rate().unwrap_or_else(|| match self.received {
+            _ if self.wire.is_none() => format!("{}, and did not come back", self.gone()),
             0 => format!(
                 "{name} was silent: check the board's power, the ground wire, and that the \
                  board's TX goes to the adapter's RX"
@@ -128,49 +184,4 @@ impl Port {
 
 fn is_text(byte: u8) -> bool {
     matches!(byte, b' '..=b'~' | b'\x08' | b'\t' | b'\n' | b'\r' | b'\x1b')
-}
-
-fn why_not_open(name: &str, baud: u32, error: &serialport::Error) -> String {
-    use serialport::ErrorKind::{Io, NoDevice};
-    match error.kind() {
-        Io(ErrorKind::NotFound) => {
-            let ports = fs::read_dir("/dev").into_iter().flatten().flatten();
-            let ports = ports.map(|entry| entry.path().display().to_string());
-            let mut usb: Vec<_> =
-                ports.filter(|port| port.contains("ttyUSB") || port.contains("ttyACM")).collect();
-            usb.sort();
-            match usb.is_empty() {
-                true => format!("{name} does not exist, and no USB serial adapter is plugged in"),
-                false => {
-                    format!("{name} does not exist; the USB serial ports are {}", usb.join(", "))
-                }
-            }
-        }
-        Io(ErrorKind::PermissionDenied) => format!(
-            "no permission to open {name}: join the group that owns it, usually with \
-             `sudo usermod -aG dialout $USER`, and log in again"
-        ),
-        NoDevice => {
-            let user = other_users(name).unwrap_or("another program".into());
-            format!("{name} is busy: close {user} first")
-        }
-        _ if Path::new(name).is_file() => {
-            format!("{name} is a file, not a serial port; `firstlight check` reads a saved log")
-        }
-        _ => format!("cannot use {name} as a serial port at {baud} baud: {error}"),
-    }
-}
-
-/// The other processes that have the port open. Not every terminal program locks it.
-fn other_users(name: &str) -> Option<String> {
-    let port = fs::canonicalize(name).ok()?;
-    let users = fs::read_dir("/proc").ok()?.flatten().filter_map(|entry| {
-        let id =
-            entry.file_name().to_str()?.parse().ok().filter(|&id: &u32| id != process::id())?;
-        let mut files = fs::read_dir(entry.path().join("fd")).ok()?.flatten();
-        files.find(|file| fs::read_link(file.path()).is_ok_and(|target| target == port))?;
-        let program = fs::read_to_string(entry.path().join("comm")).ok()?;
-        Some(format!("{} (process {id})", program.trim()))
-    });
-    Some(users.collect::<Vec<_>>().join(", ")).filter(|users| !users.is_empty())
 }

@@ -2,16 +2,21 @@
 
 mod bad_pages;
 mod baseline;
+mod batch;
 mod criteria;
 mod ddr_map;
 pub(crate) mod html;
 mod junit;
+mod stage;
+mod stamp;
 mod summary;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 pub use baseline::Threshold;
 use baseline::{Comparison, Regression};
+pub use batch::Batch;
+pub(crate) use batch::{BoardResult, Unreadable};
 pub(crate) use criteria::Criteria;
 pub(crate) use ddr_map::DdrMap;
 use ddr_map::Rework;
@@ -19,8 +24,10 @@ use firstlight_protocol::log::Verdict;
 use firstlight_protocol::{STAGES, stage_of};
 pub(crate) use html::markup;
 use serde::Serialize;
+pub use stamp::Label;
+pub(crate) use stamp::Stamp;
 
-use crate::log::{Boot, Coverage, Firmware, OtherErrors, Outcome, Test};
+use crate::log::{Boot, Coverage, Firmware, OtherErrors, Outcome, Runs, Test};
 
 /// The version of the JSON.
 const FORMAT: u32 = 1;
@@ -40,7 +47,10 @@ pub struct Report {
     /// What was asked for and not done. With a failure, it is no longer the `reason`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     incomplete: Vec<String>,
+    #[serde(flatten)]
+    pub(crate) stamp: Stamp,
     firmware: Option<Firmware>,
+    serial_number: Option<String>,
     options: Option<Vec<String>>,
     #[serde(serialize_with = "if_stated")]
     coverage: Coverage,
@@ -48,6 +58,10 @@ pub struct Report {
     /// Which boot this is about, and how many the log has.
     boot: usize,
     boots: usize,
+    /// After how many resets its run carried on.
+    resets: u8,
+    #[serde(skip_serializing_if = "Runs::is_single")]
+    runs: Runs,
     #[serde(flatten)]
     other_errors: OtherErrors,
     /// The stages in which every test was skipped.
@@ -56,6 +70,9 @@ pub struct Report {
     pub(crate) running: Option<Test>,
     /// The tests that have a result, in the log's order.
     pub tests: Vec<Test>,
+    /// The seconds that each test took, if a board was being watched.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    durations: BTreeMap<String, f64>,
     /// A device-tree node that keeps Linux out of the pages with bad cells.
     #[serde(skip_serializing_if = "Option::is_none")]
     reserved_memory: Option<String>,
@@ -84,7 +101,7 @@ fn if_stated<S: serde::Serializer>(coverage: &Coverage, serializer: S) -> Result
 impl Report {
     pub(crate) fn new(boot: Boot, boots: usize, criteria: &Criteria) -> Self {
         let (verdict, baseline) = (criteria.verdict(&boot), criteria.compare(&boot));
-        let log_is_whole = boot.problem.is_none();
+        let (log_is_whole, resets) = (boot.problem.is_none(), boot.resets());
         let void = baseline.as_ref().and_then(|comparison| comparison.void.clone());
         let unmatched =
             criteria.unmatched(&boot).or(void.filter(|_| boot.verdict() != Verdict::Incomplete));
@@ -107,18 +124,25 @@ impl Report {
         failures.for_each(|test| test.consequence_of.clone_from(&first));
         criteria.fail_required(&mut tests);
         baseline.iter().for_each(|comparison| fail_regressions(&mut tests, comparison));
+        let timed = tests.iter().chain(&running).filter_map(|it| Some((&it.name, it.duration?)));
+        let durations = timed.map(|(name, time)| (name.clone(), time.as_millis() as f64 / 1000.0));
         Self {
             format: FORMAT,
             verdict,
             reason: (verdict == Verdict::Incomplete).then_some(reason),
             locations: boot.locations,
             incomplete,
+            stamp: Stamp::default(),
             firmware: boot.firmware,
+            serial_number: boot.serial_number,
             options: boot.options,
             coverage: boot.coverage,
             untested: boot.untested,
             boot: boot.number,
             boots,
+            resets,
+            runs: boot.runs,
+            durations: durations.collect(),
             other_errors: boot.other_errors,
             skipped_stages,
             reserved_memory: bad_pages::node(tests.iter().chain(&running)),

@@ -1,4 +1,4 @@
-//! One boot under QEMU, from its settings to its report. Everything that boots QEMU goes through
+//! A run under QEMU, from its settings to its report. Everything that boots QEMU goes through
 //! [`Run::start`] and [`Session::follow`].
 
 mod outputs;
@@ -15,7 +15,7 @@ use crate::bundle::Workload;
 use crate::cache;
 use crate::image::Image;
 use crate::live::{self, End, Limits, SILENCE};
-use crate::log::{InputLine, Outcome, Reader, Test};
+use crate::log::{Boot, InputLine, Outcome, Reader, Test};
 use crate::notice::{self, Notice, tell};
 use crate::qemu::{self, Exit, Launch, Machine, Process, Purpose};
 use crate::report::Report;
@@ -31,8 +31,10 @@ pub struct Run<'a> {
     pub image: Image,
     /// The firmware's boot options, which choose and tune the tests.
     pub options: Vec<Setting<'a>>,
-    /// The limit for the whole boot. Without one, only silence ends it early.
+    /// The limit for all the boots. Without one, only silence ends it early.
     pub timeout: Option<Duration>,
+    /// How often the machine is switched on, for a run each time.
+    pub boots: usize,
     /// What the log is held to, and which files are written about it.
     pub reporting: Reporting,
     /// Whether Ctrl-C ends the boot with a report. Only one run of a process may ask for that.
@@ -47,7 +49,7 @@ pub struct Session<'a> {
     // The fields are dropped in order, and QEMU has to go before the files that it uses.
     qemu: Process,
     _timeline: Option<Timeline<'a>>,
-    _initrd: Option<Scratch>,
+    initrd: Option<Scratch>,
 }
 
 impl<'a> Run<'a> {
@@ -58,6 +60,7 @@ impl<'a> Run<'a> {
             image,
             options: Vec::new(),
             timeout: None,
+            boots: 1,
             reporting: Reporting::default(),
             catch_interrupt: false,
             workload: None,
@@ -88,6 +91,15 @@ impl<'a> Run<'a> {
         Ok(Launch::new(Purpose::DryRun, &self.machine, &self.image, &self.bootargs()?)?.line)
     }
 
+    fn launch(&self, boot: usize, initrd: Option<&Scratch>) -> Result<Launch> {
+        let machine = Machine { boot: boot.try_into()?, ..self.machine.clone() };
+        let mut launch = Launch::new(Purpose::Run, &machine, &self.image, &self.bootargs()?)?;
+        if let Some(initrd) = initrd {
+            launch.line.extend(["-initrd".into(), initrd.path().display().to_string()]);
+        }
+        Ok(launch)
+    }
+
     /// Builds QEMU if need be, and starts it.
     pub fn start(&self) -> Result<Session<'_>> {
         let Self { machine, image, workload, .. } = self;
@@ -95,11 +107,8 @@ impl<'a> Run<'a> {
             workload.is_none() || machine.el != Some(3),
             "with --el 3 there is no loader to pass the bundle: use 1 or 2"
         );
-        let mut launch = Launch::new(Purpose::Run, machine, image, &self.bootargs()?)?;
         let initrd = workload.as_ref().map(|it| Scratch::holding(&it.bundle)).transpose()?;
-        if let Some(initrd) = &initrd {
-            launch.line.extend(["-initrd".into(), initrd.path().display().to_string()]);
-        }
+        let launch = self.launch(0, initrd.as_ref())?;
         let reporter = Reporter::new(&self.reporting, image)?;
         if launch.ours {
             qemu::setup()?;
@@ -109,7 +118,7 @@ impl<'a> Run<'a> {
             explain_gdb(image, &launch, port)?;
         }
         let qemu = Process::start(&launch, self.catch_interrupt)?;
-        Ok(Session { run: self, reporter, qemu, _timeline, _initrd: initrd })
+        Ok(Session { run: self, reporter, qemu, _timeline, initrd })
     }
 }
 
@@ -122,14 +131,31 @@ impl Session<'_> {
     /// Shows each line of the log to `watch` until the run is over. Then writes the workload's
     /// outputs and the reports.
     pub fn follow(mut self, mut watch: impl FnMut(InputLine<'_>) -> Result<()>) -> Result<Report> {
-        let (run, mut reader) = (self.run, Reader::default());
+        let (run, mut reader) = (self.run, self.reporter.criteria.reader(None));
         let mut outputs = run.workload.as_ref().map(Outputs::new);
-        let cause = self.read_to_end(&mut reader, |seen| {
-            outputs.iter_mut().for_each(|outputs| outputs.take(&seen));
-            watch(seen)
-        })?;
+        let silence = if run.machine.gdb.is_some() { Duration::MAX } else { SILENCE };
+        let mut limits = Limits::new(run.timeout, silence, silence);
+        limits.cycles_power = run.boots > 1;
+        loop {
+            let (cause, can_go_on) = self.read_to_end(&limits, &mut reader, |seen| {
+                outputs.iter_mut().for_each(|outputs| outputs.take(&seen));
+                watch(seen)
+            })?;
+            let can_go_on = can_go_on && reader.current().is_some_and(|it| it.refusal.is_none());
+            if reader.current().is_none() {
+                reader.add_dead_boot(&Boot::no_output(&cause));
+            }
+            reader.close_boot(&cause);
+            if !can_go_on || reader.runs() >= run.boots {
+                break;
+            }
+            // A new QEMU is a power cycle.
+            let launch = run.launch(reader.runs(), self.initrd.as_ref())?;
+            self.qemu = Process::start(&launch, run.catch_interrupt)?;
+        }
         drop(self.qemu);
-        let (boots, mut boot) = (reader.boots(), reader.finish(&cause));
+        let (boots, mut boot) = (reader.boots(), reader.finish(""));
+        boot.expect_runs(run.boots);
         outputs.inspect(|outputs| outputs.write(&mut boot));
         // An image of the first release states no options, and does not check this itself.
         if boot.options.is_none() && boot.verdict() == Verdict::Pass {
@@ -143,41 +169,37 @@ impl Session<'_> {
         }
     }
 
-    /// Reads the serial line to the end of the run. If that ends early, returns why.
+    /// Reads the serial line to the end of a run. Returns why that came early, if it did, and whether
+    /// another run may follow.
     fn read_to_end(
         &mut self,
+        limits: &Limits,
         reader: &mut Reader,
         watch: impl FnMut(InputLine<'_>) -> Result<()>,
-    ) -> Result<String> {
-        let Self { run: Run { machine, timeout, .. }, qemu, reporter, .. } = self;
-        let silence = if machine.gdb.is_some() { Duration::MAX } else { SILENCE };
-        let limits = Limits::new(*timeout, silence, silence);
-        let end = live::follow(
-            |max_wait| qemu.next(max_wait),
-            &limits,
-            reader,
-            reporter.log.as_mut(),
-            watch,
-        )?;
-        if let Some(cause) = qemu::library_failure(machine, qemu, &end, reader)? {
-            return Ok(cause);
+    ) -> Result<(String, bool)> {
+        let Self { run, qemu, reporter, .. } = self;
+        let (next, log) = (|max_wait| qemu.next(max_wait), reporter.log.as_mut());
+        let end = live::follow(next, limits, reader, log, |_| false, watch)?;
+        if let Some(cause) = qemu::library_failure(&run.machine, qemu, &end, reader)? {
+            return Ok((cause, !matches!(end, End::Early(_))));
         }
-        match end {
-            End::Over => Ok(String::new()),
-            End::Early(cause) => Ok(cause),
+        Ok(match end {
+            End::Over | End::Reset(_) => (String::new(), true),
+            End::Early(cause) => (cause, false),
+            End::Silent(cause) => (cause, true),
             End::Closed => match qemu.wait()? {
                 Exit { status, stderr } if reader.boots() == 0 && status.code().is_some() => {
                     bail!("QEMU did not start the image ({status}): {stderr}")
                 }
                 Exit { status, .. } if status.success() => {
-                    Ok("the machine was reset or switched off".into())
+                    ("the machine was reset or switched off".into(), true)
                 }
                 Exit { status, stderr } => {
                     tell!("{stderr}");
-                    Ok(format!("QEMU ended with {status}"))
+                    (format!("QEMU ended with {status}"), false)
                 }
             },
-        }
+        })
     }
 }
 

@@ -1,4 +1,4 @@
-//! The registers of the SoC's four blocks. A register answers only to an aligned access of its own
+//! The registers of the SoC's blocks. A register answers only to an aligned access of its own
 //! size; anything else is a bus error.
 
 #![allow(missing_docs, reason = "register_bitfields! makes items that cannot be documented")]
@@ -10,6 +10,7 @@ pub mod extensions;
 pub mod npu;
 pub mod power;
 pub mod traffic;
+pub mod watchdog;
 
 use tock_registers::debug::RegisterDebugInfo;
 

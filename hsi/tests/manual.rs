@@ -7,7 +7,7 @@ use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::geometry::{Geometry, PARAMETERS, short};
 use firstlight_hsi::instruction::{Events, Field, OPCODES};
 use firstlight_hsi::registers::{
-    Register, Shape, clocks, ddr, ecc, extensions, npu, power, traffic,
+    Register, Shape, clocks, ddr, ecc, extensions, npu, power, traffic, watchdog,
 };
 use firstlight_hsi::{VERSION_MAJOR, VERSION_MINOR};
 
@@ -105,6 +105,7 @@ fn table(name: &str) -> String {
         "clocks" => registers(clocks::Clocks::REGISTERS),
         "ddr" => registers(ddr::Ddr::REGISTERS),
         "ecc" => registers(ecc::Ecc::REGISTERS),
+        "watchdog" => registers(watchdog::Watchdog::REGISTERS),
         "traffic" => registers(traffic::Traffic::REGISTERS),
         "npu" => registers(npu::Npu::REGISTERS),
         "extensions" => registers(extensions::Extensions::REGISTERS),

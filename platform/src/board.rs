@@ -26,6 +26,11 @@ impl<'a> Board<'a> {
         name.unwrap_or("unknown")
     }
 
+    /// The serial number that the loader put in the tree, if any.
+    pub fn serial_number(&self) -> Option<&'a str> {
+        self.root().string("serial-number").map(str::trim).filter(|text| !text.is_empty())
+    }
+
     /// The node at `path`, which may start with an alias, and leave out unit addresses.
     pub fn at(&self, path: &str) -> Option<Device<'a>> {
         let (alias, rest) = path.split_once('/').unwrap_or((path, ""));

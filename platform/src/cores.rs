@@ -33,16 +33,22 @@ pub enum Conduit {
 }
 
 impl Board<'_> {
-    /// The cores under `/cpus`. A "disabled" one is only waiting to be started; a failed one is left out.
-    pub fn cores(&self) -> Vec<Core> {
+    /// How to call PSCI, if the board has it.
+    #[inline(always)]
+    pub fn psci(&self) -> Option<Conduit> {
         // Only from version 0.2 are the function numbers fixed.
         let psci = self
             .find(|node| node.is_compatible("arm,psci-0.2") || node.is_compatible("arm,psci-1.0"));
-        let conduit = psci.and_then(|psci| match psci.string("method")? {
+        match psci?.string("method")? {
             "smc" => Some(Conduit::Smc),
             "hvc" => Some(Conduit::Hvc),
             _ => None,
-        });
+        }
+    }
+
+    /// The cores under `/cpus`. A "disabled" one is only waiting to be started; a failed one is left out.
+    pub fn cores(&self) -> Vec<Core> {
+        let conduit = self.psci();
         let start = |cpu: &Device<'_>| match cpu.string("enable-method")? {
             "psci" => conduit.map(Start::Psci),
             "spin-table" => cpu

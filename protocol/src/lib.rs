@@ -8,11 +8,13 @@ extern crate alloc;
 
 pub mod bundle;
 pub mod cause;
+pub mod checkpoint;
 pub mod data;
 pub mod embedded_tree;
 pub mod glob;
 pub mod layer;
 pub mod log;
+pub mod manifest;
 mod names;
 mod number;
 pub mod operator;
@@ -28,6 +30,9 @@ pub use names::{DeviceRole, MAX_DEVICES, STAGES, is_name, selects, stage_of, wit
 pub use number::{Number, Size};
 pub use stage::Stage;
 pub use summary::Summary;
+
+/// What the host types after the end of a run, to have the firmware reset the board.
+pub const RESET_REQUEST: &[u8] = b"!reset!";
 
 /// The CRC-32 of zlib.
 pub static CRC: crc::Crc<u32> = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);

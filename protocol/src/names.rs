@@ -30,7 +30,7 @@ impl DeviceRole {
         [Self::Power, Self::Clocks, Self::Ddr, Self::Accelerator, Self::Other];
 
     /// What comes before a device's number in the name of a test, as in `ddr.train.ddr1`.
-    pub fn label(self) -> &'static str {
+    pub const fn label(self) -> &'static str {
         ["power", "clock", "ddr", "npu", "dev"][self as usize]
     }
 }

@@ -6,10 +6,28 @@ use core::fmt;
 
 pub use gathered::{Options, Tuning};
 
+use crate::checkpoint::{AFRESH, Checkpoint};
 use crate::{glob, profile};
 
 const PREFIX: &str = "firstlight.";
-const KEYS: &str = "only, skip, force, full, quick, expect_memory, expect_cores, repeat, duration, exclude, termination, drive, reset_delay, shmoo, stretch, limits, console, privileged, events, sample, stop_after, shell, list, semihosting";
+/// Whether there are the options that carry a run on after a hang.
+const RESUMES: bool = !cfg!(feature = "first-silicon");
+const KEYS: &str = "only, skip, force, full, quick, expect_memory, expect_cores, repeat, duration, exclude, termination, drive, reset_delay, shmoo, stretch, limits, console, privileged, events, sample, stop_after, shell, list, semihosting, watchdog, resume";
+/// The length of those two at the end of the list.
+const RESUMING_KEYS: usize = ", watchdog, resume".len();
+const KNOWN_KEYS: &str = KEYS.split_at(KEYS.len() - if RESUMES { 0 } else { RESUMING_KEYS }).0;
+
+/// Whether the firmware starts a watchdog.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Arming {
+    /// It starts none.
+    #[default]
+    Off,
+    /// It starts one, and on a board that has none the run is incomplete.
+    Required,
+    /// It starts one if there is one. The host cycles the power after a hang.
+    IfPresent,
+}
 
 /// One boot option. Those that take globs may be repeated, or hold several with commas between.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,13 +80,17 @@ pub enum Setting<'a> {
     List(bool),
     /// End the run with a semihosting exit. Without a debugger or emulator, that is a fault.
     Semihosting(bool),
+    /// Start a watchdog, and carry on after it has reset the board.
+    Watchdog(Arming),
+    /// Carry on from this [`Checkpoint`], or begin [`AFRESH`], whatever record is in RAM.
+    Resume(&'a str),
 }
 
 /// An option that cannot be followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadOption<'a> {
     /// There is no such key.
-    #[error("{PREFIX}{0} is no option; the keys are {KEYS}")]
+    #[error("{PREFIX}{0} is no option; the keys are {KNOWN_KEYS}")]
     Key(&'a str),
     /// The key does not take that value.
     #[error("{PREFIX}{key} takes {expected}, not '{value}'")]
@@ -138,6 +160,15 @@ impl<'a> Setting<'a> {
             "shell" => (switch.map(Self::Shell), SWITCH),
             "list" => (switch.map(Self::List), SWITCH),
             "semihosting" => (switch.map(Self::Semihosting), SWITCH),
+            "watchdog" if RESUMES => {
+                let arming = switch.map(|on| if on { Arming::Required } else { Arming::Off });
+                let arming = arming.or((value == "try").then_some(Arming::IfPresent));
+                (arming.map(Self::Watchdog), "0, 1 or try")
+            }
+            "resume" if RESUMES => {
+                let is_valid = value == AFRESH || Checkpoint::parse(value).is_some();
+                (is_valid.then_some(Self::Resume(value)), "none, or an undamaged checkpoint")
+            }
             _ => return Err(BadOption::Key(key)),
         };
         setting.ok_or(BadOption::Value { key, expected, value })
@@ -214,6 +245,9 @@ impl fmt::Display for Setting<'_> {
             Self::Shell(on) => write!(f, "shell={}", u8::from(on)),
             Self::List(on) => write!(f, "list={}", u8::from(on)),
             Self::Semihosting(on) => write!(f, "semihosting={}", u8::from(on)),
+            Self::Watchdog(Arming::IfPresent) => f.write_str("watchdog=try"),
+            Self::Watchdog(on) => write!(f, "watchdog={}", u8::from(on == Arming::Required)),
+            Self::Resume(checkpoint) => write!(f, "resume={checkpoint}"),
         }
     }
 }

@@ -3,6 +3,7 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
+use crate::checkpoint::Mark;
 use crate::options::Options;
 use crate::{glob, insert_sorted, stage_of};
 
@@ -181,6 +182,32 @@ impl<'a> Plan<'a> {
         let cause = needed.find_map(|&i| self.blocked_by[i]);
         self.blocked_by[index] = cause.filter(|_| !entry.matches_any(&self.options.force));
         self.blocked_by[index].map_or(Ok(()), |cause| Err(Skipped::Needs(cause.name)))
+    }
+
+    /// For each place in the order, whether the test runs in a boot that follows a reset. The reset
+    /// has undone the bring-up, so those that have `marks` run again if one that is still to come needs
+    /// them. `is_lacking` says whether the board lacks an entry's hardware.
+    pub fn after_reset(&self, marks: &[Mark], is_lacking: &dyn Fn(usize) -> bool) -> Vec<bool> {
+        let entries = Vec::from_iter(self.order.iter().map(|&index| &self.entries[index]));
+        let (mut blocks, mut can_run) = (Vec::<bool>::new(), Vec::new());
+        for (place, (entry, &index)) in entries.iter().zip(&self.order).enumerate() {
+            let has_bad_need = (0..place).any(|it| blocks[it] && entry.depends_on(entries[it]));
+            let is_skipped = self.is_left_out(index)
+                || (has_bad_need && !entry.matches_any(&self.options.force));
+            let (mark, is_here) = (marks.get(place), !is_lacking(index));
+            blocks.push(is_here && (is_skipped || mark.is_some_and(|mark| mark.is_failure())));
+            can_run.push(is_here && !is_skipped && mark != Some(&Mark::Hung));
+        }
+        // A test whose hardware is missing still passes on what it needs.
+        let mut is_wanted = vec![false; entries.len()];
+        for (place, entry) in entries.iter().enumerate().rev() {
+            let is_due = place >= marks.len()
+                || self.options.implied_tests().any(|implied| implied == entry.test.name);
+            let mut later = place + 1..entries.len();
+            is_wanted[place] = (is_due && can_run[place])
+                || later.any(|it| is_wanted[it] && entries[it].depends_on(entry));
+        }
+        is_wanted.into_iter().zip(can_run).map(|(wanted, can)| wanted && can).collect()
     }
 
     /// Whether the `skip` option names a test.

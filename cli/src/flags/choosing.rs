@@ -1,7 +1,7 @@
 //! The flags that become boot options.
 
 use clap::Args;
-use firstlight_protocol::options::Setting;
+use firstlight_protocol::options::{Arming, Setting};
 
 use firstlight_uarts::Choice;
 
@@ -67,6 +67,9 @@ pub(crate) struct Choosing {
     /// End the run after this many of the tests' instructions, with the PC and a backtrace
     #[arg(long, value_name = "N", conflicts_with_all = ["sample", "shell"], value_parser = setting("stop_after"))]
     pub stop_after: Option<Setting<'static>>,
+    /// Start the board's watchdog. After a hang, fail the test that hung, and run the rest
+    #[arg(long, conflicts_with_all = ["shell", "stop_after"])]
+    pub watchdog: bool,
     /// Give a prompt on the serial line, in place of a run
     #[arg(long)]
     pub shell: bool,
@@ -105,6 +108,7 @@ impl Choosing {
             self.stretch,
             self.sample,
             self.stop_after,
+            self.watchdog.then_some(Setting::Watchdog(Arming::Required)),
             self.console.as_deref().map(Setting::Console),
         ];
         let single = switches.into_iter().chain(values).flatten();

@@ -86,6 +86,7 @@ impl Machine {
             el,
             smp,
             seed,
+            boot: 0,
             jitter,
             npu: self.npu.get(),
             faults: self.fault.clone(),

@@ -98,6 +98,10 @@ catalogue! {
     "clock.gate_stuck" GateStuck { output: BLOCK => 1, state: Named(&["closed", "open"]) => 0 }
     /// The device tree says that the generic timer runs at `mhz`, or at `ghz` if `mhz` is 0.
     "clock.timer_misstated" TimerMisstated { ghz: Between(0, 16) => 11 drawn [OneOf(&[0])], mhz: Between(0, 16_000) => 0 drawn TIMER_MHZ }
+    /// The watchdog does not count, so it would never end a hang.
+    "watchdog.stopped" WatchdogStopped {}
+    /// The watchdog ignores feeds, so it would reset a board that works.
+    "watchdog.deaf" WatchdogDeaf {}
 
     /// The data line DQ`bit` is stuck.
     "ddr.data_stuck" DataStuck { bit: DATA_LINE => 13, value: LEVEL => 0 }

@@ -7,10 +7,11 @@ use firstlight_hsi::Geometry;
 use super::{Events, Track};
 use crate::{Access, map};
 
-const REGISTERS: [(&str, Range<u64>); 4] = [
+const REGISTERS: [(&str, Range<u64>); 5] = [
     ("power", map::POWER),
     ("clocks", map::CLOCKS),
     ("ddr-controller", map::DDR_CONTROLLER),
+    ("watchdog", map::WATCHDOG),
     ("npu", map::NPU),
 ];
 const MEMORIES: [(&str, Range<u64>); 3] = [

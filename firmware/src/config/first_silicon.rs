@@ -24,6 +24,7 @@ pub(crate) const WATCHDOG_GATES: bool = false;
 pub(crate) const FULL_DIAGNOSIS: bool = false;
 pub(crate) const DDR_MONITORS: bool = false;
 pub(crate) const LATER_TESTS: bool = false;
+pub(crate) const RESUMES: bool = false;
 /// The list is on the stack, and only later stages leave gaps.
 pub(crate) const MAX_BUFFER_SPANS: usize = 2;
 pub(crate) const TRACE_EVENTS: usize = 16;

@@ -4,3 +4,5 @@
 mod clocks;
 mod ddr;
 mod power;
+#[cfg(not(feature = "first-silicon"))]
+mod watchdog;

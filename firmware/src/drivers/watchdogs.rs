@@ -1,4 +1,4 @@
-//! Drivers that feed a watchdog. None starts or stops one, or switches its power or clocks.
+//! Drivers that feed a watchdog, and for some kinds start it. None switches its power or clocks.
 
 mod pi_and_designware;
 #[cfg(not(feature = "first-silicon"))]

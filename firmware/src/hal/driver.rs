@@ -5,6 +5,8 @@ use alloc::rc::Rc;
 
 use firstlight_boot::mmu::{self, Kind};
 use firstlight_platform::Board;
+use firstlight_protocol::DeviceRole;
+use firstlight_protocol::manifest;
 
 use super::{
     Clocks, Console, DdrController, Device, Interrupt, MatmulEngine, Power, ResetLine, Result,
@@ -35,6 +37,36 @@ pub struct Driver {
     pub compatible: &'static [&'static str],
     /// What it makes of such a device.
     pub role: Role,
+}
+
+impl Role {
+    /// The address of the constructor.
+    pub(crate) fn code(self) -> *const () {
+        match self {
+            Self::Console(new) => new as _,
+            Self::Power(new) => new as _,
+            Self::Clocks(new) => new as _,
+            Self::Ddr(new) => new as _,
+            Self::Matmul(new) => new as _,
+            Self::Watchdog(new) => new as _,
+        }
+    }
+}
+
+impl Driver {
+    /// Its line of the ELF file's manifest.
+    #[doc(hidden)]
+    pub const fn manifest<const N: usize>(&self) -> manifest::Writer<N> {
+        let role = match self.role {
+            Role::Power(_) => DeviceRole::Power,
+            Role::Clocks(_) => DeviceRole::Clocks,
+            Role::Ddr(_) => DeviceRole::Ddr,
+            Role::Matmul(_) => DeviceRole::Accelerator,
+            Role::Console(_) | Role::Watchdog(_) => DeviceRole::Other,
+        };
+        let line = manifest::Writer::EMPTY.fields(manifest::ROLE, &[role.label()]);
+        line.fields(manifest::COMPATIBLE, self.compatible).end()
+    }
 }
 
 #[doc(hidden)]
@@ -82,6 +114,10 @@ macro_rules! register_driver {
             #[linkme(crate = $crate::private::linkme)]
             static DRIVER: $crate::hal::Driver =
                 $crate::hal::Driver { compatible: $compatible, role: $role };
+
+            #[used]
+            #[unsafe(link_section = ".firstlight.manifest")]
+            static MANIFEST: [u8; DRIVER.manifest::<0>().length] = DRIVER.manifest().bytes;
         };
     };
 }

@@ -4,6 +4,7 @@ use core::cell::Cell;
 use core::fmt::Arguments;
 
 use firstlight_platform::{Device, bytes_in};
+use firstlight_protocol::checkpoint::Covered;
 use firstlight_protocol::log::Line;
 use firstlight_protocol::options::Options;
 use firstlight_protocol::plan::Plan;
@@ -62,7 +63,19 @@ pub(crate) fn begin(devices: &Devices) {
     cores::forget_use();
 }
 
-/// Logs the lines. Returns whether all that was asked for was done.
+#[inline(always)]
+fn covered(memory: MemoryCoverage, devices: &Devices) -> Covered {
+    let present_bytes = memory.present.unwrap_or_else(|| bytes_in(&devices.board.memory()));
+    Covered { tested_bytes: memory.tested, present_bytes, cores: cores::count_used() }
+}
+
+/// What this boot has tested so far.
+pub(crate) fn so_far(devices: &Devices) -> Covered {
+    covered(total_memory(devices), devices)
+}
+
+/// Logs the lines, with what `earlier` boots of the run have tested. Returns whether all that was
+/// asked for was done.
 #[inline(never)]
 pub(crate) fn conclude(
     plan: &Plan<'_>,
@@ -70,11 +83,14 @@ pub(crate) fn conclude(
     devices: &Devices,
     options: &Options<'_>,
     special: &SpecialTests,
+    earlier: Option<Covered>,
 ) -> bool {
     let memory = total_memory(devices);
-    let present = memory.present.unwrap_or_else(|| bytes_in(&devices.board.memory()));
-    console::write(Line::Coverage { what: "memory", tested: memory.tested, present });
-    let (tested, present) = (cores::count_used(), devices.board.cores().len().max(1) as u64);
+    let own = covered(memory, devices);
+    let Covered { tested_bytes, present_bytes, cores: tested } =
+        earlier.filter(|_| config::RESUMES).map_or(own, |earlier| own.with(earlier));
+    console::write(Line::Coverage { what: "memory", tested: tested_bytes, present: present_bytes });
+    let present = devices.board.cores().len().max(1) as u64;
     console::write(Line::Coverage { what: "cores", tested, present });
     name_untested_devices(plan, instances, devices, options);
 

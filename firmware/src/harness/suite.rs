@@ -7,15 +7,16 @@ use core::fmt::{Arguments, Display};
 use firstlight_boot::{Handover, layout};
 use firstlight_platform::Board;
 use firstlight_protocol::log::{FORMAT, Header, Line, Status, Totals, Verdict};
-use firstlight_protocol::options::Options;
+use firstlight_protocol::options::{Arming, Options};
 use firstlight_protocol::plan::Plan;
 
 use super::instances::Instances;
 use super::profiler::Profiler;
+use super::resume::Progress;
 use super::run::run_one;
-use super::{Devices, coverage, services};
+use super::{Devices, coverage, services, trimmed};
 use crate::time::NoTime;
-use crate::{console, trace};
+use crate::{config, console, trace};
 
 /// The exit status for options that cannot be followed.
 const BAD_OPTIONS: u8 = 2;
@@ -38,6 +39,8 @@ pub(crate) struct Suite {
     special: &'static SpecialTests,
     started: bool,
     profiler: Profiler,
+    /// Only with the `watchdog` option.
+    progress: Option<&'static mut Progress>,
 }
 
 impl Suite {
@@ -55,6 +58,7 @@ impl Suite {
             special,
             started: false,
             profiler: Profiler::new(special.drive_the_pmu),
+            progress: None,
         }
     }
 
@@ -66,8 +70,18 @@ impl Suite {
         Ok(())
     }
 
+    fn progress(&self) -> Option<&Progress> {
+        self.progress.as_deref().filter(|_| config::RESUMES)
+    }
+
     /// Writes one whole log, and returns the exit status of its verdict.
     pub(crate) fn run(&mut self, options: &Options<'_>) -> u8 {
+        let status = self.write_log(options);
+        self.progress().inspect(|progress| progress.end());
+        status
+    }
+
+    fn write_log(&mut self, options: &Options<'_>) -> u8 {
         let entries = self.instances.entries;
         let mut plan = match Plan::new(entries, options) {
             Ok(plan) => plan,
@@ -84,13 +98,29 @@ impl Suite {
             entry: self.devices.handover.entry_level,
         }));
         console::write(Line::Comment(format_args!("options{options}")));
+        if config::HAS_LOADER
+            && let Some(serial) = self.devices.board.serial_number()
+        {
+            console::write(Line::Comment(format_args!("serial {serial}")));
+        }
         if options.list {
             for &index in plan.order() {
                 let about = self.instances.tests[index].test.about;
                 console::write(Line::Listed(entries[index].name, format_args!("{about}")));
             }
+        } else if config::HAS_LOADER
+            && let Some(name) = trimmed::first_missing(&plan, &self.instances.tests, &self.devices)
+        {
+            return bail_out(format_args!(
+                "the image was sent without the code for {name}: flash it with --whole"
+            ));
         } else if let Err(why) = self.start(options) {
             return bail_out(why);
+        } else if config::RESUMES && options.watchdog != Arming::Off && !options.shell {
+            match Progress::begin(&plan, &self.instances, &self.devices, options) {
+                Ok(progress) => self.progress = Some(progress),
+                Err(why) => return bail_out(why),
+            }
         }
         let mut totals = Totals::default();
         coverage::begin(&self.devices);
@@ -108,7 +138,8 @@ impl Suite {
                 &self.devices,
                 options,
                 self.special,
-            );
+                self.progress().map(Progress::covered),
+            ) & self.progress().is_none_or(Progress::is_complete);
         let verdict = totals.verdict(complete);
         if let Err(why) = self.devices.integrity.check() {
             match verdict {
@@ -135,21 +166,27 @@ impl Suite {
             totals.add(&status);
             console::write(Line::Result { number, test: name, status });
         };
+        let (mut progress, place) =
+            (self.progress.as_mut().filter(|_| config::RESUMES), number - 1);
         if let Some(lack) = test.parts.iter().find_map(|&part| self.devices.lacks(part)) {
             return report(Status::Skip(format_args!("{lack}")));
-        } else if let Err(skipped) = plan.admit(index) {
+        } else if let Err(skipped) = plan.admit(index)
+            && !progress.as_ref().is_some_and(|progress| progress.has_failed(place))
+        {
             return report(Status::Skip(format_args!("{skipped}")));
         }
         trace::begin();
         let none_has_failed = plan.first_failure().is_none();
-        let status = run_one(
-            instance,
-            entry,
-            &mut self.devices,
-            &mut self.profiler,
-            options,
-            none_has_failed,
-        );
+        let replayed = progress.as_ref().and_then(|progress| progress.replay(place, name));
+        let status = replayed.unwrap_or_else(|| {
+            progress.iter_mut().for_each(|progress| progress.start(place));
+            let (devices, profiler) = (&mut self.devices, &mut self.profiler);
+            let status = run_one(instance, entry, devices, profiler, options, none_has_failed);
+            match progress {
+                Some(progress) => progress.finish(place, name, status, devices),
+                None => status,
+            }
+        });
         if let (Status::Fail, Some(first)) = (&status, plan.first_failure()) {
             let text = format_args!("may be a consequence of {first}, which failed first");
             console::write(Line::Info(name, text));

@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use firstlight_protocol::plan::Registration;
-use firstlight_protocol::{DeviceRole, Stage};
+use firstlight_protocol::{DeviceRole, Stage, manifest};
 
 use super::{Context, Part};
 use crate::Outcome;
@@ -138,6 +138,26 @@ impl Test {
         padded
     }
 
+    /// Its line of the ELF file's manifest.
+    #[doc(hidden)]
+    pub const fn manifest<const N: usize>(&self) -> manifest::Writer<N> {
+        let mut line = manifest::Writer::EMPTY
+            .fields(manifest::TEST, &[self.plan.name])
+            .fields(manifest::NEEDS, self.plan.needs)
+            .fields(manifest::NEEDED_BY, self.plan.needed_by)
+            .fields(manifest::ONLY_BY_NAME, if self.plan.only_by_name { &[""] } else { &[] });
+        let mut parts = self.parts;
+        while let [part, others @ ..] = parts {
+            line = match (part, part.role()) {
+                (Part::Compatible(it), _) => line.fields(manifest::COMPATIBLE, &[it]),
+                (Part::Dram, _) | (_, None) => line,
+                (_, Some(role)) => line.fields(manifest::ROLE, &[role.label()]),
+            };
+            parts = others;
+        }
+        line.end()
+    }
+
     #[doc(hidden)]
     pub const fn name_len(&self) -> usize {
         self.plan.name.len()
@@ -176,6 +196,10 @@ macro_rules! register_test {
             #[used]
             #[unsafe(link_section = ".firstlight.tests")]
             static TEST_NAME: [u8; TEST.name_len() + 1] = TEST.padded_name();
+
+            #[used]
+            #[unsafe(link_section = ".firstlight.manifest")]
+            static MANIFEST: [u8; TEST.manifest::<0>().length] = TEST.manifest().bytes;
         };
     };
 }

@@ -1,5 +1,5 @@
-//! Keeps a watchdog that the loader left running from resetting the board. It is fed on signs of
-//! life, not from an interrupt, so that it still ends a real hang.
+//! Feeds the watchdogs that the loader left running, and starts one on request. They are fed on signs
+//! of life, not from an interrupt, so that they still end a real hang.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -8,10 +8,11 @@ use core::fmt::Display;
 
 use firstlight_boot::recovery::{catch, take_pending_serrors};
 use firstlight_boot::this_core::BootCore;
-use firstlight_boot::{heap, without_interrupts};
+use firstlight_boot::{heap, park, without_interrupts};
 use firstlight_platform::{Board, Device};
 use spin::Once;
 
+use crate::config;
 use crate::console::note;
 use crate::hal::{self, Powered, Role, Watchdog};
 use crate::time::{self, Duration, Instant};
@@ -35,28 +36,62 @@ pub(crate) fn discover(board: Board<'static>) {
     RUNNING.call_once(|| BootCore::new(Running { watchdogs, due: Cell::new(Instant::now()) }));
 }
 
-/// Finds them again, after a write from the shell that may have started or stopped one.
+/// Finds them again, after something may have started or stopped one.
 pub(crate) fn rediscover(board: Board<'static>) {
+    // That may also have gated one, which must not be fed during the search.
+    set_running(Vec::new());
+    set_running(heap::kept(|| find_running(board, &|_| ())));
+}
+
+fn set_running(watchdogs: Vec<Box<dyn Watchdog>>) {
     let Some(running) = RUNNING.get().and_then(BootCore::get) else { return };
     // SAFETY: the list is only borrowed within `feed` and `any_running`, which do not call this.
-    let set = |watchdogs| without_interrupts(|| unsafe { *running.watchdogs.get() = watchdogs });
-    // The write may also have gated one, which must not be fed during the search.
-    set(Vec::new());
-    set(heap::kept(|| find_running(board, &|_| ())));
+    without_interrupts(|| unsafe { *running.watchdogs.get() = watchdogs });
+}
+
+/// Gives `timeout` to a watchdog: one that is running, or else the first that starts. Returns its name.
+fn start(board: Board<'static>, timeout: Duration) -> Option<&'static str> {
+    let first = |must_be_running: bool| {
+        board.find_map(|node| {
+            let start = |dog: &dyn Watchdog| {
+                if !must_be_running || dog.is_running() {
+                    without_interrupts(|| dog.start(timeout));
+                }
+            };
+            examine(board, node, &start, &|_| ()).map(|_| node.name())
+        })
+    };
+    first(true).or_else(|| first(false))
+}
+
+/// Has a watchdog reset the board if the firmware hangs for `timeout`. Returns whether there is one.
+pub(super) fn arm(board: Board<'static>, timeout: Duration) -> bool {
+    let name = start(board, timeout);
+    rediscover(board);
+    name.inspect(|name| note(format_args!("{name} will reset the board after a hang"))).is_some()
+}
+
+/// Lets a watchdog run out. It returns if there is none.
+pub(super) fn reset_board(board: Board<'static>) {
+    if start(board, Duration::from_secs(1)).is_some() {
+        park()
+    }
 }
 
 fn find_running(board: Board<'static>, say: &dyn Fn(&dyn Display)) -> Vec<Box<dyn Watchdog>> {
     let mut running = Vec::new();
-    board.for_each(|node| running.extend(examine(board, node, say)));
+    board.for_each(|node| running.extend(examine(board, node, &|_| (), say)));
     if !running.is_empty() {
         time::on_keep_alive(feed);
     }
     running
 }
 
+/// The driver of a node's watchdog, if that is running after `prepare`.
 fn examine(
     board: Board<'static>,
     node: &Device<'static>,
+    prepare: &dyn Fn(&dyn Watchdog),
     say: &dyn Fn(&dyn Display),
 ) -> Option<Box<dyn Watchdog>> {
     let name = node.name();
@@ -76,7 +111,12 @@ fn examine(
     // SAFETY: an abort leaks no more than the driver.
     match unsafe {
         catch(|| {
-            new(&Powered { board, node, reset: None }).map(|dog| dog.is_running().then_some(dog))
+            new(&Powered { board, node, reset: None }).map(|dog| {
+                if config::RESUMES {
+                    prepare(&*dog);
+                }
+                dog.is_running().then_some(dog)
+            })
         })
     } {
         Ok(Ok(dog)) => {

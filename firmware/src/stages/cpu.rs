@@ -1,6 +1,8 @@
 //! CPU: what it is, and that its exceptions, timer and interrupts work.
 
 mod timer;
+#[cfg(not(feature = "first-silicon"))]
+mod watchdog;
 
 use alloc::vec::Vec;
 use core::arch::asm;

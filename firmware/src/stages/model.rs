@@ -14,6 +14,7 @@ mod runs;
 mod statistics;
 
 use alloc::format;
+use core::cell::RefMut;
 
 use firstlight_compiler::{Budget, CompiledModel};
 use firstlight_protocol::bundle::{Bytes, ExecutionPlan, Programs};
@@ -21,6 +22,8 @@ use firstlight_protocol::bundle::{Bytes, ExecutionPlan, Programs};
 use self::bundle::{Bundle, Model};
 use self::runs::{Results, Runs};
 use crate::Stop;
+use crate::drivers::npu::Npu;
+use crate::harness::only_called_with;
 use crate::prelude::*;
 use crate::time::Duration;
 
@@ -103,32 +106,44 @@ fn run<'t>(
     runs: Runs<'_>,
 ) -> Result<(ExecutionPlan, Results<'t>), Stop> {
     match (model, programs::our_npu(t)?) {
-        (Model::Programs(model), Some(npu)) => {
-            programs::check_fit(&npu, &model)?;
-            programs::run(t, npu, model, runs)
-        }
+        (model, Some(npu)) => on_our_npu(t, npu, model, runs),
         (Model::Programs(_), None) => skip!(
             "the bundle has programs that only firstlight's own NPU runs: make it again, without \
              --npu, for any accelerator or none"
         ),
-        (Model::Graph(model), Some(npu)) => {
-            let compared = runs.data.compared_layers();
-            match model.compile_within(&compared, npu.geometry(), BUDGET) {
-                Ok(CompiledModel { plan, code, constants }) => {
-                    drop(model);
-                    let [code, constants] = [&code, &constants].map(|it| Bytes::new(it));
-                    programs::run(t, npu, Programs { plan, code, constants }, runs)
-                }
-                Err(_) => {
-                    t.info(format_args!(
-                        "the model is too large to compile on the board; with --npu {}, the host compiles it",
-                        npu.geometry()
-                    ));
-                    drop(npu);
-                    graph::run(t, &model, runs)
-                }
-            }
-        }
         (Model::Graph(model), None) => graph::run(t, &model, runs),
+    }
+}
+
+only_called_with!(on_our_npu, COMPATIBLE = firstlight_hsi::registers::npu::COMPATIBLE);
+
+#[inline(never)]
+fn on_our_npu<'t>(
+    t: &'t Context<'_>,
+    npu: RefMut<'_, Npu>,
+    model: Model<'_>,
+    runs: Runs<'_>,
+) -> Result<(ExecutionPlan, Results<'t>), Stop> {
+    let model = match model {
+        Model::Graph(model) => model,
+        Model::Programs(model) => {
+            programs::check_fit(&npu, &model)?;
+            return programs::run(t, npu, model, runs);
+        }
+    };
+    match model.compile_within(&runs.data.compared_layers(), npu.geometry(), BUDGET) {
+        Ok(CompiledModel { plan, code, constants }) => {
+            drop(model);
+            let [code, constants] = [&code, &constants].map(|it| Bytes::new(it));
+            programs::run(t, npu, Programs { plan, code, constants }, runs)
+        }
+        Err(_) => {
+            t.info(format_args!(
+                "the model is too large to compile on the board; with --npu {}, the host compiles it",
+                npu.geometry()
+            ));
+            drop(npu);
+            graph::run(t, &model, runs)
+        }
     }
 }

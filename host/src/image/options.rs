@@ -13,7 +13,7 @@ use super::Image;
 const NAMES_SECTION: &str = ".firstlight.tests";
 
 /// Whether a glob chooses a test on some board. Which devices there are is known only at run time.
-fn may_select(glob: &str, test: &str) -> bool {
+pub(super) fn may_select(glob: &str, test: &str) -> bool {
     let on_device = |role: DeviceRole| {
         (0..MAX_DEVICES)
             .any(|number| glob::matches(glob, &format!("{test}.{}{number}", role.label())))
@@ -85,6 +85,16 @@ impl Image {
     pub(crate) fn options(&self) -> Result<&str> {
         let text = str::from_utf8(&self.flat[self.slot()?]);
         Ok(text.context("the image's options are damaged")?.trim_end_matches('\0'))
+    }
+
+    /// Builds these options in, in place of those that have the same keys.
+    pub(crate) fn replace_options(&mut self, settings: &[Setting<'_>]) -> Result<()> {
+        let new = Vec::from_iter(settings.iter().map(Setting::to_string));
+        let has_key_of =
+            |word: &str, other: &str| word.split('=').next() == other.split('=').next();
+        let kept = self.options()?.split_ascii_whitespace();
+        let kept = kept.filter(|word| !new.iter().any(|other| has_key_of(word, other)));
+        self.set_options(&Vec::from_iter(kept.chain(new.iter().map(String::as_str))).join(" "))
     }
 
     /// Builds these options in, in place of any others.

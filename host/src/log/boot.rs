@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use firstlight_protocol::cause::Logged;
+use firstlight_protocol::checkpoint::{self, Checkpoint, Mark};
 use firstlight_protocol::log::{Line, Status, Totals, Verdict};
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, Layer, OtherErrors, Outcome, Test};
+use super::{Coverage, Layer, OtherErrors, Outcome, Runs, Test};
 
 const MAX_TESTS: usize = 100_000;
 const MAX_METRICS: usize = 10_000;
@@ -16,7 +17,7 @@ const MAX_NAMED: usize = 1000;
 /// The longest that the boot options may be, in bytes.
 const MAX_OPTIONS: usize = 64 << 10;
 
-#[derive(Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub(crate) struct Firmware {
     pub version: String,
     pub build: String,
@@ -29,6 +30,7 @@ pub(crate) struct Boot {
     /// Its place in the log, from 1.
     pub number: usize,
     pub firmware: Option<Firmware>,
+    pub serial_number: Option<String>,
     pub tests: Vec<Test>,
     pub running: Option<Test>,
     /// Why it has no verdict of its own.
@@ -46,8 +48,14 @@ pub(crate) struct Boot {
     pub untested: Vec<String>,
     /// Why it is not the image's that it should be.
     pub wrong_build: Option<String>,
+    /// With the `watchdog` option: the run's progress, as far as the log has come.
+    pub checkpoint: Option<Checkpoint>,
+    /// These two are about the whole log, and only the boot that decides its verdict has them.
     pub other_errors: OtherErrors,
+    pub runs: Runs,
     plan: Option<usize>,
+    /// The number of the latest result. It differs from their count if a line was lost.
+    last_number: usize,
     names: HashSet<String>,
     totals: Totals,
     over: bool,
@@ -60,12 +68,25 @@ impl Boot {
 
     /// Stands for a log without any boot.
     pub(super) fn missing(cause: &str) -> Self {
-        Self::never_began(format!("{cause} before any output from the firmware"))
+        Self { problem: Some(Self::no_output(cause)), ..Self::default() }
     }
 
-    /// Stands for an image that could not be started.
-    pub(crate) fn never_began(problem: String) -> Self {
-        Self { problem: Some(problem), ..Self::default() }
+    /// The problem of a boot that had printed nothing when `cause` ended it.
+    pub(crate) fn no_output(cause: &str) -> String {
+        format!("{cause} before any output from the firmware")
+    }
+
+    /// How often the board was reset before this boot of its run.
+    pub(crate) fn resets(&self) -> u8 {
+        self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.resets)
+    }
+
+    /// Takes a pass away if the log has fewer runs than were `wanted`.
+    pub(crate) fn expect_runs(&mut self, wanted: usize) {
+        if wanted > 1 && self.runs.count < wanted {
+            let count = self.runs.count;
+            self.incomplete.push(format!("only {count} of the {wanted} boots took place"));
+        }
     }
 
     pub(crate) fn is_over(&self) -> bool {
@@ -108,6 +129,9 @@ impl Boot {
                 }
                 (None, None) => format!("{cause} before the first test"),
             });
+        }
+        if self.resets() != 0 && self.verdict() == Verdict::Pass {
+            self.incomplete.push("the board was reset during the run".into());
         }
     }
 
@@ -153,6 +177,7 @@ impl Boot {
             Line::Start(name) => {
                 let again = self.running.is_some();
                 self.test(name).1?;
+                self.mark(self.last_number, Mark::Hung);
                 require(!again, &format!("{name:.80} starts twice"))?;
             }
             Line::Metric { test, name, value, unit } => {
@@ -210,6 +235,17 @@ impl Boot {
                 let words = text.split_whitespace().skip(1).map(String::from).collect();
                 require(self.options.replace(words).is_none(), "the options are stated twice")?;
             }
+            Line::Comment(text) if let Some(record) = text.strip_prefix(checkpoint::COMMENT) => {
+                self.checkpoint = Checkpoint::parse(record).or(self.checkpoint.take());
+            }
+            Line::Comment(text) if let Some(name) = text.strip_prefix(checkpoint::EARLIER) => {
+                let (test, in_order) = self.test(name);
+                test.is_from_earlier_boot = true;
+                in_order?;
+            }
+            Line::Comment(text) if let Some(number) = text.strip_prefix("serial ") => {
+                self.serial_number = Some(format!("{number:.200}"));
+            }
             Line::Comment(text) => {
                 let test = self.running.as_mut().filter(|test| test.events.len() < MAX_EVENTS);
                 if let (Some(test), Some(event)) = (test, text.strip_prefix("trace ")) {
@@ -232,6 +268,10 @@ impl Boot {
         Ok(())
     }
 
+    fn mark(&mut self, place: usize, mark: Mark) {
+        self.checkpoint.iter_mut().for_each(|checkpoint| checkpoint.set(place, mark));
+    }
+
     fn result(&mut self, number: usize, name: &str, status: Status<&str>) -> Result<(), String> {
         let follows_its_start = self.test(name).1;
         let mut test = self.running.take().unwrap_or_default();
@@ -249,6 +289,11 @@ impl Boot {
             }
         };
         self.totals.add(&status);
+        self.last_number = number;
+        // The firmware's own mark stands for a result that it only repeats.
+        if !test.is_from_earlier_boot {
+            self.mark(number.saturating_sub(1), Mark::of(&status));
+        }
         self.tests.push(test);
         if !self.names.insert(name.into()) {
             Err(format!("{name:.80} has two results"))

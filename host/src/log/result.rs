@@ -1,6 +1,7 @@
 //! What one test logged, and how it ended.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use firstlight_hsi::Geometry;
 use firstlight_protocol::cause::Logged;
@@ -78,6 +79,12 @@ pub struct Test {
     /// Its `# layer` lines.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub layers: Vec<Layer>,
+    /// How long it took by this computer's clock, if a board was being watched.
+    #[serde(skip)]
+    pub(crate) duration: Option<Duration>,
+    /// Whether this boot only repeats the result that it had before a reset.
+    #[serde(skip)]
+    pub(crate) is_from_earlier_boot: bool,
     #[serde(skip)]
     pub(crate) logged: LoggedBytes,
 }

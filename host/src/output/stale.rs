@@ -17,16 +17,21 @@ fn head(path: &Path) -> String {
     input::text(&bytes.unwrap_or_default()).into_owned()
 }
 
-/// Whether this is the start of a JSON report, a fault matrix, a JUnit file or a page of ours.
+/// Whether this is the start of a JSON report, a fault matrix, a JUnit file, a page or a table of ours.
 fn is_report(head: &str) -> bool {
     [
         ("{\n  \"format\": ", "\n  \"verdict\": "),
         ("{\n  \"format\": ", "\n  \"passed\": "),
         ("<?xml", " name=\"firstlight\""),
         ("<!DOCTYPE html>", "<title>firstlight: "),
+        ("log,verdict,serial_number,", ",first_failure,"),
     ]
     .iter()
     .any(|(start, mark)| head.starts_with(start) && head.contains(mark))
+}
+
+pub(super) fn holds_report(path: &Path) -> bool {
+    is_report(&head(path))
 }
 
 /// Empties a regular file, if there is one. A log stays until the report takes its place.

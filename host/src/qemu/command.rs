@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use firstlight_emulator::Config;
 use firstlight_hsi::Geometry;
+use firstlight_protocol::options::{Arming, Options};
 
 use super::Machine;
 use super::machines::{self, Kind, Purpose};
@@ -159,13 +160,14 @@ impl Launch {
             launch.add(&["-machine", properties]);
         }
         // An instruction takes a nanosecond, and sleep takes no real time, so every run is the same.
-        launch.add(&[
-            "-icount",
-            "shift=0,sleep=off",
-            "-nodefaults",
-            "-no-user-config",
-            "-no-reboot",
-        ]);
+        launch.add(&["-icount", "shift=0,sleep=off", "-nodefaults", "-no-user-config"]);
+        match Options::parse([image.options().unwrap_or_default(), bootargs]).0.watchdog {
+            Arming::Off => launch.add(&["-no-reboot"]),
+            _ => ensure!(
+                !name.starts_with("raspi"),
+                "--watchdog does not work on {name}: QEMU's model resets as soon as it is started"
+            ),
+        }
         launch.add(&["-nic", "none", "-display", "none", "-serial", "stdio", "-semihosting"]);
         launch.add(&["-kernel", text(&kernel)?, "-append", bootargs]);
         if let Some(dtb) = dtb {
@@ -176,6 +178,7 @@ impl Launch {
             let options = escaped(
                 &Config {
                     seed: machine.seed,
+                    boot: machine.boot,
                     jitter: machine.jitter,
                     npu: machine.npu,
                     // Another model's DMA reaches our DRAM as the CPU sees it, so a cache would undo it.

@@ -26,6 +26,8 @@ pub struct Machine {
     pub smp: Option<u8>,
     /// Decides the emulated SoC's ramp times, voltages and DDR windows.
     pub seed: u64,
+    /// How often this chip has been switched on before, which decides when its intermittent faults strike.
+    pub boot: u32,
     /// The most cycles that are added at random to the latency of an NPU transfer.
     pub jitter: u32,
     /// The size of the NPU's array and of its memories.

@@ -96,7 +96,7 @@ pub(crate) fn library_failure(
 ) -> Result<Option<String>> {
     let Some(models) = names(machine).filter(|_| qemu.has_libraries) else { return Ok(None) };
     let is_gone = match end {
-        End::Early(_) => qemu.has_ended(),
+        End::Early(_) | End::Silent(_) | End::Reset(_) => qemu.has_ended(),
         End::Closed => true,
         End::Over => closes_soon(qemu) || qemu.has_ended(),
     };

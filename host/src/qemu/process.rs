@@ -5,7 +5,8 @@ use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, ExitStatus};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
@@ -56,14 +57,34 @@ fn relay(pipe: io::PipeReader) -> Receiver<()> {
     relayed
 }
 
+/// Has Ctrl-C go to the latest QEMU of this process. One that came after an earlier QEMU's end goes there too.
+fn send_interrupts_to(sender: SyncSender<Event>) -> Result<()> {
+    static LATEST: Mutex<Option<(SyncSender<Event>, bool)>> = Mutex::new(None);
+    let latest = || LATEST.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut slot = latest();
+    let was_interrupted = slot.as_ref().map(|&(_, was_interrupted)| was_interrupted);
+    match was_interrupted {
+        None => ctrlc::set_handler(move || {
+            let sender = latest().as_mut().map(|(sender, was_interrupted)| {
+                *was_interrupted = true;
+                sender.clone()
+            });
+            sender.inspect(|sender| drop(sender.send(Event::Interrupted)));
+        })?,
+        Some(true) => sender.send(Event::Interrupted)?,
+        Some(false) => {}
+    }
+    *slot = Some((sender, was_interrupted.unwrap_or(false)));
+    Ok(())
+}
+
 impl Process {
     /// Starts it. With `catch_interrupt`, Ctrl-C is an [`Event`] from here on.
     pub(crate) fn start(launch: &Launch, catch_interrupt: bool) -> Result<Self> {
         let Launch { line, reply, has_libraries, .. } = launch;
         let (sender, events) = mpsc::sync_channel(16);
         if catch_interrupt {
-            let on_signal = sender.clone();
-            ctrlc::set_handler(move || drop(on_signal.send(Event::Interrupted)))?;
+            send_interrupts_to(sender.clone())?;
         }
 
         let (stderr, mut command) = (scratch::file()?, Command::new(&line[0]));
@@ -85,7 +106,7 @@ impl Process {
 
         let (keyboard, mut serial) = (File::from(keyboard), File::from(serial));
         let mut typist = keyboard.try_clone()?;
-        let mut reply = *reply;
+        let reply = *reply;
         thread::spawn(move || {
             let (mut buffer, mut before_prompt) = ([0; 4096], String::new());
             while let Ok(length @ 1..) = serial.read(&mut buffer) {
@@ -93,8 +114,12 @@ impl Process {
                     before_prompt += &String::from_utf8_lossy(&buffer[..length]);
                     if before_prompt.contains(prompt) {
                         // If it has gone already, the events will say so.
-                        (_, reply) = (typist.write_all(keys.as_bytes()), None);
+                        let _ = typist.write_all(keys.as_bytes());
+                        before_prompt.clear();
                     }
+                    // The prompt comes again after a reset, and may be split between two reads.
+                    let kept = before_prompt.len().saturating_sub(prompt.len());
+                    before_prompt.drain(..before_prompt.floor_char_boundary(kept));
                 }
                 sender.send(Event::Serial(buffer[..length].to_vec()))?;
             }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
 use firstlight_protocol::log::Verdict;
@@ -22,14 +22,14 @@ impl Criteria {
         required: &[String],
         baseline: Option<&Path>,
         thresholds: &[Threshold],
-    ) -> Result<Rc<Self>> {
+    ) -> Result<Arc<Self>> {
         let baseline = baseline.map(|path| Baseline::load(path, thresholds)).transpose()?;
-        Ok(Rc::new(Self { required: required.into(), baseline }))
+        Ok(Arc::new(Self { required: required.into(), baseline }))
     }
 
     /// A reader that holds every boot of a log to these, and to the `build` if there is one.
-    pub(crate) fn reader(self: &Rc<Self>, build: Option<String>) -> Reader {
-        let criteria = Rc::clone(self);
+    pub(crate) fn reader(self: &Arc<Self>, build: Option<String>) -> Reader {
+        let criteria = Arc::clone(self);
         Reader::new(move |boot| criteria.verdict(boot), build)
     }
 

@@ -14,12 +14,10 @@ mod training;
 
 use std::fmt::{self, Formatter};
 
-use firstlight_protocol::log::Verdict;
-
 use super::Report;
 use super::summary::tally;
 use job::Job;
-use markup::{section, text};
+use markup::{note, section, table, text};
 
 struct Page<'a>(&'a Report);
 
@@ -34,15 +32,14 @@ impl fmt::Display for Page<'_> {
         let report = self.0;
         let tests = Vec::from_iter(report.tests.iter().chain(&report.running));
         let jobs = Vec::from_iter(tests.iter().copied().filter_map(Job::of));
-        let (class, verdict) = match report.verdict {
-            Verdict::Pass => ("pass", report.verdict.word()),
-            Verdict::Fail => ("fail", report.verdict.word()),
-            Verdict::Incomplete => ("unfinished", "NO VERDICT"),
-        };
+        let (class, verdict) = markup::verdict(report.verdict);
         markup::begin(f, class, verdict)?;
         write_summary(f, report)?;
         writeln!(f, "</header>")?;
         memory::write_repairs(f, report)?;
+        if !report.runs.is_single() {
+            section(f, "runs", "Runs", |f| write_runs(f, report))?;
+        }
         section(f, "stages", "Stages", |f| stages::write(f, &tests))?;
         if let Some(comparison) = &report.baseline {
             section(f, "baseline", "Baseline", |f| baseline::write(f, comparison))?;
@@ -60,6 +57,16 @@ impl fmt::Display for Page<'_> {
         extensions::write(f, &tests)?;
         writeln!(f, "</body></html>")
     }
+}
+
+fn write_runs(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
+    writeln!(f, "<p>{}</p>", report.runs.verdicts())?;
+    let rows = report.runs.troubled().map(|(test, counts)| {
+        let numbers = [counts.ran, counts.failed, counts.cut_off].map(|count| count.to_string());
+        [text(test)].into_iter().chain(numbers).collect()
+    });
+    let rows = Vec::from_iter(rows);
+    if rows.is_empty() { Ok(()) } else { table(f, &["Test", "Ran", "Failed", "Cut off"], rows) }
 }
 
 fn write_summary(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
@@ -92,12 +99,17 @@ fn write_summary(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
             r#"<p class="note">{board}, entered at {entry}. Firmware {version}, build {build}.</p>"#
         )?;
     }
-    if report.boots > 1 {
-        let Report { boot, boots, .. } = report;
-        writeln!(
-            f,
-            r#"<p class="note">This is boot {boot} of {boots} in the log, and none did worse.</p>"#
-        )?;
+    if let Some(number) = &report.serial_number {
+        note(f, &format!("Serial number {}.", text(number)))?;
     }
+    if let Some(options) = report.options.as_ref().filter(|options| !options.is_empty()) {
+        note(f, &format!("Options: {}", text(&options.join(" "))))?;
+    }
+    markup::stamp(f, &report.stamp)?;
+    if !report.runs.is_single() {
+        let Report { boot, boots, .. } = report;
+        note(f, &format!("This is boot {boot} of {boots} in the log, and none did worse."))?;
+    }
+    report.resets_in_words().iter().try_for_each(|words| note(f, &format!("The run {words}.")))?;
     report.other_errors.lines().try_for_each(|line| writeln!(f, "<p>Error in {}</p>", text(&line)))
 }

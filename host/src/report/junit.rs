@@ -13,52 +13,71 @@ use quick_xml::events::{BytesDecl, BytesText, Event};
 use super::Report;
 use crate::log::{Firmware, Outcome, Test};
 
-type Xml = Writer<Vec<u8>>;
+pub(super) type Xml = Writer<Vec<u8>>;
+
+/// How many cases a suite has in all, and how many of them have each kind of element.
+pub(super) struct Counts {
+    pub tests: usize,
+    pub failures: usize,
+    pub errors: usize,
+    pub skipped: usize,
+}
+
+/// A file with one suite. `summary` is what the terminal shows.
+pub(super) fn document(
+    Counts { tests, failures, errors, skipped }: Counts,
+    properties: &[(String, String)],
+    summary: &str,
+    write_cases: impl FnOnce(&mut Xml) -> io::Result<()>,
+) -> io::Result<Vec<u8>> {
+    let [tests, failures, errors, skipped] =
+        [tests, failures, errors, skipped].map(|count| count.to_string());
+    let totals =
+        [("name", "firstlight"), ("tests", &tests), ("failures", &failures), ("errors", &errors)];
+    let write_suite = |xml: &mut Xml| {
+        xml.create_element("properties").write_inner_content(|xml| {
+            properties.iter().try_for_each(|(name, value)| {
+                let attributes = [("name", name.as_str()), ("value", &legal(value))];
+                xml.create_element("property").with_attributes(attributes).write_empty().map(drop)
+            })
+        })?;
+        write_cases(xml)?;
+        xml.create_element("system-out")
+            .write_text_content(BytesText::new(&legal(summary)))
+            .map(drop)
+    };
+
+    let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    let suites = xml.create_element("testsuites").with_attributes(totals);
+    suites.write_inner_content(|xml| {
+        let suite = xml.create_element("testsuite").with_attributes(totals);
+        suite.with_attribute(("skipped", &*skipped)).write_inner_content(write_suite).map(drop)
+    })?;
+    Ok([xml.into_inner(), b"\n".into()].concat())
+}
 
 impl Report {
     pub(crate) fn to_junit(&self) -> io::Result<Vec<u8>> {
         let errors = usize::from(self.reason.is_some());
         let skipped = self.tests.iter().filter(|test| test.status == Outcome::Skip).count();
-        let [tests, failures, errors, skipped] =
-            [self.tests.len() + errors, self.failures().count(), errors, skipped]
-                .map(|count| count.to_string());
-        let totals = [
-            ("name", "firstlight"),
-            ("tests", &tests),
-            ("failures", &failures),
-            ("errors", &errors),
-        ];
-
-        let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
-        xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-        let suites = xml.create_element("testsuites").with_attributes(totals);
-        suites.write_inner_content(|xml| {
-            let suite = xml.create_element("testsuite").with_attributes(totals);
-            let suite = suite.with_attribute(("skipped", &*skipped));
-            suite.write_inner_content(|xml| self.write_suite(xml)).map(drop)
-        })?;
-        Ok([xml.into_inner(), b"\n".into()].concat())
+        let (tests, failures) = (self.tests.len() + errors, self.failures().count());
+        let counts = Counts { tests, failures, errors, skipped };
+        document(counts, &self.properties(), &self.to_string(), |xml| self.write_cases(xml))
     }
 
-    fn write_suite(&self, xml: &mut Xml) -> io::Result<()> {
-        xml.create_element("properties").write_inner_content(|xml| {
-            self.properties().iter().try_for_each(|(name, value)| {
-                let attributes = [("name", name.as_str()), ("value", &legal(value))];
-                xml.create_element("property").with_attributes(attributes).write_empty().map(drop)
-            })
-        })?;
+    fn write_cases(&self, xml: &mut Xml) -> io::Result<()> {
         self.tests.iter().try_for_each(|test| write_case(xml, test, None))?;
         if let Some(reason) = &self.reason {
             let run =
                 Test { locations: self.locations.clone(), ..Test::named("firstlight.verdict") };
             write_case(xml, self.running.as_ref().unwrap_or(&run), Some(reason))?;
         }
-        let verdict = legal(&self.to_string());
-        xml.create_element("system-out").write_text_content(BytesText::new(&verdict)).map(drop)
+        Ok(())
     }
 
     fn properties(&self) -> Vec<(String, String)> {
-        let mut properties = Vec::new();
+        let mut properties = Vec::from_iter(self.stamp.properties());
         let mut add = |name: &str, value: &dyn Display| {
             properties.push((name.to_string(), value.to_string()))
         };
@@ -67,6 +86,8 @@ impl Report {
                 .into_iter()
                 .for_each(|(name, value)| add(name, value));
         }
+        self.serial_number.iter().for_each(|number| add("serial_number", number));
+        self.options.iter().for_each(|options| add("options", &options.join(" ")));
         add("coverage", &self.coverage);
         for (what, share) in [("memory", self.coverage.memory), ("cores", self.coverage.cores)] {
             if let Some(share) = share {
@@ -94,7 +115,9 @@ fn write_case(xml: &mut Xml, test: &Test, error: Option<&str>) -> io::Result<()>
         ("failure", test.has_failed().then(|| test.headline())),
         ("skipped", (test.status == Outcome::Skip).then_some(&*test.message)),
     ];
-    xml.create_element("testcase").with_attributes(names).write_inner_content(|xml| {
+    let seconds = test.duration.map(|time| format!("{:.3}", time.as_secs_f64()));
+    let attributes = names.into_iter().chain(seconds.as_deref().map(|it| ("time", it)));
+    xml.create_element("testcase").with_attributes(attributes).write_inner_content(|xml| {
         for (kind, why) in results {
             if let Some(why) = why {
                 let element = xml.create_element(kind).with_attribute(("message", &*legal(why)));

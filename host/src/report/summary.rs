@@ -16,6 +16,12 @@ pub(crate) fn tally<'a>(tests: impl Iterator<Item = &'a Test> + Clone) -> String
 }
 
 impl Report {
+    /// What the run did after a hang, if it carried on.
+    pub(super) fn resets_in_words(&self) -> Option<String> {
+        let plural = if self.resets == 1 { "" } else { "s" };
+        (self.resets != 0).then(|| format!("carried on after {} reset{plural}", self.resets))
+    }
+
     pub(super) fn coverage_in_words(&self) -> String {
         match &self.untested[..] {
             [] => self.coverage.to_string(),
@@ -37,7 +43,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { boot, boots, .. } = self;
         let tests = self.tests.iter().chain(&self.running);
-        if *boots > 1 {
+        if !self.runs.is_single() && *boot != 0 {
             writeln!(f, "the log has {boots} boots; this is boot {boot}, and none did worse")?;
         }
         self.other_errors.lines().try_for_each(|line| writeln!(f, "failed in {line}"))?;
@@ -59,6 +65,10 @@ impl fmt::Display for Report {
         }
         if !self.skipped_stages.is_empty() {
             writeln!(f, "stages skipped whole: {:.MAX_ERROR$}", self.skipped_stages.join(", "))?;
+        }
+        self.resets_in_words().iter().try_for_each(|words| writeln!(f, "the run {words}"))?;
+        if !self.runs.is_single() {
+            self.runs.lines().try_for_each(|line| writeln!(f, "{line}"))?;
         }
         self.locations.iter().try_for_each(|location| writeln!(f, "{location}"))?;
         self.not_done().try_for_each(|why| writeln!(f, "incomplete: {why}"))?;

@@ -35,6 +35,12 @@ built_in! {
         {event: &'a str} " was due after " {due_us: u64} " us, and had not come after " {waited_ns: u64}
         " ns: " {register: &'a str} " reads " {read: u64 as hex}
     }
+    WatchdogNotCounting (watchdog, not_counting) {
+        "the watchdog had " {before_us: u32} " us left, and " {after_us: u32} " us after a wait of " {waited_us: u32} " us"
+    }
+    WatchdogNotFed (watchdog, not_fed) {
+        "the watchdog had " {before_us: u32} " us left, and " {after_us: u32} " us after it was fed"
+    }
     TimerEarly<'a> (timer, early) {
         {event: &'a str} " was due after " {due_us: u64} " us, and came after " {waited_ns: u64} " ns"
     }

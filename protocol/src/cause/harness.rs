@@ -55,6 +55,8 @@ built_in! {
     Unclassified<'a> (unknown, unclassified) { {text: &'a dyn Display as prose} }
     Panic<'a> (test, panic) { {message: &'a str as prose} }
     Overrun (test, overrun) { "overrun: still running at its time limit, PC " {pc: CodeAddress} }
+    Hang (test, hang) { "it did not end: the board hung, or was reset, while it ran" }
+    FailedEarlier (test, failed_earlier) { "it failed before the board was reset" }
     StoppedOnRequest<'a> (test, stopped) { {place: &'a dyn Display as prose} }
     StackOverflow<'a> (test, stack_overflow) { "stack overflow: " {state: &'a ExceptionState<'a>} }
     Exception<'a> (core, exception) { {state: &'a ExceptionState<'a>} }

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::ops::Range;
 
-use super::{BadOption, Setting};
+use super::{Arming, BadOption, Setting};
 
 /// What the options ask of a DDR controller. `None` is the driver's own choice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,6 +45,8 @@ pub struct Options<'a> {
     pub shell: bool,
     pub list: bool,
     pub semihosting: bool,
+    pub watchdog: Arming,
+    pub resume: Option<&'a str>,
 }
 
 impl<'a> Options<'a> {
@@ -77,6 +79,8 @@ impl<'a> Options<'a> {
                 Ok(Setting::Shell(on)) => options.shell = on,
                 Ok(Setting::List(on)) => options.list = on,
                 Ok(Setting::Semihosting(on)) => options.semihosting = on,
+                Ok(Setting::Watchdog(arming)) => options.watchdog = arming,
+                Ok(Setting::Resume(checkpoint)) => options.resume = Some(checkpoint),
                 Err(error) => bad = bad.or(Some(error)),
             }
         }

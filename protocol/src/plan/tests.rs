@@ -157,3 +157,24 @@ fn a_test_that_the_board_does_not_have_can_be_needed_and_skipped() {
         [Entry { is_absent: true, ..entry("ddr.both", &[]) }, entry("npu.dma", &["ddr.both"])];
     assert_eq!(run(&suite, "firstlight.skip=ddr.both", "", ""), ["npu.dma"]);
 }
+
+#[test]
+fn after_a_reset_only_what_the_rest_needs_runs_again() {
+    use Mark::{Fail, Hung, Pass};
+    let suite = suite();
+    let runs = |bootargs, marks: &[Mark], absent: &str| {
+        let (options, _) = Options::parse(["", bootargs]);
+        let plan = Plan::new(&suite, &options).unwrap();
+        let runs = plan.after_reset(marks, &|index| suite[index].name == absent);
+        let names = plan.order().iter().zip(runs).filter(|it| it.1).map(|it| suite[*it.0].name);
+        Vec::from_iter(names).join(" ")
+    };
+    assert_eq!(runs("", &[Pass, Fail, Hung], ""), "power.rails ddr.train ddr.bus npu.dma");
+    assert_eq!(runs("", &[Pass, Pass, Pass, Pass, Hung], ""), "");
+    assert_eq!(
+        runs("firstlight.force=npu.*", &[Pass, Pass, Pass, Pass, Hung], ""),
+        "power.rails ddr.train npu.dma"
+    );
+    assert_eq!(runs("", &[Pass, Hung], "ddr.train"), "power.rails cpu.timer ddr.bus npu.dma");
+    assert_eq!(runs("firstlight.skip=ddr.train", &[Pass, Hung], ""), "cpu.timer");
+}

@@ -162,6 +162,16 @@ register_test!(Test::new("ext.stop.hang", |_| {
     spin()
 }));
 
+register_test!(
+    Test::new("ext.hang", |_| loop {
+        // SAFETY: with the timer off, nothing wakes the core, and QEMU skips to a watchdog's deadline.
+        unsafe { asm!("msr daifset, #2", "msr cntv_ctl_el0, xzr", "wfi") };
+    })
+    .only_by_name()
+);
+
+register_test!(Test::new("ext.later", |t| Ok(t.check_image()?)).only_by_name());
+
 register_test!(Test::new("ext.stop.reset", |_| {
     const PSCI_SYSTEM_RESET: u64 = 0x8400_0009;
     // SAFETY: after entry at EL2, it does not return.

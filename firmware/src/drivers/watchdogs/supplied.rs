@@ -5,6 +5,7 @@ mod imx;
 mod plain;
 mod renesas;
 mod rti;
+mod sbsa;
 mod sp805;
 
 use super::supply::{self, GATED, Supply};

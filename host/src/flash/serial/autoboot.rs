@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use super::console::Console;
 use super::stop_keys;
-use super::ymodem::Link;
+use super::ymodem::Line;
 
 /// It stops most autoboots, and clears the line at the prompt.
 const CTRL_C: u8 = 3;
@@ -84,8 +84,8 @@ enum Reader {
     Other,
 }
 
-struct Listener<'a, 'b> {
-    console: &'a mut Console<'b>,
+struct Listener<'a, 'b, 'c> {
+    console: &'a mut Console<'b, 'c>,
     deadline: Instant,
     /// The longest that an echo takes.
     echo_time: Duration,
@@ -109,8 +109,12 @@ struct Listener<'a, 'b> {
 
 /// Waits for a U-Boot that is starting, or already at its prompt. Returns the prompt, with the line
 /// feed before it, or `None` at the deadline.
-pub(crate) fn stop(
-    console: &mut Console<'_>,
+///
+/// If the board `is_restarting`, nothing is typed before U-Boot has shown itself. Any prompt until then
+/// is about to go.
+pub(super) fn stop(
+    console: &mut Console<'_, '_>,
+    is_restarting: bool,
     stop_string: Option<&str>,
     deadline: Instant,
 ) -> Result<Option<String>> {
@@ -128,7 +132,12 @@ pub(crate) fn stop(
         has_new_sign: false,
         reader: Reader::Other,
     };
-    listener.identify()?;
+    if is_restarting {
+        while !listener.has_sign() && listener.receive(deadline)? && !listener.is_late() {}
+        listener.reader = Reader::Nobody;
+    } else {
+        listener.identify()?;
+    }
     while !listener.is_late() {
         if listener.has_loader() {
             if let Some(prompt) = listener.interrupt()? {
@@ -144,7 +153,7 @@ pub(crate) fn stop(
     Ok(None)
 }
 
-impl Listener<'_, '_> {
+impl Listener<'_, '_, '_> {
     fn is_late(&self) -> bool {
         Instant::now() >= self.deadline
     }
@@ -332,6 +341,12 @@ impl Listener<'_, '_> {
         self.heard += &text;
         Ok(true)
     }
+}
+
+/// Whether a line is U-Boot's banner, or that of its SPL or TPL.
+pub(super) fn is_banner(line: &str) -> bool {
+    let mut versions = BANNERS.iter().filter_map(|start| line.strip_prefix(start));
+    versions.any(|version| version.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 /// Linux can print a banner or a countdown too, from a saved log.

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use crc::{CRC_16_XMODEM, Crc};
 
-use super::console::NoAnswer;
+use super::console::Derailed;
+use crate::session::NoAnswer;
 
 const SOH: u8 = 0x01;
 const STX: u8 = 0x02;
@@ -25,7 +26,7 @@ const ANSWER: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(200);
 
 /// The line to the receiver.
-pub(crate) trait Link {
+pub(crate) trait Line {
     fn send(&mut self, bytes: &[u8]) -> Result<()>;
     /// The next byte, or `None` at the deadline.
     fn byte(&mut self, deadline: Instant) -> Result<Option<u8>>;
@@ -35,27 +36,27 @@ pub(crate) trait Link {
 
 /// Tells `progress` how many bytes have been taken.
 pub(crate) fn send(
-    link: &mut impl Link,
+    line: &mut impl Line,
     name: &str,
     data: &[u8],
     mut progress: impl FnMut(usize),
 ) -> Result<()> {
     let mut transfer = || {
-        answer(link, ANSWER, &[REQUEST])?;
-        deliver(link, &block(0, format!("{name}\0{} ", data.len()).as_bytes(), SHORT))?;
-        answer(link, PAUSE, &[REQUEST])?;
+        answer(line, ANSWER, &[REQUEST])?;
+        deliver(line, &block(0, format!("{name}\0{} ", data.len()).as_bytes(), SHORT))?;
+        answer(line, PAUSE, &[REQUEST])?;
         for (index, piece) in (1_usize..).zip(data.chunks(LONG)) {
-            deliver(link, &block(index.to_le_bytes()[0], piece, LONG))?;
+            deliver(line, &block(index.to_le_bytes()[0], piece, LONG))?;
             progress(data.len().min(index * LONG));
         }
-        deliver(link, &[EOT])?;
-        answer(link, ANSWER, &[REQUEST])?;
+        deliver(line, &[EOT])?;
+        answer(line, ANSWER, &[REQUEST])?;
         // A header without a name ends the batch.
-        deliver(link, &block(0, &[], SHORT))
+        deliver(line, &block(0, &[], SHORT))
     };
     transfer().inspect_err(|_| {
         // This gives the receiver its prompt back, if the line still works.
-        let _ = link.send(&[CAN; 5]);
+        let _ = line.send(&[CAN; 5]);
     })
 }
 
@@ -67,14 +68,16 @@ fn block(number: u8, data: &[u8], size: usize) -> Vec<u8> {
     block
 }
 
-fn deliver(link: &mut impl Link, block: &[u8]) -> Result<()> {
+fn deliver(line: &mut impl Line, block: &[u8]) -> Result<()> {
     let mut silences = 0;
     for _ in 0..TRIES {
-        link.send(block)?;
-        match answer(link, ANSWER + link.time_for(block.len()), &[ACK, NAK, REQUEST])? {
+        line.send(block)?;
+        match answer(line, ANSWER + line.time_for(block.len()), &[ACK, NAK, REQUEST])? {
             Some(ACK) => return Ok(()),
             Some(_) => {}
-            None if silences == 1 => bail!(NoAnswer("U-Boot stopped answering".into())),
+            None if silences == 1 => {
+                bail!(Derailed { why: "U-Boot stopped answering".into(), is_silent: true })
+            }
             None => silences += 1,
         }
     }
@@ -84,12 +87,15 @@ fn deliver(link: &mut impl Link, block: &[u8]) -> Result<()> {
 }
 
 /// The first of the `expected` bytes to arrive.
-fn answer(link: &mut impl Link, max_wait: Duration, expected: &[u8]) -> Result<Option<u8>> {
+fn answer(line: &mut impl Line, max_wait: Duration, expected: &[u8]) -> Result<Option<u8>> {
     let deadline = Instant::now() + max_wait;
     loop {
-        match link.byte(deadline)? {
+        match line.byte(deadline)? {
             // Text means that it has left loady, and would take more blocks for commands.
-            Some(CAN | b'\n') => bail!(NoAnswer("U-Boot gave up the transfer, or crashed".into())),
+            Some(CAN | b'\n') => {
+                let why = "the board was reset, or U-Boot gave up the transfer".into();
+                bail!(Derailed { why, is_silent: false })
+            }
             Some(byte) if !expected.contains(&byte) => {}
             answer => return Ok(answer),
         }

@@ -2,8 +2,12 @@
 
 use std::fmt::{self, Formatter};
 
+use firstlight_protocol::log::Verdict;
+
 use crate::log::{Outcome, Test};
 use crate::report::junit::legal;
+use crate::report::stage::StageResult;
+use crate::report::stamp::Stamp;
 
 const STYLE: &str = include_str!("style.css");
 
@@ -54,6 +58,25 @@ pub(crate) fn word(outcome: Outcome) -> &'static str {
 
 pub(crate) fn badge(outcome: Outcome) -> String {
     format!(r#"<span class="badge {0}">{0}</span>"#, word(outcome))
+}
+
+pub(crate) fn stage_badge(result: StageResult) -> String {
+    format!(r#"<span class="badge {0}">{0}</span>"#, result.word())
+}
+
+/// The class that colours a verdict, and the words for it.
+pub(crate) fn verdict(verdict: Verdict) -> (&'static str, &'static str) {
+    match verdict {
+        Verdict::Pass => ("pass", verdict.word()),
+        Verdict::Fail => ("fail", verdict.word()),
+        Verdict::Incomplete => ("unfinished", "NO VERDICT"),
+    }
+}
+
+/// The date and the labels.
+pub(crate) fn stamp(f: &mut Formatter<'_>, stamp: &Stamp) -> fmt::Result {
+    let labels = stamp.labels.iter().map(|(key, value)| format!(" {key}: {value}."));
+    note(f, &text(&format!("Report of {}.{}", stamp.date, String::from_iter(labels))))
 }
 
 /// A bar of coloured parts, each a class, a start and a length in shares of the whole.

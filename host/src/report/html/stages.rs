@@ -2,33 +2,24 @@
 
 use std::fmt::{self, Formatter};
 
-use firstlight_protocol::stage_of;
-
-use super::markup::{badge, note, table, text};
-use crate::log::{Outcome, Test};
+use super::markup::{badge, note, stage_badge, table, text};
+use crate::log::Test;
+use crate::report::stage::{StageResult, by_stage};
 use crate::report::summary::tally;
-
-/// The badge of a stage that nothing went wrong in, but that skipped half of its tests or more.
-const PARTIAL: &str = r#"<span class="badge partial">partial</span>"#;
 
 pub(crate) fn write(f: &mut Formatter<'_>, tests: &[&Test]) -> fmt::Result {
     if tests.is_empty() {
         return note(f, "The log has no test.");
     }
-    for stage in tests.chunk_by(|a, b| stage_of(&a.name) == stage_of(&b.name)) {
-        let outcome = [Outcome::Fail, Outcome::Running, Outcome::Pass]
-            .into_iter()
-            .find(|&outcome| stage.iter().any(|test| test.status == outcome))
-            .unwrap_or(Outcome::Skip);
-        let count = |outcome| stage.iter().filter(|test| test.status == outcome).count();
-        let is_partial = outcome == Outcome::Pass && count(Outcome::Skip) >= count(Outcome::Pass);
-        let open =
-            if matches!(outcome, Outcome::Fail | Outcome::Running) { r#" open="""# } else { "" };
+    for (name, stage) in by_stage(tests) {
+        let result = StageResult::of(stage);
+        let is_open = matches!(result, StageResult::Fail | StageResult::Unfinished);
+        let open = if is_open { r#" open="""# } else { "" };
         writeln!(
             f,
             r#"<details{open}><summary><b>{}</b> {} <span class="note">{}</span></summary>"#,
-            text(stage_of(&stage[0].name)),
-            if is_partial { PARTIAL.into() } else { badge(outcome) },
+            text(name),
+            stage_badge(result),
             tally(stage.iter().copied())
         )?;
         let rows =

@@ -10,7 +10,7 @@ register_bitfields![u32, Control [ENABLED 7, WHOLE_WORD_COMMANDS 13, WINDOWED 15
 
 register_structs! {
     Imx21Registers {
-        (0x0 => control: ReadOnly<u16>),
+        (0x0 => control: ReadWrite<u16>),
         (0x2 => service: WriteOnly<u16>),
         (0x4 => @END),
     },
@@ -24,6 +24,8 @@ register_structs! {
 }
 
 const IMX21_ENABLED: u16 = 1 << 2;
+/// Has a timeout also assert WDOG_B, on which the board's PMIC cycles the power.
+const IMX21_SIGNALS_TIMEOUT: u16 = 1 << 3;
 /// Both read the same in either byte order.
 const IMX21_SERVICE: [u16; 2] = [0x5555, 0xaaaa];
 
@@ -38,22 +40,43 @@ register_driver!(&["fsl,imx7ulp-wdt", "fsl,imx8ulp-wdt", "fsl,imx93-wdt"], Role:
 struct Imx21 {
     registers: &'static Imx21Registers,
     big_endian: bool,
+    has_reset_output: bool,
 }
 
 fn imx21(device: &Powered<'_>) -> Result<Box<dyn Watchdog>> {
     let big_endian = device.node.bytes("big-endian").is_some();
-    // SAFETY: the node is compatible with this layout.
-    when_supplied(device, || Ok(Imx21 { registers: unsafe { device.registers(0)? }, big_endian }))
+    let has_reset_output = device.node.bytes("fsl,ext-reset-output").is_some();
+    when_supplied(device, || {
+        // SAFETY: the node is compatible with this layout.
+        Ok(Imx21 { registers: unsafe { device.registers(0)? }, big_endian, has_reset_output })
+    })
+}
+
+impl Imx21 {
+    /// Converts between the CPU's byte order and the device's.
+    fn ordered(&self, value: u16) -> u16 {
+        if self.big_endian { value.swap_bytes() } else { value }
+    }
 }
 
 impl Watchdog for Imx21 {
     fn is_running(&self) -> bool {
-        let enabled = if self.big_endian { IMX21_ENABLED.swap_bytes() } else { IMX21_ENABLED };
-        self.registers.control.get() & enabled != 0
+        self.ordered(self.registers.control.get()) & IMX21_ENABLED != 0
     }
 
     fn feed(&self) {
         IMX21_SERVICE.into_iter().for_each(|key| self.registers.service.set(key));
+    }
+
+    fn start(&self, timeout: Duration) {
+        // The high byte is the time in half seconds, less one. Clearing bit 4 or 5 would reset at once.
+        let half_seconds = (timeout.as_millis() / 500).clamp(1, 256) as u16;
+        let output = if self.has_reset_output { IMX21_SIGNALS_TIMEOUT } else { 0 };
+        let low_byte = self.ordered(self.registers.control.get()) & 0xff | output;
+        let control = (half_seconds - 1) << 8 | low_byte;
+        self.registers.control.set(self.ordered(control));
+        self.registers.control.set(self.ordered(control | IMX21_ENABLED));
+        self.feed();
     }
 }
 

@@ -13,20 +13,16 @@ struct Layout {
     /// The offset of the control register in the first entry of `reg`.
     control: u64,
     enabled_bit: u32,
-    /// The entry of `reg` that has the restart register, and the offset in that.
-    restart_reg: usize,
+    /// That of the restart register.
     restart: u64,
     key: u32,
 }
 
 const ALLWINNER: Layout =
-    Layout { control: 0x18, enabled_bit: 0, restart_reg: 0, restart: 0x10, key: 0xa57 << 1 | 1 };
-const AMLOGIC: Layout =
-    Layout { control: 0, enabled_bit: 18, restart_reg: 0, restart: 0xc, key: 0 };
-const CADENCE: Layout =
-    Layout { control: 0, enabled_bit: 0, restart_reg: 0, restart: 8, key: 0x1999 };
-const QUALCOMM: Layout = Layout { control: 8, enabled_bit: 0, restart_reg: 0, restart: 4, key: 1 };
-const SBSA: Layout = Layout { control: 0, enabled_bit: 0, restart_reg: 1, restart: 0, key: 0 };
+    Layout { control: 0x18, enabled_bit: 0, restart: 0x10, key: 0xa57 << 1 | 1 };
+const AMLOGIC: Layout = Layout { control: 0, enabled_bit: 18, restart: 0xc, key: 0 };
+const CADENCE: Layout = Layout { control: 0, enabled_bit: 0, restart: 8, key: 0x1999 };
+const QUALCOMM: Layout = Layout { control: 8, enabled_bit: 0, restart: 4, key: 1 };
 
 register_driver!(&["allwinner,sun6i-a31-wdt"], Role::Watchdog(|it| new(it, &ALLWINNER)));
 register_driver!(
@@ -35,7 +31,6 @@ register_driver!(
 );
 register_driver!(&["cdns,wdt-r1p2"], Role::Watchdog(|it| new(it, &CADENCE)));
 register_driver!(&["qcom,kpss-wdt"], Role::Watchdog(|it| new(it, &QUALCOMM)));
-register_driver!(&["arm,sbsa-gwdt"], Role::Watchdog(|it| new(it, &SBSA)));
 
 struct Plain {
     control: &'static ReadOnly<u32>,
@@ -49,7 +44,7 @@ fn new(device: &Powered<'_>, layout: &'static Layout) -> Result<Box<dyn Watchdog
         unsafe {
             Ok(Plain {
                 control: super::register(device.node, 0, layout.control)?,
-                restart: super::register(device.node, layout.restart_reg, layout.restart)?,
+                restart: super::register(device.node, 0, layout.restart)?,
                 layout,
             })
         }
