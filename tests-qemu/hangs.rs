@@ -80,7 +80,7 @@ fn after_each_of_several_hangs_the_bring_up_is_done_again_and_an_earlier_failure
     assert!(hung >= 2 && ran.json["resets"] == hung, "{}", ran.stdout);
     assert!(ran.log.matches("# start ddr.train").count() >= hung);
     assert_eq!(ran.log.matches("# start power.temperature").count(), 1);
-    assert_eq!(ran.test("power.temperature")["causes"][0]["kind"], "too_hot");
+    assert_eq!(ran.test("power.temperature")["causes"][0]["kind"], "hot");
 }
 
 #[test]
@@ -139,7 +139,7 @@ fn qemus_models_of_the_imx_and_the_sbsa_watchdog_end_the_hang() {
     };"#;
     fs::write(&source, nodes).unwrap();
     succeed(Command::new("dtc").args(["-q", "-o"]).args([&tree, &source]));
-    let machine = "-machine sbsa-ref -smp 1 -icount shift=0,sleep=off -display none -serial stdio -semihosting";
+    let machine = "-machine sbsa-ref -smp 1 -nodefaults -nic none -global VGA.romfile= -icount shift=0,sleep=off -display none -serial stdio -semihosting";
     let [kernel, append] =
         ["-kernel", "-append"].map(|option| [option.into(), rig.value(option).clone()]);
     let words = [STOCK_QEMU].into_iter().chain(machine.split(' ')).map(String::from);

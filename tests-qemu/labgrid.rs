@@ -78,7 +78,7 @@ fn three_boards_run_at_once_and_each_test_is_a_case() {
 
     let mut pytest = module("pytest");
     pytest.args(["-p", "pytest_firstlight", "--junitxml=cases.xml"]);
-    pytest.args(["--firstlight-command", env!("CARGO_BIN_EXE_firstlight")]);
+    pytest.arg(concat!("--firstlight-command=", env!("CARGO_BIN_EXE_firstlight")));
     pytest.arg("--firstlight-args=--watchdog --only ddr.addr_bus,npu.identity,matmul.cpu_neon");
     for place in PLACES.map(|(place, _)| place).into_iter().chain(["absent"]) {
         pytest.args(["--firstlight-place", place]);

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, ChildStdin, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -67,6 +68,9 @@ struct Power {
     line: Vec<String>,
     cable: File,
     qemu: Option<(Daemon, ChildStdin)>,
+    /// What comes before the board has set its UART up is lost, as on a real one. QEMU would queue it,
+    /// and may then take no more.
+    has_spoken: Arc<AtomicBool>,
     switched_on: usize,
     /// After this many more bytes from the host, the power is cycled. The last comes first.
     glitches: Vec<usize>,
@@ -84,10 +88,13 @@ impl Power {
             let mut qemu = qemu.stderr(Stdio::null()).spawn().unwrap();
             let (rx, tx) = (qemu.stdin.take().unwrap(), qemu.stdout.take().unwrap());
             let (mut cable, mark) = (self.cable.try_clone().unwrap(), self.garbled_after);
+            self.has_spoken = Arc::default();
+            let has_spoken = self.has_spoken.clone();
             thread::spawn(move || {
                 let mut sent = Vec::new();
                 BufReader::new(tx).bytes().try_for_each(|byte| {
                     sent.push(if !mark.is_empty() && sent.ends_with(mark) { b'x' } else { byte? });
+                    has_spoken.store(sent.len() > 8, Relaxed);
                     cable.write_all(&sent[sent.len() - 1..])
                 })
             });
@@ -100,10 +107,9 @@ impl Power {
         if let Some(left) = self.glitches.last_mut() {
             *left = left.saturating_sub(bytes.len());
         }
-        // A block of YMODEM ends in a pause, so no part of it reaches the new U-Boot.
         if self.glitches.pop_if(|left| *left == 0).is_some() {
             self.switch(true);
-        } else if let Some((_, rx)) = &mut self.qemu {
+        } else if let Some((_, rx)) = self.qemu.as_mut().filter(|_| self.has_spoken.load(Relaxed)) {
             let _ = rx.write_all(bytes);
         }
     }
@@ -128,6 +134,7 @@ impl Board {
             line,
             cable: cable.try_clone().unwrap(),
             qemu: None,
+            has_spoken: Arc::default(),
             switched_on: 0,
             glitches: Vec::new(),
             bytes_to_board: 0,

@@ -118,19 +118,27 @@ def run_firstlight(config: pytest.Config, place: str, url: str, baud: int) -> li
 
 def run_places(config: pytest.Config, places: list[str]) -> dict[str, list[Result]]:
     """A place that cannot be used fails its verdict, and does not stop the others."""
-    results, runs = {}, {}
+    results: dict[str, list[Result]] = {}
+
+    @contextmanager
+    def attempt(place: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001, as labgrid's errors have no common base
+            results[place] = [Result("verdict", "fail", f"cannot use {place}: {error}")]
+
     with ExitStack() as held, ThreadPoolExecutor(len(places)) as pool:
+        # labgrid's library learns who holds what when it first connects, so all are acquired before.
         for place in places:
-            try:
+            with attempt(place):
                 held.enter_context(acquired(place))
+        runs = {}
+        for place in [place for place in places if place not in results]:
+            with attempt(place):
                 runs[place] = pool.submit(run_firstlight, config, place, *console_of(place))
-            except Exception as error:  # noqa: BLE001, as labgrid's errors have no common base
-                results[place] = [Result("verdict", "fail", f"cannot use {place}: {error}")]
         for place, run in runs.items():
-            try:
+            with attempt(place):
                 results[place] = run.result()
-            except OSError as error:
-                results[place] = [Result("verdict", "fail", f"cannot run firstlight: {error}")]
     return results
 
 
@@ -138,6 +146,8 @@ class Case(pytest.Item):
     """One test on one board."""
 
     result: Result
+    # labgrid's own plugin reads this of every case.
+    fixturenames = ()
 
     def runtest(self) -> None:
         self.user_properties.extend(self.result.metrics.items())

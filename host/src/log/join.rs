@@ -5,6 +5,9 @@
 
 use std::collections::HashMap;
 
+use firstlight_protocol::cause::harness::Hang;
+use firstlight_protocol::cause::{Logged, comment, sentence};
+
 use super::{Boot, Outcome, Test};
 
 impl Boot {
@@ -15,6 +18,8 @@ impl Boot {
     }
 
     pub(super) fn join(&mut self, earlier: Self) {
+        // If this boot was cut off while it repeated a result, the earlier one has all of it.
+        self.running.take_if(|test| test.is_from_earlier_boot);
         let mut before = Vec::from_iter(earlier.tests.into_iter().chain(earlier.running).map(Some));
         let names = before.iter().flatten().map(|test| test.name.clone());
         let places: HashMap<_, _> = names.zip(0_usize..).collect();
@@ -31,7 +36,9 @@ impl Boot {
         // This boot was cut off before it came to these.
         for mut test in before.into_iter().flatten() {
             if test.status == Outcome::Running {
-                test.fail("the board hung, or was reset, while it ran");
+                test.fail(&sentence(&Hang {}).to_string());
+                let line = comment(&test.name, &Hang {}).to_string();
+                Logged::parse(&line).inspect(|&cause| test.add_cause(cause, line.len()));
             }
             self.tests.push(test);
         }
