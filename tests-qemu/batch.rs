@@ -183,3 +183,15 @@ fn the_serial_number_the_labels_and_the_date_reach_every_report() {
     }
     assert_has(&desk.call("check a.log --label lot").exits(2).stderr, "expected KEY=VALUE");
 }
+
+#[test]
+fn a_linked_folder_is_searched_and_a_broken_link_or_a_loop_is_named() {
+    let desk = tray();
+    std::fs::create_dir(desk.path("rack")).unwrap();
+    desk.write("rack/bad.log", FAILING);
+    for (target, link) in [("../rack", "tray/rack"), ("absent", "tray/gone"), (".", "tray/loop")] {
+        std::os::unix::fs::symlink(target, desk.path(link)).unwrap();
+    }
+    let says = "10 passed, 1 failed, 0 without a verdict, 2 unreadable";
+    assert_has(&desk.call("check tray").exits(1).stdout, says);
+}

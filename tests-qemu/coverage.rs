@@ -89,9 +89,12 @@ fn each_device_with_a_driver_that_no_test_was_about_is_named() {
     };
     let mut names = untested(run("--only power.*"));
     names.sort();
-    assert_eq!(names, ["clock-controller@b001000", "ddr-controller@b002000", "npu@b100000"]);
+    assert_eq!(
+        names,
+        ["clock-controller@b001000", "ddr-controller@b002000", "npu@b100000", "watchdog@b003000"]
+    );
     let seconds = "ddr@c000000 { compatible = \"firstlight,ddr\"; };
         serial@c001000 { compatible = \"ns16550a\"; reg = <0 0xc001000 0 0x100>; };";
     let rig = Rig::with_models("--only npu.identity,ddr.train.ddr0").with_nodes(seconds);
-    assert_eq!(untested(rig.boot()), ["ddr@c000000", "serial@c001000"]);
+    assert_eq!(untested(rig.boot()), ["watchdog@b003000", "ddr@c000000", "serial@c001000"]);
 }

@@ -146,6 +146,8 @@ const WIDER: &[[&str; 4]] = &[
 const WITH_FLAGS: &[[&str; 4]] = &[
     ["ddr.lost_write:one_in=10", "ddr.data_bus", "writes were lost", "--only ddr.data_bus"],
     ["ddr.stale_read:one_in=10", "ddr.data_bus", "was on the bus before", "--only ddr.data_bus"],
+    ["watchdog.stopped", "cpu.watchdog", "after a wait of 200 us", "--only cpu.watchdog"],
+    ["watchdog.deaf", "cpu.watchdog", "after it was fed", "--only cpu.watchdog"],
     ["ddr.dma_contention", "ddr.stress", "DQ13 is unreliable", "--quick --only ddr.stress"],
     [
         "ddr.row_hammer:activations=5000",

@@ -134,7 +134,15 @@ fn boots_that_did_not_take_place_and_a_power_switch_that_fails_are_no_pass() {
     let ran = attend(&format!("monitor {device} --boots 2 --timeout 3"), |_| {
         board.write_all(PASSING.as_bytes()).unwrap()
     });
-    assert_has(&ran.exits(3).stdout, "2 runs: 1 passed, 0 failed, 1 without a verdict");
+    let ran = ran.exits(3);
+    assert_has(&ran.stdout, "2 runs: 1 passed, 0 failed, 1 without a verdict");
+    assert_has(&ran.log, "\n# host no-boot the timeout");
+    // A run that was under way passes before the switch has failed.
+    let switch = Board::new(vec!["printf".into(), PASSING.into()]);
+    let late = switch.power_cycle() + "'; sleep 2; exit 1'";
+    let ran = unattended(&format!("monitor {} {late}", switch.device)).exits(3);
+    assert_has(&ran.log, "# end PASS");
+    assert_has(&ran.stdout, "the command of --power-cycle failed");
     let ran = unattended(&format!("monitor {device} --power-cycle 'echo no such outlet; exit 7'"))
         .exits(3);
     assert_has(&ran.stdout, "the command of --power-cycle failed (exit status: 7)");

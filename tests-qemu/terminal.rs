@@ -20,12 +20,12 @@ fn a_closed_stream_changes_neither_the_status_nor_the_files() {
     ] {
         let (_, unread) = std::io::pipe().unwrap();
         let mut command = bounded(&["firstlight"]);
-        desk.prepare(&mut command).args(arguments.split(' '));
+        desk.prepare(&mut command).args(arguments.split(' ')).env("SOURCE_DATE_EPOCH", "0");
         let ended = command.stdout(unread.try_clone().unwrap()).stderr(unread).status().unwrap();
         assert_eq!(ended.code(), Some(status), "{arguments}");
         assert!(file.is_none_or(|file| !desk.read(file).is_empty()), "{arguments}");
     }
-    desk.call("check fail.log --json closed.json >&- 2>&-").exits(1);
+    desk.sh("SOURCE_DATE_EPOCH=0 firstlight check fail.log --json closed.json >&- 2>&-").exits(1);
     assert_eq!(desk.read("closed.json"), desk.read("r.json"));
 }
 

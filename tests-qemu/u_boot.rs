@@ -111,8 +111,8 @@ fn write_tree(path: &Path) {
 
 #[test]
 fn the_image_is_sent_and_booted_although_the_line_damages_blocks() {
-    // Flips a bit after the header of block 100, and of block 200, once each.
-    let (mut victims, mut last) = (vec![200_u8, 100], [0; 3]);
+    // Flips a bit after the header of block 10, and of block 20, once each.
+    let (mut victims, mut last) = (vec![20_u8, 10], [0; 3]);
     let garble = move |piece: &mut [u8]| {
         for byte in piece {
             if victims.pop_if(|&mut number| last == [2, number, !number]).is_some() {

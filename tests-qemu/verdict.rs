@@ -108,7 +108,9 @@ fn an_error_is_shown_whatever_comes_after_it() {
             assert_has(&checked.ran.json.to_string(), error);
         }
         for report in [&checked.ran.stdout, &words(all(parse(&checked.html).root(), "header")[0])] {
-            assert!(!report.contains(" 0 failed"), "{log}\n{report}");
+            let of_tests =
+                Vec::from_iter(report.lines().filter(|it| !it.contains(" runs: "))).join("\n");
+            assert!(!of_tests.contains(" 0 failed"), "{log}\n{report}");
         }
         assert!(!checked.junit.contains(r#"failures="0""#), "{log}");
     }

@@ -66,7 +66,8 @@ def acquired(place: str) -> Iterator[None]:
         yield
     finally:
         if tried.returncode == 0:
-            subprocess.run(labgrid_client(place, "release"), capture_output=True, check=True)
+            # If this fails, labgrid says why, and the results are still reported.
+            subprocess.run(labgrid_client(place, "release"), check=False)
 
 
 def console_of(place: str) -> tuple[str, int]:
@@ -110,6 +111,11 @@ def run_firstlight(config: pytest.Config, place: str, url: str, baud: int) -> li
         )
         for test in filter(None, [*found["tests"], found["running"]])
     ]
+    # With --boots, the report has the worst run, and a test may have failed only in another.
+    runs = found.get("runs", {}).get("tests", {})
+    for result in results:
+        if result.status != "fail" and (failed := runs.get(result.name, {}).get("failed")):
+            result.status, result.message = "fail", f"it failed in {failed} of the other runs"
     # Only the exit status says that the run was whole, and did all that was asked.
     last_lines = ran.stdout.splitlines()[-1:] if text else ran.stderr.splitlines()[-20:]
     status = "pass" if ran.returncode == 0 else "fail"

@@ -2,6 +2,7 @@
 
 mod boot;
 mod coverage;
+mod host_note;
 mod join;
 mod layer;
 mod lines;
@@ -20,6 +21,7 @@ pub(crate) use coverage::Coverage;
 use firstlight_protocol::checkpoint::{Checkpoint, MAX_RESETS};
 use firstlight_protocol::log::{Line, Malformed, Verdict};
 use firstlight_protocol::{STAGES, stage_of};
+pub(crate) use host_note::HostNote;
 pub use layer::Layer;
 pub(crate) use lines::NumberedLine;
 use lines::{Splitter, find_line};
@@ -66,6 +68,8 @@ pub(crate) struct Reader {
     cut_off: usize,
     /// Whether lines are ignored until a boot begins.
     awaits_boot: bool,
+    /// The first thing that the session was asked for and did not do.
+    not_done: Option<String>,
     /// Whether the lines arrive as a board sends them, so that tests can be timed.
     is_live: bool,
     /// When the running test began.
@@ -110,6 +114,9 @@ impl Reader {
                 self.begin("the board was reset");
                 return Ok(InputLine::Log(text, Line::Version));
             }
+            (Some((_, Ok(Line::Comment(text)))), _) if let Some(note) = HostNote::parse(text) => {
+                self.note(note)
+            }
             (Some((text, Ok(line))), Some(boot)) => {
                 boot.take(number, line);
                 match (line, boot.tests.last_mut()) {
@@ -125,7 +132,10 @@ impl Reader {
                 boot.damaged(number, &format!("cannot read '{text:.80}'"));
                 text.strip_prefix("# error ").inspect(|error| boot.salvage(error));
             }
-            (Some((_, Ok(line))), None) if is_unmistakable(&line) && !self.awaits_boot => {
+            (Some((_, Ok(line))), None)
+                if matches!(line, Line::Header(_))
+                    || is_unmistakable(&line) && !self.awaits_boot =>
+            {
                 let boot = self.begin("");
                 boot.damaged(number, "this boot's first lines are missing");
                 boot.take(number, line);
@@ -197,8 +207,7 @@ impl Reader {
         self.awaits_boot = true;
     }
 
-    /// Notes that the board was restarted, and the firmware never spoke.
-    pub(crate) fn add_dead_boot(&mut self, problem: &str) {
+    fn add_dead_boot(&mut self, problem: &str) {
         let mut boot = self.resumable.take().unwrap_or_default();
         let before = boot.problem.map_or(String::new(), |earlier| earlier + "; then ");
         boot.problem = Some(before + problem);
@@ -228,6 +237,13 @@ impl Reader {
         self.runs.count + usize::from(self.resumable.is_some())
     }
 
+    /// What to note if there were fewer runs than were `wanted`.
+    pub(crate) fn shortfall(&self, wanted: usize) -> Option<String> {
+        let runs = self.runs();
+        (wanted > 1 && runs < wanted)
+            .then(|| format!("only {runs} of the {wanted} boots took place"))
+    }
+
     /// The latest boot, unless it is closed.
     pub(crate) fn current(&self) -> Option<&Boot> {
         self.current.as_ref()
@@ -249,6 +265,7 @@ impl Reader {
             self.add_run(boot);
         }
         let mut boot = self.worst.map_or_else(|| Boot::missing(cause), |(_, boot)| boot);
+        boot.incomplete.extend(self.not_done);
         self.other_errors.kept.sort_by_key(|error| error.boot);
         (boot.other_errors, boot.runs) = (self.other_errors, self.runs);
         boot
@@ -261,7 +278,7 @@ fn is_unmistakable(line: &Line<'_>) -> bool {
         // Other programs print TAP too. The comments are ours, also in a stage of a port's own.
         Line::Result { test, .. } => test.contains('.') && STAGES.contains(&stage_of(test)),
         Line::Start(test) | Line::Error(test, _) => test.contains('.'),
-        Line::End(..) | Line::Header(_) | Line::Refusal(_) | Line::BailOut(_) => true,
+        Line::End(..) | Line::Refusal(_) | Line::BailOut(_) => true,
         _ => false,
     }
 }

@@ -131,6 +131,11 @@ impl Port {
         state.map_err(|why| self.failure = Some(why)).unwrap_or(false)
     }
 
+    /// Why the last power cycle cannot be trusted.
+    pub(crate) fn power_failure(&self) -> Option<String> {
+        self.power.as_ref()?.problem()
+    }
+
     /// Notes that the board has come up, so that the port has to stay, and its baud rate is right.
     pub(crate) fn board_is_up(&mut self) {
         (self.may_vanish, self.noise) = (false, 0);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::image::Image;
-use crate::log::Boot;
+use crate::log::{Boot, HostNote, Reader};
 use crate::output::{self, Log};
 use crate::report::{
     Batch, BoardResult, Criteria, DdrMap, Label, Report, Stamp, Threshold, Unreadable,
@@ -44,6 +44,8 @@ pub(crate) struct Reporter<'a> {
     ddr_map: Option<DdrMap>,
     image: &'a Image,
     pub log: Option<Log>,
+    /// Whether the command may restart the board. Otherwise the saved log has the board's bytes alone.
+    pub saves_notes: bool,
     /// What the CSV's row calls the log.
     pub log_name: String,
 }
@@ -61,8 +63,21 @@ impl<'a> Reporter<'a> {
             ddr_map,
             image,
             log: log.as_deref().map(Log::new),
+            saves_notes: false,
             log_name,
         })
+    }
+
+    /// Gives `note` to the reader, and to whoever reads the saved log.
+    pub(crate) fn note(&mut self, reader: &mut Reader, note: HostNote<'_>) {
+        self.save(note);
+        reader.note(note);
+    }
+
+    pub(crate) fn save(&mut self, note: HostNote<'_>) {
+        if let Some(log) = self.log.as_mut().filter(|_| self.saves_notes) {
+            log.write(note.to_string().as_bytes());
+        }
     }
 
     /// The report on `boot`, without the functions and lines that take the image to look up.

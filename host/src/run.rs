@@ -15,7 +15,7 @@ use crate::bundle::Workload;
 use crate::cache;
 use crate::image::Image;
 use crate::live::{self, End, Limits, SILENCE};
-use crate::log::{Boot, InputLine, Outcome, Reader, Test};
+use crate::log::{Boot, HostNote, InputLine, Outcome, Reader, Test};
 use crate::notice::{self, Notice, tell};
 use crate::qemu::{self, Exit, Launch, Machine, Process, Purpose};
 use crate::report::Report;
@@ -136,6 +136,7 @@ impl Session<'_> {
         let silence = if run.machine.gdb.is_some() { Duration::MAX } else { SILENCE };
         let mut limits = Limits::new(run.timeout, silence, silence);
         limits.cycles_power = run.boots > 1;
+        self.reporter.saves_notes = run.boots > 1;
         loop {
             let (cause, can_go_on) = self.read_to_end(&limits, &mut reader, |seen| {
                 outputs.iter_mut().for_each(|outputs| outputs.take(&seen));
@@ -143,19 +144,27 @@ impl Session<'_> {
             })?;
             let can_go_on = can_go_on && reader.current().is_some_and(|it| it.refusal.is_none());
             if reader.current().is_none() {
-                reader.add_dead_boot(&Boot::no_output(&cause));
+                self.reporter.note(&mut reader, HostNote::NoBoot(&Boot::no_output(&cause)));
             }
             reader.close_boot(&cause);
             if !can_go_on || reader.runs() >= run.boots {
                 break;
             }
             // A new QEMU is a power cycle.
-            let launch = run.launch(reader.runs(), self.initrd.as_ref())?;
-            self.qemu = Process::start(&launch, run.catch_interrupt)?;
+            let launch = run.launch(reader.runs(), self.initrd.as_ref());
+            match launch.and_then(|launch| Process::start(&launch, run.catch_interrupt)) {
+                Ok(qemu) => self.qemu = qemu,
+                Err(error) => {
+                    self.reporter.note(&mut reader, HostNote::NoBoot(&format!("{error:#}")));
+                    break;
+                }
+            }
         }
         drop(self.qemu);
+        if let Some(why) = reader.shortfall(run.boots) {
+            self.reporter.note(&mut reader, HostNote::Incomplete(&why));
+        }
         let (boots, mut boot) = (reader.boots(), reader.finish(""));
-        boot.expect_runs(run.boots);
         outputs.inspect(|outputs| outputs.write(&mut boot));
         // An image of the first release states no options, and does not check this itself.
         if boot.options.is_none() && boot.verdict() == Verdict::Pass {

@@ -11,7 +11,7 @@ use firstlight_protocol::checkpoint::Checkpoint;
 use firstlight_protocol::log::Line;
 
 use crate::live::{self, End, Event, Limits, SILENCE};
-use crate::log::{Boot, InputLine, Reader};
+use crate::log::{Boot, HostNote, InputLine, Reader};
 use crate::notice::tell;
 use crate::output::Log;
 use crate::port::Port;
@@ -93,6 +93,7 @@ impl<'a> Link<'a> {
         let Serial { port: name, baud, power_cycle, .. } = *serial;
         let port = Port::open(name, baud, power_cycle)?;
         reporter.log.iter_mut().for_each(Log::begin);
+        reporter.saves_notes = power_cycle.is_some() || serial.boots > 1;
         let request = if power_cycle.is_none() { "; switch the board on, or reset it" } else { "" };
         tell!("firstlight: {doing} on {name} at {baud} baud{request}");
         Ok(Self { port, limits: Limits::new(serial.timeout, first_line, SILENCE), reporter })
@@ -112,17 +113,22 @@ impl<'a> Link<'a> {
         self.port.has_ended() || self.limits.expired().is_some()
     }
 
+    /// The last power cycle may not have ended, if the run was short.
+    fn wait_for_power_switch(&mut self) {
+        while self.port.is_switching() && !self.has_ended() {
+            self.next(Duration::from_millis(100));
+        }
+    }
+
     /// Cycles the power, if there is a command for that.
     pub(crate) fn cycle_power(&mut self) -> BoardState {
         if !self.port.has_power_switch() {
             return BoardState::Unknown;
         }
-        // The last cycle may not have ended, if the run was short.
-        while self.port.is_switching() && !self.has_ended() {
-            self.next(Duration::from_millis(100));
-        }
+        self.wait_for_power_switch();
         if !self.has_ended() {
             tell!("firstlight: cycling the power");
+            self.reporter.save(HostNote::PowerCycle);
             self.port.cycle_power();
         }
         BoardState::Restarting(Vec::new())
@@ -181,7 +187,7 @@ impl<'a> Link<'a> {
             // After the first boot, no error may cost the report.
             Err(error) if error.is::<NoAnswer>() || reader.runs() != 0 => {
                 let why = format!("{error:#}");
-                reader.add_dead_boot(&why);
+                self.reporter.note(reader, HostNote::NoBoot(&why));
                 return Ok(if self.has_ended() { End::Early(why) } else { End::Silent(why) });
             }
             Err(error) => return Err(error),
@@ -194,10 +200,12 @@ impl<'a> Link<'a> {
             End::Closed => self.port.gone(),
         };
         match (reader.current(), &end) {
-            (None, End::Closed | End::Reset(_)) => reader.add_dead_boot(&Boot::no_output(&cause)),
             (None, _) => {
-                let advice = self.port.diagnosis(loader.advice());
-                reader.add_dead_boot(&format!("{}; {advice}", Boot::no_output(&cause)));
+                let mut why = Boot::no_output(&cause);
+                if !matches!(end, End::Closed | End::Reset(_)) {
+                    why += &format!("; {}", self.port.diagnosis(loader.advice()));
+                }
+                self.reporter.note(reader, HostNote::NoBoot(&why));
             }
             // The next boot would refuse the same options.
             (Some(boot), _) if boot.refusal.is_some() => end = End::Early(cause.clone()),
@@ -247,15 +255,19 @@ impl<'a> Link<'a> {
                 None => tell!("firstlight: boot {} of {runs}", reader.runs() + 1),
             }
         }
-        let (boots, mut boot) = (reader.boots(), reader.finish(""));
-        boot.expect_runs(runs);
+        self.wait_for_power_switch();
+        // If the power was not cycled, the run may have been one that was under way already.
+        if let Some(why) = reader.shortfall(runs).or_else(|| self.port.power_failure()) {
+            self.reporter.note(&mut reader, HostNote::Incomplete(&why));
+        }
+        let (boots, boot) = (reader.boots(), reader.finish(""));
         Ok(self.reporter.finish(boot, boots))
     }
 
     /// Ends a session in which the image could not be started.
     pub(crate) fn give_up(self, problem: &str) -> Report {
         let mut reader = Reader::default();
-        reader.add_dead_boot(problem);
+        reader.note(HostNote::NoBoot(problem));
         self.reporter.finish(reader.finish(""), 0)
     }
 }

@@ -25,10 +25,10 @@ fn logs_in(folder: &Path) -> Result<Vec<Found>> {
         entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
     };
     let mut logs = Vec::new();
-    for entry in WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_visible) {
+    let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+    for entry in entries.filter_entry(is_visible) {
         match entry.map(DirEntry::into_path) {
-            // A broken link stays, to be named as unreadable.
-            Ok(path) if path.exists() && !path.is_file() => {}
+            Ok(path) if !path.is_file() => {}
             Ok(path) if output::is_report(&path)? => {}
             Ok(path) => logs.push(Ok(path)),
             Err(error) => logs.push(Err(Unreadable {

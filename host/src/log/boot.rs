@@ -53,6 +53,8 @@ pub(crate) struct Boot {
     /// These two are about the whole log, and only the boot that decides its verdict has them.
     pub other_errors: OtherErrors,
     pub runs: Runs,
+    /// The first damage to its lines.
+    pub(super) damage: Option<String>,
     plan: Option<usize>,
     /// The number of the latest result. It differs from their count if a line was lost.
     last_number: usize,
@@ -81,14 +83,6 @@ impl Boot {
         self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.resets)
     }
 
-    /// Takes a pass away if the log has fewer runs than were `wanted`.
-    pub(crate) fn expect_runs(&mut self, wanted: usize) {
-        if wanted > 1 && self.runs.count < wanted {
-            let count = self.runs.count;
-            self.incomplete.push(format!("only {count} of the {wanted} boots took place"));
-        }
-    }
-
     pub(crate) fn is_over(&self) -> bool {
         self.over
     }
@@ -115,8 +109,9 @@ impl Boot {
     }
 
     pub(super) fn damaged(&mut self, line: u64, why: &str) {
-        self.problem
-            .get_or_insert_with(|| format!("the log is damaged at line {line}: {why:.200}"));
+        let describe = || format!("the log is damaged at line {line}: {why:.200}");
+        let damage = self.damage.get_or_insert_with(describe);
+        self.problem.get_or_insert_with(|| damage.clone());
     }
 
     /// Notes that nothing more will come.
@@ -147,6 +142,9 @@ impl Boot {
         let mut in_order = Ok(());
         if let Some(mut lost) = self.running.take_if(|test| test.name != name) {
             in_order = Err(format!("{:.80} has no result", lost.name));
+            // It ended, so it did not hang. Without its result, it must not count as passed.
+            self.mark(self.last_number, if lost.has_failed() { Mark::Fail } else { Mark::Skip });
+            self.last_number = self.last_number.saturating_add(1);
             if !lost.errors.is_empty() && self.tests.len() < MAX_TESTS {
                 lost.status = Outcome::Fail;
                 self.tests.push(lost);
@@ -176,8 +174,9 @@ impl Boot {
             }
             Line::Start(name) => {
                 let again = self.running.is_some();
-                self.test(name).1?;
+                let in_order = self.test(name).1;
                 self.mark(self.last_number, Mark::Hung);
+                in_order?;
                 require(!again, &format!("{name:.80} starts twice"))?;
             }
             Line::Metric { test, name, value, unit } => {

@@ -18,6 +18,11 @@ impl Boot {
     }
 
     pub(super) fn join(&mut self, earlier: Self) {
+        if let Some(damage) = earlier.damage {
+            self.incomplete.push(damage.clone());
+            self.damage = Some(damage);
+        }
+        self.wrong_build = self.wrong_build.take().or(earlier.wrong_build);
         // If this boot was cut off while it repeated a result, the earlier one has all of it.
         self.running.take_if(|test| test.is_from_earlier_boot);
         let mut before = Vec::from_iter(earlier.tests.into_iter().chain(earlier.running).map(Some));

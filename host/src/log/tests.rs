@@ -1,3 +1,4 @@
+use firstlight_protocol::checkpoint::{Checkpoint, Mark};
 use firstlight_protocol::log::Verdict;
 use proptest::prelude::*;
 
@@ -221,4 +222,24 @@ proptest! {
             prop_assert_ne!(reader.finish("the log ends").verdict(), Verdict::Pass);
         }
     }
+}
+
+#[test]
+fn the_hosts_notes_give_a_saved_log_the_sessions_verdict() {
+    let old_tail = &PASSING[PASSING.find("ok 2").unwrap()..];
+    let cycled = format!("# host power-cycle\n{old_tail}{PASSING}");
+    assert_eq!(read(&cycled).verdict(), Verdict::Pass);
+    for note in ["no-boot it was silent", "incomplete only 1 of the 3 boots took place"] {
+        assert_eq!(read(format!("{cycled}# host {note}\n")).verdict(), Verdict::Incomplete);
+    }
+    let first_line_lost = failing().replace("TAP version", "TAP v?rsion");
+    assert_eq!(read(format!("# host power-cycle\n{first_line_lost}")).failures().count(), 1);
+}
+
+#[test]
+fn a_test_whose_result_was_lost_is_not_blamed_for_a_later_hang() {
+    let record = format!("# checkpoint {}\n# start power", Checkpoint::default());
+    let log = PASSING.replace("# start power", &record).replace("ok 1 power.rails\n", "");
+    let boot = read(&log[..log.find("# info").unwrap()]);
+    assert_eq!(boot.checkpoint.unwrap().marks, [Mark::Skip, Mark::Hung]);
 }

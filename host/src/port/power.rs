@@ -12,11 +12,12 @@ pub(super) struct PowerSwitch {
     /// Exactly as the user gave it. Nothing is ever put into it, or into its environment.
     command: String,
     running: Option<(Child, Instant)>,
+    failure: Option<String>,
 }
 
 impl PowerSwitch {
     pub(super) fn new(command: &str) -> Self {
-        Self { command: command.into(), running: None }
+        Self { command: command.into(), running: None, failure: None }
     }
 
     /// Starts the command. It is not killed with this process, which would leave the board switched off.
@@ -39,6 +40,14 @@ impl PowerSwitch {
             Err(why) => Some(format!("was lost ({why})")),
         };
         self.running = None;
-        failure.map_or(Ok(false), |how| Err(format!("the command of --power-cycle {how}")))
+        self.failure = failure.map(|how| format!("the command of --power-cycle {how}"));
+        self.failure.clone().map_or(Ok(false), Err)
+    }
+
+    /// What went wrong, unless the command has ended well or was never run.
+    pub(super) fn problem(&self) -> Option<String> {
+        let unfinished =
+            self.running.as_ref().map(|_| "the command of --power-cycle has not ended");
+        self.failure.clone().or(unfinished.map(String::from))
     }
 }

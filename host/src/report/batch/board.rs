@@ -68,8 +68,12 @@ impl BoardResult {
     pub(crate) fn new(log: String, report: &Report) -> Self {
         let tests = Vec::from_iter(report.tests.iter().chain(&report.running));
         let count = |status| tests.iter().filter(|test| test.status == status).count();
-        let stages =
-            by_stage(&tests).map(|(name, tests)| (format!("{name:.20}"), StageResult::of(tests)));
+        // A stage comes twice if a run was carried on, and then cut off.
+        let mut stages = BTreeMap::<_, Vec<&Test>>::new();
+        for (name, tests) in by_stage(&tests) {
+            stages.entry(format!("{name:.20}")).or_default().extend(tests);
+        }
+        let stages = stages.into_iter().map(|(name, tests)| (name, StageResult::of(&tests)));
         let in_other_boots = report.other_errors.kept.iter().take(MAX_CAUSES).map(|it| Failure {
             test: it.test.clone(),
             error: format!("in boot {}: {}", it.boot, it.error),
