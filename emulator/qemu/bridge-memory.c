@@ -71,8 +71,7 @@ static MemTxResult window_access(Window *window, hwaddr offset, uint64_t *value,
     if (result == FL_ACCESS_SERROR) {
         cpu_interrupt(CPU(cpu), CPU_INTERRUPT_SERR);
     } else {
-        cpu->env.bus_hung = true;
-        cpu_interrupt(CPU(cpu), CPU_INTERRUPT_HALT);
+        bridge_hang(cpu);
     }
     return MEMTX_OK;
 }

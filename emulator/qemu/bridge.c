@@ -16,6 +16,8 @@
 #include "system/runstate.h"
 #include "bridge.h"
 
+static GSList *smc_handlers;
+
 void bridge_fatal(Bridge *bridge, const char *format, ...)
 {
     va_list args;
@@ -70,33 +72,68 @@ void bridge_leave(Bridge *bridge)
     }
 }
 
+void bridge_hang(ARMCPU *cpu)
+{
+    cpu->env.bus_hung = true;
+    cpu_interrupt(CPU(cpu), CPU_INTERRUPT_HALT);
+}
+
+int32_t bridge_smc(ARMCPU *cpu, uint32_t function)
+{
+    for (GSList *item = smc_handlers; item; item = item->next) {
+        Bridge *bridge = item->data;
+        FlAccess result;
+
+        bridge_enter(bridge);
+        result = bridge->smc(bridge->state, function);
+        bridge_leave(bridge);
+        if (result == FL_ACCESS_HANG) {
+            bridge_hang(cpu);
+        }
+        if (result != FL_ACCESS_BUS_ERROR) {
+            return 0;
+        }
+    }
+    return QEMU_PSCI_RET_NOT_SUPPORTED;
+}
+
+static bool is_virt(void)
+{
+    return object_dynamic_cast(OBJECT(current_machine), TYPE_VIRT_MACHINE);
+}
+
+/* NULL on a machine that the bridge does not work on. */
+static DeviceState *find_gic(void)
+{
+    return is_virt() ? VIRT_MACHINE(current_machine)->gic
+                     : DEVICE(object_resolve_path_component(OBJECT(current_machine), "gic"));
+}
+
 static void add_irq(void *ctx, uint32_t spi)
 {
     static bool in_use[BRIDGE_SPIS];
     Bridge *bridge = bridge_for_declaration(ctx, "add_irq");
-    uint32_t index = spi - BRIDGE_FIRST_SPI;
+    uint32_t first = is_virt() ? BRIDGE_FIRST_VIRT_SPI : 0;
 
-    if (index >= BRIDGE_SPIS) {
-        bridge_fatal(bridge, "SPI %u is outside %d to %d", spi, BRIDGE_FIRST_SPI,
-                     BRIDGE_FIRST_SPI + BRIDGE_SPIS - 1);
+    if (spi < first || spi >= BRIDGE_SPIS) {
+        bridge_fatal(bridge, "SPI %u is outside %u to %d", spi, first, BRIDGE_SPIS - 1);
     }
-    if (in_use[index]) {
+    if (in_use[spi]) {
         bridge_fatal(bridge, "SPI %u is already in use", spi);
     }
-    in_use[index] = true;
-    bridge->irqs[index].line = qdev_get_gpio_in(VIRT_MACHINE(current_machine)->gic, spi);
+    in_use[spi] = true;
+    bridge->irqs[spi].line = qdev_get_gpio_in(find_gic(), spi);
 }
 
 static void set_irq(void *ctx, uint32_t spi, bool level)
 {
     Bridge *bridge = bridge_for_service(ctx, "set_irq");
-    uint32_t index = spi - BRIDGE_FIRST_SPI;
 
-    if (index >= BRIDGE_SPIS || !bridge->irqs[index].line) {
+    if (spi >= BRIDGE_SPIS || !bridge->irqs[spi].line) {
         bridge_fatal(bridge, "set_irq on SPI %u, which it did not declare", spi);
     }
-    bridge->irqs[index].level = level;
-    qemu_set_irq(bridge->irqs[index].line, level);
+    bridge->irqs[spi].level = level;
+    qemu_set_irq(bridge->irqs[spi].line, level);
 }
 
 static uint64_t now(void *ctx)
@@ -181,6 +218,7 @@ static const FlModel *load_model(Bridge *bridge)
         bridge->wants_cache_ops = dlsym(handle, "firstlight_wants_cache_ops");
     }
     bridge->wants_reset = dlsym(handle, "firstlight_wants_reset");
+    bridge->smc = dlsym(handle, "firstlight_smc");
     return model;
 }
 
@@ -193,8 +231,8 @@ static void bridge_realize(DeviceState *dev, Error **errp)
         error_setg(errp, "library=PATH is required");
         return;
     }
-    if (!object_dynamic_cast(OBJECT(current_machine), TYPE_VIRT_MACHINE)) {
-        bridge_fatal(bridge, "the bridge works only on the virt machine");
+    if (!find_gic()) {
+        bridge_fatal(bridge, "the bridge works only on the virt machine, and on firstlight's own");
     }
 
     bridge->model = load_model(bridge);
@@ -221,6 +259,9 @@ static void bridge_realize(DeviceState *dev, Error **errp)
 
     if (bridge->model->cache_op && !bridge->wants_cache_ops) {
         bridge_watch_cache_ops(bridge);
+    }
+    if (bridge->smc) {
+        smc_handlers = g_slist_append(smc_handlers, bridge);
     }
     /* A device on no bus is not reset unless it asks. */
     qemu_register_resettable(OBJECT(bridge));

@@ -6,13 +6,14 @@
 #ifndef FIRSTLIGHT_BRIDGE_PRIVATE_H
 #define FIRSTLIGHT_BRIDGE_PRIVATE_H
 
+#include "cpu.h"
 #include "hw/qdev-core.h"
 #include "qemu/timer.h"
 #include "firstlight-bridge.h"
 
-/* The SPIs that `virt` leaves free. */
-#define BRIDGE_FIRST_SPI 176
-#define BRIDGE_SPIS 80
+/* The SPIs that a model may use. `virt` leaves free only those from BRIDGE_FIRST_VIRT_SPI. */
+#define BRIDGE_SPIS 256
+#define BRIDGE_FIRST_VIRT_SPI 176
 
 #define TYPE_BRIDGE "firstlight-bridge"
 OBJECT_DECLARE_SIMPLE_TYPE(Bridge, BRIDGE)
@@ -34,6 +35,9 @@ struct Bridge {
     /* The model's firstlight_wants_reset, if it has one. */
     bool (*wants_reset)(void *state);
 
+    /* The model's firstlight_smc, if it has one. */
+    FlAccess (*smc)(void *state, uint32_t function);
+
     QEMUTimer *timer;
     GSList *memories;
     struct {
@@ -50,6 +54,10 @@ Bridge *bridge_for_service(void *ctx, const char *call);
 /* These bracket every callback after `create`. */
 void bridge_enter(Bridge *bridge);
 void bridge_leave(Bridge *bridge);
+/* Offers an SMC to the models, and returns its status. */
+int32_t bridge_smc(ARMCPU *cpu, uint32_t function);
+/* The core never runs another instruction. */
+void bridge_hang(ARMCPU *cpu);
 
 /* bridge-memory.c */
 void bridge_add_window(void *ctx, const char *name, uint64_t base, uint64_t size);

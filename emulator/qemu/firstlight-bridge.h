@@ -122,6 +122,13 @@ bool firstlight_wants_cache_ops(void *state);
 bool firstlight_wants_reset(void *state);
 
 /*
+ * Optional, for a service of EL3 firmware that takes its arguments from shared memory, as SCMI does.
+ * It gets each call on the PSCI conduit that QEMU does not know. The caller sees 0 for FL_ACCESS_OK,
+ * and NOT_SUPPORTED for FL_ACCESS_BUS_ERROR. With FL_ACCESS_HANG, the call never returns.
+ */
+FlAccess firstlight_smc(void *state, uint32_t function);
+
+/*
  * Optional. The faults that the model can inject, for `firstlight faults run --soc`, as TOML text
  * that docs/porting.md describes. The command reads it from the file, so it has to be an array.
  */

@@ -7,5 +7,6 @@ arm_system_ss.add(files(
   'bridge-memory.c',
   'pmu-access.c',
   'pmu-icntr.c',
+  'rk3588.c',
 ))
 arm_system_ss.add(cc.find_library('dl', required: false))

@@ -8,6 +8,7 @@ use std::ops::Range;
 use crate::cast::low_word;
 use crate::faults::Defect;
 use crate::memory_bench::{self, MemoryBench};
+use crate::rk3588::{self, Rk3588, Trouble};
 use crate::{Access, BusError, Host, Maintenance, Soc, map};
 
 const ABI: u32 = 1;
@@ -53,6 +54,7 @@ struct Instance {
 enum Chip {
     Soc(Box<Soc>),
     MemoryBench(Box<MemoryBench>),
+    Rk3588(Box<Rk3588>),
 }
 
 #[unsafe(export_name = "firstlight_model")]
@@ -104,6 +106,16 @@ fn instantiate(host: FlHost, options: &CStr) -> Result<Box<Instance>, Box<dyn Er
                 call!(host, add_window, name.as_ptr(), window.start, window.end - window.start);
             }
             Chip::MemoryBench(Box::new(bench))
+        }
+        None if let Some(options) = options.strip_prefix(rk3588::PREFIX) => {
+            for (name, Range { start, end }) in Rk3588::windows() {
+                let name = CString::new(name)?;
+                call!(host, add_window, name.as_ptr(), start, end - start);
+            }
+            for spi in rk3588::SPIS {
+                call!(host, add_irq, spi);
+            }
+            Chip::Rk3588(Box::new(Rk3588::new(options)?))
         }
         None => Chip::Soc(Box::new(declare_soc(host, options)?)),
     };
@@ -185,30 +197,67 @@ unsafe extern "C" fn create(
 }
 
 extern "C" fn reset(Instance { host, chip }: &mut Instance) {
-    if let Chip::Soc(soc) = chip {
-        soc.reset(host);
+    match chip {
+        Chip::Soc(soc) => soc.reset(host),
+        Chip::Rk3588(chip) => chip.reset(host),
+        Chip::MemoryBench(_) => {}
     }
 }
 
 extern "C" fn deadline(Instance { host, chip }: &mut Instance) {
-    if let Chip::Soc(soc) = chip {
-        soc.advance(host);
+    match chip {
+        Chip::Soc(soc) => soc.advance(host),
+        Chip::Rk3588(chip) => chip.advance(host),
+        Chip::MemoryBench(_) => {}
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn firstlight_wants_cache_ops(instance: &Instance) -> bool {
-    matches!(&instance.chip, Chip::Soc(soc) if soc.models_the_cache())
+    match &instance.chip {
+        Chip::Soc(soc) => soc.models_the_cache(),
+        Chip::Rk3588(chip) => chip.models_the_cache(),
+        Chip::MemoryBench(_) => false,
+    }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn firstlight_wants_reset(instance: &Instance) -> bool {
-    matches!(&instance.chip, Chip::Soc(soc) if soc.wants_reset())
+    match &instance.chip {
+        Chip::Soc(soc) => soc.wants_reset(),
+        Chip::Rk3588(chip) => chip.wants_reset(),
+        Chip::MemoryBench(_) => false,
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn firstlight_smc(instance: &mut Instance, function: u32) -> u32 {
+    code_of(match &mut instance.chip {
+        Chip::Rk3588(chip) => match chip.smc(function) {
+            Ok(false) => Access::BusError,
+            answered => access_of(answered.map(|_| 0)),
+        },
+        _ => Access::BusError,
+    })
+}
+
+/// What the RK3588's model does not understand ends QEMU, so that no firmware can overlook it.
+fn access_of(result: Result<u32, Trouble>) -> Access {
+    match result {
+        Ok(value) => Access::Done(value.into()),
+        Err(Trouble::Hang) => Access::Hang,
+        Err(Trouble::NotUnderstood(what)) => {
+            eprintln!("the RK3588's model does not understand {what}");
+            std::process::exit(1)
+        }
+    }
 }
 
 extern "C" fn cache_op(Instance { host, chip }: &mut Instance, op: u32, address: u64, size: u32) {
-    if let Chip::Soc(soc) = chip {
-        soc.maintain(host, maintenance_of(op), address, size as usize);
+    match chip {
+        Chip::Soc(soc) => soc.maintain(host, maintenance_of(op), address, size as usize),
+        Chip::Rk3588(chip) => chip.maintain(host, maintenance_of(op), address),
+        Chip::MemoryBench(_) => {}
     }
 }
 
@@ -229,6 +278,7 @@ extern "C" fn read(
     let access = match chip {
         Chip::Soc(soc) => soc.read(host, address, size as usize),
         Chip::MemoryBench(bench) => bench.access(address, size as usize, None, host.now()),
+        Chip::Rk3588(chip) => access_of(chip.access(host, address, size as usize, None)),
     };
     if let Access::Done(read) = access {
         *value = read;
@@ -245,6 +295,9 @@ extern "C" fn write(
     code_of(match chip {
         Chip::Soc(soc) => soc.write(host, address, size as usize, value),
         Chip::MemoryBench(bench) => bench.access(address, size as usize, Some(value), host.now()),
+        Chip::Rk3588(chip) => {
+            access_of(chip.access(host, address, size as usize, Some(low_word(value))))
+        }
     })
 }
 

@@ -97,6 +97,11 @@ impl Kind {
         self.name.starts_with("blind.")
     }
 
+    /// Whether it is a fault of the RK3588's model, and not of our own SoC.
+    pub fn is_for_rk3588(&self) -> bool {
+        self.name.starts_with("rk3588.")
+    }
+
     /// A fault of this kind, with random parameters, for the default NPU.
     pub fn draw(&self, random: &mut Rng) -> Fault {
         self.draw_within(u64::MAX, random)

@@ -25,6 +25,7 @@ mod npu;
 mod observations;
 mod power;
 mod ram;
+pub mod rk3588;
 mod simd;
 mod soc;
 pub mod testbench;

@@ -5,6 +5,7 @@ pub(crate) mod borrowers;
 
 use crate::cause::harness::{DmaOutsideBuffer, OutOfDmaRange, OutputUntouched};
 use crate::cause::{Describe, Writer};
+use crate::memory::cpu_address;
 use core::ops::{Deref, DerefMut, Range};
 
 use firstlight_boot::cache;
@@ -132,6 +133,13 @@ impl<'t, T: Element> Buffer<'t, T> {
         Self { before, data, after, is_lent: false }
     }
 
+    /// Lays a buffer out at the start of `space`, and leaves the rest there for the next.
+    #[cfg(not(feature = "first-silicon"))]
+    pub(crate) fn carve(space: &mut &'t mut [u8], length: usize) -> Self {
+        let own = space.split_off_mut(..Self::footprint(length));
+        Self::new(own.expect("the space has room for each buffer"), length)
+    }
+
     /// Its addresses, with the guards.
     fn lines(&self) -> Range<usize> {
         self.before.as_ptr().addr()..self.after.as_ptr_range().end.addr()
@@ -247,6 +255,24 @@ impl Loan<'_> {
     /// Whether the device may write to it.
     pub fn is_writable(&self) -> bool {
         self.output.is_some()
+    }
+
+    /// Its bytes, for a driver whose device needs them in another layout. `None` if it is writable.
+    pub fn contents(&self) -> Option<&[i8]> {
+        let start = core::ptr::with_exposed_provenance(cpu_address(self.address));
+        // SAFETY: the loan borrows these bytes, and nothing writes to a buffer that is lent for reading.
+        (!self.is_writable()).then(|| unsafe { core::slice::from_raw_parts(start, self.bytes) })
+    }
+
+    /// Writes its first elements in the device's place. Panics unless it is writable and has room.
+    pub fn store<T: Element>(&mut self, values: &[T]) {
+        let (start, bytes) = (cpu_address(self.address), size_of_val(values));
+        assert!(self.is_writable() && bytes <= self.bytes, "the loan does not take these values");
+        let to = core::ptr::with_exposed_provenance_mut::<u8>(start);
+        // SAFETY: the loan borrows these bytes alone, and any bytes are valid elements.
+        unsafe { to.copy_from_nonoverlapping(values.as_ptr().cast(), bytes) };
+        // The end of the loan discards what is only in the cache.
+        cache::clean(start..start + bytes);
     }
 }
 

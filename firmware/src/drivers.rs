@@ -7,4 +7,6 @@ mod raspberry_pi;
 #[cfg(any(feature = "emulated-soc", not(feature = "first-silicon")))]
 mod reference;
 pub(crate) mod register_maps;
+#[cfg(not(feature = "first-silicon"))]
+pub(crate) mod rk3588;
 mod watchdogs;

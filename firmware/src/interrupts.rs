@@ -124,6 +124,16 @@ impl Listener {
         Ok(Self(interrupt.id))
     }
 
+    /// Whether the line stays low for a moment, while nothing listens to it.
+    #[cfg(not(feature = "first-silicon"))]
+    pub(crate) fn is_quiet(interrupt: Interrupt) -> Result<bool> {
+        const MOMENT: Duration = Duration::from_micros(20);
+        // A posted write may be what lowers the line.
+        crate::time::sleep(MOMENT);
+        let listener = Self::new(interrupt)?;
+        Ok(!crate::time::wait_until(MOMENT, || listener.has_arrived()))
+    }
+
     /// Whether the core has taken the interrupt.
     pub fn has_arrived(&self) -> bool {
         ARRIVED[self.0 as usize / 32].load(Ordering::Relaxed) >> (self.0 % 32) & 1 != 0

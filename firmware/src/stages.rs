@@ -18,6 +18,8 @@ mod op;
 mod pmu;
 mod power;
 #[cfg(not(feature = "first-silicon"))]
+mod rk3588;
+#[cfg(not(feature = "first-silicon"))]
 mod soak;
 
 use core::ops::Range;
@@ -28,12 +30,13 @@ use crate::cause::cpu::CoreUnstartable;
 use crate::cores::{self, CoreError};
 use crate::harness::SpecialTests;
 use crate::time::Duration;
-use crate::{Context, Outcome, Stop};
+use crate::{Context, Outcome, Stop, config};
 
 pub(crate) static SPECIAL_TESTS: SpecialTests = SpecialTests {
     drive_the_pmu: &["pmu.*", "clock.cores"],
     test_memory: "ddr.*",
     checks_memory_size: "ddr.size",
+    raises_npu_clock: if config::LATER_TESTS { "npu.rk3588_speed" } else { "" },
 };
 
 /// Whether `measured` is further from `nominal` than this many parts in a thousand.

@@ -28,6 +28,8 @@ pub struct Capabilities {
     pub accumulator_bits: u32,
     /// What becomes of a sum that needs more bits.
     pub overflow: Overflow,
+    /// Whether the driver copies the operands into buffers of its own, so that the loans get no DMA.
+    pub copies_operands: bool,
 }
 
 /// The part of a product that one job computes.
@@ -76,6 +78,7 @@ impl Capabilities {
         max_macs: 75 * 53 * 101,
         accumulator_bits: 32,
         overflow: Overflow::Unspecified,
+        copies_operands: false,
     };
 
     /// Says what is wrong, if these allow no job at all. The other methods may panic for such values.

@@ -14,7 +14,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
-use firstlight_emulator::faults::CATALOGUE;
+use firstlight_emulator::faults::{CATALOGUE, Kind};
 use firstlight_protocol::glob;
 
 pub use self::chip::Chip;
@@ -81,7 +81,10 @@ fn draw(
     healthy: u32,
     seed: u64,
 ) -> Result<Vec<Trial>> {
-    let kinds = || CATALOGUE.iter().filter(|kind| chip.has_ours() && !kind.is_blind());
+    // The RK3588's machine takes none of the user's models.
+    let is_there =
+        |kind: &&Kind| if kind.is_for_rk3588() { chip.soc.is_empty() } else { chip.has_ours() };
+    let kinds = || CATALOGUE.iter().filter(is_there).filter(|kind| !kind.is_blind());
     let names =
         || kinds().map(|kind| kind.name).chain(chip.faults.iter().map(|it| &*it.listed.option));
     ensure!(

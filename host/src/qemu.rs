@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 use checksums::Checksums;
 pub(crate) use command::Launch;
 pub use machine::Machine;
-pub(crate) use machines::Purpose;
+pub(crate) use machines::{Purpose, RK3588};
 pub use models::Model;
 pub(crate) use models::{check as check_model, library_failure};
 pub use process::{Exit, Process};

@@ -32,6 +32,7 @@ pub mod memory;
 pub mod npu;
 pub mod pmu;
 pub mod power;
+pub mod rk3588;
 
 use alloc::string::String;
 

@@ -10,12 +10,12 @@ use crate::checkpoint::{AFRESH, Checkpoint};
 use crate::{glob, profile};
 
 const PREFIX: &str = "firstlight.";
-/// Whether there are the options that carry a run on after a hang.
-const RESUMES: bool = !cfg!(feature = "first-silicon");
-const KEYS: &str = "only, skip, force, full, quick, expect_memory, expect_cores, repeat, duration, exclude, termination, drive, reset_delay, shmoo, stretch, limits, console, privileged, events, sample, stop_after, shell, list, semihosting, watchdog, resume";
-/// The length of those two at the end of the list.
-const RESUMING_KEYS: usize = ", watchdog, resume".len();
-const KNOWN_KEYS: &str = KEYS.split_at(KEYS.len() - if RESUMES { 0 } else { RESUMING_KEYS }).0;
+/// Whether there are the options that first silicon has no room for.
+const LATER_OPTIONS: bool = !cfg!(feature = "first-silicon");
+const KEYS: &str = "only, skip, force, full, quick, expect_memory, expect_cores, repeat, duration, exclude, termination, drive, reset_delay, shmoo, stretch, limits, console, privileged, events, sample, stop_after, shell, list, semihosting, watchdog, resume, npu_mhz";
+/// The length of those at the end of the list.
+const LATER_KEYS: usize = ", watchdog, resume, npu_mhz".len();
+const KNOWN_KEYS: &str = KEYS.split_at(KEYS.len() - if LATER_OPTIONS { 0 } else { LATER_KEYS }).0;
 
 /// Whether the firmware starts a watchdog.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -84,6 +84,8 @@ pub enum Setting<'a> {
     Watchdog(Arming),
     /// Carry on from this [`Checkpoint`], or begin [`AFRESH`], whatever record is in RAM.
     Resume(&'a str),
+    /// Run the RK3588's NPU at this many megahertz, if its rail supports that.
+    NpuMhz(u32),
 }
 
 /// An option that cannot be followed.
@@ -160,14 +162,18 @@ impl<'a> Setting<'a> {
             "shell" => (switch.map(Self::Shell), SWITCH),
             "list" => (switch.map(Self::List), SWITCH),
             "semihosting" => (switch.map(Self::Semihosting), SWITCH),
-            "watchdog" if RESUMES => {
+            "watchdog" if LATER_OPTIONS => {
                 let arming = switch.map(|on| if on { Arming::Required } else { Arming::Off });
                 let arming = arming.or((value == "try").then_some(Arming::IfPresent));
                 (arming.map(Self::Watchdog), "0, 1 or try")
             }
-            "resume" if RESUMES => {
+            "resume" if LATER_OPTIONS => {
                 let is_valid = value == AFRESH || Checkpoint::parse(value).is_some();
                 (is_valid.then_some(Self::Resume(value)), "none, or an undamaged checkpoint")
+            }
+            "npu_mhz" if LATER_OPTIONS => {
+                let rate = whole.filter(|mhz| (300..=1000).contains(mhz) && mhz % 100 == 0);
+                (rate.map(Self::NpuMhz), "300 to 1000, in steps of 100")
             }
             _ => return Err(BadOption::Key(key)),
         };
@@ -248,6 +254,7 @@ impl fmt::Display for Setting<'_> {
             Self::Watchdog(Arming::IfPresent) => f.write_str("watchdog=try"),
             Self::Watchdog(on) => write!(f, "watchdog={}", u8::from(on == Arming::Required)),
             Self::Resume(checkpoint) => write!(f, "resume={checkpoint}"),
+            Self::NpuMhz(mhz) => write!(f, "npu_mhz={mhz}"),
         }
     }
 }

@@ -52,6 +52,9 @@ pub(crate) struct Choosing {
     /// Plot each DDR lane's window at each termination and drive impedance
     #[arg(long)]
     pub shmoo: bool,
+    /// Run the RK3588's NPU at this rate and not at 198 MHz, if its rail supports that
+    #[arg(long, value_name = "MHZ", value_parser = setting("npu_mhz"))]
+    pub npu_mhz: Option<Setting<'static>>,
     /// Multiply every deadline of the firmware by this, for slow prototypes
     #[arg(long, value_name = "FACTOR", value_parser = setting("stretch"))]
     pub stretch: Option<Setting<'static>>,
@@ -105,6 +108,7 @@ impl Choosing {
             self.drive,
             self.reset_delay,
             self.shmoo.then_some(Setting::Shmoo(true)),
+            self.npu_mhz,
             self.stretch,
             self.sample,
             self.stop_after,

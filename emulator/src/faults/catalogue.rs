@@ -10,6 +10,8 @@ use crate::map::{self, BLOCK_NAMES, CLOCK_NAMES, DDR_BYTES, RAIL_NAMES};
 /// `ddr.row_hammer` has a weak cell in each stretch of this many bytes.
 pub const HAMMER_PERIOD: u64 = 4 << 20;
 
+const RK_CORE: Values = Between(0, 2);
+const RK_SENSOR: Values = Between(0, 6);
 const LEVEL: Values = Between(0, 1);
 const PERCENT: Values = Tenths(1, 500);
 // A rail may be 5 % off, and a healthy chip's rails are up to 1 % off to begin with.
@@ -280,6 +282,55 @@ catalogue! {
     "npu.serror" SError {}
     /// An access to the NPU never ends.
     "npu.bus_hang" BusHang {}
+
+    /// This sensor of the RK3588 is at this temperature.
+    "rk3588.hot" RkHot { sensor: RK_SENSOR => 6, celsius: Between(115, 125) => 118 }
+    /// This sensor never gives a reading.
+    "rk3588.sensor_dead" RkSensorDead { sensor: RK_SENSOR => 6 }
+    /// Something holds the clock line of the regulator's I2C bus low.
+    "rk3588.i2c_stuck" RkI2cStuck {}
+    /// The regulator of the NPU's rail does not answer.
+    "rk3588.regulator_absent" RkRegulatorAbsent {}
+    /// Another part is fitted in the regulator's place.
+    "rk3588.regulator_wrong" RkRegulatorWrong {}
+    /// The NPU's rail is switched off.
+    "rk3588.rail_off" RkRailOff {}
+    /// The NPU's rail is set to this, which is too low.
+    "rk3588.rail_low" RkRailLow { mv: Between(500, 699) => 600 }
+    /// The NPU's rail is set to this, which is too high.
+    "rk3588.rail_high" RkRailHigh { mv: Between(957, 1490) => 1000 }
+    /// GPLL, which clocks the NPU, is not locked.
+    "rk3588.pll_unlocked" RkPllUnlocked {}
+    /// This power domain never comes on.
+    "rk3588.domain_dead" RkDomainDead { domain: Named(&["npu", "nputop", "npu1", "npu2"]) => 1 }
+    /// The bus of this core of the NPU stays idle.
+    "rk3588.idle_stuck" RkIdleStuck { core: RK_CORE => 1 }
+    /// The gate of this core's AXI clock stays closed.
+    "rk3588.gate_stuck" RkGateStuck { core: RK_CORE => 1 }
+    /// This core's AXI reset stays on.
+    "rk3588.reset_stuck" RkResetStuck { core: RK_CORE => 1 }
+    /// A reset has no effect on this core.
+    "rk3588.reset_ignored" RkResetIgnored { core: RK_CORE => 1 }
+    /// This core has the RK3576's version.
+    "rk3588.wrong_version" RkWrongVersion { core: RK_CORE => 1 }
+    /// This core's IOMMU cannot be switched off.
+    "rk3588.iommu_stuck" RkIommuStuck { core: RK_CORE => 1 }
+    /// This core's interrupt line never rises.
+    "rk3588.irq_lost" RkIrqLost { core: RK_CORE => 1 }
+    /// This core's interrupt line is always high.
+    "rk3588.irq_stuck" RkIrqStuck { core: RK_CORE => 1 }
+    /// This core never finishes a job.
+    "rk3588.job_hang" RkJobHang { core: RK_CORE => 1 }
+    /// This core's DMA gets a bus error.
+    "rk3588.dma_error" RkDmaError { core: RK_CORE => 1, direction: Named(&["read", "write"]) => 0 }
+    /// This core writes past the end of its output.
+    "rk3588.dma_overrun" RkDmaOverrun { core: RK_CORE => 1 }
+    /// This address bit is 0 when this core reads its input.
+    "rk3588.dma_address" RkDmaAddress { core: RK_CORE => 1, bit: Between(24, 25) => 24 }
+    /// In this core, the products of one input channel and one kernel, each modulo 32, are 0.
+    "rk3588.mac_stuck" RkMacStuck { core: RK_CORE => 1, channel: Between(0, 31) => 3, kernel: Between(0, 31) => 7 }
+    /// The NPU's results are wrong above this clock rate. Only `--npu-mhz` can find it.
+    "rk3588.slow_silicon" RkSlowSilicon { mhz: Between(200, 550) => 400 }
 
     /// One bit of the register at this address is stuck, for writes and for reads.
     "blind.register" BlindRegister { address: Between(map::POWER.start, map::NPU.end - 1) => 0xb10_0014, bit: Between(0, 63) => 0, value: LEVEL => 1 }

@@ -8,7 +8,7 @@ use crate::dma::Loan;
 /// What an accelerator counted during one job.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct JobCounts {
-    /// Its own cycles, from start to end.
+    /// Its own cycles, from start to end, or 0 if it cannot count them.
     pub cycles: u64,
     /// The multiply-accumulates that it did.
     pub macs: u64,

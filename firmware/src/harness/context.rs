@@ -202,7 +202,9 @@ impl<'a> Context<'a> {
 
     /// Logs what an accelerator counted during a job.
     pub fn job_metrics(&self, counts: JobCounts) {
-        self.metric("npu_cycles", counts.cycles, "");
+        if counts.cycles != 0 {
+            self.metric("npu_cycles", counts.cycles, "");
+        }
         self.metric("macs", counts.macs, "");
         self.metric("ddr_bytes", counts.ddr_bytes, "B");
         if let Some(percent) = Number::ratio(100 * counts.macs, counts.cycles * counts.peak_macs, 2)

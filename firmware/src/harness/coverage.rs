@@ -124,6 +124,12 @@ pub(crate) fn conclude(
     if options.expect_memory.is_some() && !devices.has_sized_memory.get() {
         incomplete(format_args!("{size_test} did not check the expected memory"));
     }
+    if config::LATER_TESTS
+        && options.npu_mhz.is_some()
+        && !plan.has_run_any(special.raises_npu_clock)
+    {
+        incomplete(format_args!("a faster clock was asked for, and no RK3588's NPU was given it"));
+    }
     if options.expect_cores.is_some_and(|expected| tested < expected.into()) {
         incomplete(format_args!("fewer cores ran than were expected"));
     }

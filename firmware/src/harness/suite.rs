@@ -30,6 +30,8 @@ pub(crate) struct SpecialTests {
     pub test_memory: &'static str,
     /// The one that checks the `expect_memory` option.
     pub checks_memory_size: &'static str,
+    /// The one that follows the `npu_mhz` option.
+    pub raises_npu_clock: &'static str,
 }
 
 /// The registered tests, and the board that they run on.

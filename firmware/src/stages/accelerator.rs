@@ -6,7 +6,7 @@ use firstlight_gemm::{Block, Operands, Product};
 
 use crate::Context;
 use crate::cause::compute::BadCapabilities;
-use crate::dma::{Buffer, Element, Loan};
+use crate::dma::{Buffer, Loan};
 use crate::hal::{Capabilities, JobCounts, MatmulEngine, Result, Shape, Unsupported};
 
 /// The method of the driver that runs a job.
@@ -33,12 +33,6 @@ pub(super) struct JobBuffers<'b> {
     pub c: Buffer<'b, i32>,
 }
 
-/// Lays a buffer out at the start of `space`, which is the rest of a larger buffer.
-pub(super) fn carve<'b, T: Element>(space: &mut &'b mut [u8], length: usize) -> Buffer<'b, T> {
-    let own = space.split_off_mut(..Buffer::<T>::footprint(length));
-    Buffer::new(own.expect("the space has room for each buffer"), length)
-}
-
 impl<'b> JobBuffers<'b> {
     /// The bytes that they take, with their guards.
     pub(super) fn footprint(Shape { m, n, k }: Shape) -> usize {
@@ -49,10 +43,10 @@ impl<'b> JobBuffers<'b> {
     /// Lays them out in `space`, with zeros in A and B.
     pub(super) fn carve(mut space: &'b mut [u8], shape: Shape) -> Self {
         let Shape { m, n, k } = shape;
-        let [mut a, mut b] = [m * k, k * n].map(|length| carve(&mut space, length));
+        let [mut a, mut b] = [m * k, k * n].map(|length| Buffer::carve(&mut space, length));
         a.fill(0);
         b.fill(0);
-        Self { shape, a, b, c: carve(&mut space, m * n) }
+        Self { shape, a, b, c: Buffer::carve(&mut space, m * n) }
     }
 
     /// Runs the job, and checks that it wrote nothing beside C.

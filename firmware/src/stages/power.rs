@@ -1,23 +1,33 @@
 //! Power: bring the rails up one after another, then measure them, and ask what has gone wrong.
 
 use alloc::format;
+use core::cell::RefMut;
 
 use super::each_supported;
 use crate::cause::power::{self as cause, When};
 use crate::config;
-use crate::hal::{Alarm, Rail, Temperature};
+use crate::hal::{Alarm, Power, Rail, Result, Temperature, Unsupported};
 use crate::prelude::*;
 use crate::time::Instant;
 
 /// No chip is rated for less, in degrees Celsius.
 const COLDEST: i32 = -55;
 
+#[inline(always)]
+fn with_rails<'t>(t: &'t Context<'_>) -> Result<RefMut<'t, dyn Power>> {
+    let power = t.power()?;
+    if config::LATER_TESTS && power.rails().is_empty() {
+        return Err(Unsupported("the power controller has no rails").into());
+    }
+    Ok(power)
+}
+
 register_test!(
     Test::new("power.rails", rails).about("Switches the rails on in order").on(&[Part::Power])
 );
 
 fn rails(t: &Context<'_>) -> Outcome {
-    let mut power = t.power()?;
+    let mut power = with_rails(t)?;
     for index in 0..power.rails().len() {
         let start = Instant::now();
         power.enable_rail(index)?;
@@ -35,7 +45,7 @@ register_test!(
 );
 
 fn voltages(t: &Context<'_>) -> Outcome {
-    let mut power = t.power()?;
+    let mut power = with_rails(t)?;
     each_supported(0..power.rails().len(), |index| {
         let (mv, Rail { name: rail, millivolts }) =
             (power.millivolts(index)?, &power.rails()[index]);

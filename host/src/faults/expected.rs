@@ -7,6 +7,8 @@ use firstlight_emulator::map;
 
 use crate::log::Cause;
 
+/// The NPU's rail in the ROCK 5B's tree.
+const RK3588_RAIL: &str = "vdd_npu_s0";
 /// The fastest clock that `clock.cores` believes of a core, in megahertz.
 const FASTEST_CORE_MHZ: u64 = 10_000;
 
@@ -252,6 +254,37 @@ fn expected(defect: Defect) -> Option<Cause> {
         WatchdogStopped {} => cause!(watchdog not_counting),
         WatchdogDeaf {} => cause!(watchdog not_fed),
         SError {} => cause!(device serror, device = npu),
+        RkHot { .. } => cause!(chip hot),
+        RkSensorDead { sensor } => {
+            let sensors = ["top", "big0", "big1", "little", "centre", "gpu", "npu"];
+            cause!(thermometer silent, sensor = sensors[usize::try_from(sensor).ok()?])
+        }
+        RkI2cStuck {} => cause!(i2c stuck),
+        RkRegulatorAbsent {} => cause!(regulator no_answer, address = "0x42"),
+        RkRegulatorWrong {} => cause!(regulator wrong_id),
+        RkRailOff {} => cause!(rail switched_off, rail = RK3588_RAIL),
+        RkRailLow { .. } => cause!(rail low, rail = RK3588_RAIL),
+        RkRailHigh { .. } => cause!(rail high, rail = RK3588_RAIL),
+        RkPllUnlocked {} => cause!(pll no_lock, clock = "gpll"),
+        RkDomainDead { domain } => cause!(power_domain unsettled, domain = 8 + domain),
+        RkIdleStuck { core } => cause!(power_domain idle_stuck, domain = 9 + core),
+        RkGateStuck { core } => cause!(clock_gate stuck_closed, npu_core = core),
+        RkResetStuck { core } => cause!(npu_reset stuck, npu_core = core),
+        RkResetIgnored { core } => cause!(npu_reset ineffective, npu_core = core),
+        RkWrongVersion { core } => cause!(npu wrong_rk3588_version, npu_core = core),
+        RkIommuStuck { core } => cause!(iommu stuck, npu_core = core),
+        RkIrqLost { core } => cause!(interrupt not_taken, npu_core = core),
+        RkIrqStuck { core } => cause!(interrupt stuck, npu_core = core),
+        RkJobHang { core } => cause!(npu_job never_ends, npu_core = core),
+        RkDmaError { core, direction } => {
+            cause!(dma bus_error, npu_core = core, transfer = kind.parameters[1].values.show(direction))
+        }
+        RkDmaOverrun { core } => cause!(dma outside_buffer, npu_core = core),
+        RkDmaAddress { core, bit } => cause!(dma loses_address_bit, npu_core = core, bit = bit),
+        RkMacStuck { core, channel, kernel } => {
+            cause!(mac_array bad_cell, npu_core = core, mac_row = channel, mac_column = kernel)
+        }
+        RkSlowSilicon { .. } => cause!(npu wrong_when_fast),
         BusHang {}
         | BlindRegister { .. }
         | BlindDma { .. }

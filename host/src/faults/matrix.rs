@@ -106,7 +106,8 @@ impl Matrix {
         );
         never_first.retain(|test| !(selects("matmul.engine*", test) && has_ours(test)));
         never_first.retain(|&test| {
-            rows.iter().all(|row| !catalogued(row) || row.test.as_ref() != Some(test))
+            let mut firsts = rows.iter().filter(|row| catalogued(row)).flat_map(|row| &row.test);
+            !firsts.any(|first| first == test || without_device(first) == test)
         });
         Self {
             format: FORMAT,

@@ -11,19 +11,17 @@ use firstlight_emulator::Observations;
 use firstlight_emulator::faults::{Defect, Fault};
 use firstlight_protocol::log::Verdict;
 use firstlight_protocol::options::Setting;
-use firstlight_protocol::selects;
+use firstlight_protocol::{selects, without_device};
 use serde::Serialize;
 
 use super::chip::{Chip, ModelFault};
 use super::expected;
 use crate::log::{Cause, Outcome, Test};
 use crate::notice::tell;
-use crate::qemu::Machine;
+use crate::qemu::{Machine, RK3588};
 use crate::report::Report;
 use crate::run::Run;
 use crate::scratch::Scratch;
-
-const DDR_TESTS: &str = "ddr.*";
 
 pub(crate) struct Trial {
     pub fault: Option<Injected>,
@@ -149,20 +147,26 @@ impl Trial {
             None => (vec![], None),
         };
         let seed = if chip.has_ours() { self.seed } else { 0 };
-        Machine { seed, faults, soc: chip.models(own), ..Machine::default() }
+        let name =
+            faults.iter().any(|it| it.defect.parts().0.is_for_rk3588()).then(|| RK3588.into());
+        Machine { name, seed, faults, soc: chip.models(own), ..Machine::default() }
     }
 
-    /// Whether its fault is one that only `--full` looks for.
-    fn needs_full(&self) -> bool {
-        matches!(
-            self.fault,
-            Some(Injected::Catalogue(Fault { defect: Defect::RowHammer { .. }, .. }))
-        )
+    /// The boot options without which its fault is not looked for, and the flags for them.
+    fn extra_options(&self) -> (&'static [Setting<'static>], Option<&'static str>) {
+        let Some(Injected::Catalogue(fault)) = &self.fault else { return (&[], None) };
+        match fault.defect {
+            Defect::RowHammer { .. } => {
+                (&[Setting::Full(true), Setting::Only("ddr.*")], Some("--full --only 'ddr.*'"))
+            }
+            Defect::RkSlowSilicon { .. } => (&[Setting::NpuMhz(600)], Some("--npu-mhz 600")),
+            _ => (&[], None),
+        }
     }
 
     /// What to give `firstlight run` for this boot, quoted for a shell.
     fn arguments(&self, chip: &Chip<'_>) -> String {
-        let Machine { seed, faults, soc, .. } = self.machine(chip);
+        let Machine { name, seed, faults, soc, .. } = self.machine(chip);
         let quoted = |text: String| shlex::try_quote(&text).unwrap_or_default().into_owned();
         let image =
             chip.image_path.map(|path| format!("--image {}", quoted(path.display().to_string())));
@@ -174,9 +178,10 @@ impl Trial {
             Setting::Stretch(factor) => Some(format!("--stretch {factor}")),
             _ => None,
         });
-        let flags = image.into_iter().chain(models).chain(seed).chain(faults);
-        let full = self.needs_full().then(|| format!("--full --only '{DDR_TESTS}'"));
-        Vec::from_iter(flags.chain(full).chain(timeout).chain(stretch)).join(" ")
+        let machine = name.map(|name| format!("--machine {name}"));
+        let flags = image.into_iter().chain(machine).chain(models).chain(seed).chain(faults);
+        let extra = self.extra_options().1.map(String::from);
+        Vec::from_iter(flags.chain(extra).chain(timeout).chain(stretch)).join(" ")
     }
 
     pub(crate) fn boot(
@@ -189,9 +194,7 @@ impl Trial {
         let machine = Machine { trace, observations, ..self.machine(chip) };
         let mut run = Run::new(machine, chip.image.clone());
         (run.timeout, run.options) = (chip.timeout, Vec::from_iter(chip.stretch));
-        if self.needs_full() {
-            run.options.extend([Setting::Full(true), Setting::Only(DDR_TESTS)]);
-        }
+        run.options.extend(self.extra_options().0);
         let report = run.start().and_then(|session| session.follow(|_| Ok(())));
         report.with_context(|| format!("`run {}`", self.arguments(chip)))
     }
@@ -229,6 +232,7 @@ impl Trial {
             (Some(_), Verdict::Fail) => Finding::Detected,
             _ => Finding::NoVerdict,
         };
+        let is_rk3588 = self.machine(chip).name.is_some();
         Row {
             fault: self.fault.as_ref().map(Injected::name),
             arguments: self.arguments(chip),
@@ -248,7 +252,12 @@ impl Trial {
                 .tests
                 .iter()
                 .filter(|test| test.status != Outcome::Skip || test.needs().is_some())
-                .map(|test| test.name.clone())
+                .filter_map(|test| match is_rk3588 {
+                    // Its faults are there to prove its own tests, on whichever core.
+                    true => selects("*.rk3588_*", &test.name).then(|| without_device(&test.name)),
+                    false => Some(&*test.name),
+                })
+                .map(String::from)
                 .collect(),
         }
     }

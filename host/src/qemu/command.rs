@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use firstlight_emulator::Config;
+use firstlight_emulator::{Config, rk3588};
 use firstlight_hsi::Geometry;
 use firstlight_protocol::options::{Arming, Options};
 
@@ -118,8 +118,18 @@ impl Launch {
              replaced: add --soc builtin, or give a model its options as --soc LIB,OPTIONS"
         );
         let has_soc = takes_models && models.contains(&Model::BuiltIn);
+        let is_rk3588 = name == machines::RK3588;
+        ensure!(bridged || !is_rk3588, "{name} is a machine of firstlight's own QEMU");
+        for fault in &machine.faults {
+            let is_for_rk3588 = fault.defect.parts().0.is_for_rk3588();
+            ensure!(is_rk3588 || !is_for_rk3588, "the fault {fault} needs --machine rk3588");
+            ensure!(
+                is_for_rk3588 || !is_rk3588,
+                "the faults of {name} are those that begin with '{name}.'"
+            );
+        }
         for (flag, given) in [
-            ("--fault", !machine.faults.is_empty()),
+            ("--fault", !machine.faults.is_empty() && !is_rk3588),
             ("--npu", machine.npu != Geometry::DEFAULT),
             ("--trace", machine.trace.is_some()),
             ("--extension", !machine.extensions.libraries.is_empty()),
@@ -173,7 +183,8 @@ impl Launch {
         if let Some(dtb) = dtb {
             launch.add(&["-dtb", text(&dtb)?]);
         }
-        if has_soc {
+        if has_soc || is_rk3588 {
+            let chip = if is_rk3588 { rk3588::PREFIX } else { "" };
             let library = escaped(text(&cache::file("emulator", EMULATOR)?)?);
             let options = escaped(
                 &Config {
@@ -191,7 +202,8 @@ impl Launch {
                 }
                 .to_string(),
             );
-            launch.add(&["-device", &format!("{BRIDGE},library={library},options={options}")]);
+            launch
+                .add(&["-device", &format!("{BRIDGE},library={library},options={chip}{options}")]);
         }
         // A later model's nodes come earlier in the tree, so the user's come before ours.
         for model in models {

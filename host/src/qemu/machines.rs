@@ -20,7 +20,7 @@ pub(crate) enum Purpose {
     DryRun,
 }
 
-/// One of QEMU's models of a real board.
+/// A model of a real board.
 pub(crate) struct Board {
     pub name: &'static str,
     /// Its device tree among Debian's.
@@ -29,33 +29,54 @@ pub(crate) struct Board {
     pub arguments: &'static [&'static str],
     /// Our QEMU is built without it.
     stock: bool,
+    /// The suite of Debian whose kernel has its tree.
+    suite: Suite,
 }
 
-/// Their consoles are the second UART, except on the ZCU102.
-const BOARDS: [Board; 4] = [
+/// Its name, and that of the folder for its trees in the cache.
+type Suite = (&'static str, &'static str);
+
+const DEBIAN_12: Suite = ("bookworm", "dtbs-debian-12");
+/// The machine that has our model of the RK3588's blocks.
+pub(crate) const RK3588: &str = "rk3588";
+
+/// Where the console is the second UART, the first gets `-serial null`.
+const BOARDS: [Board; 5] = [
     Board {
         name: "raspi3b",
         dtb: "broadcom/bcm2837-rpi-3-b.dtb",
         arguments: &["-serial", "null"],
         stock: false,
+        suite: DEBIAN_12,
     },
     Board {
         name: "raspi4b",
         dtb: "broadcom/bcm2711-rpi-4-b.dtb",
         arguments: &["-serial", "null"],
         stock: false,
+        suite: DEBIAN_12,
     },
     Board {
         name: "imx8mp-evk",
         dtb: "freescale/imx8mp-evk.dtb",
         arguments: &["-smp", "4", "-m", "1G", "-serial", "null"],
         stock: false,
+        suite: DEBIAN_12,
     },
     Board {
         name: "xlnx-zcu102",
         dtb: "xilinx/zynqmp-zcu102-rev1.0.dtb",
         arguments: &["-machine", "virtualization=on", "-smp", "4", "-m", "1G"],
         stock: true,
+        suite: DEBIAN_12,
+    },
+    Board {
+        name: RK3588,
+        dtb: "rockchip/rk3588-rock-5b.dtb",
+        arguments: &[],
+        stock: false,
+        // The NPU came into the trees with Linux 6.18.
+        suite: ("trixie-backports", "dtbs-debian-13-backports"),
     },
 ];
 
@@ -91,7 +112,7 @@ impl Kind {
 impl Board {
     /// Its device tree. For a run, it is fetched if it is missing or damaged.
     pub(crate) fn dtb(&self, purpose: Purpose) -> Result<PathBuf> {
-        let folder = trees()?;
+        let folder = self.trees()?;
         if purpose == Purpose::Run
             && let Err(damage) = self.check_dtb()
         {
@@ -99,7 +120,11 @@ impl Board {
                 tell!("firstlight: {damage:#}; fetching the device trees again");
             }
             let advice = || format!("there is no {}: name a copy of it with --dtb", self.dtb);
-            let fetched = recipe::run(&["scripts/fetch-dtbs".as_ref(), folder.as_ref()]);
+            let fetched = recipe::run(&[
+                "scripts/fetch-dtbs".as_ref(),
+                folder.as_ref(),
+                self.suite.0.as_ref(),
+            ]);
             fetched.and_then(|()| self.check_dtb()).with_context(advice)?;
         }
         Ok(folder.join(self.dtb))
@@ -107,14 +132,14 @@ impl Board {
 
     /// Whether its device tree is in the cache, as it was fetched.
     pub(crate) fn check_dtb(&self) -> Result<()> {
-        let folder = trees()?;
+        let folder = self.trees()?;
         let list = Checksums::read(&folder, &folder.with_added_extension("sha256"), self.dtb)?;
         list.verify(|name| name == self.dtb).map(drop)
     }
-}
 
-fn trees() -> Result<PathBuf> {
-    Ok(cache::folder()?.join("dtbs-debian-12"))
+    fn trees(&self) -> Result<PathBuf> {
+        Ok(cache::folder()?.join(self.suite.1))
+    }
 }
 
 /// Debian's U-Boot for `virt`. For a run, it is installed if need be.

@@ -1,6 +1,6 @@
 //! Keeps the tables in `docs/causes.md` complete. `UPDATE_MANUAL=1 cargo test` rewrites them.
 
-use super::{clock, compute, cpu, ddr, harness, memory, npu, pmu, power};
+use super::{clock, compute, cpu, ddr, harness, memory, npu, pmu, power, rk3588};
 
 pub(crate) struct Struct {
     pub name: &'static str,
@@ -19,7 +19,7 @@ struct Module {
     enums: &'static [Enum],
 }
 
-const MODULES: [Module; 9] = [
+const MODULES: [Module; 10] = [
     Module { name: "power", structs: power::STRUCTS, enums: power::ENUMS },
     Module { name: "clock", structs: clock::STRUCTS, enums: &[] },
     Module { name: "cpu", structs: cpu::STRUCTS, enums: &[] },
@@ -27,6 +27,7 @@ const MODULES: [Module; 9] = [
     Module { name: "ddr", structs: ddr::STRUCTS, enums: ddr::ENUMS },
     Module { name: "memory", structs: memory::STRUCTS, enums: memory::ENUMS },
     Module { name: "npu", structs: npu::STRUCTS, enums: npu::ENUMS },
+    Module { name: "rk3588", structs: rk3588::STRUCTS, enums: rk3588::ENUMS },
     Module { name: "compute", structs: compute::STRUCTS, enums: compute::ENUMS },
     Module { name: "harness", structs: harness::STRUCTS, enums: harness::ENUMS },
 ];

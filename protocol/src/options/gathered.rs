@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::ops::Range;
 
-use super::{Arming, BadOption, Setting};
+use super::{Arming, BadOption, LATER_OPTIONS, Setting};
 
 /// What the options ask of a DDR controller. `None` is the driver's own choice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,6 +47,7 @@ pub struct Options<'a> {
     pub semihosting: bool,
     pub watchdog: Arming,
     pub resume: Option<&'a str>,
+    pub npu_mhz: Option<u32>,
 }
 
 impl<'a> Options<'a> {
@@ -81,6 +82,7 @@ impl<'a> Options<'a> {
                 Ok(Setting::Semihosting(on)) => options.semihosting = on,
                 Ok(Setting::Watchdog(arming)) => options.watchdog = arming,
                 Ok(Setting::Resume(checkpoint)) => options.resume = Some(checkpoint),
+                Ok(Setting::NpuMhz(mhz)) => options.npu_mhz = Some(mhz),
                 Err(error) => bad = bad.or(Some(error)),
             }
         }
@@ -89,10 +91,11 @@ impl<'a> Options<'a> {
         (options, bad)
     }
 
-    /// The tests that check what the board is expected to have. They run whatever `only` says.
+    /// The tests that an option needs. They run whatever `only` says.
     pub fn implied_tests(&self) -> impl Iterator<Item = &'static str> + use<> {
         let memory = self.expect_memory.map(|_| "ddr.size");
-        memory.into_iter().chain(self.expect_cores.map(|_| "cpu.cores"))
+        let speed = self.npu_mhz.filter(|_| LATER_OPTIONS).map(|_| "npu.rk3588_speed");
+        memory.into_iter().chain(self.expect_cores.map(|_| "cpu.cores")).chain(speed)
     }
 }
 

@@ -61,7 +61,8 @@ fn stress(t: &Context<'_>) -> Outcome {
     let is_free_memory =
         |it: &Range<u64>| free.iter().any(|free| it.start < free.end && free.start < it.end);
     let reaches = t.engine_node().is_ok_and(|node| node.dma_reach().iter().any(is_free_memory));
-    run(t, is_named && is_free && reaches)
+    let copies = || t.engine().is_ok_and(|engine| engine.capabilities().copies_operands);
+    run(t, is_named && is_free && reaches && !copies())
 }
 
 /// What the boot core does between two blocks.

@@ -99,6 +99,9 @@ register_test!(
 
 fn reach(t: &Context<'_>) -> Outcome {
     let (node, mut accelerator) = (t.engine_node()?, Accelerator::new(t)?);
+    if accelerator.capabilities.copies_operands {
+        skip!("its driver copies the operands, so its DMA never sees their addresses");
+    }
     let shape = Shape { m: 4, n: 4, k: 8 };
     let length = JobBuffers::footprint(unpadded(&accelerator, shape, 0).shape);
     // Each place is aligned to its size, so all the addresses in it have the same high bits.

@@ -4,11 +4,10 @@ use firstlight_gemm::compare;
 
 use super::{Inputs, first_job};
 use crate::cause::compute::{NotTaken, RaisedWhileIdle};
-use crate::hal::{Interrupt, Shape, Unsupported};
+use crate::hal::{Shape, Unsupported};
 use crate::interrupts::Listener;
 use crate::prelude::*;
 use crate::stages::accelerator::Accelerator;
-use crate::time::{Duration, wait_until};
 
 register_test!(
     Test::new("matmul.engine_interrupt", interrupt)
@@ -33,21 +32,12 @@ fn interrupt(t: &Context<'_>) -> Outcome {
         let has_arrived = witness.has_arrived();
         // A stuck line ends the job early, so that comes ahead of what is wrong with the job.
         if !found.as_ref().is_err_and(|why| why.is::<Unsupported>()) {
-            expect_quiet(line)?;
+            ensure!(Listener::is_quiet(line)?, RaisedWhileIdle { intid: line.id });
         }
         let found = found?;
         ensure!(has_arrived, NotTaken { job, intid: line.id });
         compare(&found, &inputs.expected(), inputs.shape.n, None)?;
     }
     t.metric("jobs", jobs, "");
-    Ok(())
-}
-
-fn expect_quiet(line: Interrupt) -> Outcome {
-    // A posted write may be what lowers the line.
-    crate::time::sleep(Duration::from_micros(20));
-    let listener = Listener::new(line)?;
-    let is_raised = wait_until(Duration::from_micros(20), || listener.has_arrived());
-    ensure!(!is_raised, RaisedWhileIdle { intid: line.id });
     Ok(())
 }
