@@ -220,7 +220,8 @@ fn a_later_failure_is_marked_as_a_consequence() {
 #[test]
 fn the_cases_cover_every_fault_and_every_test_of_the_soc() {
     let all = Vec::from_iter(cases().chain(WIDER.iter().chain(WITH_FLAGS).copied()));
-    for kind in CATALOGUE.iter().filter(|kind| kind.name != "npu.bus_hang" && !kind.is_blind()) {
+    let ours = CATALOGUE.iter().filter(|kind| !kind.is_blind() && !kind.is_for_rk3588());
+    for kind in ours.filter(|kind| kind.name != "npu.bus_hang") {
         assert!(
             all.iter().any(|case| case[0].split(':').next() == Some(kind.name)),
             "{}",

@@ -59,6 +59,7 @@ mod released;
 mod repair;
 mod reports;
 mod rig;
+mod rk3588;
 mod saved;
 mod self_training;
 mod several_devices;

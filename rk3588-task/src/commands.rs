@@ -12,6 +12,8 @@ use tock_registers::register_bitfields;
 /// How many commands a task has.
 pub const COMMANDS: usize = 130;
 
+/// The enable bits of CNA, CORE, DPU and DPU RDMA.
+const ALL_BLOCKS: u32 = 0x1d;
 const BANKS: u32 = 12;
 const BANK_BYTES: u32 = 32 << 10;
 
@@ -38,7 +40,7 @@ pub struct Addresses {
 pub enum Kind {
     /// It multiplies.
     Product,
-    /// It is reported to wait for a second input until the core is reset, and to write nothing.
+    /// It starts no block, so it never ends. Nor has it any transfer that a reset could cut off.
     Stall,
 }
 
@@ -53,10 +55,7 @@ pub fn commands(shape: Shape, addresses: Addresses, kind: Kind) -> Vec<u64> {
     let input_size = (Size::WIDTH.val(1) + Size::HEIGHT.val(m)).value;
     let kernels = Kernels::WIDTH.val(1) + Kernels::HEIGHT.val(1) + Kernels::COUNT.val(n);
     let (last_row, last_kernel) = (m - 1, n - 1);
-    let is_product = u32::from(kind == Kind::Product);
-    let rdma_mode = RdmaMode::BURST_LENGTH.val(15) + RdmaMode::NO_SECOND_INPUT.val(is_product);
-    // Should a stalling task read its second input after all, that is memory of its own.
-    let second_input = if kind == Kind::Stall { addresses.output } else { 0 };
+    let rdma_mode = RdmaMode::BURST_LENGTH.val(15) + RdmaMode::NO_SECOND_INPUT::SET;
 
     let mut list = List(Vec::with_capacity(COMMANDS));
     list.set(0x1040, banks); // CBUF_CON0
@@ -126,15 +125,14 @@ pub fn commands(shape: Shape, addresses: Addresses, kind: Kind) -> Vec<u64> {
     list.set(0x500c, 0); // RDMA_DATA_CUBE_WIDTH
     list.set(0x5010, last_row); // RDMA_DATA_CUBE_HEIGHT
     list.set(0x5014, last_kernel); // RDMA_DATA_CUBE_CHANNEL
-    list.set(0x5018, second_input); // RDMA_SRC_BASE_ADDR
-    list.clear(&[0x501c, 0x5020, 0x5028, 0x502c]); // No biases are fetched.
+    list.clear(&[0x5018, 0x501c, 0x5020, 0x5028, 0x502c]); // No biases are fetched.
     list.set(0x5034, 1); // RDMA_ERDMA_CFG: nor is an element-wise operand.
     list.clear(&[0x5038, 0x5040]);
     list.set(0x5044, rdma_mode.value); // RDMA_FEATURE_MODE_CFG
     list.clear(&[0x5048, 0x504c, 0x5064]);
     list.set(0x5068, 0x0101_0101); // RDMA_WEIGHT: the fetches have equal priority.
     list.clear(&[0x506c]);
-    list.finish()
+    list.finish(if kind == Kind::Stall { 0 } else { ALL_BLOCKS })
 }
 
 struct List(Vec<u64>);
@@ -162,12 +160,12 @@ impl List {
         (first..=last).step_by(4).for_each(|register| self.set(register, value));
     }
 
-    /// No task is chained to this one, and all four blocks start.
-    fn finish(mut self) -> Vec<u64> {
+    /// No task is chained to this one, and these `blocks` start.
+    fn finish(mut self, blocks: u32) -> Vec<u64> {
         self.push(0, 0, 0);
         self.push(0x0101, 0x14, 0);
         self.push(0x0041, 0, 0);
-        self.push(0x0081, 0x08, 0x1d);
+        self.push(0x0081, 0x08, blocks);
         self.0
     }
 }

@@ -296,7 +296,7 @@ catalogue! {
     /// The NPU's rail is switched off.
     "rk3588.rail_off" RkRailOff {}
     /// The NPU's rail is set to this, which is too low.
-    "rk3588.rail_low" RkRailLow { mv: Between(500, 699) => 600 }
+    "rk3588.rail_low" RkRailLow { mv: Between(500, 674) => 600 }
     /// The NPU's rail is set to this, which is too high.
     "rk3588.rail_high" RkRailHigh { mv: Between(957, 1490) => 1000 }
     /// GPLL, which clocks the NPU, is not locked.

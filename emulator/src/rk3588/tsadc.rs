@@ -58,7 +58,7 @@ impl Tsadc {
             }
             (0x04, Some(value)) => write_masked(&mut self.control, value, 1)?,
             (0x0c, Some(value)) => write_masked(&mut self.channels, value, 0x7f)?,
-            (0x14c | 0x150, Some(4)) | (0x154 | 0x158, Some(5000)) => {}
+            (0x10c..0x128, Some(389)) | (0x14c | 0x150, Some(4)) | (0x154 | 0x158, Some(5000)) => {}
             _ => return unknown_access(),
         }
         self.ready_at = now + PERIOD;

@@ -74,7 +74,8 @@ fn rail(t: &Context<'_>) -> Outcome {
     t.info(
         "the driver for the RK3588's NPU has not yet run on silicon; docs/rk3588.md says what to send back",
     );
-    let supply = NpuRail::of(t.board(), &nodes[0])?;
+    let unread = |_: &_| t.info("the rail is not checked, and is taken to be on");
+    let supply = NpuRail::of(t.board(), &nodes[0]).inspect_err(unread)?;
     let (rail, min_mv, max_mv) = (supply.name, *supply.limits.start(), *supply.limits.end());
     t.info(format_args!("reading {rail} at {:#x} on {}", supply.address, supply.bus.name()));
     let mv = supply.set_point(t.board())?;

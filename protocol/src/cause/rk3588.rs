@@ -13,7 +13,7 @@ built_in! {
     AtSensor<'a> { "sensor " {sensor: &'a str} ": " {cause: &'a dyn Describe} }
     OnNpuCore<'a> { "NPU core " {npu_core: usize} ": " {cause: &'a dyn Describe} }
 
-    SensorSilent (thermometer, silent) { "it gives no reading" }
+    SensorSilent (thermometer, silent) { "it gives no reading, or one below -40 C" }
     I2cStuck<'a> (i2c, stuck) {
         {bus: &'a str} " does not get through a transfer, so a line may be held low or lack its pull-up: " {wait: Wait}
     }
@@ -32,6 +32,7 @@ built_in! {
     }
     StillIdle (power_domain, idle_stuck) { "the bus of power domain " {domain: usize} " stays idle: " {wait: Wait} }
     ClockNotChosen (clock_mux, stuck) { "the NPU's clock cannot be set to GPLL: " {wait: Wait} }
+    ClockNotRaised (scmi, ignored) { "TF-A accepted " {mhz: u32} " MHz, and the NPU still runs from GPLL" }
     ScmiRefused (scmi, refused) { "TF-A answered SCMI message " {message: u32} " with the status " {status: i32} }
     ScmiSilent (scmi, silent) { "TF-A's SCMI mailbox is not free: " {wait: Wait} }
     CoreResetStuck (npu_reset, stuck) { "its reset cannot be switched: " {wait: Wait} }

@@ -114,8 +114,11 @@ impl Cru {
             return Err(PllNoSetting { hz: SAFE_HZ, clock: "gpll" }.into());
         };
         // The divider comes first, so that the NPU is never too fast.
-        let divided = NpuDivider::SOURCE::Gpll + NpuDivider::DIVIDER_LESS_ONE.val(divider - 1);
+        let divided = NpuDivider::DIVIDER_LESS_ONE.val(divider - 1);
         write_checked("CLKSEL_CON73", &self.npu_divider, divided)
+            .and_then(|()| {
+                write_checked("CLKSEL_CON73", &self.npu_divider, NpuDivider::SOURCE::Gpll)
+            })
             .and_then(|()| {
                 write_checked("CLKSEL_CON74", &self.npu_source, NpuSource::RING_OSCILLATOR::CLEAR)
             })

@@ -55,7 +55,8 @@ register_structs! {
     },
     // Each register has the functions of four pins, and each bank has 32 pins.
     PinFunctions {
-        (0x0000 => _first_of_bank_0),
+        (0x0000 => first_of_bank_0: [ReadWrite<u32>; 3]),
+        (0x000c => _before_rest),
         (0x4000 => rest_of_bank_0: [ReadWrite<u32>; 5]),
         (0x4014 => _before_banks),
         (0x8000 => banks: [ReadWrite<u32>; 40]),
@@ -70,17 +71,20 @@ pub(super) struct I2c {
 
 /// Gives each pin in the node's `pinctrl-0` its function.
 fn connect_pins(board: Board<'static>, node: &Device<'static>) -> Result<()> {
-    /// The first pin of bank 0 that has the registers above. It passes on the functions from 8 up.
+    /// From this pin on, bank 0 has a second register for the functions from 8 up, and 8 in the first.
     const FIRST_SHARED: u32 = 12;
     // SAFETY: such a node has this layout.
     let functions: &PinFunctions = unsafe { block(board, "rockchip,rk3588-ioc")? };
     let groups = node.cells("pinctrl-0").filter_map(|phandle| board.with_phandle(phandle));
     let cells = Vec::from_iter(groups.flat_map(|group| group.cells("rockchip,pins")));
     for &[bank, pin, function, _] in cells.as_chunks().0 {
-        let is_known = bank < 5 && pin < 32 && function < 16 && (bank != 0 || pin >= FIRST_SHARED);
+        let is_known = bank < 5 && pin < 32 && function < 16;
         ensure!(is_known, BadNode { node: node.name(), property: "pinctrl-0" });
         let nibble = Field::<u32, ()>::new(0xf, pin as usize % 4 * 4);
-        if bank == 0 {
+        if bank == 0 && pin < FIRST_SHARED {
+            write_masked(&functions.first_of_bank_0[pin as usize / 4], nibble.val(function));
+            continue;
+        } else if bank == 0 {
             let register = &functions.rest_of_bank_0[(pin - FIRST_SHARED) as usize / 4];
             write_masked(register, nibble.val(function.min(8)));
         }

@@ -4,7 +4,7 @@ use alloc::vec;
 
 use firstlight_rk3588_task::{self as task, Addresses, COMMANDS, Kind};
 
-use crate::dma::{Buffer, GUARD};
+use crate::dma::Buffer;
 use crate::hal::prelude::*;
 
 /// With the IOMMU off, the NPU reaches only the RAM below this.
@@ -17,13 +17,6 @@ pub(crate) struct Job<'b> {
     input: Buffer<'b, i8>,
     weights: Buffer<'b, i8>,
     output: Buffer<'b, i32>,
-}
-
-/// Lends `work` room for a job in the heap. That is in the image, which loaders put low in memory.
-pub(crate) fn in_heap<T>(shape: Shape, work: impl FnOnce(&mut [u8]) -> T) -> T {
-    let mut space = vec![0_u8; Job::footprint(shape) + GUARD];
-    let start = space.as_ptr().align_offset(GUARD);
-    work(&mut space[start..])
 }
 
 impl<'b> Job<'b> {

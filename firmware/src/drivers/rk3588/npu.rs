@@ -3,7 +3,7 @@
 
 use firstlight_rk3588_task as task;
 
-use super::job::{Job, in_heap};
+use super::job::Job;
 use super::npu_core::{Core, numbers_in};
 use crate::cause::rk3588::OnNpuCore;
 use crate::hal::prelude::*;
@@ -49,7 +49,7 @@ impl Core {
         if !task::takes(shape) {
             return Err(Unsupported("the NPU takes no job of that shape").into());
         }
-        in_heap(shape, |space| {
+        self.in_heap(shape, |space| {
             let mut job = Job::new(space, shape, a, b);
             self.run(&mut job, listener)?;
             job.results()

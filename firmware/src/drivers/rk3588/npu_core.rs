@@ -11,7 +11,10 @@ use super::job::Job;
 use super::pmu::Pmu;
 use super::scmi::Scmi;
 use crate::cause::compute::NotTaken;
-use crate::cause::rk3588::{CoreDown, IommuStuck, TaskBusError, TaskTimeout, Transfer};
+use crate::cause::rk3588::{
+    ClockNotRaised, CoreDown, IommuStuck, TaskBusError, TaskTimeout, Transfer,
+};
+use crate::dma::GUARD;
 use crate::hal::prelude::*;
 use crate::memory::{cpu_address, map_registers};
 use crate::time::{Instant, micros, stretched};
@@ -33,6 +36,8 @@ struct State {
 
 static STATES: [State; 3] =
     [const { State { is_running: AtomicBool::new(false), fast_mhz: AtomicU32::new(0) } }; _];
+/// A rate that is being tried. It ends with the test, even if that is aborted.
+static TRIAL_MHZ: AtomicU32 = AtomicU32::new(0);
 /// Whether this driver has raised the clock, which all cores share.
 static HAS_RAISED_CLOCK: AtomicBool = AtomicBool::new(false);
 
@@ -120,7 +125,7 @@ impl Core {
     }
 
     /// Asks the PMU and the CRU, which always answer.
-    pub(crate) fn check_is_up(&self) -> Result<()> {
+    fn check_is_up(&self) -> Result<()> {
         ensure!(self.pmu.is_up(self.number) && self.cru.runs(self.number), CoreDown {});
         Ok(())
     }
@@ -150,22 +155,29 @@ impl Core {
         Ok(!paging.is_empty())
     }
 
-    /// Has its later jobs run at this rate, or with 0 at the safe one. The rail has to support it.
-    pub(crate) fn use_clock(&self, mhz: u32) {
-        self.state().fast_mhz.store(mhz, Relaxed);
+    /// Runs `check` at a faster rate, which the rail has to support, and gives it the hertz that TF-A
+    /// reports. If it passes, the core's later jobs run at that rate.
+    pub(crate) fn try_clock(&self, mhz: u32, check: impl FnOnce(u32) -> Result<()>) -> Result<()> {
+        self.check_is_up()?;
+        TRIAL_MHZ.store(mhz, Relaxed);
+        let checked = self.raise_clock(mhz).and_then(check);
+        self.stop().and(checked).inspect(|()| self.state().fast_mhz.store(mhz, Relaxed))
     }
 
-    /// Sets the clock for its jobs. If that raises it, returns the rate that TF-A measures.
-    pub(crate) fn apply_clock(&self) -> Result<Option<u32>> {
-        self.check_is_up()?;
-        match self.state().fast_mhz.load(Relaxed) {
-            0 => self.lower_clock().map(|()| None),
-            _ if self.cru.is_fast() => Ok(None),
-            mhz => {
-                HAS_RAISED_CLOCK.store(true, Relaxed);
-                Scmi::of(self.board)?.set_npu_clock(mhz).map(Some)
-            }
+    fn apply_clock(&self) -> Result<()> {
+        match TRIAL_MHZ.load(Relaxed).max(self.state().fast_mhz.load(Relaxed)) {
+            0 => self.lower_clock(),
+            _ if self.cru.is_fast() => Ok(()),
+            mhz => self.raise_clock(mhz).map(drop),
         }
+    }
+
+    fn raise_clock(&self, mhz: u32) -> Result<u32> {
+        HAS_RAISED_CLOCK.store(true, Relaxed);
+        let hz = Scmi::of(self.board)?.set_npu_clock(mhz)?;
+        // TF-A reports the rate that was asked for, whether or not it has set it.
+        ensure!(self.cru.is_fast(), ClockNotRaised { mhz });
+        Ok(hz)
     }
 
     fn lower_clock(&self) -> Result<()> {
@@ -177,7 +189,8 @@ impl Core {
     }
 
     /// Returns to the safe clock, and ends any job by a reset.
-    pub(crate) fn stop(&self) -> Result<()> {
+    pub(super) fn stop(&self) -> Result<()> {
+        TRIAL_MHZ.store(0, Relaxed);
         self.lower_clock()?;
         if !self.is_idle() {
             self.cru.reset_core(self.number)?;
@@ -190,14 +203,29 @@ impl Core {
         !self.state().is_running.load(Relaxed)
     }
 
-    /// Runs a job, and with a `listener` sleeps until its interrupt. One that does not end is ended by a reset.
+    /// Lends `work` room for a job in the heap. That is in the image, which loaders put low in memory.
+    pub(crate) fn in_heap<T>(&self, shape: Shape, work: impl FnOnce(&mut [u8]) -> T) -> T {
+        let mut space = alloc::vec![0_u8; Job::footprint(shape) + GUARD];
+        let start = space.as_ptr().align_offset(GUARD);
+        let result = work(&mut space[start..]);
+        if !self.is_idle() {
+            // It could not be stopped, and may still write there.
+            space.leak();
+        }
+        result
+    }
+
+    /// Runs a job, and with a `listener` sleeps until its interrupt. After one that does not end,
+    /// or is meant to stall, it resets the core.
     pub(crate) fn run(&self, job: &mut Job<'_>, listener: Option<&Listener>) -> Result<()> {
         self.switch_iommus_off()?;
         self.apply_clock()?;
-        let timeout = if job.kind == Kind::Stall { STALL_TIME } else { TIMEOUT };
+        let stalls = job.kind == Kind::Stall;
+        let timeout = if stalls { STALL_TIME } else { TIMEOUT };
         job.lend(&self.node, |commands| {
             self.start(commands)?;
             let ended = self.wait(listener, timeout);
+            self.state().is_running.fetch_or(stalls, Relaxed);
             if !self.is_idle() {
                 self.stop()?;
             }

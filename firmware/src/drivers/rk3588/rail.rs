@@ -15,7 +15,7 @@ const SET_POINTS: u32 = 0x06;
 const IS_ON: u8 = 1 << 7;
 const RK8602_ID: u8 = 0xa;
 /// The least at which the vendor runs the NPU.
-const MIN_MILLIVOLTS: u32 = 700;
+const MIN_MILLIVOLTS: u32 = 675;
 /// The most that the boards' trees allow, for a tree that does not say.
 const MAX_MILLIVOLTS: u32 = 950;
 

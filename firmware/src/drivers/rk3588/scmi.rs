@@ -12,10 +12,11 @@ const CLOCK_PROTOCOL: u32 = 0x14;
 const SET_RATE: u32 = 5;
 const GET_RATE: u32 = 6;
 const NPU_CLOCK: u32 = 6;
+const COMMS_ERROR: i32 = -7;
 const TIMEOUT: Duration = Duration::from_millis(30);
 
 register_bitfields![u32,
-    Status [FREE 0],
+    Status [FREE 0, ERROR 1],
     Header [PROTOCOL OFFSET(10) NUMBITS(8), MESSAGE OFFSET(0) NUMBITS(8)],
 ];
 
@@ -48,7 +49,7 @@ impl Scmi {
         Ok(Self { function, mailbox: unsafe { map_registers(start)? } })
     }
 
-    /// Returns the rate that TF-A then measures, in hertz.
+    /// Returns the rate that TF-A then reports, in hertz.
     pub(super) fn set_npu_clock(&self, mhz: u32) -> Result<u32> {
         self.call(SET_RATE, &[0, NPU_CLOCK, mhz * 1_000_000, 0])?;
         self.call(GET_RATE, &[NPU_CLOCK])
@@ -70,7 +71,9 @@ impl Scmi {
         aarch64_cpu::asm::barrier::dsb(aarch64_cpu::asm::barrier::SY);
         smccc::smc32(self.function, [0; 7]);
         wait()?;
-        let status = mailbox.payload[0].get().cast_signed();
+        // After an error in the mailbox itself, the payload is still the request.
+        let is_garbled = mailbox.status.is_set(Status::ERROR);
+        let status = if is_garbled { COMMS_ERROR } else { mailbox.payload[0].get().cast_signed() };
         ensure!(status == 0, ScmiRefused { message, status });
         Ok(mailbox.payload[1].get())
     }

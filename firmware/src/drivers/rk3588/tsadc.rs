@@ -1,5 +1,5 @@
-//! The thermometer. It stands for the chip's power controller, and has no rails. Its shutdown
-//! settings are left as the loader made them.
+//! The thermometer. It stands for the chip's power controller, and has no rails. It neither arms
+//! nor disarms the thermal shutdown.
 
 use super::cru::Cru;
 use super::{bits, write_masked};
@@ -17,6 +17,8 @@ const ALL_SENSORS: u32 = (1 << SENSORS.len()) - 1;
 const CURVE: [(i32, i32); 4] = [(215, -40), (285, 25), (350, 85), (395, 125)];
 /// Cycles of its 2 MHz clock between two rounds of readings.
 const PERIOD: u32 = 5000;
+/// 120 °C, as the trees have it.
+const SHUTDOWN_CODE: u32 = 389;
 const TIMEOUT: Duration = Duration::from_millis(100);
 
 register_bitfields![u32, Control [RUNNING 0], Reading [CODE OFFSET(0) NUMBITS(9)]];
@@ -29,7 +31,9 @@ register_structs! {
         (0x00c => sensors: ReadWrite<u32>),
         (0x010 => _alarms),
         (0x02c => readings: [ReadOnly<u32, Reading::Register>; SENSORS.len()]),
-        (0x048 => _thresholds),
+        (0x048 => _alarm_thresholds),
+        (0x10c => shutdown_thresholds: [WriteOnly<u32>; SENSORS.len()]),
+        (0x128 => _before_debounces),
         (0x14c => debounces: [WriteOnly<u32>; 2]),
         (0x154 => periods: [WriteOnly<u32>; 2]),
         (0x15c => @END),
@@ -48,17 +52,27 @@ fn new(device: &Powered<'_>) -> Result<Box<dyn Power>> {
         registers.periods.iter().for_each(|period| period.set(PERIOD));
         registers.debounces.iter().for_each(|readings| readings.set(4));
     }
+    // Should the shutdown be armed, a sensor that starts without a threshold would reset the chip.
+    let running =
+        if registers.control.is_set(Control::RUNNING) { registers.sensors.get() } else { 0 };
+    for (sensor, threshold) in registers.shutdown_thresholds.iter().enumerate() {
+        if running >> sensor & 1 == 0 {
+            threshold.set(SHUTDOWN_CODE);
+        }
+    }
     write_masked(&registers.sensors, bits(ALL_SENSORS, true));
     write_masked(&registers.control, Control::RUNNING::SET);
     // `celsius` names a sensor that is still silent after this.
-    let _ = wait_until(TIMEOUT, || registers.readings.iter().all(|it| it.read(Reading::CODE) != 0));
+    let _ = wait_until(TIMEOUT, || {
+        registers.readings.iter().all(|it| it.read(Reading::CODE).cast_signed() >= CURVE[0].0)
+    });
     Ok(Box::new(Tsadc(registers)))
 }
 
 impl Tsadc {
     pub(crate) fn celsius(&self, sensor: usize) -> Result<i32> {
         let code = self.0.readings[sensor].read(Reading::CODE).cast_signed();
-        ensure!(code != 0, AtSensor { sensor: SENSORS[sensor], cause: &SensorSilent {} });
+        ensure!(code >= CURVE[0].0, AtSensor { sensor: SENSORS[sensor], cause: &SensorSilent {} });
         let below = CURVE[1..CURVE.len() - 1].iter().filter(|point| code > point.0).count();
         let [(low_code, low), (high_code, high)] = [CURVE[below], CURVE[below + 1]];
         Ok(low + (code - low_code) * (high - low) / (high_code - low_code))

@@ -9,7 +9,7 @@ use crate::cause::Cause;
 use crate::cause::clock::{ClockRate, PllWrongRate};
 use crate::cause::compute::RaisedWhileIdle;
 use crate::cause::rk3588::{NotRecovered, NotRk3588, RailTooLowForClock, WrongWhenFast};
-use crate::drivers::rk3588::job::{Job, in_heap};
+use crate::drivers::rk3588::job::Job;
 use crate::drivers::rk3588::npu::{Npu, on_core};
 use crate::drivers::rk3588::npu_core::Core;
 use crate::drivers::rk3588::rail::NpuRail;
@@ -95,18 +95,13 @@ register_test!(
 fn recovery(t: &Context<'_>) -> Outcome {
     each_core(t, "a job that is meant to stall, and then a reset", |core| {
         let operands = Operands::dense(1);
-        let stalled = in_heap(SHAPE, |space| {
+        let stalled = core.in_heap(SHAPE, |space| {
             let mut job = Job::new(space, SHAPE, &operands.a, &operands.b);
             job.kind = Kind::Stall;
             core.run(&mut job, None)
         });
         match stalled.map_err(Cause::from) {
-            Ok(()) => {
-                return Err(Unsupported(
-                    "the job did not stall, so there was nothing to recover from",
-                )
-                .into());
-            }
+            Ok(()) => t.info(format_args!("core {}: the job ended all the same", core.number)),
             Err(why) if why.kind() != "never_ends" => return Err(why.into()),
             Err(_) => {}
         }
@@ -124,11 +119,11 @@ register_test!(
         .only_by_name()
 );
 
-/// The least voltage for a rate, by the stricter of the vendor's two tables.
+/// The least voltage for a rate, by the strictest of the vendor's tables that has it or a faster one.
 fn millivolts_for(mhz: u32) -> u32 {
     match mhz {
         ..=800 => 750,
-        801..=900 => 800,
+        801..=900 => 838,
         _ => 850,
     }
 }
@@ -139,9 +134,8 @@ fn speed(t: &Context<'_>) -> Outcome {
     let mv = NpuRail::of(t.board(), &npu_nodes(t)?[0])?.set_point(t.board())?;
     ensure!(mv >= millivolts_for(mhz), RailTooLowForClock { mv, mhz, min_mv: millivolts_for(mhz) });
     each_core(t, "asking TF-A for the faster clock", |core| {
-        let check = || -> Result<()> {
-            let (hz, expected_hz) =
-                (core.apply_clock()?.unwrap_or(0).into(), u64::from(mhz) * 1_000_000);
+        core.try_clock(mhz, |hz| {
+            let (hz, expected_hz) = (hz.into(), u64::from(mhz) * 1_000_000);
             t.metric(&of_core(core.number, "rate"), hz, "Hz");
             // A ring oscillator follows the voltage and the silicon, so its rate is only roughly known.
             let is_plausible = (expected_hz / 2..2 * expected_hz).contains(&hz);
@@ -154,9 +148,6 @@ fn speed(t: &Context<'_>) -> Outcome {
                     .map_err(|mismatch| WrongWhenFast { mhz, mismatch })?;
             }
             Ok(())
-        };
-        core.use_clock(mhz);
-        let checked = check().inspect_err(|_| core.use_clock(0));
-        core.stop().and(checked)
+        })
     })
 }

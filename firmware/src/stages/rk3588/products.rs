@@ -1,6 +1,7 @@
 //! The DMA and the MACs of each core of the RK3588's NPU, told apart by products in which each result
 //! comes from one MAC.
 
+use alloc::string::ToString;
 use alloc::vec;
 use alloc::vec::Vec;
 
@@ -16,6 +17,9 @@ use crate::drivers::rk3588::job::{Job, REACH};
 use crate::drivers::rk3588::npu_core::Core;
 use crate::hal::{Result, Shape, Unsupported};
 use crate::prelude::*;
+use crate::time::Duration;
+
+const TIME_FOR_A_JOB: Duration = Duration::from_secs(2);
 
 /// Two blocks of weights each way, since a wrong layout shows only with several.
 pub(super) const SHAPE: Shape = Shape { m: 2 * GROUP, n: 2 * GROUP, k: 2 * GROUP };
@@ -76,17 +80,18 @@ fn dma(t: &Context<'_>) -> Outcome {
     let mut others = Vec::from_iter(others);
     each_core(t, "jobs with their buffers all over DRAM", |core| {
         // An address that loses its bit falls on these buffers, which are left with other operands.
-        run_in(core, &mut at_home, 0)?;
+        let at_home = run_in(core, &mut at_home, 0);
         for (bit, space) in &mut others {
-            if let Err(why) = run_in(core, space, *bit) {
-                return Err(FailsWithAddressBit {
-                    bit: *bit,
-                    address: home ^ 1 << *bit,
-                    reason: &why,
-                }
-                .into());
-            }
+            t.allow(TIME_FOR_A_JOB);
+            // The bit is bad if changing it either breaks the job, or mends it.
+            let (address, why) = match (&at_home, &run_in(core, space, *bit)) {
+                (Ok(()), Err(why)) => (home ^ 1 << *bit, why.to_string()),
+                (Err(why), Ok(())) => (home, why.to_string()),
+                _ => continue,
+            };
+            return Err(FailsWithAddressBit { bit: *bit, address, reason: &why }.into());
         }
+        at_home?;
         t.metric(&of_core(core.number, "bits"), others.len(), "");
         Ok(())
     })
