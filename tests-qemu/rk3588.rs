@@ -13,7 +13,7 @@ use crate::support::{ROOT, Ran, assert_has, call, run, succeed};
 
 /// A fault | the test that fails first | what that says.
 const CASES: &str = "\
-hot:sensor=1 | power.rk3588_sensors | sensor big0: the chip is at 118 C
+hot:sensor=big0 | power.rk3588_sensors | sensor big0: the chip is at 118 C
 sensor_dead | power.rk3588_sensors | sensor npu: it gives no reading
 i2c_stuck | npu.rk3588_rail | i2c@fea90000 does not get through a transfer
 regulator_absent | npu.rk3588_rail | nothing on i2c@fea90000 answers at 0x42

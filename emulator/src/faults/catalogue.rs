@@ -11,7 +11,7 @@ use crate::map::{self, BLOCK_NAMES, CLOCK_NAMES, DDR_BYTES, RAIL_NAMES};
 pub const HAMMER_PERIOD: u64 = 4 << 20;
 
 const RK_CORE: Values = Between(0, 2);
-const RK_SENSOR: Values = Between(0, 6);
+const RK_SENSOR: Values = Named(&["top", "big0", "big1", "little", "centre", "gpu", "npu"]);
 const LEVEL: Values = Between(0, 1);
 const PERCENT: Values = Tenths(1, 500);
 // A rail may be 5 % off, and a healthy chip's rails are up to 1 % off to begin with.

@@ -254,11 +254,8 @@ fn expected(defect: Defect) -> Option<Cause> {
         WatchdogStopped {} => cause!(watchdog not_counting),
         WatchdogDeaf {} => cause!(watchdog not_fed),
         SError {} => cause!(device serror, device = npu),
-        RkHot { .. } => cause!(chip hot),
-        RkSensorDead { sensor } => {
-            let sensors = ["top", "big0", "big1", "little", "centre", "gpu", "npu"];
-            cause!(thermometer silent, sensor = sensors[usize::try_from(sensor).ok()?])
-        }
+        RkHot { .. } => cause!(chip hot, sensor = name),
+        RkSensorDead { .. } => cause!(thermometer silent, sensor = name),
         RkI2cStuck {} => cause!(i2c stuck),
         RkRegulatorAbsent {} => cause!(regulator no_answer, address = "0x42"),
         RkRegulatorWrong {} => cause!(regulator wrong_id),
