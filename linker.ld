@@ -22,6 +22,10 @@ SECTIONS
     .text : {
         __image_start = .;
         KEEP(*(.text.header))
+        /* The PE header is at 2 KiB. UEFI runs no code in its page. */
+        . = ALIGN(FIRST_SILICON ? 4 : 2K);
+        KEEP(*(.text.pe_header))
+        . = ALIGN(FIRST_SILICON ? 4 : 4K);
         /* The tables of vectors are aligned to 2 KiB. In this order, they leave little gap. */
         *(.text.firstlight_levels)
         *(.text.firstlight_upper_vectors)
@@ -65,6 +69,9 @@ SECTIONS
         . = ALIGN(8);
         __scanned_start = .;
         *(.data .data.*)
+        /* A PE file is made of whole blocks. */
+        . = ALIGN(FIRST_SILICON ? 1 : 512);
+        __file_end = .;
     }
     .bss (NOLOAD) : ALIGN(16) {
         __bss_start = .;
@@ -90,6 +97,10 @@ SECTIONS
         . += FIRSTLIGHT_CORE_STACKS;
         __image_end = .;
     }
+
+    /* For the PE header. Its data begins with the constants, since the image relocates those itself. */
+    PROVIDE(__pe_data_size = __image_start + (__file_end - __rodata_start));
+    PROVIDE(__pe_data_memory = __image_start + (__image_end - __rodata_start));
 
     /* Only on first silicon. `firstlight image` fills it, and refuses to go past __sram_end. */
     .firstlight.tree : { KEEP(*(.firstlight.tree)) }

@@ -21,14 +21,24 @@ const IMAGE_MAGIC: u32 = u32::from_le_bytes(*b"ARM\x64");
 unsafe extern "C" fn _start(device_tree: usize) -> ! {
     naked_asm!(
         // The header of an arm64 Linux Image.
-        "9: b 0f",
+        "9:",
+        ".if {has_loader}",
+        "ccmp x18, #0, #0xd, pl", // It does no harm, and begins with a PE file's "MZ".
+        "b 0f",
+        ".else",
+        "b 0f",
         "nop",
+        ".endif",
         ".quad 0", // text_offset
         ".quad __image_end - 9b",
         ".quad {flags}",
         ".quad 0, 0, 0",
         ".long {magic}",
+        ".if {has_loader}",
+        ".long firstlight_pe_header - 9b",
+        ".else",
         ".long 0",
+        ".endif",
 
         // The slot for built-in options.
         ".org {slot}",
@@ -41,7 +51,15 @@ unsafe extern "C" fn _start(device_tree: usize) -> ! {
         ".quad __image_end - 9b",
         ".quad __sram_end - 9b",
 
-        "0: msr daifset, #0xf",
+        // x23 says whether the image is still to be relocated, which after UEFI it is not.
+        "0:",
+        ".if {has_loader}",
+        "mov x23, #1",
+        "b 6f",
+        ".global firstlight_relocated_entry",
+        "firstlight_relocated_entry: mov x23, xzr",
+        ".endif",
+        "6: msr daifset, #0xf",
         "mov x19, x0",
         "mrs x20, CurrentEL",
         "ubfx x20, x20, #2, #2",
@@ -63,33 +81,9 @@ unsafe extern "C" fn _start(device_tree: usize) -> ! {
 
         ".if {has_loader}",
         "bl {move_tree}",
+        "cbz x23, 3f",
         ".endif",
-
-        // Adds the image's address to each pointer. In the RELR format, an even word is the offset
-        // of one, and an odd word is a bitmap of those among the next 63 words.
-        "adrp x0, __relocations_start",
-        "add x0, x0, :lo12:__relocations_start",
-        "adrp x1, __relocations_end",
-        "add x1, x1, :lo12:__relocations_end",
-        "2: cmp x0, x1",
-        "b.hs 3f",
-        "ldr x2, [x0], #8",
-        "tbnz x2, #0, 20f",
-        "add x4, x21, x2", // x4 walks the words, and x5 is where the next bitmap starts.
-        "add x5, x4, #8",
-        "mov x2, #1",
-        "b 21f",
-        "20: mov x4, x5",
-        "add x5, x5, #(63 * 8)",
-        "lsr x2, x2, #1",
-        "21: tbz x2, #0, 22f",
-        "ldr x3, [x4]",
-        "add x3, x3, x21",
-        "str x3, [x4]",
-        "22: add x4, x4, #8",
-        "lsr x2, x2, #1",
-        "cbnz x2, 21b",
-        "b 2b",
+        "bl {relocate}",
 
         "3: adrp x0, __bss_start",
         "add x0, x0, :lo12:__bss_start",
@@ -119,8 +113,41 @@ unsafe extern "C" fn _start(device_tree: usize) -> ! {
         tree_magic = const if HAS_LOADER { 0 } else { u64::from_le_bytes(embedded_tree::MAGIC) },
         has_loader = const HAS_LOADER as u8,
         move_tree = sym tree::move_if_overlapping,
+        relocate = sym relocate,
         to_el1 = sym levels::to_el1,
         start = sym start,
+    )
+}
+
+/// Adds the address of the image, which is in x21, to each pointer. In the RELR format, an even word is the
+/// offset of one, and an odd word is a bitmap of those among the next 63 words. It changes x0 to x5.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn relocate() {
+    naked_asm!(
+        "adrp x0, __relocations_start",
+        "add x0, x0, :lo12:__relocations_start",
+        "adrp x1, __relocations_end",
+        "add x1, x1, :lo12:__relocations_end",
+        "2: cmp x0, x1",
+        "b.hs 3f",
+        "ldr x2, [x0], #8",
+        "tbnz x2, #0, 20f",
+        "add x4, x21, x2", // x4 walks the words, and x5 is where the next bitmap starts.
+        "add x5, x4, #8",
+        "mov x2, #1",
+        "b 21f",
+        "20: mov x4, x5",
+        "add x5, x5, #(63 * 8)",
+        "lsr x2, x2, #1",
+        "21: tbz x2, #0, 22f",
+        "ldr x3, [x4]",
+        "add x3, x3, x21",
+        "str x3, [x4]",
+        "22: add x4, x4, #8",
+        "lsr x2, x2, #1",
+        "cbnz x2, 21b",
+        "b 2b",
+        "3: ret",
     )
 }
 

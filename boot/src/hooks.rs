@@ -25,6 +25,10 @@ pub struct Interrupted {
 
 /// The program on top of this crate. Export one with [`hooks!`](crate::hooks!).
 pub struct Hooks {
+    /// Runs ahead of all the others if UEFI starts the image, with its handle and its system table. It
+    /// may allocate. It ends in `efi::enter`, or returns a status.
+    #[cfg(not(feature = "first-silicon"))]
+    pub efi_main: unsafe fn(*mut core::ffi::c_void, *const core::ffi::c_void) -> usize,
     /// Runs first, with the MMU still off. It may allocate and map, but must run no exclusive
     /// instruction: no lock, and no atomic operation but a load or a store.
     pub before_mmu: Option<fn(Handover)>,

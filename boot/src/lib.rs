@@ -13,6 +13,8 @@ pub mod cache;
 #[cfg_attr(feature = "first-silicon", path = "config/first_silicon.rs")]
 mod config;
 pub mod cores;
+#[cfg(not(feature = "first-silicon"))]
+pub mod efi;
 mod entry;
 mod exceptions;
 pub mod heap;

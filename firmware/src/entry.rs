@@ -2,6 +2,8 @@
 //! the console, and then a run or the shell.
 
 mod first_line;
+#[cfg(not(feature = "first-silicon"))]
+mod uefi;
 
 use firstlight_boot::{Handover, Hooks, Interrupted, layout, park};
 use firstlight_platform::Board;
@@ -15,6 +17,8 @@ use crate::time::{Duration, alarm, wait_until};
 use crate::{config, console, cores, interrupts, shell, stages};
 
 firstlight_boot::hooks!(Hooks {
+    #[cfg(not(feature = "first-silicon"))]
+    efi_main: uefi::main,
     before_mmu: if config::HAS_LOADER { None } else { Some(first_line::print) },
     main,
     other_core: cores::serve,

@@ -13,8 +13,10 @@ const IMAGE_NAME: &str = "firstlight.img";
 const BUNDLE_NAME: &str = "firstlight.bundle";
 /// The same for a device tree that has been taken out of a FIT image, or has had overlays applied.
 const TREE_NAME: &str = "firstlight.dtb";
-/// What a flash may write beside a loader's file.
-const PAYLOADS: [&str; 3] = [IMAGE_NAME, BUNDLE_NAME, TREE_NAME];
+/// What the image is called on an EFI system partition.
+const EFI_NAME: &str = "firstlight.efi";
+/// What a flash may write besides a loader's file.
+const PAYLOADS: [&str; 4] = [IMAGE_NAME, BUNDLE_NAME, TREE_NAME, EFI_NAME];
 /// The CRC of U-Boot's scripts and of its `crc32` command.
 const CRC_32: Crc<u32> = Crc::<u32>::new(&CRC_32_ISO_HDLC);
 

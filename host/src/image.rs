@@ -59,6 +59,11 @@ impl Image {
         Ok(field(OFFSET_FIELD)?.saturating_add(field(SIZE_FIELD)?.max(self.flat.len() as u64)))
     }
 
+    /// Whether it has a PE header too. Images of the first release, and for first silicon, have none.
+    pub(crate) fn is_efi_application(&self) -> bool {
+        self.flat.starts_with(b"MZ")
+    }
+
     /// Asks the loader to put it this far above a 2 MiB boundary, unless it has an offset already.
     pub(crate) fn raise_text_offset(&mut self, offset: u64) {
         if self.flat[OFFSET_FIELD] == [0; 8] {

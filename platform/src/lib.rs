@@ -16,6 +16,7 @@ mod memory;
 mod pmu;
 mod ranges;
 mod tree;
+pub mod uefi;
 
 pub use board::Board;
 pub use console::{NoConsole, StdoutPath};

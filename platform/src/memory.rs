@@ -83,7 +83,7 @@ impl Widths {
 impl<'a> Board<'a> {
     /// Where the root does not say, Linux takes one cell each, although the specification takes two
     /// for an address.
-    fn widths(&self) -> Widths {
+    pub(crate) fn widths(&self) -> Widths {
         Widths::of(&self.root(), Widths { address: 4, size: 4 })
     }
 

@@ -4,8 +4,8 @@
 
 use core::ops::Range;
 
-const MAGIC: u32 = 0xd00d_feed;
-const VERSION: u32 = 17;
+pub(crate) const MAGIC: u32 = 0xd00d_feed;
+pub(crate) const VERSION: u32 = 17;
 
 // The header's words, as the Devicetree Specification names them.
 const TOTALSIZE: usize = 1;
@@ -18,9 +18,9 @@ const SIZE_DT_STRINGS: usize = 8;
 const SIZE_DT_STRUCT: usize = 9;
 
 // The tokens of the structure block.
-const FDT_BEGIN_NODE: usize = 1;
-const FDT_END_NODE: usize = 2;
-const FDT_PROP: usize = 3;
+pub(crate) const FDT_BEGIN_NODE: usize = 1;
+pub(crate) const FDT_END_NODE: usize = 2;
+pub(crate) const FDT_PROP: usize = 3;
 const FDT_NOP: usize = 4;
 
 /// The bytes are not a flattened device tree.
@@ -125,6 +125,21 @@ impl<'a> Node<'a> {
             }
         }
         None
+    }
+
+    /// Each name and value.
+    pub(crate) fn properties(self) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+        let mut cursor = self.body;
+        core::iter::from_fn(move || match cursor.token()? {
+            Token::Property { name_offset, value } => {
+                Some((text(cursor.strings, name_offset).unwrap_or_default(), value))
+            }
+            _ => None,
+        })
+    }
+
+    pub(crate) fn bytes_to_end(self) -> usize {
+        self.body.rest.len() + self.body.strings.len()
     }
 
     pub(crate) fn id(self) -> NodeId {

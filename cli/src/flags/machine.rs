@@ -19,7 +19,7 @@ use super::{Reporting, seconds};
 #[derive(Args)]
 #[command(next_help_heading = "The machine")]
 pub(crate) struct Machine {
-    /// virt, u-boot, raspi3b, raspi4b, imx8mp-evk, xlnx-zcu102 or rk3588, with any of QEMU's properties for it
+    /// virt, u-boot, uefi, raspi3b, raspi4b, imx8mp-evk, xlnx-zcu102 or rk3588, with any of QEMU's properties for it
     #[arg(long, value_name = "NAME", default_value = "virt")]
     machine: String,
     /// Give the machine this device tree

@@ -16,6 +16,11 @@ fn registered(board: &Board<'static>) -> Option<(Device<'static>, Constructor<dy
     Some((node, new))
 }
 
+#[cfg(not(feature = "first-silicon"))]
+pub(crate) fn has_registered_driver(board: &Board<'static>) -> bool {
+    registered(board).is_some()
+}
+
 /// Opens the UART of the `console` option, or else the board's, unless one is open. Returns the one
 /// that the log goes to.
 pub(crate) fn open(

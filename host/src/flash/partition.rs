@@ -4,6 +4,7 @@ mod backup;
 mod card;
 mod console;
 mod disk;
+mod efi;
 mod extlinux;
 mod fit;
 mod format_1;
@@ -23,7 +24,7 @@ mod unflashed;
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use backup::{Backup, FileVersions};
 use card::{Card, MAX_TEXT_BYTES};
 use loader::{Loader, plain_text};
@@ -61,14 +62,17 @@ pub fn install(
     let _lock = disk::lock(folder)?;
     let mut backup = Backup::open(folder)?;
     let files = unflashed::examine_partition(folder, &backup)?;
-    let (mut setups, mut descriptions) = (Vec::new(), Vec::new());
-    for (file, loader) in loaders_in_use(folder, &backup, &files)? {
-        let (setup, description) = set_up(folder, file, loader, &mut image, bundle.is_some())
-            .with_context(|| format!("cannot use {}", folder.join(&file.path).display()))?;
-        setups.push((file, setup));
-        descriptions.push(format!("By {}, {description}.", file.path.display()));
+    let (changes, descriptions) = match search::starts_by_uefi(folder)? {
+        true => (efi::plan(&files, &image, bundle)?, efi::instructions(folder)?),
+        false => plan_for_loaders(folder, &backup, &files, &mut image, bundle)?,
+    };
+    if let Some(change) = changes.iter().find(|change| change.file.state == State::Unreachable) {
+        let path = folder.join(&change.file.path);
+        bail!(
+            "cannot use {}: it is a link or a folder, which could not be restored",
+            path.display()
+        );
     }
-    let changes = plan(folder, &files, &setups, &image.flat, bundle)?;
     changes.iter().try_for_each(|change| show(change, print))?;
     descriptions.iter().try_for_each(|line| print(line))?;
     if dry_run {
@@ -89,6 +93,24 @@ pub fn install(
     write().with_context(|| format!("the flash is not complete; repeat it, or run `{undo}`"))?;
     print("Written and verified. Unmount the partition before you take it out.")?;
     print(&format!("To restore it: {undo}"))
+}
+
+/// The changes that have the partition's loaders boot the image, and a description of each boot.
+fn plan_for_loaders<'a>(
+    folder: &Path,
+    backup: &Backup,
+    files: &'a [File],
+    image: &mut Image,
+    bundle: Option<&[u8]>,
+) -> Result<(Vec<Change<'a>>, Vec<String>)> {
+    let (mut setups, mut descriptions) = (Vec::new(), Vec::new());
+    for (file, loader) in loaders_in_use(folder, backup, files)? {
+        let (setup, description) = set_up(folder, file, loader, image, bundle.is_some())
+            .with_context(|| format!("cannot use {}", folder.join(&file.path).display()))?;
+        setups.push((file, setup));
+        descriptions.push(format!("By {}, {description}.", file.path.display()));
+    }
+    Ok((plan(files, &setups, &image.flat, bundle), descriptions))
 }
 
 fn loaders_in_use<'a>(
@@ -134,15 +156,13 @@ fn set_up(
 
 /// In order: the images come before the files that have them booted.
 fn plan<'a>(
-    folder: &Path,
     files: &'a [File],
     setups: &[(&File, Setup)],
     image: &[u8],
     bundle: Option<&[u8]>,
-) -> Result<Vec<Change<'a>>> {
+) -> Vec<Change<'a>> {
     let mut changes = Vec::new();
     for file in files {
-        let full_path = folder.join(&file.path);
         let mut beside = setups.iter().filter(|(it, _)| it.path.parent() == file.path.parent());
         let new = beside.find_map(|(loaders_file, setup)| match &setup.tree {
             _ if file.path == loaders_file.path => Some(setup.file.clone()),
@@ -153,15 +173,9 @@ fn plan<'a>(
             }
             _ => None,
         });
-        let Some(new) = new else { continue };
-        ensure!(
-            file.state != State::Unreachable,
-            "cannot use {}: it is a link or a folder, which could not be restored",
-            full_path.display()
-        );
-        changes.push(Change { file, new });
+        changes.extend(new.map(|new| Change { file, new }));
     }
-    Ok(changes)
+    changes
 }
 
 /// What the backup has to know of a file, if this flash or an earlier one writes it.

@@ -101,10 +101,13 @@ impl Launch {
         let other =
             machine.qemu.clone().map_or_else(|| kind.stock_qemu(purpose), |qemu| Ok(Some(qemu)))?;
         let bridged = machine.qemu.as_deref().map_or(Ok(other.is_none()), has_bridge)?;
-        let takes_models = bridged && machine.dtb.is_none() && !matches!(kind, Kind::Board(_));
+        let has_acpi =
+            matches!(kind, Kind::Uefi) && properties.split(',').any(|it| it == "acpi=on");
+        let takes_models =
+            bridged && machine.dtb.is_none() && !has_acpi && !matches!(kind, Kind::Board(_));
         ensure!(
             takes_models || machine.soc.is_empty(),
-            "--soc needs virt, with a QEMU that has the bridge, and without --dtb"
+            "--soc needs virt, with a QEMU that has the bridge, and without --dtb or ACPI"
         );
         let models = if machine.soc.is_empty() { &[Model::BuiltIn][..] } else { &machine.soc };
         models.iter().filter_map(Model::library).try_for_each(models::check)?;
@@ -136,7 +139,7 @@ impl Launch {
         ] {
             ensure!(
                 has_soc || !given,
-                "{flag} needs the emulated SoC, which only virt has, with a QEMU that has the bridge, and without --dtb"
+                "{flag} needs the emulated SoC, which only virt has, with a QEMU that has the bridge, and without --dtb or ACPI"
             );
         }
 
@@ -162,7 +165,7 @@ impl Launch {
                 launch.add(board.arguments);
                 dtb = Some(dtb.map_or_else(|| board.dtb(purpose), Ok)?);
             }
-            Kind::Virt | Kind::UBoot => {
+            Kind::Virt | Kind::UBoot | Kind::Uefi => {
                 launch.virt(purpose, machine, kind, bridged, image, text(&kernel)?)?
             }
         }
@@ -251,12 +254,17 @@ impl Launch {
             "-smp",
             &machine.smp.unwrap_or(1).to_string(),
         ]);
-        match (kind, level) {
-            (Kind::UBoot, 3) => bail!("U-Boot enters an image at EL1 or EL2, not at EL3"),
-            (Kind::UBoot, _) => {
-                // It takes the image from QEMU and starts it with `booti`. Its countdown is slow here.
-                self.reply = Some(Reply { prompt: "stop autoboot:", keys: "\nboot\n" });
-                self.add(&["-bios", machines::u_boot(purpose)?]);
+        match (kind.loader(purpose)?, level) {
+            (Some(_), 3) => bail!("U-Boot and UEFI enter an image at EL1 or EL2, not at EL3"),
+            (Some(loader), _) => {
+                // Either takes the image from QEMU. U-Boot's countdown is slow here.
+                if let Kind::UBoot = kind {
+                    self.reply = Some(Reply { prompt: "stop autoboot:", keys: "\nboot\n" });
+                } else {
+                    // With ACPI, EDK2 passes no device tree.
+                    self.add(&["-machine", "acpi=off"]);
+                }
+                self.add(&["-bios", loader]);
                 return Ok(());
             }
             (_, 3) => {

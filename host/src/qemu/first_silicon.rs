@@ -12,7 +12,7 @@ use dtoolkit::model::DeviceTree;
 use super::Launch;
 use super::Machine;
 use super::command::{escaped, text};
-use super::machines::{self, Kind, Purpose};
+use super::machines::{Kind, Purpose};
 use crate::image::Image;
 use crate::notice::tell;
 use crate::{child, device_tree, scratch};
@@ -69,9 +69,8 @@ fn own_tree(
         return device_tree::read(&board.dtb(purpose)?).map(Some);
     }
     let Launch { line, ours, .. } = Launch::with_loader(purpose, machine, image, "")?;
-    let lacks_u_boot =
-        matches!(kind, Kind::UBoot) && !Path::new(machines::u_boot(purpose)?).exists();
-    if is_dry && (lacks_u_boot || ours && !super::is_set_up()) {
+    let lacks_loader = kind.loader(purpose)?.is_some_and(|file| !Path::new(file).exists());
+    if is_dry && (lacks_loader || ours && !super::is_set_up()) {
         return Ok(None);
     }
     if ours {

@@ -54,6 +54,7 @@ impl Machine {
     /// The geometry of our NPU, if that is known to be the machine's only accelerator.
     pub fn sole_npu(&self) -> Result<Option<Geometry>> {
         let is_virt = !matches!(Kind::named(self.name_and_properties().0)?, Kind::Board(_));
+        let is_virt = is_virt && !self.name_and_properties().1.contains("acpi=on");
         let has_only_ours = self.dtb.is_none() && self.soc.iter().all(|it| *it == Model::BuiltIn);
         let is_there =
             is_virt && has_only_ours && self.qemu.as_deref().map_or(Ok(true), has_bridge)?;

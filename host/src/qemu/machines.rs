@@ -10,7 +10,6 @@ use crate::cache;
 use crate::notice::tell;
 
 const STOCK_QEMU: &str = "qemu-system-aarch64";
-const U_BOOT: &str = "/usr/lib/u-boot/qemu_arm64/u-boot.bin";
 
 /// What a command line is made for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,18 +84,37 @@ pub(crate) enum Kind {
     Virt,
     /// `virt`, with Debian's U-Boot as the loader.
     UBoot,
+    /// `virt`, with Debian's EDK2.
+    Uefi,
     Board(&'static Board),
 }
 
 impl Kind {
     pub(crate) fn named(name: &str) -> Result<Self> {
         let boards = BOARDS.iter().map(|board| (board.name, Self::Board(board)));
-        let all: Vec<_> =
-            [("virt", Self::Virt), ("u-boot", Self::UBoot)].into_iter().chain(boards).collect();
+        let all: Vec<_> = [("virt", Self::Virt), ("u-boot", Self::UBoot), ("uefi", Self::Uefi)]
+            .into_iter()
+            .chain(boards)
+            .collect();
         all.iter().find(|(known, _)| *known == name).map(|&(_, kind)| kind).with_context(|| {
             let names: Vec<_> = all.iter().map(|&(name, _)| name).collect();
             format!("there is no machine '{name}'; the machines are {}", names.join(", "))
         })
+    }
+
+    /// The file of its loader, if that is not QEMU. For a run, it is installed if need be.
+    pub(crate) fn loader(self, purpose: Purpose) -> Result<Option<&'static str>> {
+        let (file, package) = match self {
+            Self::UBoot => ("/usr/lib/u-boot/qemu_arm64/u-boot.bin", "u-boot-qemu"),
+            Self::Uefi => ("/usr/share/qemu-efi-aarch64/QEMU_EFI.fd", "qemu-efi-aarch64"),
+            Self::Virt | Self::Board(_) => return Ok(None),
+        };
+        if purpose == Purpose::Run && !Path::new(file).exists() {
+            recipe::need_package(package)?;
+            std::fs::metadata(file)
+                .with_context(|| format!("cannot find {file}, of the package {package}"))?;
+        }
+        Ok(Some(file))
     }
 
     /// The system's QEMU, for a machine that ours lacks.
@@ -140,14 +158,4 @@ impl Board {
     fn trees(&self) -> Result<PathBuf> {
         Ok(cache::folder()?.join(self.suite.1))
     }
-}
-
-/// Debian's U-Boot for `virt`. For a run, it is installed if need be.
-pub(crate) fn u_boot(purpose: Purpose) -> Result<&'static str> {
-    if purpose == Purpose::Run && !Path::new(U_BOOT).exists() {
-        recipe::need_package("u-boot-qemu")?;
-        std::fs::metadata(U_BOOT)
-            .with_context(|| format!("cannot find {U_BOOT}, of the package u-boot-qemu"))?;
-    }
-    Ok(U_BOOT)
 }

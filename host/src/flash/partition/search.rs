@@ -49,10 +49,31 @@ pub(crate) fn find(folder: &Path) -> Result<Vec<PathBuf>> {
     }
     found.extend(names.iter().filter(|it| loader::is_layerscape_script(it)).map(PathBuf::from));
     found.extend(look_up(folder, EXTLINUX)?);
-    if found.is_empty() && (is_imx(&names) || has_u_boot(&names) && is_efi(folder)?) {
+    if found.is_empty()
+        && (is_imx(&names) || has_u_boot(&names) && is_efi(folder)? && !has_boot_order(folder)?)
+    {
         found.push(SCRIPT.into());
     }
     Ok(found)
+}
+
+/// Whether it is an EFI system partition that no change to a loader's file would start the image from.
+pub(crate) fn starts_by_uefi(folder: &Path) -> Result<bool> {
+    let found = find(folder)?;
+    let is_pi = found.iter().any(|path| path.as_os_str().eq_ignore_ascii_case(CONFIG));
+    Ok(is_efi(folder)? && !is_pi && (found.is_empty() || has_boot_order(folder)?))
+}
+
+/// U-Boot's EFI boot manager may then start the installed system before anything else is read.
+fn has_boot_order(folder: &Path) -> Result<bool> {
+    let variables =
+        Card::around(folder, Path::new(CONFIG))?.bytes(EFI_VARIABLES, MAX_SETTINGS_BYTES)?;
+    let name = Vec::from_iter("BootOrder".encode_utf16().flat_map(u16::to_le_bytes));
+    Ok(variables.unwrap_or_default().windows(name.len()).any(|it| it == name))
+}
+
+pub(crate) fn has_u_boot_files(folder: &Path) -> Result<bool> {
+    Ok(has_u_boot(&names_in(folder)?))
 }
 
 /// Refuses a partition on which a change to the `used` files would not get the image started.
@@ -62,12 +83,6 @@ pub(crate) fn check(folder: &Path, used: &[&Path]) -> Result<()> {
     let read = |file: &str| card.bytes(file, MAX_SETTINGS_BYTES).map(Option::unwrap_or_default);
     let is_any = |wanted: fn(&Path) -> bool| used.iter().any(|path| wanted(path));
     if used.is_empty() {
-        ensure!(
-            !is_efi(folder)?,
-            "{name} is an EFI partition with no sign of U-Boot, and the image is no EFI program. If \
-             the board does run U-Boot, use --serial, or make an empty extlinux/extlinux.conf here \
-             and flash again"
-        );
         ensure!(
             !card.has("efi"),
             "{name} has neither a boot script nor an EFI program. If it is Linux's /boot, flash the \
@@ -81,7 +96,7 @@ pub(crate) fn check(folder: &Path, used: &[&Path]) -> Result<()> {
         );
         bail!(
             "{name} is not a boot partition: it has neither a Raspberry Pi's config.txt, nor U-Boot's \
-             extlinux/extlinux.conf, boot.scr or boot.ini. Is the partition mounted there?"
+             extlinux/extlinux.conf, boot.scr or boot.ini, nor an EFI program. Is the partition mounted there?"
         );
     }
     if is_any(|path| path.as_os_str().eq_ignore_ascii_case(CONFIG)) {
@@ -94,15 +109,6 @@ pub(crate) fn check(folder: &Path, used: &[&Path]) -> Result<()> {
                 .file_name()
                 .is_some_and(|it| it.eq_ignore_ascii_case("extlinux")),
         "U-Boot does not look for {name}/{EXTLINUX}: move it into a folder named extlinux"
-    );
-    let boot_order = Vec::from_iter("BootOrder".encode_utf16().flat_map(u16::to_le_bytes));
-    let has_boot_order =
-        || anyhow::Ok(read(EFI_VARIABLES)?.windows(boot_order.len()).any(|it| it == boot_order));
-    ensure!(
-        !(is_efi(folder)? && has_boot_order()?),
-        "{name}/{EFI_VARIABLES} has a BootOrder, so U-Boot's EFI boot manager may start the \
-         installed system before anything else is read. Use --serial; or, if this U-Boot starts \
-         with `run distro_bootcmd`, move that file away for now"
     );
     // TI's U-Boot runs this command before it looks for extlinux.conf, unless it has a script.
     let settings = String::from_utf8_lossy(&read("uEnv.txt")?).into_owned();

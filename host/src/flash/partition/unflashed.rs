@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::backup::Backup;
 use super::loader::{self, Loader};
 use super::{disk, format_1, script, search, text};
-use crate::flash::PAYLOADS;
+use crate::flash::{BUNDLE_NAME, EFI_NAME, PAYLOADS};
 
 /// A file that loses its end in a power cut keeps whole sectors.
 const SECTOR: usize = 512;
@@ -56,6 +56,9 @@ pub(crate) fn examine_partition(folder: &Path, backup: &Backup) -> Result<Vec<Fi
 
     let beside = |file: &File| PAYLOADS.map(|name| file.path.with_file_name(name));
     let mut paths = Vec::from_iter(loaders.iter().flat_map(beside));
+    if search::starts_by_uefi(folder).unwrap_or_default() {
+        paths.extend([BUNDLE_NAME, EFI_NAME].map(|name| backup.spelling_of(Path::new(name))));
+    }
     paths.extend(recorded.into_iter().filter(|path| Loader::of(path).is_none()));
     let mut files = examine_all(folder, backup, paths)?;
     // Where the record has been deleted, the loader's file shows that a flash was here.
