@@ -132,6 +132,7 @@ fn build(root: &Path, target_dir: &Path, part: &Part<'_>) -> Result<PathBuf> {
         // In under 1 MiB, one instruction reaches any address. This replaces any configured flags.
         let mut flags =
             String::from("-Ccode-model=tiny\x1f-Ctarget-feature=+fix-cortex-a53-835769");
+        flags += "\x1f--cfg=firstlight_first_silicon";
         // Panics give their files, and whether those names fit must not depend on where Rust is installed.
         let sysroot =
             Command::new(env::var("RUSTC")?).args(["--print", "sysroot"]).output()?.stdout;

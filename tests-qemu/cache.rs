@@ -152,3 +152,12 @@ fn a_dry_run_installs_downloads_and_builds_nothing() {
     }
     assert_eq!(sandbox.scripts_run(), "");
 }
+
+#[test]
+fn the_scripts_build_qemu_where_the_command_looks_for_it() {
+    let mut bash = std::process::Command::new("bash");
+    bash.args(["-c", "source scripts/qemu.sh && qemu_folder ."])
+        .current_dir(&*crate::support::ROOT);
+    let folder = crate::support::succeed(&mut bash);
+    assert_eq!(format!("{}/qemu-system-aarch64", folder.trim()), *crate::support::OUR_QEMU);
+}

@@ -12,7 +12,8 @@ use firstlight_host::{device_tree, model, monitor, output, probe, session};
 use firstlight_hsi::Geometry;
 
 use crate::flags::{Choosing, ModelFiles, Reporting, boot_count, seconds};
-use crate::terminal::{USAGE, as_comments, conclude, print_line, show, tell};
+use crate::terminal::{USAGE, print_line, tell};
+use crate::view::Showing;
 
 /// What goes into an image.
 #[derive(Args)]
@@ -79,6 +80,8 @@ pub(crate) struct Serial {
     /// Make this many runs, with a reset or a power cycle between them, and report how often each test failed
     #[arg(long, value_name = "N", value_parser = boot_count)]
     boots: Option<usize>,
+    #[command(flatten)]
+    showing: Showing,
 }
 
 impl Serial {
@@ -106,7 +109,7 @@ pub(crate) struct Monitor {
 #[command(group(ArgGroup::new("way").required(true).args(["to", "port"])))]
 pub(crate) struct Flash {
     /// Install on the boot partition that is mounted here: a Raspberry Pi's, or U-Boot's
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["Serial", "Reporting", "load_addr", "dtb", "stop_string", "whole"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["baud", "timeout", "power_cycle", "boots", "tap", "Reporting", "load_addr", "dtb", "stop_string", "whole"])]
     to: Option<PathBuf>,
     /// With --to: take out what the flashes changed, and keep everyone else's changes
     #[arg(long, conflicts_with_all = ["port", "image", "model", "Choosing"])]
@@ -211,15 +214,21 @@ pub(crate) fn flash(arguments: &Flash) -> Result<u8> {
                 dtb: arguments.dtb.as_deref(),
                 whole: arguments.whole,
             };
+            let mut view = serial.showing.begin(contents.choosing.wants_the_log());
             let (serial, shell) = (serial.at(port), contents.choosing.shell);
-            flash::boot(&serial, &u_boot, &image()?, bundle, shell, &reporting.get(), show)?
-                .map_or(Ok(0), |report| conclude(&report, as_comments))
+            flash::boot(&serial, &u_boot, &image()?, bundle, shell, &reporting.get(), |seen| {
+                view.show(seen)
+            })?
+            .map_or(Ok(0), |report| view.conclude(&report))
         }
         (None, None) => bail!("give --to DIR or --serial PORT"),
     }
 }
 
 pub(crate) fn monitor(Monitor { port, serial, image, reporting }: &Monitor) -> Result<u8> {
-    let report = monitor::monitor(&serial.at(port), image.as_deref(), &reporting.get(), show)?;
-    conclude(&report, as_comments)
+    let mut view = serial.showing.begin(false);
+    let report = monitor::monitor(&serial.at(port), image.as_deref(), &reporting.get(), |seen| {
+        view.show(seen)
+    })?;
+    view.conclude(&report)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use firstlight_host::{programs, qemu};
 
 use crate::flags::{Extensions, Npu};
@@ -86,6 +86,11 @@ pub(crate) enum Subcommand {
     },
     /// Put the image on a board: on its boot partition, or through U-Boot's serial console
     Flash(Box<board::Flash>),
+    /// Print the script that completes this command in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Subcommand {
@@ -112,6 +117,16 @@ impl Subcommand {
                 board::image(&output, &contents, &silicon).map(|()| 0)
             }
             Self::Flash(arguments) => board::flash(&arguments),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(
+                    shell,
+                    &mut Arguments::command(),
+                    "firstlight",
+                    &mut script,
+                );
+                print_line(String::from_utf8(script)?.trim_end()).map(|()| 0)
+            }
         }
     }
 }

@@ -16,6 +16,7 @@ mod profile;
 mod run;
 mod shell;
 mod terminal;
+mod view;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

@@ -9,7 +9,8 @@ use firstlight_protocol::options::Setting;
 
 use crate::flags::{Choosing, Machine, Reporting, boot_count};
 use crate::shell;
-use crate::terminal::{as_comments, conclude, print_line, show};
+use crate::terminal::{as_comments, conclude, print_line};
+use crate::view::Showing;
 
 #[derive(Args)]
 #[command(mut_arg("watchdog", |watchdog| watchdog.conflicts_with_all(["gdb", "first_silicon"])))]
@@ -27,6 +28,8 @@ pub(crate) struct Run {
     /// Make this many runs, each from power-on, and report how often each test failed
     #[arg(long, value_name = "N", value_parser = boot_count, conflicts_with_all = ["list", "shell", "gdb", "trace"])]
     pub boots: Option<usize>,
+    #[command(flatten)]
+    showing: Showing,
     #[command(flatten)]
     pub machine: Machine,
     #[command(flatten)]
@@ -58,8 +61,13 @@ pub(crate) fn run(arguments: &Run) -> Result<u8> {
     if arguments.choosing.shell {
         return shell::connect(session.qemu());
     }
-    let report = session.follow(if arguments.list { list } else { show })?;
-    if arguments.list && report.log_is_whole { Ok(0) } else { conclude(&report, as_comments) }
+    if arguments.list {
+        let report = session.follow(list)?;
+        return if report.log_is_whole { Ok(0) } else { conclude(&report, as_comments) };
+    }
+    let mut view = arguments.showing.begin(arguments.choosing.wants_the_log());
+    let report = session.follow(|seen| view.show(seen))?;
+    view.conclude(&report)
 }
 
 fn list(seen: InputLine<'_>) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result, bail};
@@ -11,6 +11,7 @@ use firstlight_host::notice::Notice;
 use firstlight_host::report::Report;
 use firstlight_protocol::log::{Line, Status, Verdict};
 use firstlight_protocol::without_device;
+use indicatif::ProgressBar;
 
 /// The exit status for wrong usage, bad input or missing set-up.
 pub(crate) const USAGE: u8 = 2;
@@ -64,10 +65,54 @@ pub(crate) fn print_line(text: impl Display) -> Result<()> {
 }
 
 fn print_styled(text: impl Display, style: Style) -> Result<()> {
-    match writeln!(anstream::stdout(), "{style}{}{style:#}", printable(text)) {
+    print_spans(&[(&text.to_string(), style)])
+}
+
+/// The live line at the bottom of the terminal, if there is one.
+static LIVE: OnceLock<ProgressBar> = OnceLock::new();
+
+/// Has all that is printed from now on go above this.
+pub(crate) fn keep_below(live: ProgressBar) {
+    LIVE.get_or_init(|| live);
+}
+
+fn above_the_live_line<T>(print: impl FnOnce() -> T) -> T {
+    match LIVE.get() {
+        Some(live) => live.suspend(print),
+        None => print(),
+    }
+}
+
+/// Prints a line whose pieces each have a style.
+pub(crate) fn print_spans(spans: &[(&str, Style)]) -> Result<()> {
+    let line = String::from_iter(
+        spans.iter().map(|(text, style)| format!("{style}{}{style:#}", printable(text))),
+    );
+    match above_the_live_line(|| writeln!(anstream::stdout(), "{line}")) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
     }
+}
+
+/// The terminal's columns.
+pub(crate) fn width() -> usize {
+    console::Term::stdout().size().1.into()
+}
+
+/// Any text as one short line without controls.
+pub(crate) fn one_line(text: impl Display) -> String {
+    brief(text).replace(['\n', '\t'], " ")
+}
+
+/// Prints a paragraph to the right of a heading, within the terminal's width.
+pub(crate) fn print_wrapped(heading: &str, text: &str, style: Style) -> Result<()> {
+    let (text, indent) = (one_line(text), " ".repeat(heading.len()));
+    let options = textwrap::Options::new(width().saturating_sub(heading.len()).max(20));
+    let lines = textwrap::wrap(&text, options.word_splitter(textwrap::WordSplitter::NoHyphenation));
+    let starts = [heading].into_iter().chain(std::iter::repeat(&*indent));
+    starts
+        .zip(lines)
+        .try_for_each(|(start, line)| print_spans(&[(start, Style::new()), (&line, style)]))
 }
 
 /// Prints a message to standard error, in [`brief`]. If that is closed, the command carries on.
@@ -95,7 +140,7 @@ pub(crate) fn print_notice(notice: Notice<'_>) {
 
 /// Passes all of a text on to standard error.
 fn relay(text: impl Display) {
-    let _ = std::io::stderr().write_all(printable(text).as_bytes());
+    let _ = above_the_live_line(|| std::io::stderr().write_all(printable(text).as_bytes()));
 }
 
 /// Shows the bench shell's output as it comes, with the controls that its line editor needs.

@@ -13,20 +13,14 @@ pub(crate) fn folder() -> Result<PathBuf> {
     Ok(all.join("firstlight"))
 }
 
-/// The file name for something called `name`, made from these `parts`.
-pub(crate) fn name_for<'a>(name: &str, parts: impl IntoIterator<Item = &'a [u8]>) -> String {
-    let mut hash = Sha256::new();
-    for part in parts {
-        hash.update(part.len().to_le_bytes());
-        hash.update(part);
-    }
-    let digits: String = hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("{name}-{digits}")
+/// The SHA-256 of `bytes`, as `sha256sum` prints it.
+pub(crate) fn hash(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// A file with these bytes, for QEMU to open. It appears whole or not at all.
 pub(crate) fn file(name: &str, bytes: &[u8]) -> Result<PathBuf> {
-    let path = folder()?.join(name_for(name, [bytes]));
+    let path = folder()?.join(format!("{name}-{:.16}", hash(bytes)));
     if !fs::read(&path).is_ok_and(|kept| kept == bytes) {
         let folder = path.parent().unwrap_or(&path);
         let write = || -> std::io::Result<()> {

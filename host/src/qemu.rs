@@ -30,7 +30,7 @@ const CHECKSUMS: &str = "SHA256SUMS";
 
 /// The name of our QEMU's folder, in the cache and in a release.
 fn folder_name() -> String {
-    cache::name_for("qemu", recipe::of_qemu())
+    format!("qemu-{:.16}", recipe::hash_of_qemu())
 }
 
 /// Our QEMU's folder beside the command, if this is a release.

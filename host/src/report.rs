@@ -1,10 +1,12 @@
 //! The verdict on a boot, as JSON, as JUnit XML, as a web page and in words.
 
+mod advice;
 mod bad_pages;
 mod baseline;
 mod batch;
 mod criteria;
 mod ddr_map;
+mod findings;
 pub(crate) mod html;
 mod junit;
 mod stage;
@@ -20,6 +22,7 @@ pub(crate) use batch::{BoardResult, Unreadable};
 pub(crate) use criteria::Criteria;
 pub(crate) use ddr_map::DdrMap;
 use ddr_map::Rework;
+pub use findings::{Finding, Findings};
 use firstlight_protocol::log::Verdict;
 use firstlight_protocol::{STAGES, stage_of};
 pub(crate) use html::markup;

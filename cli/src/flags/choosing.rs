@@ -90,6 +90,11 @@ fn console(text: &str) -> Result<String, String> {
 }
 
 impl Choosing {
+    /// Whether it asks for something that only the raw log shows.
+    pub(crate) fn wants_the_log(&self) -> bool {
+        self.events || self.shmoo || self.shell
+    }
+
     /// The boot options that make the same choice.
     pub(crate) fn settings(&self) -> impl Iterator<Item = Setting<'_>> {
         let only = self.only.iter().map(|glob| Setting::Only(glob));

@@ -157,7 +157,7 @@ fn soak(t: &Context<'_>) -> Outcome {
             .and_then(|_| prepared.check())
             .inspect_err(|_| t.info(format_args!("in run {run}:")))?;
         if run % 1000 == 0 {
-            t.progress(format_args!("{run} runs"));
+            t.progress(format_args!("{run} of {runs} runs"));
         }
     }
     t.metric("runs", runs, "");

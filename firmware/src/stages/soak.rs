@@ -1,6 +1,7 @@
 //! Long runs: how long each test soaks, and the rate of what fails rarely.
 
 use alloc::vec::Vec;
+use core::fmt::{self, Display};
 
 use firstlight_protocol::selects;
 
@@ -43,11 +44,17 @@ impl Progress {
     }
 }
 
+/// How much of a `time` that began at `start` has gone, as a `progress` line begins with it.
+pub(super) fn share(start: Instant, time: Duration) -> impl Display {
+    let percent = (100 * u128::from(start.elapsed_nanos()) / time.as_nanos().max(1)).min(100);
+    fmt::from_fn(move |f| write!(f, "{percent} %"))
+}
+
 /// If the test has a time to soak, runs one numbered `round` after another until then, whatever fails.
 /// Each kind of failure is logged when it first comes, and again at the end with its rate.
 pub(super) fn run(t: &Context<'_>, mut round: impl FnMut(u64) -> Outcome) -> Outcome {
     let Some(time) = time(t) else { return Ok(()) };
-    let (end, mut progress) = (Instant::after(time), Progress::new());
+    let (start, end, mut progress) = (Instant::now(), Instant::after(time), Progress::new());
     let (mut all_rounds, mut failed, mut kinds) = (0, 0_u64, Vec::<(Cause, u64)>::new());
     while all_rounds == 0 || Instant::now() < end {
         t.allow(TIME_FOR_A_ROUND);
@@ -67,7 +74,10 @@ pub(super) fn run(t: &Context<'_>, mut round: impl FnMut(u64) -> Outcome) -> Out
             other => other?,
         }
         if progress.is_due() {
-            t.progress(format_args!("{all_rounds} rounds, {failed} failed"));
+            t.progress(format_args!(
+                "{}, {all_rounds} rounds, {failed} failed",
+                share(start, time)
+            ));
         }
     }
     t.metric("rounds", all_rounds, "");

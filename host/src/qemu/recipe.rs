@@ -6,15 +6,19 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::cache::hash;
 use crate::{child, scratch};
 
 /// The files, by their paths in the repository.
 const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/recipe.rs"));
 
-/// The names and contents of those that QEMU is built from.
-pub(crate) fn of_qemu() -> impl Iterator<Item = &'static [u8]> {
-    let files = FILES.iter().filter(|(name, _)| *name != "scripts/fetch-dtbs");
-    files.flat_map(|(name, bytes)| [name.as_bytes(), bytes])
+/// The hash of those that QEMU is built from. `scripts/qemu.sh` gets the same from `sha256sum`.
+pub(crate) fn hash_of_qemu() -> String {
+    let mut files = Vec::from_iter(FILES.iter().filter(|(name, _)| *name != "scripts/fetch-dtbs"));
+    files.sort_by_key(|(name, _)| name);
+    let list =
+        String::from_iter(files.iter().map(|(name, bytes)| format!("{}  {name}\n", hash(bytes))));
+    hash(list.as_bytes())
 }
 
 /// Runs bash with these arguments, in a copy of the files. The script says what went wrong.

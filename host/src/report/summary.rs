@@ -22,6 +22,11 @@ impl Report {
         (self.resets != 0).then(|| format!("carried on after {} reset{plural}", self.resets))
     }
 
+    pub(super) fn skipped_in_words(&self) -> Option<String> {
+        let stages = self.skipped_stages.join(", ");
+        (!stages.is_empty()).then(|| format!("stages skipped whole: {stages:.MAX_ERROR$}"))
+    }
+
     pub(super) fn coverage_in_words(&self) -> String {
         match &self.untested[..] {
             [] => self.coverage.to_string(),
@@ -41,18 +46,29 @@ fn write_failure(f: &mut fmt::Formatter<'_>, test: &Test) -> fmt::Result {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write(f, true)
+    }
+}
+
+impl Report {
+    /// The summary without the failures and their events, for one who shows the [`findings`](Self::findings).
+    pub fn without_failures(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| self.write(f, false))
+    }
+
+    fn write(&self, f: &mut fmt::Formatter<'_>, with_failures: bool) -> fmt::Result {
         let Self { boot, boots, .. } = self;
         let tests = self.tests.iter().chain(&self.running);
         if !self.runs.is_single() && *boot != 0 {
             writeln!(f, "the log has {boots} boots; this is boot {boot}, and none did worse")?;
         }
         self.other_errors.lines().try_for_each(|line| writeln!(f, "failed in {line}"))?;
-        for test in tests.clone().filter(|test| !test.events.is_empty()) {
+        for test in tests.clone().filter(|test| with_failures && !test.events.is_empty()) {
             writeln!(f, "events of {:.80}:", test.name)?;
             test.events.iter().try_for_each(|event| writeln!(f, "  {event}"))?;
         }
         self.baseline.iter().try_for_each(|comparison| write!(f, "{comparison}"))?;
-        self.failures().try_for_each(|test| write_failure(f, test))?;
+        self.failures().filter(|_| with_failures).try_for_each(|test| write_failure(f, test))?;
         self.rework
             .iter()
             .try_for_each(|it| writeln!(f, "rework: {:.MAX_ERROR$}", it.to_string()))?;
@@ -63,9 +79,7 @@ impl fmt::Display for Report {
         if let count @ 1.. = tests.clone().filter(is_held_back).count() {
             writeln!(f, "required tests skipped as a consequence: {count}")?;
         }
-        if !self.skipped_stages.is_empty() {
-            writeln!(f, "stages skipped whole: {:.MAX_ERROR$}", self.skipped_stages.join(", "))?;
-        }
+        self.skipped_in_words().iter().try_for_each(|words| writeln!(f, "{words}"))?;
         self.resets_in_words().iter().try_for_each(|words| writeln!(f, "the run {words}"))?;
         if !self.runs.is_single() {
             self.runs.lines().try_for_each(|line| writeln!(f, "{line}"))?;

@@ -109,7 +109,8 @@ impl Supervisor<'_> {
         }
         if self.progress.is_due() {
             self.t.progress(format_args!(
-                "{} MiB checked, {} wrong reads",
+                "{} %, {} MiB checked, {} wrong reads",
+                self.load.percent(),
                 self.load.checked() >> 20,
                 self.errors.count()
             ));

@@ -120,8 +120,10 @@ pub fn run(t: &Context<'_>, load: Load, duration: Duration) -> Outcome {
             let reading = t.power().and_then(|mut power| power.temperature());
             hottest = hottest.max(reading.ok().map(|it| it.celsius));
             t.progress(format_args!(
-                "{} products, {} wrong, on this core",
-                own.products, own.wrong
+                "{}, {} products, {} wrong, on this core",
+                crate::stages::soak::share(start, duration),
+                own.products,
+                own.wrong
             ));
             next_progress = Instant::after(PROGRESS);
         }

@@ -13,6 +13,9 @@ const TOP: f64 = 12.0;
 const BOTTOM: f64 = 372.0;
 /// The height of a line of text.
 const LINE: f64 = 18.0;
+/// About how wide a character is, and how many follow a label's name.
+const CHARACTER: f64 = 7.0;
+const OF_THE_ROOF: usize = 20;
 const MAX_TICKS: usize = 8;
 
 /// The two limits of an NPU.
@@ -51,6 +54,12 @@ impl Axis {
     fn place(&self, value: f64) -> f64 {
         let ([low, high], [from, to]) = (self.powers, self.pixels);
         from + (to - from) * (value.log10() - low) / (high - low)
+    }
+
+    /// The value at a place.
+    fn value(&self, place: f64) -> f64 {
+        let ([low, high], [from, to]) = (self.powers, self.pixels);
+        10_f64.powf(low + (high - low) * (place - from) / (to - from))
     }
 
     fn start(&self) -> f64 {
@@ -127,6 +136,11 @@ fn write_chart(f: &mut Formatter<'_>, points: &[(&Job<'_>, f64)]) -> fmt::Result
         label_y = label_y.max(cy) + LINE;
         let (anchor, label_x) =
             if cx < 0.7 * WIDTH { ("start", cx + LINE) } else { ("end", cx - LINE) };
+        if anchor == "end" {
+            // It runs to the left, where the roof comes down.
+            let start = label_x - CHARACTER * (job.label().len() + OF_THE_ROOF) as f64;
+            label_y = label_y.max(y.place(roof.peak().min(x.value(start) * BANDWIDTH)) + LINE);
+        }
         let (class, name) = (word(job.test.status), text(&job.test.name));
         let roof = percent(job.share_of_peak().max(job.share_of_bandwidth()));
         marks += &format!(

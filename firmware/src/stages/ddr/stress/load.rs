@@ -111,6 +111,14 @@ impl Load {
         self.checked.load(Relaxed)
     }
 
+    /// How near it is to its last lap or to the end of its time, whichever is nearer.
+    pub(super) fn percent(&self) -> u64 {
+        let all = self.bytes().saturating_mul(u64::from(self.laps) + 1);
+        let time = self.end.map_or(u64::MAX, |end| time::nanos(end.0.saturating_sub(self.began.0)));
+        let share = |done: u64, all: u64| done / (all / 100).max(1);
+        share(self.checked(), all).max(share(self.began.elapsed_nanos(), time)).min(100)
+    }
+
     /// How many blocks the cores have worked on.
     pub(super) fn steps(&self) -> u64 {
         self.steps.load(Relaxed)

@@ -54,7 +54,8 @@ fn sustained(t: &Context<'_>) -> Outcome {
             }
         }
         if Instant::now() >= next_progress {
-            t.progress(format_args!("{products} products, {wrong_products} wrong"));
+            let share = crate::stages::soak::share(start, duration);
+            t.progress(format_args!("{share}, {products} products, {wrong_products} wrong"));
             next_progress = Instant::after(PROGRESS);
         }
     }
