@@ -259,13 +259,31 @@ fn a_script_is_added_where_u_boot_looks_for_one_and_is_undone_even_without_the_r
 }
 
 #[test]
+fn an_efi_partition_gets_one_more_application_and_keeps_its_loader() {
+    let grub = ("EFI/BOOT/BOOTAA64.EFI", "grub");
+    let boot_order = ("ubootefi.var", "B\0o\0o\0t\0O\0r\0d\0e\0r\0");
+    for files in [vec![grub], vec![grub, boot_order], vec![grub, ("FIRSTLIGHT.EFI", "mine")]] {
+        let card = Card::with(&files);
+        let before = card.contents();
+        let shown = flash_and_undo(&card, "", || {
+            let mut changed = card.contents();
+            changed.retain(|path, now| {
+                !path.starts_with("firstlight.undo") && before.get(path) != Some(now)
+            });
+            let [(path, image)] = &Vec::from_iter(changed)[..] else { panic!("not one file") };
+            assert!(path.as_os_str().eq_ignore_ascii_case("firstlight.efi"));
+            assert!(image.as_ref().unwrap().starts_with(b"MZ"));
+        });
+        assert_has(&shown, "chainloader /firstlight.efi");
+        assert_eq!(shown.contains("bootefi"), files.contains(&boot_order));
+    }
+}
+
+#[test]
 fn a_card_that_would_not_start_the_image_is_refused_with_the_reason() {
-    let efi = ("EFI/BOOT/BOOTAA64.EFI", "grub");
     let pi = |config| vec![PI_FIRMWARE, ("config.txt", config)];
     let and = |config, file| [pi(config), vec![file]].concat();
     for (files, reason) in [
-        (vec![efi], "is an EFI partition with no sign of U-Boot"),
-        (vec![efi, ("ubootefi.var", "B\0o\0o\0t\0O\0r\0d\0e\0r\0")], "has a BootOrder"),
         (vec![("Image", "linux"), ("r9a07g044.dtb", "")], "no boot script"),
         (vec![("boot.ini", "[boot loader]\ntimeout=30")], "is not a boot partition"),
         (vec![("boot.ini", "ODROIDXU-UBOOT-CONFIG\n")], "32-bit"),

@@ -73,6 +73,8 @@ mod transfer;
 mod tree_overlap;
 mod trees;
 mod u_boot;
+mod uefi;
 mod undo;
 mod verdict;
+mod view;
 mod watchdogs;

@@ -38,7 +38,9 @@ fn the_list_has_each_parameter_s_range_and_every_default_is_accepted() {
         format!(" --fault {}:{}", kind["name"], Vec::from_iter(settings).join(","))
     });
     assert!(kinds.len() >= 100);
-    call(&format!("run --dry-run{}", String::from_iter(flags))).exits(0);
+    let (of_rk3588, ours): (Vec<_>, Vec<_>) = flags.partition(|flag| flag.contains("rk3588."));
+    call(&format!("run --dry-run{}", ours.concat())).exits(0);
+    call(&format!("run --dry-run --machine rk3588{}", of_rk3588.concat())).exits(0);
 }
 
 #[test]

@@ -26,11 +26,11 @@ const CHOICE: &str = "--only cpu.exceptions";
 const PATIENT: &str = "--timeout 600";
 
 /// QEMU, with its console on a cable.
-struct Board(Child);
+pub struct Board(Child);
 
 impl Board {
     /// `garble` may change each piece that the board is sent.
-    fn power_on(
+    pub fn power_on(
         cable: &File,
         arguments: &[&str],
         garble: impl FnMut(&mut [u8]) + Send + 'static,
@@ -241,7 +241,8 @@ fn boot_flashed(files: &Path, flags: &str, variables: &[(&str, &str)]) -> Ran {
     boot_unattended(files, variables)
 }
 
-fn boot_unattended(files: &Path, variables: &[(&str, &str)]) -> Ran {
+/// A disk that has the folder's files.
+pub fn disk_with(files: &Path) -> NamedTempFile {
     const SECTORS: u32 = 16 << 11;
     let disk = NamedTempFile::new().unwrap();
     // One bootable FAT partition, from sector 2048.
@@ -253,7 +254,11 @@ fn boot_unattended(files: &Path, variables: &[(&str, &str)]) -> Ran {
     succeed(Command::new("mformat").args(["-i", &partition, "-T", &SECTORS.to_string(), "::"]));
     let entries = fs::read_dir(files).unwrap().map(|entry| entry.unwrap().path());
     succeed(Command::new("mcopy").args(["-s", "-i", &partition]).args(entries).arg("::"));
+    disk
+}
 
+fn boot_unattended(files: &Path, variables: &[(&str, &str)]) -> Ran {
+    let disk = disk_with(files);
     let drive = format!("if=virtio,format=raw,file={}", disk.path().display());
     let u_boot = u_boot_with(&[variables, &[("bootdelay=2", "bootdelay=0")]].concat());
     let arguments = ["-bios", u_boot.path().to_str().unwrap(), "-drive", &drive];
@@ -329,6 +334,17 @@ fn u_boot_runs_our_script_from_a_fit_and_survives_an_overlay_that_does_not_apply
 fn u_boot_runs_the_script_that_is_added_to_an_efi_partition() {
     let files = folder_with(&[("EFI/BOOT/BOOTAA64.EFI", b"grub")], "dtb/vendor-boards.dtb");
     assert_eq!(boot_from_disk(files.path()).json["firmware"]["board"], "my board");
+}
+
+#[test]
+fn u_boots_bootefi_starts_the_image_with_its_bootargs() {
+    let commands = "setenv bootargs firstlight.only=cpu.exceptions,ddr.cells firstlight.quick=1\n\
+        load virtio 0:1 $kernel_addr_r firstlight.efi; bootefi $kernel_addr_r\n";
+    let files = folder_with(&[("boot.scr", &script(commands))], "unused.dtb");
+    call(&format!("image -o {}", files.path().join("firstlight.efi").display())).exits(0);
+    let ran = boot_unattended(files.path(), &[]).exits(0);
+    assert_eq!(ran.test("ddr.cells")["status"], "pass");
+    assert_has(&ran.log, "uefi-runtime");
 }
 
 /// Debian's U-Boot stands in for the vendors': it is given only the variables that theirs have, and

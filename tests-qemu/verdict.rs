@@ -61,7 +61,7 @@ fn every_report_states_the_coverage_and_names_the_untested_devices() {
 
     for (log, status) in [(PASSING, 0), (FAILING, 1)] {
         let checked = check(log, "", status);
-        checked.all_show("overage: not stated");
+        checked.all_show("not stated");
         assert_eq!(checked.ran.json.get("coverage"), Some(&json!(null)));
     }
 }

@@ -52,7 +52,7 @@ impl Stage {
     fn print(&self) -> Result<()> {
         let (word, colour) = match self {
             Self { failed: 1.., .. } => ("FAIL", AnsiColor::Red),
-            Self { is_in_a_test: true, .. } => ("CUT ", AnsiColor::Red),
+            Self { is_in_a_test: true, .. } => ("STOP", AnsiColor::Red),
             Self { passed: 0, .. } => ("skip", AnsiColor::Yellow),
             Self { passed, skipped, .. } if skipped >= passed => ("part", AnsiColor::Yellow),
             _ => ("pass", AnsiColor::Green),

@@ -162,7 +162,8 @@ mod tests {
     fn every_built_in_cause_has_advice() {
         let manual = include_str!("../../../docs/causes.md");
         let kinds = manual.split("\n## The built-in kinds").nth(1).unwrap();
-        let rows = Vec::from_iter(kinds.lines().filter(|row| row.starts_with("| `")));
+        let is_a_kind = |row: &&str| row.starts_with("| `") && row.matches(" |").count() >= 5;
+        let rows = Vec::from_iter(kinds.lines().filter(is_a_kind));
         assert!(rows.len() > 200);
         for row in rows {
             let mut words = row.split('`').skip(1).step_by(2).map(String::from);

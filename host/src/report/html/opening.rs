@@ -30,8 +30,7 @@ fn counted(count: usize, thing: &str) -> String {
 fn write_findings(f: &mut Formatter<'_>, findings: &Findings<'_>) -> fmt::Result {
     let Findings { root, others, consequences, held_back } = findings;
     let name = text(&root.test.name);
-    let mut cause =
-        format!(r#"<p class="cause">{}</p><p class="note">Found by {name}.</p>"#, text(root.error));
+    let mut cause = format!(r#"<p class="cause">{name}: {}</p>"#, text(root.error));
     cause += &paragraphs(&root.test.locations);
     cause += &folded(
         &counted(root.other_errors().count(), "more error"),

@@ -1,6 +1,7 @@
 //! The roofline: operations a cycle against operations a byte, both on logarithmic scales.
 
 use std::fmt::{self, Formatter};
+use std::ops::Range;
 
 use super::job::{BANDWIDTH, Job, OPS_PER_MAC};
 use super::markup::{bar, grouped, note, percent, table, text, word};
@@ -124,8 +125,11 @@ fn write_chart(f: &mut Formatter<'_>, points: &[(&Job<'_>, f64)]) -> fmt::Result
     let intensities = all.clone().map(|(_, intensity)| intensity);
     let x =
         Axis::over(intensities.chain([roof.ridge().min(10.0), 10.0 * roof.ridge()]), [LEFT, RIGHT]);
-    let rates = all.map(|(job, _)| job.ops_per_cycle());
+    let rates = all.clone().map(|(job, _)| job.ops_per_cycle());
     let y = Axis::over(rates.chain([x.start() * BANDWIDTH, roof.peak()]), [BOTTOM, TOP]);
+
+    let mut dots = Vec::from_iter(all.map(|(job, at)| (x.place(at), y.place(job.ops_per_cycle()))));
+    dots.sort_by(|a, b| a.1.total_cmp(&b.1));
 
     // From the top down, each label goes below its point and below the label before it.
     let mut points = points.to_vec();
@@ -133,14 +137,15 @@ fn write_chart(f: &mut Formatter<'_>, points: &[(&Job<'_>, f64)]) -> fmt::Result
     let (mut marks, mut label_y) = (String::new(), TOP);
     for (job, intensity) in points {
         let (cx, cy) = (x.place(intensity), y.place(job.ops_per_cycle()));
-        label_y = label_y.max(cy) + LINE;
-        let (anchor, label_x) =
-            if cx < 0.7 * WIDTH { ("start", cx + LINE) } else { ("end", cx - LINE) };
-        if anchor == "end" {
-            // It runs to the left, where the roof comes down.
-            let start = label_x - CHARACTER * (job.label().len() + OF_THE_ROOF) as f64;
-            label_y = label_y.max(y.place(roof.peak().min(x.value(start) * BANDWIDTH)) + LINE);
-        }
+        let width = CHARACTER * (job.label().len() + OF_THE_ROOF) as f64;
+        let (anchor, label_x, start) = if cx + LINE + width < WIDTH {
+            ("start", cx + LINE, cx + LINE)
+        } else {
+            ("end", cx - LINE, cx - LINE - width)
+        };
+        // The roof is lowest at the label's left end.
+        let roof_y = y.place(roof.peak().min(x.value(start) * BANDWIDTH));
+        label_y = below_dots(&dots, start..start + width, label_y.max(cy).max(roof_y) + LINE);
         let (class, name) = (word(job.test.status), text(&job.test.name));
         let roof = percent(job.share_of_peak().max(job.share_of_bandwidth()));
         marks += &format!(
@@ -161,6 +166,19 @@ fn write_chart(f: &mut Formatter<'_>, points: &[(&Job<'_>, f64)]) -> fmt::Result
     write_roof(f, &roof, &x, &y)?;
     write_layers(f, &layers, [&x, &y])?;
     writeln!(f, "{marks}</svg></div>")
+}
+
+/// The first height from `y` down at which a label covers none of the `dots`, which are in that order.
+fn below_dots(dots: &[(f64, f64)], across: Range<f64>, mut y: f64) -> f64 {
+    for (dot_x, dot_y) in &dots[dots.partition_point(|dot| dot.1 <= y - LINE)..] {
+        if *dot_y >= y + LINE {
+            break;
+        }
+        if across.contains(dot_x) {
+            y = dot_y + LINE;
+        }
+    }
+    y
 }
 
 /// A layer has its number beside it, unless that would cover another's.
