@@ -26,6 +26,7 @@ SECTIONS
         . = ALIGN(FIRST_SILICON ? 4 : 2K);
         KEEP(*(.text.pe_header))
         . = ALIGN(FIRST_SILICON ? 4 : 4K);
+        KEEP(*(.text.options_copy))
         /* The tables of vectors are aligned to 2 KiB. In this order, they leave little gap. */
         *(.text.firstlight_levels)
         *(.text.firstlight_upper_vectors)

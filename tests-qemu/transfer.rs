@@ -26,6 +26,7 @@ fn a_default_run_takes_under_30_seconds_of_115200_baud_and_runs_all_that_the_who
     let ran = flash(&board, "--quick").exits(0);
     // The two directions take turns, so U-Boot's answers count too.
     let bytes = board.bytes_received() + ran.log.find("TAP version").unwrap();
+    println!("{bytes} bytes");
     assert!(bytes * 10 < 30 * 115_200, "{bytes} bytes");
     let whole = Rig::new("--quick").boot().exits(0);
     assert_eq!((ran.with("pass"), ran.with("skip")), (whole.with("pass"), whole.with("skip")));

@@ -62,7 +62,7 @@ fn a_long_test_has_a_bar_which_leaves_no_trace() {
 fn tap_and_a_dumb_terminal_get_the_log() {
     for (flag, terminal) in [("--tap", "xterm"), ("", "dumb")] {
         let arguments = format!("run --only power.rails {flag}");
-        let (written, _) = on_terminal(&arguments, &[("TERM", terminal)], 0);
+        let (written, _) = on_terminal(&arguments, &[("TERM", terminal), ("NO_COLOR", "1")], 0);
         assert_eq!(written.replace('\r', ""), Desk::new().call(&arguments).stdout);
     }
 }

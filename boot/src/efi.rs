@@ -5,6 +5,8 @@
 use core::arch::{global_asm, naked_asm};
 use core::ffi::c_void;
 
+use firstlight_protocol::options::built_in;
+
 use crate::hooks::FIRSTLIGHT_HOOKS;
 use crate::{cache, entry, heap, layout};
 
@@ -61,6 +63,15 @@ global_asm!(
     nx = const NX_COMPATIBLE,
     code = const CODE,
     data = const WRITABLE_DATA,
+);
+
+// U-Boot's `bootefi` loads only the start of the headers' page, so the built-in options have a copy.
+global_asm!(
+    ".section .text.options_copy, \"ax\"",
+    ".quad {magic}",
+    ".space {bytes}",
+    magic = const u64::from_le_bytes(built_in::MAGIC),
+    bytes = const built_in::BYTES,
 );
 
 /// The loader has cleared the variables. This returns only if the image cannot start.

@@ -24,9 +24,9 @@ unsafe extern "C" fn _start(device_tree: usize) -> ! {
         "9:",
         ".if {has_loader}",
         "ccmp x18, #0, #0xd, pl", // It does no harm, and begins with a PE file's "MZ".
-        "b 0f",
+        "b {enter}",
         ".else",
-        "b 0f",
+        "b {enter}",
         "nop",
         ".endif",
         ".quad 0", // text_offset
@@ -51,8 +51,23 @@ unsafe extern "C" fn _start(device_tree: usize) -> ! {
         ".quad __image_end - 9b",
         ".quad __sram_end - 9b",
 
+        flags = const IMAGE_FLAGS,
+        magic = const IMAGE_MAGIC,
+        slot = const built_in::OFFSET,
+        slot_magic = const u64::from_le_bytes(built_in::MAGIC),
+        slot_bytes = const built_in::BYTES,
+        tree_slot = const embedded_tree::OFFSET,
+        tree_magic = const if HAS_LOADER { 0 } else { u64::from_le_bytes(embedded_tree::MAGIC) },
+        has_loader = const HAS_LOADER as u8,
+        enter = sym enter,
+    )
+}
+
+/// Apart from the header, because UEFI need not load that page whole, and runs no code in it.
+#[unsafe(naked)]
+unsafe extern "C" fn enter(device_tree: usize) -> ! {
+    naked_asm!(
         // x23 says whether the image is still to be relocated, which after UEFI it is not.
-        "0:",
         ".if {has_loader}",
         "mov x23, #1",
         "b 6f",
@@ -66,7 +81,7 @@ unsafe extern "C" fn _start(device_tree: usize) -> ! {
         "bl {to_el1}",
 
         // What is written with the MMU off bypasses the cache, so no line of it may be cached.
-        "adr x21, 9b",
+        "adrp x21, __image_start",
         "adrp x1, __stack_top",
         "mrs x2, ctr_el0",
         "ubfx x2, x2, #16, #4",
@@ -104,13 +119,6 @@ unsafe extern "C" fn _start(device_tree: usize) -> ! {
         "mov x2, x22",
         "mov x29, xzr",
         "b {start}",
-        flags = const IMAGE_FLAGS,
-        magic = const IMAGE_MAGIC,
-        slot = const built_in::OFFSET,
-        slot_magic = const u64::from_le_bytes(built_in::MAGIC),
-        slot_bytes = const built_in::BYTES,
-        tree_slot = const embedded_tree::OFFSET,
-        tree_magic = const if HAS_LOADER { 0 } else { u64::from_le_bytes(embedded_tree::MAGIC) },
         has_loader = const HAS_LOADER as u8,
         move_tree = sym tree::move_if_overlapping,
         relocate = sym relocate,

@@ -107,8 +107,15 @@ pub fn build_id() -> [u8; 4] {
 
 /// The options that were written into the image.
 pub fn built_in_options() -> &'static str {
-    let slot = symbol!(__image_start) + built_in::OFFSET + built_in::MAGIC.len();
-    // SAFETY: the entry code keeps these bytes, and nothing writes to code.
-    let bytes: &[u8; built_in::BYTES] = unsafe { &*core::ptr::with_exposed_provenance(slot) };
-    bytes.utf8_chunks().next().map_or("", |text| text.valid().trim_end_matches('\0'))
+    let text = |offset: usize| {
+        let slot = symbol!(__image_start) + offset + built_in::MAGIC.len();
+        // SAFETY: the image keeps these bytes, and nothing writes to code.
+        let bytes: &[u8; built_in::BYTES] = unsafe { &*core::ptr::with_exposed_provenance(slot) };
+        bytes.utf8_chunks().next().map_or("", |text| text.valid().trim_end_matches('\0'))
+    };
+    // The command of an earlier release writes only the first slot.
+    match crate::config::HAS_LOADER.then(|| text(built_in::COPY_OFFSET)) {
+        None | Some("") => text(built_in::OFFSET),
+        Some(copy) => copy,
+    }
 }

@@ -263,6 +263,8 @@ impl fmt::Display for Setting<'_> {
 pub mod built_in {
     /// Where the slot is in a flat image: right after the Image header.
     pub const OFFSET: usize = 0x40;
+    /// Where an image that is an EFI application has a second slot, for the same options.
+    pub const COPY_OFFSET: usize = 0x1000;
     /// What the slot starts with. The last byte is its version.
     pub const MAGIC: [u8; 8] = *b"FLOPTS\0\x01";
     /// The room after that, for words as in `bootargs`, padded with NULs.

@@ -101,7 +101,10 @@ impl I2c {
         self.control = control;
         match (control & 0b111, control >> 3 & 0b11) {
             _ if control >= 0x80 => unknown_access(),
-            (0, 0) => Ok(self.coming = None),
+            (0, 0) => {
+                self.coming = None;
+                Ok(())
+            }
             (0b011, 0) => Ok(()),
             (0b011, 0b01) => self.expect(STARTED, 1, now),
             (0b011, 0b10) => self.expect(STOPPED, 1, now),

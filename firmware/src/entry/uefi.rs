@@ -187,7 +187,7 @@ fn offered_initrd() -> Result<Option<&'static [u8]>, String> {
     // The crate's own method would load it into our heap, which is too small.
     let raw =
         core::ptr::from_mut(&mut *protocol).cast::<uefi_raw::protocol::media::LoadFile2Protocol>();
-    let mut load = |size: &mut usize, buffer: *mut u8| {
+    let load = |size: &mut usize, buffer: *mut u8| {
         // SAFETY: `LoadFile2` is transparent, and `buffer` is null or has `size` bytes.
         unsafe {
             ((*raw).load_file)(raw, path.as_ffi_ptr().cast(), false.into(), size, buffer.cast())

@@ -100,7 +100,7 @@ impl Image {
     /// Builds these options in, in place of any others.
     pub(crate) fn set_options(&mut self, options: &str) -> Result<()> {
         let slot = self.slot()?;
-        let room = &mut self.flat[slot];
+        let room = &mut self.flat[slot.clone()];
         ensure!(
             options.len() <= room.len(),
             "the options take {} bytes, and the image has room for {}; use fewer, wider globs",
@@ -109,6 +109,11 @@ impl Image {
         );
         room.fill(0);
         room[..options.len()].copy_from_slice(options.as_bytes());
+        let copy = built_in::COPY_OFFSET + built_in::MAGIC.len();
+        let rest = self.flat.get(built_in::COPY_OFFSET..copy + built_in::BYTES);
+        if rest.is_some_and(|it| it.starts_with(&built_in::MAGIC)) {
+            self.flat.copy_within(slot, copy);
+        }
         Ok(())
     }
 }

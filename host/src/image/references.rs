@@ -3,7 +3,7 @@
 //! The image is cut into *pieces*: a function, a constant, or a static. The references are the
 //! relocations that `--emit-relocs` leaves in the ELF file, and the branches in the code.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
@@ -48,6 +48,8 @@ impl References {
         let loaded = || elf.sections().filter(|it| is_loaded(it.name().unwrap_or_default()));
         let indices = Vec::from_iter(loaded().map(|section| section.index()));
         let mut bounds = BTreeSet::from([0, code.end, constants.start, constants.end, flat.len()]);
+        // Where the code's section changes between instructions and data, such as the PE header.
+        let mut is_data_from = BTreeMap::new();
         for symbol in elf.symbols() {
             let start = usize::try_from(symbol.address())?;
             if symbol.section_index().is_none_or(|index| !indices.contains(&index)) {
@@ -57,9 +59,14 @@ impl References {
             } else if !code.contains(&start) && symbol.name()?.starts_with("$d") {
                 // A constant has no name, but its section begins with this mapping symbol.
                 bounds.insert(start);
+            } else if let Some(kind) = symbol.name()?.strip_prefix('$') {
+                is_data_from.insert(start, kind.starts_with('d'));
             }
         }
         let bounds = Vec::from_iter(bounds.into_iter().filter(|&at| at <= flat.len()));
+        let is_data = |at: usize| {
+            code.contains(&at) && is_data_from.range(..=at).next_back().is_some_and(|it| *it.1)
+        };
         let targets = vec![Vec::new(); bounds.len() - 1];
         let mut references =
             Self { bounds, targets, end_of_code: code.end, end_of_constants: constants.end };
@@ -78,6 +85,10 @@ impl References {
                 !is_pointer || flat.get(from..).is_some_and(|it| it.starts_with(&to.to_le_bytes())),
                 "the relocation at {from:#x} does not match the pointer there"
             );
+            // The sizes in a header only look like addresses.
+            if is_data(from) && symbol.kind() == SymbolKind::Unknown {
+                continue;
+            }
             references.add(from, to);
             // Code may hold only the end of an array, which is also the start of the next constant.
             if code.contains(&from) && constants.contains(&to.wrapping_sub(1)) {
@@ -87,7 +98,8 @@ impl References {
         // The assembler and the linker's own veneers leave no relocation for a branch.
         let (instructions, _) = flat.get(..code.end).unwrap_or_default().as_chunks();
         for (at, &instruction) in (0..).step_by(4).zip(instructions) {
-            let target = branch_target(at, u32::from_le_bytes(instruction));
+            let target =
+                branch_target(at, u32::from_le_bytes(instruction)).filter(|_| !is_data(at));
             target.filter(|to| code.contains(to)).inspect(|&to| references.add(at, to));
         }
         Ok(references)
@@ -127,7 +139,8 @@ impl References {
         let pieces = 0..self.targets.len();
         // The first piece has the entry point.
         let is_root = |&piece: &usize| piece == 0 || self.bounds[piece] >= self.end_of_constants;
-        let is_explained = self.reached(pieces.clone().filter(is_root).collect(), |_, _| true);
+        let known = pieces.clone().filter(|piece| is_root(piece) || idle.contains(piece));
+        let is_explained = self.reached(known.collect(), |_, _| true);
         // A piece without any reference to it is there for a reason that is not known here.
         let roots = pieces.clone().filter(|piece| is_root(piece) || !is_explained[*piece]);
         let is_called = |from, to: usize| {
