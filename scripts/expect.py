@@ -32,6 +32,18 @@ def signature(model: bytes) -> tuple[str, int]:
     return "", 0
 
 
+def shape_of(tensor: schema.Tensor, array: Array) -> list[int]:
+    """The shape of one input. Its free lengths are the array's, but for that of the batch."""
+    shape = [tensor.Shape(axis) for axis in range(tensor.ShapeLength())]
+    signature = [tensor.ShapeSignature(axis) for axis in range(tensor.ShapeSignatureLength())]
+    for back in range(1, min(len(signature), array.ndim) + 1):
+        if signature[-back] == -1 and (back < len(shape) or len(shape) == 1):
+            shape[-back] = array.shape[-back]
+    if array.size == 0 or array.size % math.prod(shape):
+        raise ValueError(f"{array.shape} is no whole number of inputs of {shape}")
+    return shape
+
+
 def run(model: bytes, inputs: list[Array]) -> tuple[dict[str, Array], list[Array]]:
     """Each layer's output as `layerN`, and the model's outputs. The runs lie along a new axis."""
     if ai_edge_litert.__version__ != VERSION:
@@ -46,22 +58,21 @@ def run(model: bytes, inputs: list[Array]) -> tuple[dict[str, Array], list[Array
     ports = [graph.Inputs(number) for number in range(graph.InputsLength())]
     if len(inputs) != len(ports):
         raise ValueError(f"the model has {len(ports)} inputs, so give as many --input files")
-    batches = []
-    for array, port in zip(inputs, ports, strict=True):
-        tensor = graph.Tensors(port)
-        shape = [tensor.Shape(axis) for axis in range(tensor.ShapeLength())]
-        if array.size == 0 or array.size % math.prod(shape):
-            raise ValueError(f"{array.shape} is no whole number of inputs of {shape}")
-        batches.append(array.reshape(-1, *shape))
+    shapes = [
+        shape_of(graph.Tensors(port), array) for port, array in zip(ports, inputs, strict=True)
+    ]
+    batches = [array.reshape(-1, *shape) for array, shape in zip(inputs, shapes, strict=True)]
 
     # Only a signature's runner reaches a subgraph other than the first.
     runner = interpreter.get_signature_runner(name) if subgraph else None
     if not runner:
+        for port, shape in zip(ports, shapes, strict=True):
+            interpreter.resize_tensor_input(port, shape)
         interpreter.allocate_tensors()
-    written = [graph.Operators(number).Outputs(0) for number in range(graph.OperatorsLength())]
-    # Arithmetic on shapes is done before the model runs, so there is nothing to compare.
-    shapes = (schema.TensorType.INT32, schema.TensorType.INT64)
-    layers = {at: it for at, it in enumerate(written) if graph.Tensors(it).Type() not in shapes}
+    operators = [graph.Operators(number) for number in range(graph.OperatorsLength())]
+    written = {at: it.Outputs(0) for at, it in enumerate(operators) if it.OutputsLength()}
+    handle = schema.TensorType.RESOURCE
+    layers = {at: it for at, it in written.items() if graph.Tensors(it).Type() != handle}
     outputs = [graph.Outputs(number) for number in range(graph.OutputsLength())]
     seen: dict[int, list[Array]] = {tensor: [] for tensor in [*layers.values(), *outputs]}
     for arrays in zip(*batches, strict=True):

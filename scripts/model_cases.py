@@ -4,7 +4,7 @@
 scripts/model_cases.py FOLDER [SEED]
 
 For each there are NAME.tflite, NAME.inputN.npy, NAME.outputN.npy, and every layer in NAME.npz.
-The models `refused` and `refused_options` cannot run.
+The models `refused`, `refused_options` and `ends_badly` cannot run.
 """
 
 import sys
@@ -13,8 +13,11 @@ from pathlib import Path
 
 import expect
 import numpy as np
+from encoder_layer import transformer
 from option_cases import options, refused_options, shapes, signatures
 from random_network import Network, Value
+from state_cases import recurrent, variables
+from type_cases import attention, factors, indices, int16, int8, uint8
 
 
 def sources(n: Network, *shape: int) -> list[Value]:
@@ -118,9 +121,9 @@ def ends(n: Network) -> None:
             x = n.apply("QUANTIZE", [real], n.value(real.shape, scale, dtype=first))
             x = n.apply("QUANTIZE", [x], n.value(x.shape, dtype=second))
             n.apply("DEQUANTIZE", [x], n.value(x.shape, dtype="float32"))
-    x = n.given(n.value((1, 99), 0.02, 128, "uint8"), n.noise((n.runs, 1, 99)).view("uint8"))
+    x = n.given(n.value((1, 99), 0.02, 0, "uint8"), n.noise((n.runs, 1, 99)).view("uint8"))
     x = n.apply("QUANTIZE", [x], n.value(x.shape, 0.02, 0))
-    n.apply("QUANTIZE", [x], n.value(x.shape, 0.02, 128, "uint8"))
+    n.apply("QUANTIZE", [x], n.value(x.shape, 0.02, 0, "uint8"))
 
 
 def network(n: Network) -> None:
@@ -151,6 +154,12 @@ def branches(n: Network) -> None:
         joined = n.concatenate(-1, parts[0], n.pool("MAX", x, (3, 3), (1, 1)), parts[1])
         if after:
             x = n.conv(joined, 150, after)
+    # As in DenseNet, each part is read by others too, and is part of the next.
+    for x in [n.conv(n.input(1, 9, 7, 3), 8), n.conv(n.input(1, 120, 120, 3), 64)]:
+        for _ in range(3):
+            y = n.binary("ADD", n.binary("MUL", x, n.fixed(x.shape[3])), n.fixed(x.shape[3]), 1)
+            x = n.concatenate(3, x, n.conv(y, 8, (1, 1), zero=x.zero, scale=x.scale))
+        n.mean(n.conv(n.concatenate(3, x, n.input(*x.shape[:3], 2)), 2), [1, 2])
 
 
 def large(n: Network) -> None:
@@ -208,7 +217,7 @@ def crowded(n: Network) -> None:
 def refused(n: Network) -> None:
     """Several reasons at once."""
     x = n.conv(n.input(1, 4, 4, 2), 2, activation=4)
-    n.apply("ABS", [n.apply("ABS", [x], n.like(x, x.shape))], n.like(x, x.shape))
+    n.apply("COS", [n.apply("COS", [x], n.like(x, x.shape))], n.like(x, x.shape))
     n.apply("LOGISTIC", [n.apply("DEQUANTIZE", [x], n.value(x.shape, dtype="float32"))], x)
     n.apply("ADD", [x, x], x, "Add")
     n.apply("TANH", [n.input(2)], n.value((2,), dtype="int16"))
@@ -216,21 +225,31 @@ def refused(n: Network) -> None:
     n.apply("PAD", [x, huge], n.like(x, x.shape))
 
 
+def ends_badly(n: Network) -> None:
+    """All but its last two layers can run."""
+    x = n.conv(n.input(1, 4, 4, 2), 2)
+    heads: list[Value | int] = [n.conv(x, 2), n.unary("TANH", x)]
+    n.unary("TANH", n.apply("POW", heads, n.like(x, x.shape)))
+
+
 CASES: list[Callable[[Network], None]] = [
     *[convolutions, products, ties, pools, arithmetic, means],
     *[movements, functions, ends, network, branches, large, deep],
     *[options, shapes, signatures, overflows, echo, crowded],
+    *[int8, uint8, int16, factors, indices, attention, transformer, recurrent, variables],
 ]
+# How many inputs a case has, if that is not 2.
+RUNS = {large: 1, crowded: 1, recurrent: 6, variables: 4}
 
 
 def main() -> None:
     folder, seed = Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0
-    for bad_case in [refused, refused_options]:
+    for bad_case in [refused, refused_options, ends_badly]:
         bad = Network(seed, 1)
         bad_case(bad)
         (folder / bad_case.__name__).write_bytes(bad.finish())
     for case in CASES:
-        built, name = Network(seed, 1 if case in (large, crowded) else 2), case.__name__
+        built, name = Network(seed, RUNS.get(case, 2)), case.__name__
         case(built)
         model = built.finish()
         (folder / f"{name}.tflite").write_bytes(model)

@@ -86,12 +86,10 @@ def refused_options(n: Network) -> None:
     """Each layer has a field that cannot be honoured."""
     x = n.input(1, 4, 4, 4)
     whole, zero = shape_of(n, x), n.integers(0)
-    for fields in [{"ellipsisMask": 1}, {"newAxisMask": 1}, {"offset": True, "endMask": 1}]:
-        cut(n, whole, 0, 1, **fields)
+    cut(n, whole, 0, 1, offset=True, endMask=1)
     on_shapes(n, "GATHER", [whole, zero], "Gather", batchDims=1)
     on_shapes(n, "GATHER", [whole, zero], "Gather", axis=1)
     on_shapes(n, "PACK", [zero, zero], "Pack", valuesCount=1)
-    on_shapes(n, "PACK", [whole], "Pack", valuesCount=1)
     on_shapes(n, "CONCATENATION", [whole], "Concatenation", fusedActivationFunction=1)
     on_shapes(n, "REDUCE_PROD", [whole, n.integers([2])], "Reducer")
     on_shapes(n, "SHAPE", [x.number], "Shape", outType=INT64)

@@ -20,6 +20,7 @@ class Value:
     shape: Shape
     scale: float
     zero: int
+    dtype: str
 
 
 def windows(size: int, taps: int, stride: int, dilation: int, same: bool) -> int:
@@ -27,27 +28,38 @@ def windows(size: int, taps: int, stride: int, dilation: int, same: bool) -> int
 
 
 class Network(Writer):
-    """An activation is its code: 1 for RELU, 2 for RELU_N1_TO_1 and 3 for RELU6."""
+    """An activation is its code: 1 for RELU, 2 for RELU_N1_TO_1 and 3 for RELU6.
+
+    New tensors have the type `dtype`. Scales and zero points are given as they would be for int8.
+    """
 
     def __init__(self, seed: int, runs: int) -> None:
         super().__init__()
         self.random, self.runs = np.random.default_rng(seed), runs
         self.inputs: list[Array] = []
+        self.dtype = "int8"
 
     def pick(self, *choices: Choice) -> Choice:
         return choices[self.random.integers(len(choices))]
 
-    def noise(self, shape: Shape) -> Array:
-        return self.random.integers(-128, 128, shape).astype("int8")
+    def noise(self, shape: Shape, dtype: str = "") -> Array:
+        limits = np.iinfo(dtype or self.dtype)
+        return self.random.integers(limits.min, limits.max + 1, shape).astype(limits.dtype)
+
+    def exact(self, shape: Shape, scale: float, zero: int, dtype: str) -> Value:
+        scale = float(np.float32(scale))
+        is_plain = dtype == "float32" or not scale
+        number = self.tensor(dtype, shape, None if is_plain else scale, zero)
+        return Value(number, shape, scale, zero, dtype)
 
     def value(
-        self, shape: Shape, scale: float = 0.0, zero: int | None = None, dtype: str = "int8"
+        self, shape: Shape, scale: float = 0.0, zero: int | None = None, dtype: str = ""
     ) -> Value:
-        scale = float(np.float32(scale or self.random.uniform(0.03, 0.08)))
-        if zero is None:
-            zero = int(self.random.integers(-60, 60)) + 128 * (dtype == "uint8")
-        number = self.tensor(dtype, shape, None if dtype == "float32" else scale, zero)
-        return Value(number, shape, scale, zero)
+        scale, dtype = scale or self.random.uniform(0.03, 0.08), dtype or self.dtype
+        zero = int(self.random.integers(-60, 60)) if zero is None else zero
+        if dtype == "int16":
+            return self.exact(shape, scale / 256, 0, dtype)
+        return self.exact(shape, scale, zero + 128 * (dtype == "uint8"), dtype)
 
     def input(self, *shape: int, scale: float = 0.0, zero: int | None = None) -> Value:
         return self.given(self.value(shape, scale, zero), self.noise((self.runs, *shape)))
@@ -58,7 +70,8 @@ class Network(Writer):
         return value
 
     def fixed(self, *shape: int) -> Value:
-        return Value(self.constant(self.noise(shape), 0.04, 7), shape, 0.04, 7)
+        scale, zero = (0.04 / 256, 0) if self.dtype == "int16" else (0.04, 7)
+        return Value(self.constant(self.noise(shape), scale, zero), shape, scale, zero, self.dtype)
 
     def integers(self, values: ArrayLike, dtype: str = "int32") -> int:
         return self.constant(np.array(values, dtype))
@@ -76,15 +89,18 @@ class Network(Writer):
         return output
 
     def like(self, x: Value, shape: Shape) -> Value:
-        return self.value(shape, x.scale, x.zero)
+        return self.exact(shape, x.scale, x.zero, x.dtype)
 
     def filter(self, x: Value, shape: Shape, axis: int, biased: bool = True) -> list[Value | int]:
         """The inputs of a layer whose weights have their output channels along `axis`."""
         count = shape[axis]
-        spread = self.random.uniform(0.5, 1.5, self.pick(1, count, count))
+        is_unsigned, is_wide = x.dtype == "uint8", x.dtype == "int16"
+        spread = self.random.uniform(0.5, 1.5, 1 if is_unsigned else self.pick(1, count, count))
         scales = spread / (100 * math.sqrt(math.prod(shape) / count))
-        weights = self.constant(self.noise(shape), scales, axis=axis)
-        bias = self.random.integers(-3000, 3000, count).astype("int32")
+        zero = self.pick(0, 101, 128, 140, 255) if is_unsigned else 0
+        values = self.noise(shape, "uint8" if is_unsigned else "int8")
+        weights = self.constant(values, scales, zero, axis)
+        bias = self.random.integers(-3000, 3000, count).astype("int64" if is_wide else "int32")
         return [x, weights, self.constant(bias, x.scale * scales) if biased else -1]
 
     def conv(
@@ -136,13 +152,16 @@ class Network(Writer):
         return self.apply(f"{name}_POOL_2D", [x], output, "Pool2D", **fields)
 
     def binary(self, name: str, a: Value, b: Value, activation: int = 0) -> Value:
-        scale = self.random.uniform(0.7, 1.3) * (0.2 if name == "MUL" else 0.08)
-        output = self.value(np.broadcast_shapes(a.shape, b.shape), scale)
+        scale = {"ADD": 0.08, "SUB": 0.08, "SQUARED_DIFFERENCE": 0.9}.get(name, 0.2)
+        shape = np.broadcast_shapes(a.shape, b.shape)
+        output = self.value(shape, self.random.uniform(0.7, 1.3) * scale)
+        if name not in ("ADD", "SUB", "MUL"):
+            return self.apply(name, [a, b], output)
         return self.apply(name, [a, b], output, name.title(), fusedActivationFunction=activation)
 
     def mean(self, x: Value, axes: list[int], keep: bool = False, rescale: bool = True) -> Value:
         shape = np.zeros(x.shape).sum(tuple(axes), keepdims=keep).shape
-        output = self.value(shape, x.scale / 1.7) if rescale else self.like(x, shape)
+        output = self.exact(shape, x.scale / 1.7, x.zero // 2, x.dtype) if rescale else self.like(x, shape)
         return self.apply("MEAN", [x, self.integers(axes)], output, "Reducer", keepDims=keep)
 
     def pad(self, x: Value, *sides: Pair, value: int | None = None, dtype: str = "int32") -> Value:
@@ -150,7 +169,7 @@ class Network(Writer):
         inputs: list[Value | int] = [x, self.integers(sides, dtype)]
         if value is None:
             return self.apply("PAD", inputs, output)
-        filler = self.constant(np.array(value, "int8"), x.scale, x.zero)
+        filler = self.constant(np.array(value, x.dtype), x.scale, x.zero)
         return self.apply("PADV2", [*inputs, filler], output)
 
     def reshape(self, x: Value, *shape: int) -> Value:
@@ -159,12 +178,16 @@ class Network(Writer):
             return self.apply("RESHAPE", [x, self.integers(shape)], output)
         return self.apply("RESHAPE", [x], output, "Reshape", newShape=list(shape))
 
-    def unary(self, name: str, x: Value) -> Value:
+    def unary(self, name: str, x: Value, options: str = "", **fields: object) -> Value:
         fixed = {"LOGISTIC": (1 / 256, -128), "TANH": (1 / 128, 0)}
-        return self.apply(name, [x], self.value(x.shape, *fixed.get(name, (0.0, None))))
+        if x.dtype == "int16":
+            fixed["LOGISTIC"] = fixed["TANH"]
+        output = self.value(x.shape, *fixed.get(name, (0.0, None)))
+        return self.apply(name, [x], output, options, **fields)
 
     def softmax(self, x: Value, beta: float = 1.0) -> Value:
-        return self.apply("SOFTMAX", [x], self.value(x.shape, 1 / 256, -128), "Softmax", beta=beta)
+        output = self.value(x.shape, 1 / (128 if x.dtype == "int16" else 256), -128)
+        return self.apply("SOFTMAX", [x], output, "Softmax", beta=beta)
 
     def concatenate(self, axis: int, first: Value, *others: Value) -> Value:
         """Requantises the others as a converter does."""

@@ -4,9 +4,14 @@
 pip install tensorflow-cpu==2.22.0 scikit-learn pillow safetensors huggingface_hub \\
     ai-edge-litert==2.4.1
 scripts/resnet18.py FOLDER [PHOTO...]
+scripts/resnet18.py FOLDER --imagenet IMAGES
 
 It calibrates on crops of the photos, or of the two that scikit-learn ships. The input is the
 middle of the first.
+
+IMAGES is a folder with one JPEG file for each of ImageNet's 1,000 classes, whose names sort as the
+classes do. It calibrates on every tenth. The rest go into `inputN.npy`, `referenceN.npy` and
+`labelsN.npy`, in as many parts as it takes for each to fit a bundle.
 """
 
 import argparse
@@ -23,7 +28,9 @@ from safetensors.numpy import load_file
 from sklearn.datasets import load_sample_images
 
 REPOSITORY = "timm/resnet18.a1_in1k"
-SIDE = 224
+SIDE, CLASSES = 224, 1000
+# How many images fit a bundle beside the weights.
+PART = 225
 MEAN, DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 EPSILON = 1e-5
 
@@ -63,15 +70,30 @@ def crops(photos: list[Image.Image]) -> Array:
     return normalised
 
 
+def centre(path: Path) -> Array:
+    """What the network's authors measure it on: the middle 95 % of a photo, resized bicubically."""
+    photo, side = Image.open(path).convert("RGB"), int(SIDE / 0.95)
+    margin = (side - SIDE) // 2
+    cut = ImageOps.fit(photo, (side, side)).crop((margin, margin, margin + SIDE, margin + SIDE))
+    normalised: Array = ((np.asarray(cut) / 255 - MEAN) / DEVIATION).astype("float32")
+    return normalised
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("folder", type=Path)
     parser.add_argument("photos", type=Path, nargs="*")
+    parser.add_argument("--imagenet", type=Path, metavar="IMAGES")
     arguments = parser.parse_args()
+    labelled = sorted(arguments.imagenet.glob("*.JPEG")) if arguments.imagenet else []
+    if arguments.imagenet and len(labelled) != CLASSES:
+        parser.error(f"{arguments.imagenet} has {len(labelled)} .JPEG files, and not {CLASSES}")
     photos = [Image.open(path).convert("RGB") for path in arguments.photos]
     samples = crops(photos or [Image.fromarray(image) for image in load_sample_images().images])
+    if labelled:
+        samples = np.stack([centre(path) for path in labelled[::10]])
 
     weights = load_file(hf_hub_download(REPOSITORY, "model.safetensors"))
     function = tf.function(lambda image: forward(weights, image), autograph=False)
@@ -84,6 +106,15 @@ def main() -> None:
     np.save(arguments.folder / "input.npy", image)
     np.save(arguments.folder / "reference.npy", concrete(samples[:1]).numpy())
     expect.save(arguments.folder / "layers.npz", expect.run(model, [image])[0])
+
+    held_out = [label for label in range(len(labelled)) if label % 10]
+    for part, first in enumerate(range(0, len(held_out), PART)):
+        labels = held_out[first : first + PART]
+        images = np.stack([centre(labelled[label]) for label in labels])
+        reference = np.concatenate([concrete(it[None]).numpy() for it in images])
+        files = {"input": to_int8(model, images), "reference": reference, "labels": labels}
+        for name, array in files.items():
+            np.save(arguments.folder / f"{name}{part}.npy", array)
 
 
 if __name__ == "__main__":

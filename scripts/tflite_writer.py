@@ -8,6 +8,12 @@ from expect import Array
 Scale = Array | float | None
 
 
+def serialise(model: schema.ModelT) -> bytes:
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    return bytes(builder.Output())
+
+
 class Writer:
     """A model that starts with one subgraph. Tensors go by their numbers."""
 
@@ -26,7 +32,7 @@ class Writer:
     def end_subgraph(self) -> None:
         """Adds the tensors that no operator reads to its outputs."""
         read = {tensor for operator in self.graph.operators for tensor in operator.inputs}
-        written = [operator.outputs[0] for operator in self.graph.operators]
+        written = [tensor for operator in self.graph.operators for tensor in operator.outputs]
         self.graph.outputs += [it for it in written if it not in {*read, *self.graph.outputs}]
 
     def sign(self, name: str) -> None:
@@ -70,6 +76,7 @@ class Writer:
         code = schema.OperatorCodeT()
         code.builtinCode = getattr(schema.BuiltinOperator, name)
         code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+        code.version = 2 if name == "BROADCAST_TO" else 1
         operator = schema.OperatorT()
         operator.opcodeIndex = len(self.model.operatorCodes)
         operator.inputs, operator.outputs = inputs, [output]
@@ -86,6 +93,4 @@ class Writer:
     def finish(self) -> bytes:
         """The file."""
         self.end_subgraph()
-        builder = flatbuffers.Builder()
-        builder.Finish(self.model.Pack(builder), file_identifier=b"TFL3")
-        return bytes(builder.Output())
+        return serialise(self.model)

@@ -134,6 +134,7 @@ npu.symmetric_operands | matmul.npu_extremes | takes -128 for -127 | matmul.engi
 npu.wrapping | matmul.npu_saturate | wrap where they should saturate |
 npu.immediate_swapped | matmul.npu_immediate | bytes of the immediate are swapped | matmul.npu_saturate
 npu.wrong_rounding:rounds=once | matmul.npu_requant | first at 0: expected 17, got 16 |
+npu.lane_flips | model.transformer | is the first that differs |
 npu.zero_point_wraps | matmul.npu_requant | as it adds the zero point |";
 
 /// Faults that reach further, with the test that fails first and the one that fails after it.

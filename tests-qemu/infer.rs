@@ -47,7 +47,11 @@ pub fn built_in(name: &str) -> Vec<u8> {
 fn the_built_in_bundles_are_what_the_importer_makes_today() {
     let folder = TempDir::new().unwrap();
     let image = folder.path().join("image");
-    for (name, arguments) in [("layers", staged()), ("accuracy", judged_on_labels())] {
+    let encoder =
+        digits("@.tflite --input @.input.npy --expect @.npz").replace("digits", "encoder");
+    let bundles =
+        [("layers", staged()), ("accuracy", judged_on_labels()), ("transformer", encoder)];
+    for (name, arguments) in bundles {
         call(&format!("image -o {} --model {arguments}", image.display())).exits(0);
         let made = fs::read(image.with_extension("bundle")).unwrap();
         let path = ROOT.join(format!("firmware/models/{name}.bundle"));
@@ -67,6 +71,18 @@ fn the_model_stage_is_exact_and_accurate_and_each_test_can_fail() {
     assert_has(ran.message("model.layers"), "layer 0 (CONV_2D");
     assert_has(ran.message("model.accuracy"), "layer 8 (FULLY_CONNECTED");
     assert_has(ran.message("model.accuracy"), "layers 0 to 7 were not compared");
+}
+
+#[test]
+fn the_transformer_uses_each_instruction_of_hsi_1_1_and_an_older_npu_leaves_those_to_the_cpu() {
+    for (instruction, operator) in [("combine", "ADD"), ("softmax", "SOFTMAX"), ("sum", "MEAN")] {
+        let broken =
+            format!("--only model.transformer --fault npu.lane_flips:instruction={instruction}");
+        assert_has(run(&broken).exits(1).message("model.transformer"), &format!(" ({operator} '"));
+        let older = run(&format!("{broken} --npu hsi=1.0")).exits(0);
+        assert_has(older.message("npu.identity"), "HSI 1.0");
+        assert_eq!(older.metric("model.transformer", "exact_layers"), Some(38));
+    }
 }
 
 #[test]

@@ -122,10 +122,10 @@ cases! {
     products: "FULLY_CONNECTED" on ["npu"];
     ties: "FULLY_CONNECTED" on ["npu", "npu+cpu"];
     pools: "AVERAGE_POOL_2D" on ["npu"], "MAX_POOL_2D" on ["npu"];
-    arithmetic: "ADD" on ["npu"], "MUL" on ["cpu"];
+    arithmetic: "ADD" on ["npu"], "MUL" on ["npu"];
     means: "MEAN" on ["cpu", "npu"];
     movements: "CONCATENATION" on ["npu"], "RESHAPE" on ["fused"];
-    functions: "TANH" on ["npu"], "SOFTMAX" on ["cpu"];
+    functions: "TANH" on ["npu"], "SOFTMAX" on ["npu"];
     ends: "QUANTIZE" on ["cpu", "npu"], "DEQUANTIZE" on ["cpu"];
     network: "PAD" on ["fused", "npu"];
     branches: "CONCATENATION" on ["fused", "npu"];
@@ -133,6 +133,15 @@ cases! {
     options: "DEPTHWISE_CONV_2D" on ["npu"];
     shapes: "STRIDED_SLICE" on ["fused"];
     signatures: "TANH" on ["npu"];
+    int8: "TRANSPOSE" on ["npu"], "TRANSPOSE_CONV" on ["npu"], "CONV_2D" on ["npu"];
+    uint8: "CONV_2D" on ["npu"], "DEPTHWISE_CONV_2D" on ["npu"];
+    int16: "CONV_2D" on ["npu+cpu"];
+    factors: "RSQRT" on ["npu"];
+    indices: "RANGE" on ["fused"], "EMBEDDING_LOOKUP" on ["cpu"];
+    attention: "BATCH_MATMUL" on ["fused", "npu"], "SOFTMAX" on ["fused"];
+    transformer: "FULLY_CONNECTED" on ["fused", "npu"], "GELU" on ["fused"], "MEAN" on ["fused"], "SOFTMAX" on ["fused"];
+    recurrent: "LSTM" on ["npu+cpu"], "SVDF" on ["npu+cpu"];
+    variables: "READ_VARIABLE" on ["cpu"];
 }
 
 #[test]
@@ -176,15 +185,20 @@ fn every_reason_to_refuse_a_model_is_given_at_once() {
     let said = infer(folder, "refused --input ends.input0.npy").exits(2).stderr;
     for reason in [
         "layer 0: only RELU, RELU6 and RELU_N1_TO_1 can be fused",
-        "layers 1, 2: ABS is not supported",
+        "layers 1, 2: COS is not supported",
         "layer 4: it computes in float",
         "layer 5: it is damaged: a tensor is written twice, or in place",
         "layer 6: it computes in int16",
         "layer 7: it is too large",
-        "the operators are ADD, AVERAGE_POOL_2D,",
+        "the operators are ABS, ADD,",
     ] {
         assert_has(&said, reason);
     }
+    let said = infer(folder, "ends_badly").exits(2).stderr;
+    let flags = said.split_once("to run the layers ahead of those, add").unwrap().1.trim();
+    assert_eq!(flags, "--until layer1 --until layer2");
+    let ran = infer(folder, &format!("ends_badly {flags}")).exits(0);
+    assert_eq!(ran.metric(TEST, "exact_layers"), Some(3));
 }
 
 #[test]
@@ -192,16 +206,12 @@ fn every_reason_to_refuse_a_model_is_given_at_once() {
 fn every_option_that_is_not_honoured_is_refused_by_name() {
     let said = infer(&CASES, "refused_options --input ends.input0.npy").exits(2).stderr;
     for reason in [
-        "STRIDED_SLICE on shapes: ellipsis_mask cannot be set",
-        "STRIDED_SLICE on shapes: new_axis_mask cannot be set",
-        "STRIDED_SLICE on shapes: offset needs an end that is a length",
-        "GATHER on shapes: batch_dims cannot be set",
-        "GATHER on shapes: a tensor of 1 axes has no axis 1",
-        "PACK on shapes: its values_count is not",
-        "PACK on shapes: its input 0 cannot have 1 axes",
-        "CONCATENATION on shapes: it cannot have a fused activation",
-        "REDUCE_PROD on shapes: a tensor of 1 axes has no axis 2",
-        "SHAPE on shapes: its out_type, int64, is not",
+        "offset needs an end that is a length",
+        "batch_dims: a tensor of 1 axes has no axis 1",
+        ": a tensor of 1 axes has no axis 2",
+        "its values_count is not",
+        "a concatenation cannot have a fused activation",
+        "its out_type, int64, is not",
         "the padding is neither SAME nor VALID",
         "the quantized_bias_type is int64",
         "the quantized_bias_type is int16",

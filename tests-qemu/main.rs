@@ -31,6 +31,7 @@ mod html;
 mod hypervisor;
 mod infer;
 mod infer_anywhere;
+mod infer_flags;
 mod kernels;
 mod killed;
 mod lab;

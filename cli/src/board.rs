@@ -21,8 +21,8 @@ pub(crate) struct Contents {
     /// Use this image, flat or ELF, in place of the built-in one
     #[arg(long, value_name = "FILE")]
     image: Option<PathBuf>,
-    /// Run this INT8 .tflite model too, from a bundle that goes beside the image
-    #[arg(long, value_name = "FILE", requires = "input")]
+    /// Run this quantised .tflite model too, from a bundle that goes beside the image
+    #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
     /// Compile the model for firstlight's own NPU, of this geometry, and for no other board
     #[arg(long, value_name = "GEOMETRY", requires = "model")]
@@ -44,7 +44,7 @@ impl Contents {
     fn bundle(&self) -> Result<Option<Vec<u8>>> {
         self.model
             .as_deref()
-            .map(|path| model::bundle(path, &self.files.get(), self.npu))
+            .map(|path| model::bundle(path, &self.files.get(0), self.npu))
             .transpose()
     }
 }

@@ -69,24 +69,35 @@ impl Reporting {
 #[derive(Args)]
 pub(crate) struct ModelFiles {
     /// A .npy file with one input, or many along its first axis. Give one for each input of the model
+    /// [default: one input of seeded random data]
     #[arg(long, value_name = "FILE", requires = "model")]
     input: Vec<PathBuf>,
     /// What has to come out: a .npy file for each output, or a .npz file of layers [default: what a
     /// reference run of the model on this computer gives]
-    #[arg(long, value_name = "FILE", requires = "model")]
+    #[arg(long, value_name = "FILE", requires = "input")]
     expect: Vec<PathBuf>,
     /// What the float model gives: a .npy file for each output. The cosine has to be at least 0.9
-    #[arg(long, value_name = "FILE", requires = "model")]
+    #[arg(long, value_name = "FILE", requires = "input")]
     reference: Vec<PathBuf>,
     /// A .npy file with each input's class. Top-1 may be at most 1 point below the reference's
-    #[arg(long, value_name = "FILE", requires = "model")]
+    #[arg(long, value_name = "FILE", requires = "input")]
     labels: Option<PathBuf>,
+    /// End the model at this tensor: its name, or layerN for a layer's output. May be repeated
+    #[arg(long, value_name = "TENSOR", requires = "model")]
+    until: Vec<String>,
+    /// Try each layer's best tilings on the simulator first, and keep the winners in a file
+    #[arg(long, requires = "model")]
+    tune: bool,
+    /// The file of tuned tilings [default: MODEL.tilings.json, beside the model]
+    #[arg(long, value_name = "FILE", requires = "model")]
+    tilings: Option<PathBuf>,
 }
 
 impl ModelFiles {
-    pub(crate) fn get(&self) -> model::Files<'_> {
-        let Self { input, expect, reference, labels } = self;
-        model::Files { input, expect, reference, labels: labels.as_deref() }
+    pub(crate) fn get(&self, seed: u64) -> model::Files<'_> {
+        let Self { input, expect, reference, labels, until, tune, tilings } = self;
+        let (labels, tilings) = (labels.as_deref(), tilings.as_deref());
+        model::Files { input, expect, reference, labels, until, seed, tune: *tune, tilings }
     }
 }
 

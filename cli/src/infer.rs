@@ -13,9 +13,8 @@ use crate::flags::{Machine, ModelFiles, Reporting, setting, test_glob};
 use crate::terminal::{as_comments, conclude, print_line, show_test};
 
 #[derive(Args)]
-#[command(mut_arg("input", |input| input.required(true)))]
 pub(crate) struct Infer {
-    /// The model: a full-integer INT8 .tflite file
+    /// The model: a full-integer .tflite file
     model: PathBuf,
     #[command(flatten)]
     files: ModelFiles,
@@ -38,7 +37,8 @@ pub(crate) fn infer(arguments: &Infer) -> Result<u8> {
     let Infer { model, files, output, force, stretch, machine, reporting } = arguments;
     let options = force.iter().map(|glob| Setting::Force(glob)).chain(*stretch);
     let run = machine.run(false, options, reporting)?;
-    let workload = model::workload(model, &files.get(), run.machine.sole_npu()?, output)?;
+    let workload =
+        model::workload(model, &files.get(machine.seed), run.machine.sole_npu()?, output)?;
     let report = run.with_workload(workload).start()?.follow(|seen| show_test(TEST, seen))?;
     let mut runs = report.tests.iter().filter(|test| without_device(&test.name) == TEST);
     conclude(&report, |report| runs.try_for_each(table).and_then(|()| as_comments(report)))

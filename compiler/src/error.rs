@@ -22,7 +22,7 @@ pub struct Budget {
 
 impl Budget {
     /// The compiler's own limits, which are those that its errors state.
-    pub(crate) const FULL: Self = Self {
+    pub const FULL: Self = Self {
         model_bytes: MAX_MODEL_BYTES,
         nodes: usize::MAX,
         node_instructions: MAX_INSTRUCTIONS as usize,

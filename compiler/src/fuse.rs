@@ -1,139 +1,172 @@
-//! Operator fusion: makes nodes that only move bytes part of their neighbours, where that gives the
-//! same result.
+//! Operator fusion: gathers tasks into groups, each of which becomes one program. The tensors inside a
+//! group exist only a tile at a time. Each task still rounds as it would alone, so no byte changes.
+
+mod padding;
+mod patterns;
 
 use alloc::borrow::Cow;
 use alloc::vec;
 use alloc::vec::Vec;
 
-use crate::graph::{Graph, Node, Op};
-use crate::tile::Shape;
-use crate::window::Axis;
+use firstlight_hsi::Geometry;
 
-/// A node as it runs, after fusion.
-pub(crate) struct FusedNode<'a> {
-    pub node: Cow<'a, Node<'a>>,
+use self::patterns::Matcher;
+use crate::graph::{Graph, Node, Op};
+use crate::sram::Sram;
+use crate::task::{Offload, RowOp, Task, Unit};
+use crate::tile::Shape;
+
+/// What a group's tasks are to each other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// One task, and after a convolution any element-wise ones, each on the result of the last.
+    Chain,
+    /// Tasks on rows, such as a residual sum and its LayerNorm.
+    Rows,
+    /// Products of one input, such as the queries, keys and values of attention.
+    Siblings,
+    /// The products that give attention's scores, a chain on their rows, and the products with those.
+    Attention,
+}
+
+pub(crate) struct Group<'a> {
+    pub kind: Kind,
+    pub tasks: Vec<Task<'a>>,
+    /// The shape in which its tasks on rows go through their tensors.
+    pub frame: Shape,
     /// False if the model does not need it: it only recreates a tensor that fusion has removed, for
     /// comparison.
     pub counted: bool,
-    /// Where it writes in place of its own output.
-    pub destination: Option<Destination>,
 }
 
-/// Some channels of a concatenation's output.
-#[derive(Clone, Copy)]
-pub(crate) struct Destination {
+/// A tensor that a group reads or writes, and the shape in which it does.
+pub(crate) struct Use<'g, 'a> {
     pub tensor: usize,
-    pub first_channel: u32,
+    pub shape: Shape,
+    pub task: &'g Task<'a>,
 }
 
-impl<'a> FusedNode<'a> {
-    pub(crate) fn unchanged(node: &'a Node<'a>) -> Self {
-        Self { node: Cow::Borrowed(node), counted: true, destination: None }
+impl Graph<'_> {
+    /// The shape in which a task on rows takes one of its tensors, within a `frame`. An axis of 1 is
+    /// broadcast. There is none if the task's own axes do not line up with the frame's.
+    pub(crate) fn in_frame(&self, node: &Node<'_>, tensor: usize, frame: Shape) -> Option<Shape> {
+        let (own, count) = (Shape::of(&self.ty(tensor).shape), self.ty(tensor).count());
+        let (whole, narrow) = (self.widest(node), Shape { channels: 1, ..frame });
+        let has_rows = whole.volume() == frame.volume() && whole.channels == frame.channels;
+        if RowOp::of(&node.op)?.takes_rows() {
+            return has_rows.then_some(if count == frame.volume() { frame } else { narrow });
+        }
+        // A task may also work on one element for each row, such as a variance.
+        let local = [frame, narrow].into_iter().find(|it| it.volume() == whole.volume())?;
+        match count {
+            _ if count == local.volume() => Some(local),
+            1 => Some(own),
+            _ if whole == frame || has_rows && own == Shape::flat(frame.channels) => Some(own),
+            _ => (has_rows && own == Shape { channels: 1, ..whole }).then_some(narrow),
+        }
     }
 
-    /// The tensor that it writes.
-    pub(crate) fn written(&self) -> usize {
-        self.destination.map_or(self.node.output, |it| it.tensor)
-    }
-
-    /// The shape of that tensor.
-    pub(crate) fn written_shape(&self, graph: &Graph<'_>) -> Shape {
-        match self.destination {
-            Some(Destination { tensor, .. }) => Shape::of(&graph.ty(tensor).shape),
-            None => graph.output_shape(&self.node),
+    /// The shape of the largest tensor of a task on rows.
+    fn widest(&self, node: &Node<'_>) -> Shape {
+        match RowOp::of(&node.op) {
+            Some(RowOp::Sum(_)) => self.input_shape(node, node.inputs[0]),
+            _ => self.output_shape(node),
         }
     }
 }
 
-/// The nodes to run. Each tensor that `is_preserved` is computed, even if it is fused away.
-pub(crate) fn fuse<'a>(graph: &'a Graph<'a>, is_preserved: &[bool]) -> Vec<FusedNode<'a>> {
-    let mut nodes = Vec::from_iter(graph.nodes.iter().map(FusedNode::unchanged));
-    // Backwards, so that inserting a node does not change the index of any that is still to come.
-    for (index, node) in graph.nodes.iter().enumerate().rev() {
-        match node.op {
-            Op::Pad { .. } => _ = fuse_pad(graph, &mut nodes[index..]),
-            Op::Concatenate { axis } => _ = fuse_concatenation(graph, &mut nodes, index, axis),
-            _ => {}
+impl<'a> Group<'a> {
+    pub(crate) fn alone(graph: &Graph<'_>, task: Task<'a>, counted: bool) -> Self {
+        let (kind, frame) = match task.unit {
+            Unit::Rows => (Kind::Rows, graph.widest(&task.node)),
+            _ => (Kind::Chain, graph.output_shape(&task.node)),
+        };
+        Self { kind, tasks: vec![task], frame, counted }
+    }
+
+    /// A node as the graph has it.
+    pub(crate) fn unchanged(graph: &Graph<'_>, node: &'a Node<'a>) -> Self {
+        Self::alone(graph, Task { node: Cow::Borrowed(node), unit: Unit::Npu }, true)
+    }
+
+    /// The task whose layer the group's cycles are counted for.
+    pub(crate) fn first(&self) -> &Task<'a> {
+        &self.tasks[0]
+    }
+
+    pub(crate) fn shape_of(&self, graph: &Graph<'_>, task: &Task<'_>, tensor: usize) -> Shape {
+        match task.unit {
+            Unit::Rows => {
+                graph.in_frame(&task.node, tensor, self.frame).expect("it was fused for that")
+            }
+            _ if tensor == task.node.output => graph.output_shape(&task.node),
+            _ => graph.input_shape(&task.node, tensor),
         }
     }
-    nodes.retain(|fused| fused.counted || is_preserved[fused.node.output]);
-    nodes
-}
 
-/// Fuses the first node, a PAD, into all that read it, or into none.
-fn fuse_pad<'a>(graph: &Graph<'a>, nodes: &mut [FusedNode<'a>]) -> Option<()> {
-    let (pad, rest) = nodes.split_first_mut()?;
-    if graph.outputs.contains(&pad.node.output) {
-        return None;
+    /// The place of the task that computes a tensor, if that is one of its own.
+    pub(crate) fn writer(&self, owner: usize) -> Option<usize> {
+        self.tasks.iter().position(|task| task.node.output == owner)
     }
-    let readers = rest.iter_mut().filter(|it| it.node.inputs.contains(&pad.node.output));
-    let padded = readers.map(|it| Some((with_padding(graph, &pad.node, &it.node)?, it)));
-    padded
-        .collect::<Option<Vec<_>>>()?
-        .into_iter()
-        .for_each(|(node, reader)| reader.node = Cow::Owned(node));
-    pad.counted = false;
-    Some(())
-}
 
-/// `reader` with the padding of `pad` added to its own.
-fn with_padding<'a>(graph: &Graph<'a>, pad: &Node<'a>, reader: &Node<'a>) -> Option<Node<'a>> {
-    let Op::Pad { ref before, value } = pad.op else { return None };
-    let (inner, outer) = (graph.ty(pad.inputs[0]), graph.ty(pad.output));
-    let (&[batch, rows, columns, channels], &[_, top, left, _]) = (&*inner.shape, &**before) else {
-        return None;
-    };
-    let mut reader = Node { inputs: vec![pad.inputs[0]], ..reader.clone() };
-    let (y, x) = match &mut reader.op {
-        Op::Conv(conv) if [inner.zero_point, outer.zero_point] == [i32::from(value); 2] => {
-            (&mut conv.y, &mut conv.x)
+    /// What it reads from memory.
+    pub(crate) fn inputs<'g>(&'g self, graph: &Graph<'_>, owners: &[usize]) -> Vec<Use<'g, 'a>> {
+        let mut uses = Vec::new();
+        for task in &self.tasks {
+            let outer = task.node.inputs.iter().filter(|&&it| self.writer(owners[it]).is_none());
+            uses.extend(outer.map(|&tensor| Use {
+                tensor,
+                shape: self.shape_of(graph, task, tensor),
+                task,
+            }));
         }
-        // A maximum ignores its own padding, and the lowest value makes no difference either.
-        Op::Pool(pool) if !pool.average && value == i8::MIN => (&mut pool.y, &mut pool.x),
-        _ => return None,
-    };
-    if outer.shape != [batch, y.size, x.size, channels] {
-        return None;
+        uses
     }
-    for (axis, size, before) in [(y, rows, top), (x, columns, left)] {
-        let padding = [axis.padding[0] + before, axis.padding[1] + axis.size - size - before];
-        *axis = Axis { size, padding, ..*axis };
-        axis.outputs().ok()?;
+
+    /// What it writes there.
+    pub(crate) fn outputs<'g>(&'g self, graph: &Graph<'_>) -> Vec<Use<'g, 'a>> {
+        let inner = if self.kind == Kind::Siblings { 0 } else { self.tasks.len() - 1 };
+        let written = |task: &'g Task<'a>| Use {
+            tensor: task.node.output,
+            shape: self.shape_of(graph, task, task.node.output),
+            task,
+        };
+        self.tasks[inner..].iter().map(written).collect()
     }
-    Some(reader)
 }
 
-/// Has the convolutions and pools that compute a concatenation's channels write them in place.
-fn fuse_concatenation<'a>(
-    graph: &Graph<'a>,
-    nodes: &mut Vec<FusedNode<'a>>,
-    index: usize,
-    axis: usize,
-) -> Option<()> {
-    let Node { ref inputs, output, .. } = graph.nodes[index];
-    let (lengths, read) = (&graph.ty(output).shape, graph.nodes.iter().flat_map(|it| &it.inputs));
-    let writer = |input: &usize| {
-        let writer = graph.nodes.iter().position(|node| node.output == *input)?;
-        let part = graph.output_shape(&graph.nodes[writer]);
-        let fits = matches!(graph.nodes[writer].op, Op::Conv(_) | Op::Pool(_))
-            && axis + 1 == lengths.len()
-            && part == Shape { channels: part.channels, ..Shape::of(lengths) };
-        let has_one_reader =
-            || read.clone().chain(&graph.outputs).filter(|it| *it == input).count() == 1;
-        (fits && has_one_reader()).then_some(writer)
-    };
-    let mut first = 0;
-    for writer in inputs.iter().map(writer).collect::<Option<Vec<_>>>()? {
-        nodes[writer].destination = Some(Destination { tensor: output, first_channel: first });
-        let (op, inputs) = (Op::SliceChannels { first }, vec![output]);
-        let node = Node { op, inputs, ..graph.nodes[writer] };
-        first += graph.ty(node.output).shape[axis];
-        nodes.insert(
-            index + 1,
-            FusedNode { node: Cow::Owned(node), counted: false, destination: None },
-        );
+/// The groups to run. Each tensor that is `preserved` is computed, even if it is fused away.
+pub(crate) fn fuse<'a>(
+    graph: &'a Graph<'a>,
+    owners: &'a [usize],
+    preserved: &[usize],
+    geometry: Geometry,
+) -> Vec<Group<'a>> {
+    let offload = Offload { graph, owners, geometry };
+    let mut tasks = Vec::from_iter(graph.nodes.iter().map(|node| offload.task(node)));
+    for index in (0..tasks.len()).rev() {
+        padding::fuse_first(graph, &mut tasks[index..]);
     }
-    // The concatenation stays, with nothing to copy, because it fills its output's border.
-    nodes[index].node.to_mut().inputs.clear();
-    Some(())
+    tasks.retain(|task| !matches!(task.node.op, Op::Reshape));
+    let mut placed = Matcher::new(graph, owners, &tasks, Sram::of(geometry)).groups();
+
+    // Backwards, since recreating a tensor may need others that have no place either.
+    let mut is_missing = vec![false; owners.len()];
+    let mut is_written = is_missing.clone();
+    placed
+        .iter()
+        .flatten()
+        .flat_map(|group| group.outputs(graph))
+        .for_each(|it| is_written[it.tensor] = true);
+    preserved.iter().for_each(|&tensor| is_missing[owners[tensor]] = true);
+    let mut groups = Vec::new();
+    for task in tasks.into_iter().rev() {
+        groups.extend(placed.pop().flatten());
+        if is_missing[task.node.output] && !is_written[task.node.output] {
+            task.node.inputs.iter().for_each(|&input| is_missing[owners[input]] = true);
+            groups.push(Group::alone(graph, task, false));
+        }
+    }
+    groups.reverse();
+    groups
 }

@@ -6,7 +6,7 @@ mod stored;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use firstlight_protocol::bundle::TensorType;
+use firstlight_protocol::bundle::{CpuOp, TensorType};
 
 pub use self::ops::{ChannelScale, Conv, Data, Filter, Op, Requantisation, Source};
 use crate::tile::Shape;
@@ -72,6 +72,15 @@ impl Graph<'_> {
         &self.tensors[tensor].ty
     }
 
+    /// For each tensor, the one that owns its bytes: itself, unless it is a reshaping of another.
+    pub(crate) fn owners(&self) -> Vec<usize> {
+        let mut owners = Vec::from_iter(0..self.tensors.len());
+        for node in self.nodes.iter().filter(|node| matches!(node.op, Op::Reshape)) {
+            owners[node.output] = owners[node.inputs[0]];
+        }
+        owners
+    }
+
     /// The shape in which `node` reads one of its inputs.
     pub(crate) fn input_shape(&self, node: &Node<'_>, input: usize) -> Shape {
         match node.op {
@@ -82,6 +91,9 @@ impl Graph<'_> {
                 Shape { rows: outer, columns: summed, channels: inner }
             }
             Op::Add(_) | Op::Lookup(_) => self.output_shape(node),
+            Op::Cpu(CpuOp::Copy(_) | CpuOp::BatchMatmul { .. }) => {
+                Shape::flat(self.ty(input).bytes())
+            }
             _ => Shape::of(&self.ty(input).shape),
         }
     }
@@ -96,6 +108,10 @@ impl Graph<'_> {
                 Shape { rows, columns, channels: output_channels * ty.element.bytes() }
             }
             Op::Mean { outer, inner, .. } => Shape { rows: outer, columns: 1, channels: inner },
+            Op::Cpu(CpuOp::Copy(_)) => Shape::flat(ty.bytes()),
+            Op::Cpu(CpuOp::Mean { .. }) => {
+                Shape { channels: 1, ..Shape::of(&self.ty(node.inputs[0]).shape) }
+            }
             _ => Shape::of(&ty.shape),
         }
     }

@@ -4,11 +4,12 @@
 //!
 //! A graph goes through these modules in turn:
 //!
-//! 1. `fuse` merges nodes that only move bytes into their neighbours.
-//! 2. `memory` gives each tensor a place in SRAM or DDR.
-//! 3. `weights` cuts each convolution's weights into pieces that fit a section of SRAM.
-//! 4. `codegen` cuts each node into tiles, and emits their instructions.
-//! 5. `program` adds the events that order those instructions between the NPU's engines.
+//! 1. `task` decides which nodes the NPU has instructions for.
+//! 2. `fuse` gathers nodes into groups, each of which becomes one program.
+//! 3. `memory` gives each tensor that passes between groups a place in SRAM or DDR.
+//! 4. `weights` cuts each convolution's weights into pieces that fit a section of SRAM.
+//! 5. `codegen` cuts each group into tiles, as `estimate` ranks best, and emits their instructions.
+//! 6. `program` adds the events that order those instructions between the NPU's engines.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -20,6 +21,7 @@ pub mod cases;
 mod codegen;
 mod constants;
 mod error;
+mod estimate;
 mod fuse;
 pub mod graph;
 mod memory;
@@ -27,10 +29,12 @@ mod model;
 mod operator;
 mod program;
 mod sram;
+mod task;
 mod tile;
 mod weights;
 mod window;
 
+pub use codegen::search::{Choice, Choose, Tiling};
 pub use error::{Budget, Error, MAX_MODEL_BYTES, MAX_TENSOR_BYTES, ModelError};
 pub use graph::ops::{Add, Layout, Pool, Scale};
 pub use memory::arena::ArenaLayout;

@@ -12,7 +12,7 @@ use firstlight_protocol::bundle::{ElementType, TensorType};
 use self::convolution::{Convolution, Output};
 use crate::codegen::Generator;
 use crate::error::{Budget, Error, ModelError};
-use crate::fuse::FusedNode;
+use crate::fuse::Group;
 use crate::graph::ops::{Add, BLOCK, Layout, Pool};
 use crate::graph::{Graph, Node, Op, Source, Tensor};
 use crate::program::Program;
@@ -72,8 +72,8 @@ impl Operator {
     pub fn compile_for(&self, geometry: Geometry) -> Result<Program, Error> {
         let graph = self.graph()?;
         // A single node has no neighbour to be fused with.
-        let nodes = [FusedNode::unchanged(&graph.nodes[0])];
-        match Generator::new(&graph, &nodes, &[], geometry, Budget::FULL) {
+        let groups = [Group::unchanged(&graph, &graph.nodes[0])];
+        match Generator::new(&graph, &groups, &[], geometry, Budget::FULL, &|_, _| 0) {
             Ok(mut generator) => generator.program(0),
             Err(ModelError::Layer { error, .. }) => Err(error),
             Err(ModelError::Arena | ModelError::Size) => unreachable!("all its data is in regions"),

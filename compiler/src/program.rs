@@ -9,6 +9,7 @@ use firstlight_hsi::instruction::{Encoded, Engine, Events, Instruction, Operatio
 use firstlight_hsi::{Geometry, LAST_EVENT};
 
 use crate::error::Error;
+use crate::estimate::Estimate;
 
 /// Instructions for the NPU.
 #[derive(Clone, Debug)]
@@ -16,6 +17,8 @@ pub struct Program {
     /// Apart, because the firmware's heap has no room to grow one list of a megabyte.
     jobs: Vec<Vec<Encoded>>,
     geometry: Geometry,
+    /// What the cost model expects it to take.
+    pub(crate) estimated_cycles: u64,
 }
 
 impl Program {
@@ -50,6 +53,9 @@ pub(crate) struct Builder {
     job: Vec<Instruction>,
     /// The buffers that `job` uses, sorted by address.
     buffers: Vec<Buffer>,
+    estimate: Estimate,
+    /// Whether only the cycles are wanted, and no instructions are kept.
+    is_trial: bool,
 }
 
 impl Builder {
@@ -60,7 +66,14 @@ impl Builder {
             encoded: Vec::new(),
             job: Vec::new(),
             buffers: Vec::new(),
+            estimate: Estimate::default(),
+            is_trial: false,
         }
+    }
+
+    /// An empty builder whose program has no instructions, but their estimated cycles.
+    pub(crate) fn for_trial(&self) -> Self {
+        Self { is_trial: true, ..Self::new(self.geometry, self.max_instructions) }
     }
 
     /// Adds an instruction that `reads` and `writes` the buffers that start at these addresses.
@@ -94,7 +107,14 @@ impl Builder {
             self.job[earlier as usize - 1].events.signal = earlier;
         });
         let [wait, wait2, wait3] = core::array::from_fn(|_| waits.next().unwrap_or(0));
-        self.job.push(Instruction { operation, events: Events { signal: 0, wait, wait2, wait3 } });
+        let events = Events { signal: 0, wait, wait2, wait3 };
+        self.estimate.add(
+            &operation,
+            events,
+            &mut reads.iter().copied().chain(writes),
+            self.geometry,
+        );
+        self.job.push(Instruction { operation, events });
         Ok(())
     }
 
@@ -108,10 +128,19 @@ impl Builder {
         self.push(Operation::Store(Transfer { sram, ..transfer }), &[sram], None)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.encoded.is_empty() && self.job.is_empty()
+    }
+
     /// Returns the program, and starts a new one.
     pub(crate) fn finish(&mut self) -> Result<Program, Error> {
         self.end_job()?;
-        Ok(Program { jobs: core::mem::take(&mut self.encoded), geometry: self.geometry })
+        let estimated_cycles = core::mem::take(&mut self.estimate).cycles();
+        Ok(Program {
+            jobs: core::mem::take(&mut self.encoded),
+            geometry: self.geometry,
+            estimated_cycles,
+        })
     }
 
     fn buffer(&mut self, address: u32) -> &mut Buffer {
@@ -123,13 +152,15 @@ impl Builder {
     }
 
     fn end_job(&mut self) -> Result<(), Error> {
-        let mut encoded = Vec::with_capacity(self.job.len());
-        for instruction in &self.job {
+        let kept = if self.is_trial { &[] } else { &self.job[..] };
+        let mut encoded = Vec::with_capacity(kept.len());
+        for instruction in kept {
             encoded.push(instruction.encode()?);
         }
-        if !encoded.is_empty() {
+        if !self.job.is_empty() {
             self.encoded.push(encoded);
         }
+        self.estimate.end_job();
         self.job.clear();
         self.buffers.clear();
         Ok(())

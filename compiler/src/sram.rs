@@ -5,19 +5,21 @@
 //! | Sections | Hold |
 //! |---|---|
 //! | 0, 1 | Sums in the lower half, and results on their way to DDR in the upper half |
-//! | 2 | Parameters for `requant`, and tables |
+//! | 2 | Parameters for `requant` and tables in the lower half, and four slots for the operands of fused tasks |
 //! | 3 to 5 | Weights |
 //! | 6, 7 | Patches, which are the tiles of an input that is in DDR |
 //! | 8 to 15 | Whole tensors |
 //!
-//! A node may use the tensors' sections that hold no tensor while it runs, for results and patches.
+//! Tasks on rows keep the tiles between them in the place of the sums.
+//!
+//! A group may use the tensors' sections that hold no tensor while it runs, for results and patches.
 
 use core::ops::Range;
 
 use firstlight_hsi::Geometry;
 
 pub(crate) const SECTIONS: u32 = 16;
-pub(crate) const PARAMETERS: Sections = Sections::range(2..3);
+const PARAMETERS: u32 = 2;
 pub(crate) const WEIGHTS: Sections = Sections::range(3..6);
 pub(crate) const PATCHES: Sections = Sections::range(6..8);
 const FIRST_FOR_TENSORS: u32 = 8;
@@ -33,6 +35,8 @@ pub(crate) struct Sram {
     pub buffer: u32,
     /// The size of one that has half a section: for sums, or for results.
     pub half_buffer: u32,
+    /// The size of one for the INT8 results of a buffer of sums.
+    pub slot: u32,
     /// The most output channels in a [panel](crate::weights).
     pub panel: u32,
 }
@@ -44,12 +48,24 @@ impl Sram {
         // A narrower panel leaves room for the sums of more pixels, which share a load of its
         // weights. Below 64 channels, most rows of those weights would be misaligned in DDR.
         let panel = if buffer < MAX_BUFFER { 64 } else { 128 };
-        Self { section, buffer, half_buffer: buffer / 2, panel }
+        Self { section, buffer, half_buffer: buffer / 2, slot: buffer / 8, panel }
     }
 
     /// The addresses of the two buffers for sums.
     pub(crate) fn sums(self) -> [u32; 2] {
         [0, self.section]
+    }
+
+    /// The addresses for parameters, and those of the slots.
+    pub(crate) fn parameters_and_slots(self) -> [Range<u32>; 2] {
+        [0, 1]
+            .map(|half| PARAMETERS * self.section + half * self.half_buffer)
+            .map(|it| it..it + self.half_buffer)
+    }
+
+    /// The size of a tile, if this many tasks on rows each keep one where the sums would be.
+    pub(crate) fn scratch_bytes(self, tasks: usize) -> u32 {
+        self.half_buffer / u32::try_from(tasks.div_ceil(2)).unwrap_or(u32::MAX)
     }
 
     /// The addresses for tensors.
@@ -68,6 +84,8 @@ impl Sram {
 pub(crate) struct Sections(u32);
 
 impl Sections {
+    pub(crate) const NONE: Self = Self(0);
+
     const fn range(sections: Range<u32>) -> Self {
         Self((1 << sections.end) - (1 << sections.start))
     }

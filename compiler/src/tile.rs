@@ -175,10 +175,10 @@ impl DdrAddress {
     }
 }
 
-/// The same transfer of a tile with one run for each row, if its columns follow each other in DDR.
+/// The same transfer of a tile with one run for each row, if its columns follow each other.
 pub(crate) fn coalesce(transfer: Transfer) -> Transfer {
-    let Transfer { bytes, x, ddr_x, before_x, after_x, .. } = transfer;
-    match ddr_x == bytes && before_x + after_x == 0 {
+    let Transfer { bytes, x, ddr_x, sram_x, before_x, after_x, .. } = transfer;
+    match [ddr_x, sram_x] == [bytes; 2] && before_x + after_x == 0 {
         true => Transfer { bytes: bytes * x, x: 1, ..transfer },
         false => transfer,
     }

@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use firstlight_hsi::instruction::Transfer;
 use firstlight_hsi::{CHANNEL_BYTES, Geometry};
 
-use crate::constants::Constants;
+use crate::constants::{Constants, Offset};
 use crate::error::{Error, MAX_INSTRUCTIONS, ModelError};
 use crate::graph::{Conv, Filter, Source};
 use crate::sram::Sram;
@@ -27,7 +27,8 @@ pub(crate) struct Panel {
 /// The weights of a panel for some of its input channels.
 pub(crate) struct Slice {
     pub inputs: Span,
-    /// Loads the matrix of each of its [products](Partition::products), one after another.
+    /// Loads the matrix of each of its [products](Partition::products), one after another. Where
+    /// groups share a product, each is followed by the matrix of the weights' offset, if there is one.
     pub weights: Transfer,
 }
 
@@ -48,12 +49,16 @@ pub(crate) struct Partition {
     panel_outputs: u32,
     product_inputs: u32,
     product_outputs: u32,
+    /// Whether several groups share a product.
+    pub is_diagonal: bool,
 }
 
 /// A convolution's weights, ready to load.
 pub(crate) struct Weights {
     pub partition: Partition,
     pub panels: Vec<Panel>,
+    /// What is added to each weight.
+    pub offset: Option<Offset>,
 }
 
 /// Whether a slice can have this many input channels, and this many weights for each tap.
@@ -96,6 +101,7 @@ impl Partition {
             panel_outputs: width,
             product_inputs: depth,
             product_outputs: width,
+            is_diagonal: false,
         })
     }
 
@@ -104,11 +110,12 @@ impl Partition {
         let (tile, panel) = (geometry.tile(), Sram::of(geometry).panel);
         let Conv { group_inputs: inputs, group_outputs: outputs, input_channels, .. } = *conv;
         let most = [panel / tile, (input_channels / inputs).min(tile / inputs.max(outputs))];
+        let matrices = if conv.weight_offset == 0 { 1 } else { 2 };
         let [tiles, groups] = shrink(most, |[tiles, groups]| {
             fits(
                 conv,
                 tiles * groups * inputs,
-                tiles * groups * inputs * groups * outputs,
+                matrices * tiles * groups * inputs * groups * outputs,
                 geometry,
             )
         })?;
@@ -120,6 +127,7 @@ impl Partition {
             panel_outputs: tiles * product_outputs,
             product_inputs,
             product_outputs,
+            is_diagonal: true,
         })
     }
 
@@ -143,7 +151,9 @@ impl Weights {
             (Partition::new(conv, geometry).map_err(refused)?, Vec::new());
         let inputs = Span::whole(conv.input_channels).split(partition.set_inputs);
         let outputs = Span::whole(conv.output_channels).split(partition.set_outputs);
-        let mut loads = 0;
+        let (mut loads, offset) =
+            (0, constants.offset(conv.weight_offset, partition.panel_outputs));
+        let on_diagonal = offset.filter(|_| partition.is_diagonal).map(|it| it.value);
         for (set_inputs, set_outputs) in inputs.zip(outputs) {
             for outputs in set_outputs.split(partition.panel_outputs) {
                 let mut slices = Vec::new();
@@ -154,6 +164,7 @@ impl Weights {
                             conv,
                             filter,
                             partition.products(inputs, outputs),
+                            on_diagonal,
                         )),
                     };
                     slices.push(Slice { inputs, weights });
@@ -175,7 +186,7 @@ impl Weights {
                 panels.push(Panel { outputs, parameters, slices });
             }
         }
-        Ok(Self { partition, panels })
+        Ok(Self { partition, panels, offset })
     }
 }
 
@@ -189,9 +200,17 @@ fn in_region(conv: &Conv<'_>, region: u32, inputs: Span, outputs: Span) -> Trans
 }
 
 /// The products' matrices, with zeros for an input and an output of different groups.
-fn pack(conv: &Conv<'_>, filter: Filter<'_>, products: impl Iterator<Item = Product>) -> Vec<u8> {
+fn pack(
+    conv: &Conv<'_>,
+    filter: Filter<'_>,
+    products: impl Iterator<Item = Product>,
+    offset: Option<u8>,
+) -> Vec<u8> {
     let mut packed = Vec::new();
-    for Product { inputs, outputs } in products {
+    let fills = [None].into_iter().chain(offset.map(Some));
+    for (Product { inputs, outputs }, fill) in
+        products.flat_map(|it| fills.clone().map(move |fill| (it, fill)))
+    {
         let mut matrix = vec![0; (conv.taps() * inputs.len * outputs.len) as usize];
         for output in outputs.start..outputs.end() {
             let group =
@@ -203,7 +222,9 @@ fn pack(conv: &Conv<'_>, filter: Filter<'_>, products: impl Iterator<Item = Prod
                 let row = tap * inputs.len + seen.start - inputs.start;
                 let column = &mut matrix[(row * outputs.len + output - outputs.start) as usize..];
                 let cells = column.iter_mut().step_by(outputs.len as usize);
-                cells.zip(&weights[..seen.len as usize]).for_each(|(cell, &it)| *cell = it);
+                cells
+                    .zip(&weights[..seen.len as usize])
+                    .for_each(|(cell, &it)| *cell = fill.unwrap_or(it));
             }
         }
         packed.extend_from_slice(&matrix);

@@ -32,6 +32,7 @@ fn graph() -> Graph<'static> {
         group_inputs: 6,
         group_outputs: 4,
         weights: Source::Constant(Filter { bytes: b"weights", output_stride: 18, tap_stride: 6 }),
+        weight_offset: 0,
         requantisation: Some(requantisation),
     };
     let scales = [1, 2, 3].map(|zero| Scale { zero, multiplier: 300, exponent: -zero });

@@ -13,7 +13,7 @@ use firstlight_gemm::{Product, Shape};
 use firstlight_protocol::bundle::{Limits, Multiplier, TensorType};
 
 use crate::fixed_point::{clamped, scale_rounding_once, scale_rounding_twice};
-use crate::{Input, NOT_OF_A_MODEL, Pace, Result};
+use crate::{Input, NOT_OF_A_MODEL, Output, Result};
 
 /// The most bytes in a band's patches, unless a single window has more.
 const PATCH_BYTES: usize = 1 << 20;
@@ -63,7 +63,7 @@ impl WorkspaceSizes {
 }
 
 /// Cuts `whole` into ranges of at most `length`.
-fn pieces(whole: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
+pub(crate) fn pieces(whole: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
     whole.clone().step_by(length).map(move |start| start..whole.end.min(start + length))
 }
 
@@ -122,9 +122,7 @@ impl<'a> Convolution<'a> {
         Workspace { weights, patches, sums }: &mut Workspace<'_>,
         multiply: &mut Multiply<'_>,
         input: Input<'_>,
-        ty: &TensorType,
-        output: &mut [u8],
-        pace: &Pace<'_>,
+        Output { ty, bytes: output, pace, .. }: Output<'_>,
     ) -> Result<()> {
         let Self { conv, rows, columns, largest, .. } = *self;
         let [inputs, outputs] = [conv.group_inputs, conv.group_outputs].map(|it| it as usize);
@@ -141,12 +139,17 @@ impl<'a> Convolution<'a> {
                 self.gather_patches(input, &band, &seen, patches);
                 let (n, k) = (band.len(), self.taps * seen.len());
                 pace.advance(n * k);
+                let shares = self.offset_shares(&patches[..k * n], n, groups.len());
                 for channels in pieces(groups.start * outputs..groups.end * outputs, largest.m) {
                     let shape = Shape { m: channels.len(), n, k };
                     let weights = self.weights(&channels, &seen, weights);
                     multiply(Product::dense(shape, weights, patches, sums)?)?;
                     pace.advance(shape.m * n);
-                    for (channel, sums) in channels.zip(sums.chunks(n)) {
+                    for (channel, sums) in channels.zip(sums.chunks_mut(n)) {
+                        let shares = shares.get((channel / outputs - groups.start) * n..);
+                        for (sum, share) in sums.iter_mut().zip(shares.unwrap_or_default()) {
+                            *sum = sum.wrapping_add(*share);
+                        }
                         self.store(channel, sums, ty, output)?;
                     }
                 }
@@ -187,6 +190,22 @@ impl<'a> Convolution<'a> {
                 }
             }
         }
+    }
+
+    /// For each of these many groups and `pixels`, what the weights' offset adds to a sum. It is
+    /// empty without an offset.
+    fn offset_shares(&self, patches: &[i8], pixels: usize, groups: usize) -> Vec<i32> {
+        let (offset, mut shares) = (self.conv.weight_offset, Vec::new());
+        if offset != 0 {
+            shares.resize(groups * pixels, 0_i32);
+            for (row, patch) in patches.chunks(pixels).enumerate() {
+                let group = row / self.conv.group_inputs as usize % groups;
+                for (share, &value) in shares[group * pixels..].iter_mut().zip(patch) {
+                    *share = share.wrapping_add(offset * i32::from(value));
+                }
+            }
+        }
+        shares
     }
 
     /// The matrix of these output channels, with zeros for the inputs of other groups.

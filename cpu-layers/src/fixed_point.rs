@@ -8,7 +8,7 @@ pub(crate) fn multiply_high(a: i64, b: i64) -> i64 {
 }
 
 /// `value / 2^bits`, with ties away from zero.
-pub(crate) fn rounding_shift(value: i64, bits: u32) -> i64 {
+pub fn rounding_shift(value: i64, bits: u32) -> i64 {
     value.signum() * ((value.abs() + (1 << bits >> 1)) >> bits)
 }
 
@@ -49,6 +49,47 @@ pub fn scale_rounding_twice(value: i64, Multiplier { mantissa, exponent }: Multi
 /// Scales a value that fits 32 bits with a single rounding, in which ties go up.
 pub fn scale_rounding_once(value: i64, Multiplier { mantissa, exponent }: Multiplier) -> i64 {
     ((value * i64::from(mantissa)) >> (30 - exponent)).wrapping_add(1) >> 1
+}
+
+/// Scales a sum of INT16 inputs, with the multiplier rounded to 15 bits, and ties going up.
+pub(crate) fn scale_wide(value: i64, Multiplier { mantissa, exponent }: Multiplier) -> i64 {
+    let mantissa = (mantissa.saturating_add(1 << 15) >> 16).into();
+    saturate((value.saturating_mul(mantissa) >> (14 - exponent).max(0)).saturating_add(1) >> 1)
+}
+
+/// The nearest value that fits 16 bits.
+pub fn saturate_16(value: i64) -> i64 {
+    value.clamp(i16::MIN.into(), i16::MAX.into())
+}
+
+/// The product of two numbers with 15 bits of fraction. Ties go up.
+pub fn multiply_high_16(a: i64, b: i64) -> i64 {
+    saturate_16((a * b + (1 << 14)) >> 15)
+}
+
+/// The reciprocal of an integer's square root, by five of Newton's steps with 28 bits of fraction.
+pub fn reciprocal_root(value: i64) -> Multiplier {
+    const ROOT_OF_HALF: i64 = 1_518_500_250;
+    let value = saturate(value);
+    if value <= 1 {
+        return Multiplier { mantissa: i32::MAX, exponent: 0 };
+    }
+    // Shifted by pairs of bits, it has 28 or 29.
+    let pairs = (28 - value.ilog2().cast_signed()).div_euclid(2);
+    let half = rounding_shift(value << (2 * pairs + 2) >> 3, 1);
+    let estimate = (0..5).fold(1 << 28, |y, _| {
+        let cube = saturate(multiply_high(multiply_high(y, y), y) << 6);
+        saturate((multiply_high(3 << 27, y) - multiply_high(half, cube)) << 3)
+    });
+    let mantissa = multiply_high(estimate, ROOT_OF_HALF) << (pairs - 11).max(0);
+    Multiplier { mantissa: mantissa.try_into().unwrap_or(i32::MAX), exponent: (pairs - 11).min(0) }
+}
+
+/// A function of an INT16 number, from its values at 513 evenly spaced points.
+pub fn interpolate(point: impl Fn(usize) -> i64, value: i64) -> i64 {
+    let index = usize::try_from(256 + (value >> 7)).unwrap_or(0);
+    let slope = (point(index + 1) - point(index)) << 48 >> 48;
+    point(index) + ((slope * (value & 127) + 64) >> 7)
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! A model's layers on the CPU. They give the bytes of LiteRT's reference kernels.
 //!
-//! [`run`] does the operators that our NPU has no instruction for. [`Interpreter`] does every node
-//! of a graph, and hands the matrix products to its caller, for an accelerator or a SIMD kernel.
+//! [`any`] does the operators that a compiled model may leave to the CPU. [`Interpreter`] does every
+//! node of a graph. Both hand matrix products to their caller, for an accelerator or a SIMD kernel.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -9,10 +9,19 @@
 
 extern crate alloc;
 
+mod arithmetic;
 mod convolution;
+mod elementwise;
 pub mod fixed_point;
+mod gates;
 mod interpreter;
+mod matmul;
+mod moves;
 mod pool;
+mod recurrent;
+mod reductions;
+mod requantise;
+mod resize;
 mod softmax;
 mod strided;
 
@@ -21,13 +30,10 @@ use alloc::vec::Vec;
 use core::cell::Cell;
 use core::error::Error;
 
-use firstlight_protocol::bundle::{ColumnScale, CpuOp, ElementType, Limits, TensorType};
+use firstlight_protocol::bundle::{CpuOp, TensorType};
 
 pub use self::convolution::{Multiply, Workspace, WorkspaceSizes};
-use self::fixed_point::{round, scale_rounding_twice};
 pub use self::interpreter::Interpreter;
-use self::softmax::softmax;
-use self::strided::{strides, walk};
 
 type Result<T> = core::result::Result<T, Box<dyn Error>>;
 
@@ -42,11 +48,7 @@ struct Pace<'a> {
     still_busy: &'a dyn Fn(),
 }
 
-impl<'a> Pace<'a> {
-    fn new(still_busy: &'a dyn Fn()) -> Self {
-        Self { steps_left: Cell::new(STEPS_BETWEEN_CALLS), still_busy }
-    }
-
+impl Pace<'_> {
     fn advance(&self, steps: usize) {
         let (left, is_due) = self.steps_left.get().overflowing_sub(steps);
         self.steps_left.set(left);
@@ -66,81 +68,130 @@ pub struct Input<'a> {
     pub bytes: &'a [u8],
 }
 
-/// Computes `output`, of the type `ty`. On large tensors, it calls `still_busy` now and then.
-pub fn run(
-    op: &CpuOp,
-    inputs: &[Input<'_>],
-    ty: &TensorType,
-    output: &mut [u8],
-    still_busy: &dyn Fn(),
-) {
-    let pace = Pace::new(still_busy);
-    let step = || pace.advance(1);
-    // An INT8 input's element less its zero point, and a result's byte with the output's added.
-    let value = |input: usize, index: usize| {
-        step();
-        let Input { ty, bytes } = inputs[input];
-        i64::from(bytes[index].cast_signed()) - i64::from(ty.zero_point)
-    };
-    let byte = |value: i64, [min, max]: [i64; 2]| {
-        step();
-        (value + i64::from(ty.zero_point)).max(min).min(max).to_le_bytes()[0]
-    };
-    let within = |Limits { min, max }| [min, max].map(i64::from);
-    let unlimited = if ty.element == ElementType::Uint8 { [0, 255] } else { [-128, 127] };
-    let Input { ty: from, bytes } = inputs[0];
-    match *op {
-        CpuOp::Quantise => {
-            for (result, word) in output.iter_mut().zip(bytes.as_chunks().0) {
-                *result = byte(round((f32::from_le_bytes(*word) / ty.scale).into()), unlimited);
-            }
-        }
-        CpuOp::Dequantise => {
-            for (index, word) in output.as_chunks_mut().0.iter_mut().enumerate() {
-                #[expect(clippy::cast_possible_truncation, reason = "LiteRT rounds here too")]
-                let real = from.dequantise(bytes, index) as f32;
-                *word = real.to_le_bytes();
-            }
-        }
-        CpuOp::Mul { multiplier, limits } => {
-            let shapes = [&from.shape, &inputs[1].ty.shape, &ty.shape];
-            let strides = shapes.map(|shape| strides(shape, ty.shape.len()));
-            walk(&ty.shape, &strides, |[a, b, to]| {
-                let product = scale_rounding_twice(value(0, a) * value(1, b), multiplier);
-                output[to] = byte(product, within(limits));
-            });
-        }
-        CpuOp::Mean { axis_mask, multiplier } => {
-            // The input's shape, with only the summed axes or only the others longer than 1.
-            let part = |summed: bool| {
-                let length = |(axis, &length)| match (axis_mask >> axis & 1 == 1) == summed {
-                    true => length,
-                    false => 1,
-                };
-                Vec::from_iter((0_u32..).zip(&from.shape).map(length))
-            };
-            let (summed, strides) = (part(true), [strides(&from.shape, from.shape.len())]);
-            let mut to = 0;
-            walk(&part(false), &strides, |[first]| {
-                let mut sum = 0;
-                walk(&summed, &strides, |[offset]| sum += value(0, first + offset));
-                output[to] = byte(scale_rounding_twice(sum, multiplier), unlimited);
-                to += 1;
-            });
-        }
-        CpuOp::Softmax { multiplier } => {
-            let classes = ty.shape.last().map_or(1, |&length| length as usize);
-            for (row, results) in bytes.chunks(classes).zip(output.chunks_mut(classes)) {
-                softmax(multiplier, row, results, step);
-            }
-        }
-        CpuOp::Requantise { ref columns, limits } => {
-            let sums = bytes.as_chunks().0.iter().map(|word| i32::from_le_bytes(*word));
-            for (result, (sum, &ColumnScale { bias, factor })) in
-                output.iter_mut().zip(sums.zip(columns.iter().cycle()))
-            {
-                *result = byte(round((f64::from(sum) + f64::from(bias)) * factor), within(limits));
-            }
-        }
+impl Input<'_> {
+    /// An element as it is stored.
+    #[inline]
+    fn at(self, index: usize) -> i64 {
+        self.ty.element.integer(self.bytes, index)
     }
+
+    /// An element less the zero point.
+    #[inline]
+    fn centred(self, index: usize) -> i64 {
+        self.at(index) - i64::from(self.ty.zero_point)
+    }
+
+    fn count(self) -> usize {
+        self.ty.count() as usize
+    }
+
+    /// The length of its last axis.
+    fn row(self) -> usize {
+        self.ty.shape.last().map_or(1, |&length| length as usize)
+    }
+}
+
+/// The tensor that a layer writes.
+pub struct Output<'a> {
+    ty: &'a TensorType,
+    bytes: &'a mut [u8],
+    /// The lowest and the highest result.
+    limits: [i64; 2],
+    pace: Pace<'a>,
+}
+
+impl<'a> Output<'a> {
+    /// On large tensors, the layer calls `still_busy` now and then.
+    pub fn new(ty: &'a TensorType, bytes: &'a mut [u8], still_busy: &'a dyn Fn()) -> Self {
+        let pace = Pace { steps_left: Cell::new(STEPS_BETWEEN_CALLS), still_busy };
+        Self { ty, bytes, limits: ty.element.range(), pace }
+    }
+
+    fn within(self, limits: [impl Into<i64>; 2]) -> Self {
+        Self { limits: limits.map(Into::into), ..self }
+    }
+
+    /// Stores an integer's low bits, or a float's bits.
+    #[inline]
+    fn put(&mut self, index: usize, value: i64) {
+        self.pace.advance(1);
+        self.ty.element.put(self.bytes, index, value);
+    }
+
+    /// Stores a value with the zero point added, and within the limits.
+    #[inline]
+    fn put_centred(&mut self, index: usize, value: i64) {
+        let [min, max] = self.limits;
+        self.put(index, (value + i64::from(self.ty.zero_point)).max(min).min(max));
+    }
+}
+
+/// What a layer has besides its tensors.
+pub struct Cpu<'a> {
+    /// Is given every matrix product.
+    pub multiply: &'a mut Multiply<'a>,
+    /// What the model keeps from one input to the next. It starts empty.
+    pub state: &'a mut Vec<u8>,
+}
+
+/// Computes an operator: [`common`] or [`any`].
+pub type Compute = fn(&mut Cpu<'_>, &CpuOp, &[Input<'_>], Output<'_>) -> Result<()>;
+
+/// The operators of the networks in the firmware. An image that is sent over a serial line without a
+/// bundle leaves out the code of all others.
+pub fn common(cpu: &mut Cpu<'_>, op: &CpuOp, inputs: &[Input<'_>], to: Output<'_>) -> Result<()> {
+    match *op {
+        _ if let Some(binary) = op.as_binary() => elementwise::binary(binary, inputs, to),
+        CpuOp::Mean { axis_mask, multiplier } => {
+            reductions::sum(axis_mask, multiplier, inputs[0], to)
+        }
+        CpuOp::Softmax { multiplier } => softmax::of_bytes(multiplier, inputs[0], to),
+        CpuOp::Requantise { ref columns, limits } => {
+            requantise::narrow(columns, limits, inputs[0], to)
+        }
+        CpuOp::Copy(ref walk) => moves::copy(walk, inputs[0], to),
+        CpuOp::BatchMatmul { transposed, multiplier } => {
+            matmul::batches(cpu.multiply, transposed, multiplier, inputs, to)?
+        }
+        _ => return Err("the model has an operator that only a bundle's model may have".into()),
+    }
+    Ok(())
+}
+
+/// Every operator.
+pub fn any(cpu: &mut Cpu<'_>, op: &CpuOp, inputs: &[Input<'_>], to: Output<'_>) -> Result<()> {
+    let input = inputs[0];
+    match *op {
+        CpuOp::Quantise => elementwise::quantise(input, to),
+        CpuOp::Dequantise => elementwise::dequantise(input, to),
+        CpuOp::Arithmetic(function) => arithmetic::apply(function, inputs, to)?,
+        CpuOp::Cast => arithmetic::cast(input, to),
+        CpuOp::Rescale { above, below, limits } => {
+            elementwise::rescale([above, below], input, to.within(limits))
+        }
+        CpuOp::Table => moves::look_up(input, inputs[1], to),
+        CpuOp::Gather { batches, outer, ref lengths, bytes } => {
+            moves::gather([batches, outer, bytes], lengths, inputs, to)?
+        }
+        CpuOp::Extreme { axis_mask, lowest, index } => {
+            reductions::extreme(axis_mask, lowest, index, input, to)
+        }
+        CpuOp::Pool { y, x, average, limits } => {
+            pool::pool([y.into(), x.into()], average, input, to.within(limits))?
+        }
+        CpuOp::Resize { align_corners, half_pixel_centers } => {
+            resize::bilinear(align_corners, half_pixel_centers, input, to)
+        }
+        CpuOp::Requantise16 { ref columns, rounding, limits } => {
+            requantise::wide(columns, rounding, inputs, to.within(limits))
+        }
+        CpuOp::Softmax16 { multiplier } => softmax::of_words(multiplier, inputs, to),
+        CpuOp::L2Normalise => reductions::normalise(input, to),
+        CpuOp::Lstm(ref lstm) => recurrent::lstm(cpu, lstm, inputs, to)?,
+        CpuOp::Svdf(ref svdf) => recurrent::svdf(cpu.state, svdf, inputs, to),
+        CpuOp::ReadVariable { offset } => recurrent::read(cpu.state, offset, input, to),
+        CpuOp::AssignVariable { offset } => recurrent::assign(cpu.state, offset, inputs, to),
+        _ => common(cpu, op, inputs, to)?,
+    }
+    Ok(())
 }

@@ -2,10 +2,9 @@
 
 use core::ops::Range;
 
-use firstlight_compiler::{Axis, Pool};
+use firstlight_compiler::Axis;
 
-use crate::fixed_point::clamped;
-use crate::{Pace, Result};
+use crate::{Input, Output, Result};
 
 /// The part of the input that a window covers. Padding counts for nothing.
 fn covered(axis: &Axis, window: usize) -> Range<usize> {
@@ -14,28 +13,34 @@ fn covered(axis: &Axis, window: usize) -> Range<usize> {
     inside(start)..inside(start + axis.taps as usize)
 }
 
-pub(crate) fn pool(op: &Pool, input: &[u8], output: &mut [u8], pace: &Pace<'_>) -> Result<()> {
-    let Pool { y, x, channels, average, limits } = op;
-    let [height, width, channels] = [y.size, x.size, *channels].map(|it| it as usize);
-    let [rows, columns] = [y.outputs()?, x.outputs()?].map(|it| it as usize);
-    for (pixel, results) in output.chunks_mut(channels).enumerate() {
-        let image = &input[pixel / (rows * columns) * height * width * channels..];
-        let (down, across) = (covered(y, pixel / columns % rows), covered(x, pixel % columns));
+/// It works on the elements as the model has them, whatever their scales.
+pub(crate) fn pool(
+    [y, x]: [Axis; 2],
+    average: bool,
+    input: Input<'_>,
+    mut to: Output<'_>,
+) -> Result<()> {
+    let [height, width, rows, columns] =
+        [y.size, x.size, y.outputs()?, x.outputs()?].map(|it| it as usize);
+    let (channels, [min, max], offset) =
+        (input.row(), to.limits, i64::from(to.ty.element.offset()));
+    for pixel in 0..to.ty.count() as usize / channels {
+        let image = pixel / (rows * columns) * height;
+        let (down, across) = (covered(&y, pixel / columns % rows), covered(&x, pixel % columns));
         let count = i64::try_from(down.len() * across.len())?.max(1);
-        for (channel, result) in results.iter_mut().enumerate() {
-            let (mut sum, mut highest) = (0, i8::MIN);
+        for channel in 0..channels {
+            let (mut sum, mut highest) = (0, i64::MIN);
             for row in down.clone() {
-                pace.advance(across.len());
+                to.pace.advance(across.len());
                 for column in across.clone() {
-                    let value = image[(row * width + column) * channels + channel].cast_signed();
-                    (sum, highest) = (sum + i64::from(value), highest.max(value));
+                    let value = input.at(((image + row) * width + column) * channels + channel);
+                    (sum, highest) = (sum + value, highest.max(value));
                 }
             }
-            let pooled = match average {
-                true => (sum + sum.signum() * (count / 2)) / count,
-                false => highest.into(),
-            };
-            *result = clamped(pooled, *limits);
+            sum += offset * count;
+            let mean = (sum + sum.signum() * (count / 2)) / count - offset;
+            let pooled = if average { mean } else { highest };
+            to.put(pixel * channels + channel, pooled.max(min).min(max));
         }
     }
     Ok(())

@@ -2,7 +2,10 @@
 
 use firstlight_protocol::bundle::Multiplier;
 
-use crate::fixed_point::{multiply_high, rounding_shift, saturate, scale_rounding_twice};
+use crate::fixed_point::{
+    interpolate, multiply_high, rounding_shift, saturate, saturate_16, scale_rounding_twice,
+};
+use crate::{Input, Output};
 
 /// e to a power of at most 0 that has 26 bits of fraction. The result has 31.
 fn exponential(power: i64) -> i64 {
@@ -29,24 +32,47 @@ fn exponential(power: i64) -> i64 {
     factors.fold(series, |result, (_, factor)| multiply_high(result, factor))
 }
 
-/// The softmax of a row, with the scale 1/256 and the zero point -128. `step` is called for each
-/// exponential.
-pub(crate) fn softmax(multiplier: Multiplier, row: &[u8], results: &mut [u8], step: impl Fn()) {
-    let values = row.iter().map(|byte| i64::from(byte.cast_signed()));
-    let (highest, radius) = (values.clone().max().unwrap_or(0), (31 << 26) >> multiplier.exponent);
-    let terms = values.inspect(|_| step()).map(|value| match highest - value > radius {
-        true => 0,
-        false => exponential(scale_rounding_twice(value - highest, multiplier)),
-    });
-    let total = saturate(terms.clone().map(|term| rounding_shift(term, 12)).sum());
-    let zeros = total.leading_zeros() - 32;
-    // Three of Newton's steps towards the reciprocal, from 48/17 - 32/17 of the half.
-    let half = (total << zeros) >> 1;
-    let estimate = (0..3).fold(1_515_870_810 + multiply_high(half, -1_010_580_540), |y, _| {
-        y + saturate(4 * multiply_high(y, (1 << 29) - multiply_high(half, y)))
-    });
-    for (result, term) in results.iter_mut().zip(terms) {
-        let share = rounding_shift(multiply_high(term, saturate(2 * estimate)), 35 - zeros);
-        *result = (share - 128).min(127).to_le_bytes()[0];
+/// The shares fill the output's type from its lowest value up.
+pub(crate) fn of_bytes(multiplier: Multiplier, input: Input<'_>, mut to: Output<'_>) {
+    let (radius, bits, [min, max]) =
+        ((31 << 26) >> multiplier.exponent, 8 * to.ty.element.bytes(), to.limits);
+    for (number, row) in input.bytes.chunks(input.row()).enumerate() {
+        let values = row.iter().map(|byte| i64::from(byte.cast_signed()));
+        let highest = values.clone().max().unwrap_or(0);
+        let terms = values.map(|value| match highest - value > radius {
+            true => 0,
+            false => exponential(scale_rounding_twice(value - highest, multiplier)),
+        });
+        let total = terms.clone().inspect(|_| to.pace.advance(1));
+        let total = saturate(total.map(|term| rounding_shift(term, 12)).sum());
+        let zeros = total.leading_zeros() - 32;
+        // Three of Newton's steps towards the reciprocal, from 48/17 - 32/17 of the half.
+        let half = (total << zeros) >> 1;
+        let estimate = (0..3).fold(1_515_870_810 + multiply_high(half, -1_010_580_540), |y, _| {
+            y + saturate(4 * multiply_high(y, (1 << 29) - multiply_high(half, y)))
+        });
+        for (index, term) in (number * row.len()..).zip(terms) {
+            let share = multiply_high(term, saturate(2 * estimate));
+            to.put(index, (rounding_shift(share, 43 - bits - zeros) + min).min(max));
+        }
+    }
+}
+
+/// From INT16 to 32,768ths.
+pub(crate) fn of_words(multiplier: Multiplier, inputs: &[Input<'_>], mut to: Output<'_>) {
+    let &[input, exponentials, reciprocals] = inputs else { return };
+    for first in (0..input.count()).step_by(input.row()) {
+        let row = first..first + input.row();
+        let highest = row.clone().map(|index| input.at(index)).max().unwrap_or(0);
+        let term = |index| {
+            let power = scale_rounding_twice(input.at(index) - highest, multiplier);
+            interpolate(|point| exponentials.at(point), saturate_16(power + 32767))
+        };
+        let total = saturate(row.clone().map(term).sum()).max(2);
+        // The table takes what the total has beyond its highest bit.
+        let (bits, normalised) = (total.ilog2(), total << (30 - total.ilog2()));
+        let excess = saturate_16(((normalised + (1 << 13)) >> 14) - 98304);
+        let factor = interpolate(|point| reciprocals.at(point), excess);
+        row.for_each(|at| to.put(at, saturate_16(rounding_shift(term(at) * factor, bits)).max(0)));
     }
 }

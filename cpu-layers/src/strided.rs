@@ -3,7 +3,10 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
+use firstlight_protocol::bundle::TensorType;
+
 /// Calls `visit` for each element of `shape` in order, with its index in tensors of these strides.
+/// Indices wrap around, so a stride may stand for a negative one.
 pub(crate) fn walk<const N: usize>(
     shape: &[u32],
     strides: &[Vec<usize>; N],
@@ -17,7 +20,8 @@ pub(crate) fn walk<const N: usize>(
     ) {
         let Some((&length, inner)) = shape.split_first() else { return visit(at) };
         for index in 0..length as usize {
-            let at = core::array::from_fn(|n| at[n] + index * strides[n][0]);
+            let at =
+                core::array::from_fn(|n| at[n].wrapping_add(index.wrapping_mul(strides[n][0])));
             match inner {
                 [] => visit(at),
                 _ => descend(inner, strides.map(|strides| &strides[1..]), at, visit),
@@ -35,4 +39,10 @@ pub(crate) fn strides(shape: &[u32], rank: usize) -> Vec<usize> {
         stride *= length as usize;
     }
     strides
+}
+
+/// Visits each element of the third tensor, with those of the first two that broadcast to it.
+pub(crate) fn pairs(types: [&TensorType; 3], visit: &mut dyn FnMut([usize; 3])) {
+    let shape = &types[2].shape;
+    walk(shape, &types.map(|ty| strides(&ty.shape, shape.len())), visit);
 }

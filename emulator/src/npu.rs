@@ -10,6 +10,7 @@ mod matrix;
 mod program;
 mod registers;
 mod requant;
+mod rows;
 mod timeline;
 mod vector;
 

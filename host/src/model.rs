@@ -7,8 +7,12 @@ mod packing;
 mod reference_run;
 mod representation;
 mod rounding;
+mod seeded;
 #[cfg(test)]
 mod tests;
+mod tuning;
+mod tuning_file;
+mod until;
 
 use std::path::{Path, PathBuf};
 
@@ -28,7 +32,7 @@ pub const TEST: &str = "model.infer";
 /// A larger file is not even searched for other reasons to refuse it.
 const MAX_FILE_BYTES: u64 = 512 << 20;
 
-/// The tensors that go with a model.
+/// What goes with a model.
 pub struct Files<'a> {
     /// A `.npy` file for each input, with one tensor or many along its first axis.
     pub input: &'a [PathBuf],
@@ -39,6 +43,14 @@ pub struct Files<'a> {
     pub reference: &'a [PathBuf],
     /// A `.npy` file with each input's class.
     pub labels: Option<&'a Path>,
+    /// The tensors to end at, in place of the model's outputs.
+    pub until: &'a [String],
+    /// What the input is drawn from, if there is no file for it.
+    pub seed: u64,
+    /// Whether to try the best tilings on the simulator first, and keep the winners.
+    pub tune: bool,
+    /// The file that has those [default: the model's, with the extension `tilings.json`].
+    pub tilings: Option<&'a Path>,
 }
 
 struct Prepared {
@@ -104,28 +116,43 @@ fn prepare(
 ) -> Result<Prepared> {
     let refused = || format!("cannot run {}", path.display());
     let bytes = input::read(path, MAX_FILE_BYTES).with_context(refused)?;
-    let model = Model::parse(&bytes).with_context(refused)?;
+    let mut model = Model::parse(&bytes).with_context(refused)?;
     tell_signature(&model);
-    let graph = import::graph(&model).with_context(refused)?;
-    let (series, inputs) = data::inputs(&graph, files.input)?;
+    until::cut(&mut model, files.until).with_context(refused)?;
+    let (inputs, store) = (data::Inputs::read(files.input, &model), import::Store::new());
+    inputs.set_free_lengths(&mut model);
+    let imported = import::graph(&model, &store).with_context(refused)?;
+    let (graph, (series, inputs)) = (&imported.graph, inputs.series(&imported, files.seed)?);
+    if files.input.is_empty() {
+        tell!(
+            "firstlight: there is no --input, so the model runs on random data from seed {}",
+            files.seed
+        );
+    }
     let outputs = graph.outputs.iter().map(|&output| series.wanted(&graph.tensors[output].ty));
     let outputs = outputs.collect::<Result<Vec<_>>>()?;
     ensure!(
         outputs.iter().map(|wanted| u64::from(wanted.bytes)).sum::<u64>() <= tensor::MAX_BYTES,
         data::too_many_outputs()
     );
-    let labels = files.labels.map(|path| series.labels(&graph, path));
+    let labels = files.labels.map(|path| series.labels(graph, path));
+    ensure!(
+        npu.is_some() || !files.tune && files.tilings.is_none(),
+        "tilings are for programs that are compiled on this computer: for `infer` on the emulated SoC \
+         alone, or with --npu"
+    );
+    let tilings = npu.map(|geometry| tuning::tilings(graph, geometry, path, files)).transpose()?;
     let contents = Contents {
         model: &model,
-        graph: &graph,
+        graph,
         runs: series.runs,
         inputs,
-        expected: series.expected(&graph, files.expect)?,
+        expected: series.expected(graph, files.expect)?,
         layers_are_chosen: expected::archive(files.expect).is_some(),
-        float_outputs: series.reference(&graph, files.reference)?,
+        float_outputs: series.reference(graph, files.reference)?,
         labels: labels.transpose()?.unwrap_or_default(),
         target,
-        npu,
+        npu: tilings.as_ref(),
     };
     Ok(Prepared { bundle: contents.bundle().with_context(refused)?, outputs })
 }

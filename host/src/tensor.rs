@@ -176,7 +176,13 @@ impl Wanted {
     /// Writes `bytes` as a `.npy` file of this type and shape.
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         let file = match self.element {
-            ElementType::Uint8 => self.write_as(bytes.iter().copied()),
+            ElementType::Uint8 | ElementType::Uint8Less128 => self.write_as(bytes.iter().copied()),
+            ElementType::Int16 => {
+                self.write_as(bytes.as_chunks().0.iter().map(|word| i16::from_le_bytes(*word)))
+            }
+            ElementType::Int64 => {
+                self.write_as(bytes.as_chunks().0.iter().map(|word| i64::from_le_bytes(*word)))
+            }
             ElementType::Int8 => self.write_as(bytes.iter().map(|byte| byte.cast_signed())),
             ElementType::Int32 => {
                 self.write_as(bytes.as_chunks().0.iter().map(|word| i32::from_le_bytes(*word)))

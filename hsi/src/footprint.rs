@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use crate::instruction::{Operation, Transfer};
+use crate::instruction::{Combine, Operation, Transfer};
 use crate::{CHANNEL_BYTES, Geometry};
 
 /// One dimension of an operand.
@@ -156,6 +156,28 @@ impl Operation {
                     written("to", Footprint::new(op.to, op.channels, results)),
                 ])
             }
+            Self::Combine(op) => {
+                let operand = |start, step, stride| {
+                    matrix(start, if step == 1 { op.columns } else { 1 }, op.rows, stride)
+                };
+                let b = match op.function {
+                    Combine::TABLE => Footprint::contiguous(op.b, 256),
+                    _ => operand(op.b, op.b_step, op.b_stride),
+                };
+                Vec::from_array([
+                    read("a", operand(op.a, op.a_step, op.a_stride)),
+                    read("b", b),
+                    written("to", operand(op.to, 1, op.to_stride)),
+                ])
+            }
+            Self::Softmax(op) => Vec::from_array([
+                read("from", matrix(op.from, op.columns, op.rows, op.from_stride)),
+                written("to", matrix(op.to, op.columns, op.rows, op.to_stride)),
+            ]),
+            Self::Sum(op) => Vec::from_array([
+                read("from", matrix(op.from, op.columns, op.rows, op.from_stride)),
+                written("to", matrix(op.to, 1, op.rows, op.to_stride)),
+            ]),
             Self::Lookup(op) => Vec::from_array([
                 read("from", Footprint::contiguous(op.from, op.count)),
                 read("table", Footprint::contiguous(op.table, 256)),

@@ -10,6 +10,7 @@
 use core::fmt;
 use core::str::FromStr;
 
+use crate::VERSION_MINOR;
 use crate::encoding::{Encoded, INSTRUCTION_BYTES};
 use crate::extension::Call;
 use crate::instruction::Instruction;
@@ -42,7 +43,8 @@ pub const PARAMETERS: &[Parameter; 5] = &[
     Parameter { key: "iccm", register: "ICCM_BYTES", property: "firstlight,iccm-bytes", min: 8 * KIB, max: 512 * KIB },
 ];
 
-/// The size of an NPU's MAC array and of its memories. Each number is one that its [`Parameter`] allows.
+/// The size of an NPU's MAC array and of its memories, and which instructions it has. Each size is one
+/// that its [`Parameter`] allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
     tile: u32,
@@ -50,6 +52,7 @@ pub struct Geometry {
     sram_banks: u32,
     sram_bytes: u32,
     iccm_bytes: u32,
+    minor_version: u32,
 }
 
 /// A number that no geometry has.
@@ -71,7 +74,7 @@ pub struct BadValue {
 pub enum BadText {
     #[error(
         "expected default or small, or KEY=NUMBER for any of tile, tiles, banks, sram and iccm, \
-         as in small,banks=8,sram=256K"
+         as in small,banks=8,sram=256K. hsi=1.0 leaves out the later instructions"
     )]
     Syntax,
     #[error("{0} is given twice")]
@@ -90,6 +93,8 @@ pub enum Misfit {
     Iccm { instructions: usize, holds: usize },
     #[error("instruction {index} ({mnemonic}) needs {needs} bytes of SRAM, and the NPU has {has}")]
     Sram { index: usize, mnemonic: &'static str, needs: u64, has: u32 },
+    #[error("instruction {index} ({mnemonic}) needs HSI 1.{needs}, and the NPU has 1.{has}")]
+    Version { index: usize, mnemonic: &'static str, needs: u32, has: u32 },
 }
 
 impl Geometry {
@@ -100,6 +105,7 @@ impl Geometry {
         sram_banks: 16,
         sram_bytes: 2 * MIB,
         iccm_bytes: 64 * KIB,
+        minor_version: VERSION_MINOR,
     };
     /// One 8×8×8 tile, and 128 KiB of SRAM.
     pub const SMALL: Self =
@@ -113,7 +119,14 @@ impl Geometry {
     const fn unchecked(
         [tile, tiles_per_cycle, sram_banks, sram_bytes, iccm_bytes]: [u32; 5],
     ) -> Self {
-        Self { tile, tiles_per_cycle, sram_banks, sram_bytes, iccm_bytes }
+        Self {
+            tile,
+            tiles_per_cycle,
+            sram_banks,
+            sram_bytes,
+            iccm_bytes,
+            minor_version: VERSION_MINOR,
+        }
     }
 
     /// From a value for each of the [`PARAMETERS`].
@@ -129,6 +142,17 @@ impl Geometry {
     /// Its value for each of the [`PARAMETERS`].
     pub const fn values(self) -> [u32; 5] {
         [self.tile, self.tiles_per_cycle, self.sram_banks, self.sram_bytes, self.iccm_bytes]
+    }
+
+    /// The same sizes in an NPU that follows this minor version of the contract. A later one than
+    /// this crate knows has all its instructions.
+    pub fn with_minor_version(self, minor: u32) -> Self {
+        Self { minor_version: minor.min(VERSION_MINOR), ..self }
+    }
+
+    /// The minor version of the contract whose instructions it has.
+    pub const fn minor_version(self) -> u32 {
+        self.minor_version
     }
 
     /// The rows, columns and depth of one tile of the MAC array.
@@ -184,14 +208,19 @@ impl Geometry {
         if instructions <= holds { Ok(()) } else { Err(Misfit::Iccm { instructions, holds }) }
     }
 
-    /// Whether the operands of a job's instruction, which has this index, fit SRAM.
+    /// Whether the NPU has a job's instruction, which has this index, and its operands fit SRAM.
     pub fn check_instruction(self, index: usize, encoded: &Encoded) -> Result<(), Misfit> {
         let (mnemonic, needs) = if let Some(call) = Call::decode(encoded) {
             let used = call.buffers.into_iter().filter(|buffer| buffer.size != 0);
             ("extension", used.map(|buffer| u64::from(buffer.address + buffer.size)).max())
         } else if let Ok(Instruction { operation, .. }) = Instruction::decode(encoded) {
+            let (mnemonic, needs, has) =
+                (operation.opcode().mnemonic, operation.since(), self.minor_version);
+            if needs > has {
+                return Err(Misfit::Version { index, mnemonic, needs, has });
+            }
             let ends = operation.sram_operands().into_iter().map(|it| it.footprint.span().end);
-            (operation.opcode().mnemonic, ends.max())
+            (mnemonic, ends.max())
         } else {
             return Ok(());
         };
@@ -231,7 +260,11 @@ impl fmt::Display for Geometry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         PARAMETERS.iter().zip(self.values()).enumerate().try_for_each(|(index, (it, value))| {
             write!(f, "{}{}={}", if index == 0 { "" } else { "," }, it.key, short(value))
-        })
+        })?;
+        match self.minor_version {
+            VERSION_MINOR => Ok(()),
+            earlier => write!(f, ",hsi=1.{earlier}"),
+        }
     }
 }
 
@@ -243,15 +276,22 @@ impl FromStr for Geometry {
         let mut words = text.split(',').peekable();
         let name = words.next_if(|word| ["default", "small"].contains(word));
         let mut values = if name == Some("small") { Self::SMALL } else { Self::DEFAULT }.values();
-        let mut given = [false; PARAMETERS.len()];
+        let (mut given, mut minor) = ([false; PARAMETERS.len()], None);
         for word in words {
             let (key, value) = word.split_once('=').ok_or(BadText::Syntax)?;
+            if key == "hsi" {
+                let number = ["1.0", "1.1"].into_iter().zip(0..).find(|it| it.0 == value);
+                match minor.replace(number.ok_or(BadText::Syntax)?.1) {
+                    None => continue,
+                    Some(_) => return Err(BadText::Twice("hsi")),
+                }
+            }
             let index = PARAMETERS.iter().position(|it| it.key == key).ok_or(BadText::Syntax)?;
             if core::mem::replace(&mut given[index], true) {
                 return Err(BadText::Twice(PARAMETERS[index].key));
             }
             values[index] = number(value).ok_or(BadText::Syntax)?;
         }
-        Ok(Self::new(values)?)
+        Ok(Self::new(values)?.with_minor_version(minor.unwrap_or(VERSION_MINOR)))
     }
 }

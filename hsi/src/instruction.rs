@@ -5,6 +5,7 @@ use core::ops::RangeInclusive;
 pub use crate::encoding::{Encoded, Field, INSTRUCTION_BYTES, OutOfRange};
 use crate::fault::FaultCode;
 pub use crate::operands::{Add, Events, Lookup, Matmul, Pool, Requant, Transfer};
+pub use crate::row_operands::{Combine, Softmax, Sum};
 
 /// Opcodes that this contract will never use, kept for extensions.
 pub const EXTENSION_OPCODES: RangeInclusive<u8> = 0x80..=0xfe;
@@ -110,17 +111,32 @@ operations! {
     Pool(Pool) = 0x22, "pool", Vector;
     /// Looks bytes up in a table.
     Lookup(Lookup) = 0x23, "lookup", Vector;
+    /// A function of two matrices.
+    Combine(Combine) = 0x24, "combine", Vector;
+    /// The softmax of each row.
+    Softmax(Softmax) = 0x25, "softmax", Vector;
+    /// The sum of each row.
+    Sum(Sum) = 0x26, "sum", Vector;
 }
 
 impl Operation {
-    /// How many elements the vector engine reads for it.
+    /// The first minor version of the contract that has it.
+    pub fn since(&self) -> u32 {
+        matches!(self, Self::Combine(_) | Self::Softmax(_) | Self::Sum(_)).into()
+    }
+
+    /// How many elements the vector engine reads for it, in all its passes.
     pub fn vector_elements(&self) -> u64 {
         let product = |sides: &[u32]| {
             sides.iter().fold(1_u64, |total, &side| total.saturating_mul(side.into()))
         };
         match self {
             Self::Load(_) | Self::Store(_) | Self::Matmul(_) => 0,
-            Self::Requant(op) => product(&[op.rows, op.columns]),
+            Self::Requant(Requant { rows, columns, .. })
+            | Self::Combine(Combine { rows, columns, .. })
+            | Self::Sum(Sum { rows, columns, .. }) => product(&[*rows, *columns]),
+            // One pass finds the highest element, one sums the exponentials, and one divides.
+            Self::Softmax(op) => product(&[3, op.rows, op.columns]),
             Self::Add(Add { count, .. }) | Self::Lookup(Lookup { count, .. }) => (*count).into(),
             Self::Pool(op) => product(&[op.channels, op.x, op.y, op.taps_x, op.taps_y]),
         }

@@ -14,6 +14,7 @@ pub mod geometry;
 pub mod instruction;
 mod operands;
 pub mod registers;
+mod row_operands;
 pub mod rules;
 
 pub use geometry::Geometry;
@@ -21,7 +22,7 @@ pub use geometry::Geometry;
 /// The contract's major version. Software must refuse a device with any other.
 pub const VERSION_MAJOR: u32 = 1;
 /// The contract's minor version. A later one only adds to an earlier one.
-pub const VERSION_MINOR: u32 = 0;
+pub const VERSION_MINOR: u32 = 1;
 
 /// What the NPU's `ID` register reads: "FNPU" in memory order.
 pub const NPU_ID: u32 = u32::from_le_bytes(*b"FNPU");

@@ -6,10 +6,10 @@ use crate::encoding::{Encoded, Field, OutOfRange, operands};
 use crate::{LAST_EVENT, REGIONS};
 
 const U8: i64 = 0xff;
-const U16: i64 = 0xffff;
+pub(crate) const U16: i64 = 0xffff;
 pub(crate) const U24: i64 = 0xff_ffff;
 const U32: i64 = 0xffff_ffff;
-const I8: RangeInclusive<i64> = -128..=127;
+pub(crate) const I8: RangeInclusive<i64> = -128..=127;
 pub(crate) const I32: RangeInclusive<i64> = i32::MIN as i64..=i32::MAX as i64;
 
 operands! {

@@ -142,7 +142,7 @@ impl Operation {
             Self::Load(op) => transfer(op, max_bytes),
             Self::Store(op) => unpadded(op).and_then(|()| transfer(op, max_bytes)),
             Self::Matmul(op) => matmul(op, max_bytes),
-            Self::Requant(_) | Self::Add(_) | Self::Pool(_) | Self::Lookup(_) => Ok(()),
+            _ => Ok(()),
         }
     }
 
@@ -152,7 +152,10 @@ impl Operation {
             .iter()
             .try_for_each(|operand| inside_sram(operand.name, &operand.footprint, geometry))?;
         let (operand, quantity) = match self {
-            Self::Requant(_) => ("rows", "the elements that are read (rows * columns)"),
+            Self::Requant(_) | Self::Combine(_) | Self::Sum(_) => {
+                ("rows", "the elements that are read (rows * columns)")
+            }
+            Self::Softmax(_) => ("rows", "the elements that are read (3 * rows * columns)"),
             Self::Pool(_) => {
                 ("channels", "the elements that are read (channels * x * y * taps_x * taps_y)")
             }

@@ -12,19 +12,24 @@ mod cpu_op;
 pub mod graph;
 mod payload;
 mod plan;
+mod recurrent;
 mod tensor;
 
 pub use serde_bytes::Bytes;
 
-pub use self::cpu_op::{ColumnScale, CpuOp, Limits, Multiplier};
+pub use self::cpu_op::{
+    Arithmetic, Binary, ColumnScale, CpuOp, Function, Limits, Multiplier, Rounding, Walk,
+    WideColumnScale,
+};
 pub use self::payload::{ExpectedLayer, ExpectedOutput, ModelData, ModelTest, Payload, Programs};
 pub use self::plan::{ARENA, CONSTANTS, DdrTensor, ExecutionPlan, GUARD, Layer, Step, Work};
+pub use self::recurrent::{Gate, Lstm, Svdf};
 pub use self::tensor::{ElementType, TensorType};
 use crate::CRC;
 
 /// The latest version of the format. A bundle is written as the first version that has all its
 /// kinds of section, so that older images run it.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 const MAGIC: [u8; 8] = *b"FLBUNDLE";
 
 /// One part of a bundle. Inputs and outputs become the NPU's regions, in the order that they come.
@@ -44,6 +49,9 @@ pub enum Section<'a> {
     Expected(&'a [u8]),
     /// For each output of the model before it, the CRC-32 that its bytes of all the runs must have.
     Checksums(&'a [u8]),
+    /// Says that the model before it has a type, an operator or an instruction that came with
+    /// version 4, so that an older image refuses it by its version.
+    Version4,
 }
 
 impl Section<'_> {
@@ -53,6 +61,7 @@ impl Section<'_> {
             Self::Program(_) | Self::Input(_) | Self::Output(_) | Self::Model(_) => 1,
             Self::Expected(_) | Self::Checksums(_) => 2,
             Self::Graph(_) => 3,
+            Self::Version4 => 4,
         }
     }
 }
@@ -83,6 +92,7 @@ pub fn write(sections: &[Section<'_>], mut write: impl FnMut(&[u8])) -> Result<(
                 Section::Expected(bytes) => (5, bytes.len().try_into(), bytes),
                 Section::Checksums(bytes) => (6, bytes.len().try_into(), bytes),
                 Section::Graph(bytes) => (7, bytes.len().try_into(), bytes),
+                Section::Version4 => (8, Ok(0), &[]),
             };
             write([kind, size.map_err(|_| BadBundle::Size)?].map(u32::to_le_bytes).as_flattened());
             write(bytes);
@@ -118,6 +128,7 @@ fn section<'a>(body: &mut &'a [u8]) -> Result<Section<'a>, BadBundle> {
         5 => bytes().map(Section::Expected),
         6 => bytes().map(Section::Checksums),
         7 => bytes().map(Section::Graph),
+        8 if size == 0 => Ok(Section::Version4),
         _ => Err(BadBundle::Damaged),
     }
 }

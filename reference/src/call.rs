@@ -6,10 +6,10 @@ use core::cell::Cell;
 use core::ops::RangeInclusive;
 
 use firstlight_tflite::schema::activation;
-use firstlight_tflite::{Operator, Tensor};
+use firstlight_tflite::{Model, Operator, Tensor};
 
 use crate::fixed_point::Multiplier;
-use crate::{Math, Reason, Result, require, shape};
+use crate::{Math, Reason, Result, State, require, shape};
 
 /// A tensor's contents, little-endian and row-major.
 #[derive(Clone)]
@@ -24,37 +24,45 @@ impl Value<'_> {
     }
 }
 
-/// An 8-bit element q stands for `scale * (q - zero)`.
+/// The bytes of one element of this type.
+pub(crate) fn width(kind: &str) -> Result<usize> {
+    match kind {
+        "int8" | "uint8" => Ok(1),
+        "int16" => Ok(2),
+        "int32" | "float32" => Ok(4),
+        "int64" => Ok(8),
+        _ => Err(Reason::Type),
+    }
+}
+
+/// An element q stands for `scale * (q - zero)`.
 #[derive(Clone, Copy)]
 pub(crate) struct Quantisation {
     pub scale: f32,
     pub zero: i32,
-    is_signed: bool,
+    /// The lowest and the highest value of its type.
+    ends: (i32, i32),
 }
 
 impl Quantisation {
     pub(crate) fn of(tensor: &Tensor<'_>) -> Result<Self> {
-        let is_eight_bits = matches!(tensor.kind, "int8" | "uint8");
-        require(
-            is_eight_bits && tensor.scales.len() == 1 && tensor.zeros.len() == 1,
-            Reason::Type,
-        )?;
+        let ends = match tensor.kind {
+            "int8" => (-128, 127),
+            "uint8" => (0, 255),
+            "int16" => (-32768, 32767),
+            "int32" => (i32::MIN, i32::MAX),
+            _ => return Err(Reason::Type),
+        };
+        require(tensor.scales.len() == 1 && tensor.zeros.len() == 1, Reason::Type)?;
         let zero = i32::try_from(tensor.zeros.get(0)).map_err(|_| Reason::Type)?;
-        let this = Self { scale: tensor.scales.get(0), zero, is_signed: tensor.kind == "int8" };
+        let this = Self { scale: tensor.scales.get(0), zero, ends };
         let is_sound = this.scale.is_normal() && this.scale > 0.0 && this.range().contains(&zero);
         require(is_sound, Reason::Type).map(|()| this)
     }
 
     /// The values of its type.
     pub(crate) fn range(self) -> RangeInclusive<i32> {
-        if self.is_signed { -128..=127 } else { 0..=255 }
-    }
-
-    /// An element less the zero point.
-    pub(crate) fn centred(self, byte: u8) -> i16 {
-        let value = if self.is_signed { byte.cast_signed().into() } else { i32::from(byte) };
-        #[expect(clippy::cast_possible_truncation, reason = "both have 8 bits")]
-        return (value - self.zero) as i16;
+        self.ends.0..=self.ends.1
     }
 
     /// The nearest element to a real number, within the type's range.
@@ -77,9 +85,9 @@ impl Quantisation {
     }
 }
 
-/// The byte for a value that is held to these limits.
-pub(crate) fn clamped(value: i32, limits: &RangeInclusive<i32>) -> u8 {
-    value.max(*limits.start()).min(*limits.end()).to_le_bytes()[0]
+/// A value that is held to these limits.
+pub(crate) fn clamped(value: i32, limits: &RangeInclusive<i32>) -> i64 {
+    value.max(*limits.start()).min(*limits.end()).into()
 }
 
 /// An input, whose bytes agree with its shape and its type.
@@ -90,6 +98,7 @@ pub(crate) struct Operand<'a> {
     pub bytes: &'a [u8],
     /// The bytes of one element.
     pub width: usize,
+    is_signed: bool,
 }
 
 impl<'a> Operand<'a> {
@@ -97,24 +106,28 @@ impl<'a> Operand<'a> {
         tensor: &'a Tensor<'a>,
         Value { shape, bytes }: &'a Value<'a>,
     ) -> Result<Self> {
-        let width = match (tensor.kind, tensor.unusual) {
-            ("int8" | "uint8", None) => 1,
-            ("int32" | "float32", None) => 4,
-            ("int64", None) => 8,
-            _ => return Err(Reason::Type),
-        };
+        let width = width(tensor.kind)?;
+        require(tensor.unusual.is_none(), Reason::Type)?;
         require(bytes.len() == width * shape::count(shape), Reason::Shape)?;
-        Ok(Self { tensor, shape, bytes, width })
+        Ok(Self { tensor, shape, bytes, width, is_signed: tensor.kind != "uint8" })
     }
 
+    /// The element at an offset, or a float's bits.
+    pub(crate) fn at(self, offset: usize) -> i64 {
+        let bytes = &self.bytes[offset * self.width..][..self.width];
+        let is_negative = self.is_signed && bytes[self.width - 1] >= 0x80;
+        bytes.iter().rfold(-i64::from(is_negative), |value, &byte| value << 8 | i64::from(byte))
+    }
+
+    /// All the elements, or their bits.
+    pub(crate) fn elements(self) -> impl Iterator<Item = i64> + Clone {
+        (0..self.bytes.len() / self.width).map(move |offset| self.at(offset))
+    }
+
+    /// The elements of a tensor of indices or lengths.
     pub(crate) fn integers(self) -> Result<Vec<i64>> {
-        let narrow = |word: &[u8; 4]| i32::from_le_bytes(*word).into();
-        let wide = |word: &[u8; 8]| i64::from_le_bytes(*word);
-        match self.tensor.kind {
-            "int32" => Ok(self.bytes.as_chunks().0.iter().map(narrow).collect()),
-            "int64" => Ok(self.bytes.as_chunks().0.iter().map(wide).collect()),
-            _ => Err(Reason::Type),
-        }
+        require(matches!(self.tensor.kind, "int32" | "int64"), Reason::Type)?;
+        Ok(self.elements().collect())
     }
 
     /// Its shape, which has to have `N` axes and some elements.
@@ -125,11 +138,14 @@ impl<'a> Operand<'a> {
 }
 
 pub(crate) struct Call<'a> {
+    pub model: &'a Model<'a>,
     pub operator: &'a Operator<'a>,
     /// An optional one may be left out.
     pub inputs: Vec<Option<Operand<'a>>>,
+    /// The first, if there are several.
     pub output: &'a Tensor<'a>,
     pub math: Math,
+    pub state: &'a State,
     pub overflowed: Cell<bool>,
 }
 
@@ -138,20 +154,35 @@ impl<'a> Call<'a> {
         self.inputs.get(place).copied().flatten().ok_or(Reason::Missing)
     }
 
-    /// An input of type `int8`.
-    pub(crate) fn int8(&self, place: usize) -> Result<(Operand<'a>, Quantisation)> {
+    /// A quantised input of the output's type.
+    pub(crate) fn quantised(&self, place: usize) -> Result<(Operand<'a>, Quantisation)> {
         let input = self.input(place)?;
-        require(input.tensor.kind == "int8", Reason::Type)?;
+        require(input.tensor.kind == self.output.kind && input.width <= 2, Reason::Type)?;
         Ok((input, Quantisation::of(input.tensor)?))
     }
 
-    /// The quantisation of an output of type `int8`.
-    pub(crate) fn int8_output(&self) -> Result<Quantisation> {
-        require(self.output.kind == "int8", Reason::Type)?;
+    /// The output's quantisation.
+    pub(crate) fn target(&self) -> Result<Quantisation> {
         Quantisation::of(self.output)
     }
 
-    /// An option that is an enumeration or a flag, and is 0 by default.
+    /// The output with these elements, or floats' bits, each cut to its type.
+    pub(crate) fn result(
+        &self,
+        shape: impl Into<Vec<usize>>,
+        elements: impl IntoIterator<Item = i64>,
+    ) -> Result<Value<'static>> {
+        let (width, mut bytes) = (width(self.output.kind)?, Vec::new());
+        elements.into_iter().for_each(|it| bytes.extend_from_slice(&it.to_le_bytes()[..width]));
+        Ok(Value { shape: shape.into(), bytes: bytes.into() })
+    }
+
+    /// An option that is a flag, and is not set by default.
+    pub(crate) fn flag(&self, field: u16) -> Result<bool> {
+        Ok(self.code(field)? != 0)
+    }
+
+    /// An option that is an enumeration, and is 0 by default.
     pub(crate) fn code(&self, field: u16) -> Result<u8> {
         Ok(self.operator.option(field, 0)?)
     }
@@ -180,8 +211,15 @@ impl<'a> Call<'a> {
         multiplier.lower(self.wrapped(multiplier.raise(self.wrapped(exact))))
     }
 
+    /// Scales a sum of 64 bits, which LiteRT does with the multiplier's upper half.
+    pub(crate) fn scale_wide(&self, exact: i64, multiplier: Multiplier) -> i32 {
+        let half = ((i128::from(multiplier.fraction) + (1 << 15)) >> 16).min(0x7fff);
+        let doubled = (i128::from(exact) * half) >> (14 - multiplier.exponent).clamp(0, 127);
+        self.wrapped(i64::try_from((doubled + 1) >> 1).unwrap_or(i64::MAX))
+    }
+
     /// The element for a value that has been scaled.
-    pub(crate) fn element(&self, scaled: i32, zero: i32, limits: &RangeInclusive<i32>) -> u8 {
+    pub(crate) fn element(&self, scaled: i32, zero: i32, limits: &RangeInclusive<i32>) -> i64 {
         clamped(self.wrapped(i64::from(scaled) + i64::from(zero)), limits)
     }
 }

@@ -88,6 +88,36 @@ pub(crate) fn half_reciprocal(x: i32) -> i32 {
     estimate.saturating_mul(2)
 }
 
+/// 1 / sqrt(x) for an integer that is not negative, by Newton's method in Q3.
+pub(crate) fn inverse_root(mut x: i32) -> Multiplier {
+    const HALF_ROOT_OF_TWO: i32 = 1_518_500_250;
+    if x <= 1 {
+        return Multiplier { fraction: i32::MAX, exponent: 0 };
+    }
+    // Factors of 4 bring x between 2^27 and 2^29.
+    let mut exponent = -11;
+    while x >= 1 << 29 {
+        (x, exponent) = (x / 4, exponent - 1);
+    }
+    while x < 1 << 27 {
+        (x, exponent) = (x * 4, exponent + 1);
+    }
+    let (half, mut estimate) = (divide(x >> 1, 1), 1 << 28);
+    for _ in 0..5 {
+        let cube = multiply(multiply(estimate, estimate), estimate).saturating_mul(64);
+        estimate = (multiply(3 << 27, estimate) - multiply(half, cube)).saturating_mul(8);
+    }
+    let fraction = multiply(estimate, HALF_ROOT_OF_TWO) << exponent.max(0);
+    Multiplier { fraction, exponent: exponent.min(0) }
+}
+
+/// The power of two that a scale is, within LiteRT's tolerance.
+pub(crate) fn power_of_two(scale: f64) -> Option<i32> {
+    let power = libm::log2(scale);
+    #[expect(clippy::cast_possible_truncation, reason = "a float's exponent is small")]
+    return ((power - libm::round(power)).abs() < 1e-3).then_some(libm::round(power) as i32);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,4 +1,4 @@
-//! Runs an INT8 `.tflite` model operator by operator, with the results of LiteRT 2.4.1's reference
+//! Runs a quantised `.tflite` model operator by operator, with the results of LiteRT 2.4.1's reference
 //! kernels. It is what a board's results are held to, so it takes nothing from the importer, the compiler,
 //! the CPU's layers or the emulator: it reads each operator's options and works out each shape by itself.
 //!
@@ -14,13 +14,15 @@ mod call;
 mod fixed_point;
 mod operators;
 mod shape;
+mod sixteen_bits;
 
 use alloc::borrow::Cow;
+use alloc::collections::BTreeMap;
 use alloc::vec;
 use alloc::vec::Vec;
-use core::cell::Cell;
+use core::cell::{Cell, RefCell};
 
-use firstlight_tflite::{MAX_OPERANDS, Model, Vector};
+use firstlight_tflite::{MAX_OPERANDS, Model};
 
 use self::call::{Call, Operand, Value};
 
@@ -49,6 +51,10 @@ pub enum Reason {
     Type,
     #[error("a shape is too large, or does not suit the operator")]
     Shape,
+    #[error("an index is out of range")]
+    Index,
+    #[error("it divides by zero, or takes the root of a negative number")]
+    Undefined,
 }
 
 type Result<T, E = Reason> = core::result::Result<T, E>;
@@ -57,7 +63,7 @@ fn require(condition: bool, otherwise: Reason) -> Result<()> {
     condition.then_some(()).ok_or(otherwise)
 }
 
-/// The functions behind LOGISTIC and TANH. LiteRT takes them from the host's C library, and
+/// The functions behind LOGISTIC, TANH, GELU and the like. LiteRT takes them from the host's C library, and
 /// libraries differ in the last bit, which now and then changes a result.
 #[derive(Clone, Copy)]
 pub struct Math {
@@ -65,23 +71,45 @@ pub struct Math {
     pub exp: fn(f32) -> f32,
     /// `tanhf`
     pub tanh: fn(f32) -> f32,
+    /// `logf`
+    pub log: fn(f32) -> f32,
+    /// `expm1f`
+    pub exp_minus_one: fn(f32) -> f32,
 }
 
 impl Math {
     /// For a machine without a C library.
-    pub const PORTABLE: Self = Self { exp: libm::expf, tanh: libm::tanhf };
+    pub const PORTABLE: Self =
+        Self { exp: libm::expf, tanh: libm::tanhf, log: libm::logf, exp_minus_one: libm::expm1f };
 }
 
-/// The result of one operator.
-pub struct Layer<'a> {
-    /// The operator's place in the model, from 0.
-    pub number: usize,
-    /// The shape of its output.
+/// A tensor that an operator has computed, or an input of the model.
+pub struct Computed<'a> {
+    /// Its number in the model.
+    pub tensor: usize,
+    /// Its shape.
     pub shape: &'a [usize],
-    /// Its output, little-endian and row-major.
+    /// Its elements, little-endian and row-major.
     pub bytes: &'a [u8],
-    /// Whether a value overflowed 32 bits. It then wrapped around, as it does in LiteRT.
-    pub overflowed: bool,
+    /// The operator's place in the model, if one of its values overflowed 32 bits. The value then
+    /// wrapped around, as it does in LiteRT.
+    pub overflow: Option<usize>,
+}
+
+/// What a model keeps from one run to the next.
+#[derive(Default)]
+pub struct State {
+    /// The variable tensors of LSTMs and SVDFs, by their numbers.
+    tensors: RefCell<BTreeMap<i32, Vec<i64>>>,
+    /// The resource variables that have been assigned.
+    variables: RefCell<BTreeMap<usize, Value<'static>>>,
+}
+
+impl State {
+    /// Whether a model's runs depend on the earlier ones.
+    pub fn is_needed_by(model: &Model<'_>) -> bool {
+        model.tensors.iter().any(|tensor| tensor.is_variable || tensor.kind == "resource")
+    }
 }
 
 /// The tensors that have been written, and are still needed.
@@ -91,83 +119,97 @@ struct Memory<'a> {
 }
 
 /// The tensors of a list that exist.
-fn numbers<'a>(model: &Model<'_>, list: Vector<'a, i32>) -> impl Iterator<Item = usize> + use<'a> {
-    let count = model.tensors.len();
-    let list = list.iter().take(MAX_OPERANDS);
-    list.filter_map(|it| usize::try_from(it).ok()).filter(move |&it| it < count)
+fn numbers(model: &Model<'_>, list: impl IntoIterator<Item = i32>) -> Vec<usize> {
+    let list = list.into_iter().take(MAX_OPERANDS).filter_map(|it| usize::try_from(it).ok());
+    list.filter(|&it| it < model.tensors.len()).collect()
 }
 
 impl<'a> Memory<'a> {
-    /// Gives a tensor these bytes, in the shape that the file says.
-    fn fill(&mut self, tensor: usize, bytes: &'a [u8]) -> Result<()> {
-        let shape = shape::checked(self.model.tensors[tensor].shape.iter().map(i64::from))?;
+    fn fill(
+        &mut self,
+        tensor: usize,
+        shape: impl IntoIterator<Item = i32>,
+        bytes: &'a [u8],
+    ) -> Result<()> {
+        let shape = shape::checked(shape)?;
         self.values[tensor] = Some(Value { shape, bytes: Cow::Borrowed(bytes) });
         Ok(())
     }
 
-    fn operand(&self, tensor: i32) -> Result<Operand<'_>> {
-        let tensor = usize::try_from(tensor).map_err(|_| Reason::Missing)?;
-        let value = self.values.get(tensor).and_then(Option::as_ref).ok_or(Reason::Missing)?;
-        Operand::new(&self.model.tensors[tensor], value)
+    /// An input, unless it is left out, or is state.
+    fn operand(&self, tensor: i32) -> Result<Option<Operand<'_>>> {
+        let Ok(tensor) = usize::try_from(tensor) else { return Ok(None) };
+        let source = self.model.tensors.get(tensor).ok_or(Reason::Missing)?;
+        if source.is_variable || source.kind == "resource" {
+            return Ok(None);
+        }
+        Operand::new(source, self.values[tensor].as_ref().ok_or(Reason::Missing)?).map(Some)
     }
 
-    /// Runs an operator, and returns its output's number and whether it overflowed.
-    fn step(&mut self, layer: usize, math: Math) -> Result<(usize, bool)> {
+    /// Runs an operator, and returns whether it overflowed.
+    fn step(&mut self, layer: usize, math: Math, state: &State) -> Result<bool> {
         let (model, operator) = (self.model, &self.model.operators[layer]);
-        let is_plain = operator.outputs.len() == 1 && operator.inputs.len() <= MAX_OPERANDS;
-        require(is_plain && operator.unknown_option.is_none(), Reason::Unsupported)?;
+        let is_plain = operator.inputs.len() <= MAX_OPERANDS && operator.unknown_option.is_none();
+        require(is_plain, Reason::Unsupported)?;
         for input in numbers(model, operator.inputs) {
             let tensor = &model.tensors[input];
             let is_empty = tensor.shape.iter().take(shape::MAX_RANK).any(|length| length == 0);
             if self.values[input].is_none() && (is_empty || !tensor.data.is_empty()) {
-                self.fill(input, tensor.data)?;
+                self.fill(input, tensor.shape, tensor.data)?;
             }
         }
-        let output = numbers(model, operator.outputs).next().ok_or(Reason::Missing)?;
-        let inputs =
-            operator.inputs.iter().map(|it| (it >= 0).then(|| self.operand(it)).transpose());
-        let call = Call {
-            operator,
-            inputs: inputs.collect::<Result<_>>()?,
-            output: &model.tensors[output],
-            math,
-            overflowed: Cell::new(false),
-        };
-        let (value, overflowed) = (operators::run(&call)?, call.overflowed.get());
-        self.values[output] = Some(value);
-        Ok((output, overflowed))
+        let outputs = numbers(model, operator.outputs);
+        require(outputs.len() == operator.outputs.len(), Reason::Missing)?;
+        let inputs = operator.inputs.iter().map(|it| self.operand(it)).collect::<Result<_>>()?;
+        // An operator without an output never looks at this one.
+        let output = model.tensors.get(outputs.first().copied().unwrap_or(0));
+        let (output, overflowed) = (output.ok_or(Reason::Missing)?, Cell::new(false));
+        let call = Call { model, operator, inputs, output, math, state, overflowed };
+        let (values, overflowed) = (operators::run(&call)?, call.overflowed.get());
+        for (output, value) in outputs.into_iter().zip(values) {
+            self.values[output] = Some(value);
+        }
+        Ok(overflowed)
+    }
+
+    fn computed(&self, tensor: usize, overflow: Option<usize>) -> Option<Computed<'_>> {
+        let Value { shape, bytes } = self.values[tensor].as_ref()?;
+        Some(Computed { tensor, shape, bytes, overflow })
     }
 }
 
 /// Runs the model once, on the bytes of each of its inputs, and returns those of each output.
-/// `observe` is shown every operator's result.
+/// `observe` is shown the inputs, and every operator's results.
 pub fn run(
     model: &Model<'_>,
     inputs: &[&[u8]],
     math: Math,
-    mut observe: impl FnMut(Layer<'_>),
+    state: &mut State,
+    mut observe: impl FnMut(Computed<'_>),
 ) -> Result<Vec<Vec<u8>>, Error> {
     let mut memory = Memory { model, values: vec![None; model.tensors.len()] };
     require(inputs.len() == model.inputs.len(), Reason::Missing).map_err(Error::InputsOrOutputs)?;
-    for (tensor, bytes) in numbers(model, model.inputs).zip(inputs) {
-        memory.fill(tensor, bytes).map_err(Error::InputsOrOutputs)?;
+    let given = numbers(model, model.inputs.clone()).into_iter().zip(&model.input_shapes);
+    for ((tensor, shape), bytes) in given.zip(inputs) {
+        memory.fill(tensor, shape.clone(), bytes).map_err(Error::InputsOrOutputs)?;
+        memory.computed(tensor, None).map(&mut observe);
     }
     let mut last_reader = vec![0; model.tensors.len()];
     for (layer, operator) in model.operators.iter().enumerate() {
-        numbers(model, operator.inputs).for_each(|tensor| last_reader[tensor] = layer);
+        numbers(model, operator.inputs).into_iter().for_each(|it| last_reader[it] = layer);
     }
-    numbers(model, model.outputs).for_each(|tensor| last_reader[tensor] = usize::MAX);
+    numbers(model, model.outputs.clone()).into_iter().for_each(|it| last_reader[it] = usize::MAX);
 
-    for (number, operator) in model.operators.iter().enumerate() {
-        let (output, overflowed) =
-            memory.step(number, math).map_err(|why| Error::Layer(number, why))?;
-        if let Some(Value { shape, bytes }) = &memory.values[output] {
-            observe(Layer { number, shape, bytes, overflowed });
-        }
-        for tensor in numbers(model, operator.inputs).chain([output]) {
+    for (number, operator) in model.operators.iter().enumerate().filter(|(_, it)| !it.is_cut) {
+        let overflowed =
+            memory.step(number, math, state).map_err(|why| Error::Layer(number, why))?;
+        let outputs = numbers(model, operator.outputs);
+        let overflow = overflowed.then_some(number);
+        outputs.iter().filter_map(|&it| memory.computed(it, overflow)).for_each(&mut observe);
+        for tensor in numbers(model, operator.inputs).into_iter().chain(outputs) {
             memory.values[tensor].take_if(|_| last_reader[tensor] <= number);
         }
     }
-    let outputs = model.outputs.iter().map(|tensor| Ok(memory.operand(tensor)?.bytes.to_vec()));
-    outputs.collect::<Result<_>>().map_err(Error::InputsOrOutputs)
+    let bytes = |&tensor: &i32| Ok(memory.operand(tensor)?.ok_or(Reason::Missing)?.bytes.to_vec());
+    model.outputs.iter().map(bytes).collect::<Result<_>>().map_err(Error::InputsOrOutputs)
 }

@@ -54,3 +54,36 @@ pub(crate) fn offsets(shape: &[usize], strides: Vec<usize>) -> impl Iterator<Ite
         this
     })
 }
+
+/// The shape that two broadcast to.
+pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
+    let rank = a.len().max(b.len());
+    let lengths = widened(a, rank).into_iter().zip(widened(b, rank));
+    require(lengths.clone().all(|(a, b)| a == b || a == 1 || b == 1), Reason::Shape)?;
+    checked(lengths.map(|(a, b)| if a == 1 { b } else { a }))
+}
+
+fn widened(shape: &[usize], rank: usize) -> Vec<usize> {
+    [&vec![1; rank - shape.len()], shape].concat()
+}
+
+/// For each element of `whole`, the offset of the one that is broadcast to it from `own`.
+pub(crate) fn sources(whole: &[usize], own: &[usize]) -> impl Iterator<Item = usize> {
+    offsets(whole, strides(&widened(own, whole.len())))
+}
+
+/// The offset of the element with these coordinates.
+pub(crate) fn offset(shape: &[usize], coordinates: &[usize]) -> usize {
+    shape.iter().zip(coordinates).fold(0, |offset, (length, at)| offset * length + at)
+}
+
+/// Moves coordinates on to the next element.
+pub(crate) fn advance(shape: &[usize], coordinates: &mut [usize]) {
+    for (at, &length) in coordinates.iter_mut().zip(shape).rev() {
+        *at += 1;
+        if *at < length {
+            return;
+        }
+        *at = 0;
+    }
+}

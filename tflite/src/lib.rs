@@ -6,12 +6,15 @@
 
 extern crate alloc;
 
+mod cut;
 mod flat;
 mod names;
 mod operator;
 pub mod schema;
+mod sigmoid;
 mod signature;
 mod tensor;
+mod variables;
 
 use alloc::vec::Vec;
 
@@ -21,8 +24,10 @@ pub use flatbuffers::Vector;
 use self::flat::{Table, Tables};
 pub use self::operator::{Operator, Scalar};
 use self::schema::{model, subgraph};
+pub use self::sigmoid::SIGMOID_TABLE;
 pub use self::signature::SERVING_DEFAULT;
 pub use self::tensor::Tensor;
+pub use self::variables::Variables;
 
 const VERSION: u32 = 3;
 /// The most operators that a model may have.
@@ -48,6 +53,8 @@ pub enum Error {
     Size,
     #[error("its signature names tensor {0}, which is no {1} of the signature's subgraph")]
     Signature(u32, &'static str),
+    #[error("its CALL_ONCE does more than assign constants to variables")]
+    Initialiser,
 }
 
 impl From<InvalidFlatbuffer> for Error {
@@ -70,14 +77,49 @@ pub struct Model<'a> {
     /// In the order that they run.
     pub operators: Vec<Operator<'a>>,
     /// The numbers of its input tensors.
-    pub inputs: Vector<'a, i32>,
+    pub inputs: Vec<i32>,
+    /// The shape of each of those. It is the file's, until the caller sets a free length.
+    pub input_shapes: Vec<Vec<i32>>,
     /// The numbers of its output tensors.
-    pub outputs: Vector<'a, i32>,
+    pub outputs: Vec<i32>,
+    /// Its resource variables.
+    pub variables: Variables<'a>,
 }
 
 fn entry<'a>(tables: Tables<'a>, index: u32, what: &'static str) -> Result<Table<'a>> {
     let is_there = (index as usize) < tables.len();
     is_there.then(|| tables.get(index as usize)).ok_or(Error::Missing(what, index))
+}
+
+/// The tensors and the operators of one subgraph.
+struct Subgraph<'a> {
+    table: Table<'a>,
+    tensors: Vec<Tensor<'a>>,
+    operators: Vec<Operator<'a>>,
+}
+
+impl<'a> Subgraph<'a> {
+    fn parse(root: Table<'a>, number: u32, file: &'a [u8]) -> Result<Self> {
+        let table = entry(root.vector(model::SUBGRAPHS)?, number, "subgraph")?;
+        let (tensors, operators): (Tables<'a>, Tables<'a>) =
+            (table.vector(subgraph::TENSORS)?, table.vector(subgraph::OPERATORS)?);
+        if tensors.len() > MAX_TENSORS || operators.len() > MAX_OPERATORS {
+            return Err(Error::Size);
+        }
+        let (codes, buffers) = (root.vector(model::OPERATOR_CODES)?, root.vector(model::BUFFERS)?);
+        let tensors = tensors.iter().map(|table| Tensor::parse(table, buffers, file));
+        let operators = operators.iter().map(|table| Operator::parse(table, codes));
+        Ok(Self {
+            table,
+            tensors: tensors.collect::<Result<_>>()?,
+            operators: operators.collect::<Result<_>>()?,
+        })
+    }
+}
+
+/// A list, as far as it takes to see that it is too long.
+fn listed(list: Vector<'_, i32>) -> Vec<i32> {
+    list.iter().take(MAX_OPERANDS + 1).collect()
 }
 
 impl<'a> Model<'a> {
@@ -93,25 +135,23 @@ impl<'a> Model<'a> {
         }
         let signatures = signature::all(root.vector(model::SIGNATURE_DEFS)?)?;
         let chosen = signature::choose(&signatures);
-        let graph =
-            entry(root.vector(model::SUBGRAPHS)?, chosen.map_or(0, |it| it.subgraph), "subgraph")?;
-        let (tensors, operators): (Tables<'a>, Tables<'a>) =
-            (graph.vector(subgraph::TENSORS)?, graph.vector(subgraph::OPERATORS)?);
-        if tensors.len() > MAX_TENSORS || operators.len() > MAX_OPERATORS {
-            return Err(Error::Size);
-        }
-        let (inputs, outputs) = (graph.vector(subgraph::INPUTS)?, graph.vector(subgraph::OUTPUTS)?);
+        let graph = Subgraph::parse(root, chosen.map_or(0, |it| it.subgraph), bytes)?;
+        let (inputs, outputs) =
+            (graph.table.vector(subgraph::INPUTS)?, graph.table.vector(subgraph::OUTPUTS)?);
         chosen.map_or(Ok(()), |it| it.check(inputs, outputs))?;
-        let (codes, buffers) = (root.vector(model::OPERATOR_CODES)?, root.vector(model::BUFFERS)?);
-        let tensors = tensors.iter().map(|table| Tensor::parse(table, buffers, bytes));
-        let operators = operators.iter().map(|table| Operator::parse(table, codes));
+        let shape_of = |&input: &i32| {
+            let tensor = usize::try_from(input).ok().and_then(|it| graph.tensors.get(it));
+            tensor.map_or(Vec::new(), |it| listed(it.shape))
+        };
         Ok(Self {
             signature: chosen.map(|it| it.name),
             signatures: signatures.iter().map(|it| it.name).collect(),
-            tensors: tensors.collect::<Result<_>>()?,
-            operators: operators.collect::<Result<_>>()?,
-            inputs,
-            outputs,
+            variables: Variables::of(&graph, |number| Subgraph::parse(root, number, bytes))?,
+            input_shapes: listed(inputs).iter().map(shape_of).collect(),
+            inputs: listed(inputs),
+            outputs: listed(outputs),
+            tensors: graph.tensors,
+            operators: graph.operators,
         })
     }
 }

@@ -27,6 +27,10 @@ pub struct Operator<'a> {
     pub inputs: Vector<'a, i32>,
     /// The numbers of its output tensors.
     pub outputs: Vector<'a, i32>,
+    /// Tensors that only give the scales of values inside an LSTM.
+    pub intermediates: Vector<'a, i32>,
+    /// Whether [`Model::end_at`](crate::Model::end_at) has left it out.
+    pub is_cut: bool,
     /// The number of an option that is set, and that LiteRT 2.4.1's schema does not have.
     pub unknown_option: Option<u16>,
     options: Option<Table<'a>>,
@@ -56,12 +60,18 @@ impl<'a> Operator<'a> {
                 _ => (None, None),
             };
         let (inputs, outputs) = (table.vector(operator::INPUTS)?, table.vector(operator::OUTPUTS)?);
-        Ok(Self { name, inputs, outputs, unknown_option, options })
+        let intermediates = table.vector(operator::INTERMEDIATES)?;
+        Ok(Self { name, inputs, outputs, intermediates, is_cut: false, unknown_option, options })
     }
 
     /// The option with this number in the schema's table, as [`crate::schema`] names it.
     pub fn option<T: Scalar>(&self, field: u16, default: T) -> Result<T> {
         Ok(self.options.map(|it| it.field::<T>(field)).transpose()?.flatten().unwrap_or(default))
+    }
+
+    /// Whether it has a table of options at all.
+    pub fn has_options(&self) -> bool {
+        self.options.is_some()
     }
 
     /// An option that is a list of integers, and is empty by default.

@@ -13,6 +13,10 @@ pub struct Tensor<'a> {
     pub kind: &'static str,
     /// Only that of an input or a constant counts. The others may be placeholders.
     pub shape: Vector<'a, i32>,
+    /// The shape with -1 for each free length, or empty.
+    pub shape_signature: Vector<'a, i32>,
+    /// Whether it is the state of an LSTM or an SVDF. That makes it `unusual` to any other operator.
+    pub is_variable: bool,
     /// Empty unless it is a constant.
     pub data: &'a [u8],
     /// None, one, or one for each place along `quantised_axis`.
@@ -48,8 +52,9 @@ impl<'a> Tensor<'a> {
             quantisation.map_or(Ok(0), |it| it.number::<u8>(quantization::DETAILS_TYPE))?;
         let newer =
             quantisation.and_then(|it| it.first_field_from(quantization::QUANTIZED_DIMENSION + 1));
+        let is_variable = table.number::<u8>(tensor::IS_VARIABLE)? != 0;
         let unusual = [
-            (table.number::<u8>(tensor::IS_VARIABLE)? != 0, "variable tensors"),
+            (is_variable, "variable tensors"),
             (table.table(tensor::SPARSITY)?.is_some(), "sparse tensors"),
             (table.number::<u32>(tensor::EXTERNAL_BUFFER)? != 0, "tensors in external buffers"),
             (details != 0, "tensors with custom, blockwise or multi-axis quantisation"),
@@ -59,6 +64,8 @@ impl<'a> Tensor<'a> {
             name: table.text(tensor::NAME)?,
             kind: names::tensor_type(table.number(tensor::TYPE)?),
             shape: table.vector(tensor::SHAPE)?,
+            shape_signature: table.vector(tensor::SHAPE_SIGNATURE)?,
+            is_variable,
             data: buffer(buffers, table.number(tensor::BUFFER)?, file)?,
             scales: quantisation
                 .map(|it| it.vector(quantization::SCALE))

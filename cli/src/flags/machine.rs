@@ -34,9 +34,9 @@ pub(crate) struct Machine {
     /// How many cores it has [default: 1]
     #[arg(long, value_name = "CORES", value_parser = value_parser!(u8).range(1..))]
     smp: Option<u8>,
-    /// Decides the emulated SoC's ramp times, voltages and DDR windows
+    /// Decides the emulated SoC's ramp times, voltages and DDR windows, and a model's random input
     #[arg(long, default_value_t = 0)]
-    seed: u64,
+    pub seed: u64,
     /// Add up to this many cycles, by the seed, to the latency of each of the NPU's transfers
     #[arg(long, value_name = "CYCLES", default_value_t = 0)]
     jitter: u32,

@@ -9,12 +9,14 @@ use crate::error::Error;
 use crate::program::Builder;
 use crate::sram::{Sections, Sram};
 
+#[derive(Clone)]
 struct Entry {
     address: u32,
     contents: Option<Transfer>,
 }
 
 /// When every buffer is taken, the least recently used one is reused.
+#[derive(Clone)]
 pub(crate) struct Cache {
     sram: Sram,
     buffer_bytes: u32,
@@ -38,6 +40,12 @@ impl Cache {
             unused_sections: sections,
             entries: Vec::new(),
         }
+    }
+
+    /// One in part of a section.
+    pub(crate) fn within(sram: Sram, unused: Range<u32>, buffer_bytes: u32) -> Self {
+        let capacity = (unused.end - unused.start) / buffer_bytes;
+        Self { capacity, unused, ..Self::new(sram, Sections::NONE, buffer_bytes) }
     }
 
     /// The address of a buffer with what `transfer` loads. It emits the load if none has that yet.

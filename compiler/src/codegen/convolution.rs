@@ -5,79 +5,63 @@
 
 use firstlight_hsi::instruction::{Matmul, Operation, Requant};
 
-use super::emitter::{Emitter, Operand};
-use crate::constants::ALIGNMENT;
+use super::blocks::Blocks;
+use super::emitter::{Emitter, Operand, Via};
+use super::rows::Step;
+use super::search::Tiling;
+use crate::constants::Offset;
 use crate::error::Error;
 use crate::graph::Conv;
-use crate::sram::Sram;
-use crate::tile::{MAX_RUNS, Shape, Span, Tile, stride};
+use crate::tile::{Shape, Span, Tile, View, stride};
 use crate::weights::{Panel, Product, Weights};
-use crate::window::{Margins, patch_fits};
+use crate::window::Margins;
 
-/// A convolution is cut into at least this many tiles, so that the engines overlap, unless a block
-/// would then have fewer pixels than [`MIN_BLOCK`].
-const MIN_TILES: u32 = 4;
-const MIN_BLOCK: u32 = 64;
-/// Nor is a tile that is stored to DDR cut to fewer sums than this. The engines would finish it
-/// sooner than DDR's latency frees the next buffer.
-const MIN_STORED_TILE: u32 = 8192;
-/// The most blocks whose patches stay in SRAM while the weights stream past them.
-const MAX_RESIDENT: u32 = 4;
+/// The most taps that one instruction has along an axis.
+const MAX_TAPS: u32 = 255;
 
-/// The operands of a convolution, and how it is cut.
-struct Tiling<'a> {
-    conv: &'a Conv<'a>,
-    weights: &'a Weights,
-    input: &'a Operand,
-    output: &'a Operand,
-    /// The pixels of one image's output, and of a block.
-    image: Shape,
-    block: Shape,
+/// A convolution with its operands.
+pub(super) struct Convolution<'a> {
+    pub conv: &'a Conv<'a>,
+    pub weights: &'a Weights,
+    pub input: &'a Operand,
+    pub output: &'a Operand,
+    /// The zero point of its own results.
+    pub zero_point: i32,
+    /// What is then done to each tile of those.
+    pub then: &'a [Step],
+    /// The pixels of one image's output.
+    pub image: Shape,
 }
 
-impl Tiling<'_> {
-    /// The largest block whose tiles fit their buffers, and still give the engines enough to overlap.
-    fn choose_block(&self, sram: Sram) -> Result<Shape, Error> {
-        let Self { conv, weights: Weights { panels, .. }, input, output, image, .. } = *self;
-        // The first panel is the widest, and its first slice the deepest.
-        let (width, channels) = (panels[0].outputs.len, panels[0].slices[0].inputs.len);
-        let blocks = MIN_TILES.div_ceil(panels.len().try_into().unwrap_or(u32::MAX));
-        let fewest = if output.is_in_sram() { MIN_BLOCK } else { MIN_STORED_TILE / width };
-        let most = (sram.half_buffer / 4 / width).min(MAX_RUNS / conv.taps());
-        let pixels = image.volume().div_ceil(blocks).max(fewest).min(most);
-        // Blocks that split a row start on multiples of 64 pixels, where DMA is at full speed.
-        let aligned = if pixels > ALIGNMENT { pixels / ALIGNMENT * ALIGNMENT } else { pixels };
-        let columns = if image.columns <= pixels { image.columns } else { aligned };
-        let fits =
-            |it| input.is_in_sram() || patch_fits(&conv.y, &conv.x, Shape { channels, ..it }, sram);
-        Shape { rows: image.rows.min(pixels / columns), columns, channels: 1 }.shrink(fits)
+impl Emitter<'_> {
+    pub(super) fn convolve(&mut self, convolution: &Convolution<'_>) -> Result<(), Error> {
+        let candidates = convolution.candidates(self)?;
+        self.emit_best(&candidates, &|emitter, tiling| emitter.convolve_with(convolution, tiling))
     }
-}
 
-impl Emitter {
-    pub(crate) fn convolve(
+    fn convolve_with(
         &mut self,
-        conv: &Conv<'_>,
-        weights @ Weights { panels, .. }: &Weights,
-        input: &Operand,
-        output: &Operand,
+        convolution: &Convolution<'_>,
+        tiling: Tiling,
     ) -> Result<(), Error> {
-        let image = Shape { rows: conv.y.outputs()?, columns: conv.x.outputs()?, channels: 1 };
-        let mut tiling = Tiling { conv, weights, input, output, image, block: image };
-        tiling.block = tiling.choose_block(self.sram)?;
-        let count = conv.batch * image.tile_count(tiling.block);
-        let resident = self.resident_blocks(panels, count, input);
+        let (panels, blocks) = (
+            &convolution.weights.panels,
+            Blocks::new(convolution.image, convolution.conv.batch, tiling),
+        );
         // A load at the start has nothing to overlap with. So the resident blocks and the first
         // panels arrive in turn, and the tiles that they allow form a growing square.
-        let grows = resident.is_some() && panels[0].slices.len() == 1;
-        let mut tile = |block, panel: &Panel| self.convolve_tile(&tiling, block, panel);
-        for group in Span::whole(count).split(resident.unwrap_or(count)) {
-            let mut waiting = if grows { group.start } else { group.end() }..group.end();
+        let grows = tiling.resident > 0 && panels[0].slices.len() == 1;
+        let mut tile =
+            |block, panel: &Panel| self.convolve_tile(convolution, blocks.get(block), panel);
+        let at_once = if tiling.resident > 0 { tiling.resident as usize } else { blocks.count() };
+        for first in (0..blocks.count()).step_by(at_once) {
+            let end = blocks.count().min(first + at_once);
+            let mut waiting = if grows { first } else { end }..end;
             for (done, panel) in panels.iter().enumerate() {
                 if let Some(block) = waiting.next() {
                     panels[..done].iter().try_for_each(|earlier| tile(block, earlier))?;
                 }
-                (group.start..waiting.start).try_for_each(|block| tile(block, panel))?;
+                (first..waiting.start).try_for_each(|block| tile(block, panel))?;
             }
             for block in waiting {
                 panels.iter().try_for_each(|panel| tile(block, panel))?;
@@ -86,49 +70,64 @@ impl Emitter {
         Ok(())
     }
 
-    /// Chooses the order of the tiles that loads the fewest bytes. Either this many blocks at a time
-    /// stay in SRAM while all the weights stream past, or with `None` each panel stays while all
-    /// the blocks do.
-    fn resident_blocks(&self, panels: &[Panel], blocks: u32, input: &Operand) -> Option<u32> {
-        let (mut slices, mut weight_bytes, mut channels_read) = (0, 0, 0);
-        for slice in panels.iter().flat_map(|panel| &panel.slices) {
-            slices += 1;
-            weight_bytes += u64::from(slice.weights.bytes * slice.weights.x * slice.weights.y);
-            channels_read += u64::from(slice.inputs.len);
+    /// Emits a product whose window may have more taps than one instruction takes.
+    fn multiply(&mut self, all: Matmul, reads: [u32; 2], sums: u32) -> Result<(), Error> {
+        // B has a window's rows one after another, so it is cut across only within one of them.
+        let down = if all.taps_x > MAX_TAPS { 1 } else { MAX_TAPS };
+        for y in Span::whole(all.taps_y).split(down) {
+            for x in Span::whole(all.taps_x).split(MAX_TAPS) {
+                let part = Matmul {
+                    a: all.a + y.start * all.tap_y + x.start * all.tap_x,
+                    b: all.b + (y.start * all.taps_x + x.start) * all.k * all.b_stride,
+                    taps_y: y.len,
+                    taps_x: x.len,
+                    accumulate: all.accumulate.max((y.start + x.start).min(1)),
+                    ..all
+                };
+                self.push(Operation::Matmul(part), &reads, sums)?;
+            }
         }
-        let patches = u32::try_from(panels[0].slices.len()).unwrap_or(u32::MAX);
-        let resident = (self.patches.capacity / patches).clamp(1, MAX_RESIDENT);
-        let Shape { rows, columns, channels } = input.shape;
-        let input_reloads = u64::from(rows * columns) * (channels_read - u64::from(channels));
-        let weight_reloads = match slices <= self.weights.capacity {
-            true => 0,
-            false => weight_bytes * u64::from(blocks.div_ceil(resident) - 1),
-        };
-        (!input.is_in_sram() && weight_reloads < input_reloads).then_some(resident)
+        Ok(())
     }
 
-    /// Computes a panel of the block with this number, counted through all the images.
+    /// Adds to the sums of `product` what an offset on each element of its B adds. `a` and `c` are the
+    /// buffers of those operands.
+    pub(super) fn add_offset(
+        &mut self,
+        product: Matmul,
+        offset: Option<Offset>,
+        [a, c]: [u32; 2],
+    ) -> Result<(), Error> {
+        let Some(Offset { row, times, .. }) = offset else { return Ok(()) };
+        let b = self.parameters(row)?;
+        (0..times).try_for_each(|_| {
+            self.multiply(Matmul { b, b_stride: 0, accumulate: 1, ..product }, [a, b], c)
+        })
+    }
+
+    /// Computes a panel of a block.
     fn convolve_tile(
         &mut self,
-        tiling: &Tiling<'_>,
-        number: u32,
+        convolution: &Convolution<'_>,
+        block: Tile,
         panel: &Panel,
     ) -> Result<(), Error> {
-        let Tiling { conv: conv @ Conv { y, x, .. }, weights, input, output, image, block } =
-            *tiling;
-        let (blocks, sums) = (image.tile_count(block), self.begin_tile());
-        let (images_before, Tile { rows, columns, .. }) =
-            (number / blocks, image.tile(block, number % blocks));
+        let Convolution { conv: conv @ Conv { y, x, .. }, weights, input, output, image, .. } =
+            *convolution;
+        let (sums, images_before, columns) =
+            (self.begin_tile(), block.rows.start / image.rows, block.columns);
+        let rows = Span { start: block.rows.start % image.rows, ..block.rows };
         let (down, across) = (y.footprint(rows), x.footprint(columns));
         for (index, slice) in panel.slices.iter().enumerate() {
-            let matrices = self.weights.fetch(&mut self.builder, slice.weights)?;
+            let matrices = self.buffers.weights.fetch(&mut self.builder, slice.weights)?;
             let covered = Tile {
                 rows: down.inside.shifted(images_before * y.size),
                 columns: across.inside,
                 channels: slice.inputs,
             };
             let margins = Margins { y: down.padding, x: across.padding };
-            let (patch, mut matrix) = (self.read_padded(input, covered, margins)?, matrices);
+            let (patch, mut matrix) =
+                (self.read_padded(input, covered, margins, Via::Patches)?, matrices);
             for Product { inputs, outputs } in
                 weights.partition.products(slice.inputs, panel.outputs)
             {
@@ -155,35 +154,47 @@ impl Emitter {
                     tap_y: stride(y.taps, y.dilation, patch.row_stride),
                     ..Matmul::default()
                 };
-                self.push(Operation::Matmul(matmul), &[patch.address, matrices], sums)?;
-                matrix += conv.taps() * inputs.len * outputs.len;
+                let (reads, bytes) =
+                    ([patch.address, matrices], conv.taps() * inputs.len * outputs.len);
+                self.multiply(matmul, reads, sums)?;
+                matrix += bytes;
+                match weights.offset {
+                    Some(Offset { times, .. }) if weights.partition.is_diagonal => {
+                        let diagonal = Matmul { b: matrix, accumulate: 1, ..matmul };
+                        (0..times).try_for_each(|_| self.multiply(diagonal, reads, sums))?;
+                        matrix += bytes;
+                    }
+                    offset => self.add_offset(matmul, offset, [patch.address, sums])?,
+                }
             }
         }
-        let rows = rows.shifted(images_before * image.rows);
-        let tile = Tile { rows, columns, channels: panel.outputs };
+        let tile = Tile { channels: panel.outputs, ..block };
         let Some((how, load)) = conv.requantisation.as_ref().zip(panel.parameters) else {
             return self.end_tile(output, Tile { channels: tile.channels.scaled(4), ..tile }, sums);
         };
         let requant = Requant {
             from: sums,
-            channels: self.parameters.fetch(&mut self.builder, load)?,
+            channels: self.parameters(load)?,
             single: how.single_rounding.into(),
+            zero: convolution.zero_point,
             min: how.limits.min.into(),
             max: how.limits.max.into(),
             ..Requant::default()
         };
-        self.requantise(requant, output, tile)
+        let to = self.target(output, tile);
+        self.requantise(requant, to, tile.shape())?;
+        self.in_place(convolution.then, tile, to, Via::Slots)?;
+        self.end_tile(output, tile, to.address)
     }
 
-    /// Turns dense sums into a tile of the output. `how` has their address, the address of their
-    /// parameters, the rounding and the limits.
-    pub(crate) fn requantise(
+    /// Turns dense sums into a tile of this shape. `how` has their address, the address of their
+    /// parameters, the rounding, the zero point and the limits.
+    pub(super) fn requantise(
         &mut self,
         how: Requant,
-        output: &Operand,
-        tile: Tile,
+        to: View,
+        Shape { rows, columns, channels }: Shape,
     ) -> Result<(), Error> {
-        let (to, Shape { rows, columns, channels }) = (self.target(output, tile), tile.shape());
         let rows_at_once = if to.row_stride == columns * to.column_stride { rows } else { 1 };
         for part in Span::whole(rows).split(rows_at_once) {
             let requant = Requant {
@@ -193,11 +204,10 @@ impl Emitter {
                 columns: channels,
                 from_stride: 4 * channels,
                 to_stride: to.column_stride,
-                zero: output.zero_point,
                 ..how
             };
             self.push(Operation::Requant(requant), &[how.from, how.channels], to.address)?;
         }
-        self.end_tile(output, tile, to.address)
+        Ok(())
     }
 }

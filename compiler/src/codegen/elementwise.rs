@@ -16,7 +16,7 @@ struct Run {
     count: u32,
 }
 
-impl Emitter {
+impl Emitter<'_> {
     pub(crate) fn add(
         &mut self,
         add: &Add,
@@ -55,7 +55,7 @@ impl Emitter {
             Source::Constant(table) => self.constants.append(&table.0),
             Source::Region(region) => DdrAddress::start_of(*region).run(Span::whole(256)),
         };
-        let table = self.parameters.fetch(&mut self.builder, load)?;
+        let table = self.parameters(load)?;
         self.elementwise(inputs, output, Some(table), &|Run { a, to, count, .. }| {
             Operation::Lookup(Lookup { from: a, to, table, count })
         })

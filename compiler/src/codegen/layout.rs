@@ -9,7 +9,7 @@ use crate::error::Error;
 use crate::graph::ops::{BLOCK, Layout};
 use crate::tile::{Shape, Span, Tile};
 
-impl Emitter {
+impl Emitter<'_> {
     pub(crate) fn change_layout(
         &mut self,
         &Layout { places: pixels, channels: all_channels, to_blocks, pad }: &Layout,
@@ -26,7 +26,7 @@ impl Emitter {
             whole.tiles(Shape { rows: 1, columns, channels: max_channels })
         {
             // In SRAM the tile is blocked.
-            let (buffer, block_bytes) = (self.patches.scratch(), columns.len * BLOCK);
+            let (buffer, block_bytes) = (self.buffers.patches.scratch(), columns.len * BLOCK);
             let blocks = Transfer {
                 x: channels.len.div_ceil(BLOCK),
                 ddr_x: pixels * BLOCK,

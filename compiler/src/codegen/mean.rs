@@ -11,7 +11,7 @@ use crate::graph::ChannelScale;
 use crate::sram::Sram;
 use crate::tile::{Shape, Span, Tile, stride};
 
-impl Emitter {
+impl Emitter<'_> {
     pub(crate) fn mean(
         &mut self,
         multiplier: Multiplier,
@@ -25,8 +25,8 @@ impl Emitter {
         let ones = self.constants.append(&vec![1; depth as usize]);
         let scales = vec![ChannelScale { bias, multiplier }; channels.min(panel) as usize];
         let scales = self.constants.append(&ChannelScale::pack(&scales).0);
-        let ones = self.parameters.fetch(&mut self.builder, ones)?;
-        let channels = self.parameters.fetch(&mut self.builder, scales)?;
+        let ones = self.parameters(ones)?;
+        let channels = self.parameters(scales)?;
         for tile in output.shape.tiles(Shape::flat(panel)) {
             let sums = self.begin_tile();
             for part in Span::whole(columns).split(depth) {
@@ -44,7 +44,11 @@ impl Emitter {
                 };
                 self.push(Operation::Matmul(matmul), &[ones, terms.address], sums)?;
             }
-            self.requantise(Requant { from: sums, channels, ..Requant::default() }, output, tile)?;
+            let how =
+                Requant { from: sums, channels, zero: output.zero_point, ..Requant::default() };
+            let to = self.target(output, tile);
+            self.requantise(how, to, tile.shape())?;
+            self.end_tile(output, tile, to.address)?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 use firstlight_hsi::instruction::{self, Operation};
 
 use super::emitter::{Emitter, Operand};
+use super::search::Tiling;
 use crate::error::Error;
 use crate::graph::ops::Pool;
 use crate::tile::{MAX_RUNS, Shape, Span, Tile, stride};
@@ -15,22 +16,20 @@ use crate::window::{Axis, Padding, patch_fits};
 /// The most channels in a tile.
 const MAX_CHANNELS: u32 = 1024;
 
-/// Cuts an axis's windows into spans of at most `longest`. One that covers padding stands alone.
-fn uniform_spans(axis: &Axis, longest: u32) -> Result<Vec<Span>, Error> {
+/// Cuts some windows of an axis into spans of one size. One that covers padding stands alone.
+fn uniform_spans(axis: &Axis, windows: Span) -> Vec<Span> {
     let is_inside = |start| axis.footprint(Span { start, len: 1 }).padding == Padding::default();
     let mut spans = Vec::<Span>::new();
-    for window in 0..axis.outputs()? {
+    for window in windows.start..windows.end() {
         match spans.last_mut() {
-            Some(span) if span.len < longest && is_inside(span.start) && is_inside(window) => {
-                span.len += 1;
-            }
+            Some(span) if is_inside(span.start) && is_inside(window) => span.len += 1,
             _ => spans.push(Span { start: window, len: 1 }),
         }
     }
-    Ok(spans)
+    spans
 }
 
-impl Emitter {
+impl Emitter<'_> {
     pub(crate) fn pool(
         &mut self,
         pool: &Pool,
@@ -46,60 +45,68 @@ impl Emitter {
                 && size.volume() <= self.sram.half_buffer
                 && size.rows * size.columns * y.taps * x.taps <= MAX_RUNS
         };
-        let (rows, columns) = (y.outputs()?, x.outputs()?);
-        let size = Shape { rows, columns, channels: channels.min(MAX_CHANNELS) }.shrink(fits)?;
-        let (down, across) = (uniform_spans(&y, size.rows)?, uniform_spans(&x, size.columns)?);
-        for image in 0..input.shape.rows / y.size {
-            for &rows in &down {
-                for &columns in &across {
-                    for channels in Span::whole(channels).split(size.channels) {
-                        self.pool_tile(
-                            pool,
-                            image,
-                            Tile { rows, columns, channels },
-                            input,
-                            output,
-                        )?;
-                    }
+        let image = Shape { rows: y.outputs()?, columns: x.outputs()?, channels };
+        let size = Shape { channels: channels.min(MAX_CHANNELS), ..image }.shrink(fits)?;
+        // Narrower bands overlap more of their transfers with the work, and load more rows twice.
+        let band = |parts: u32| Tiling {
+            rows: size.rows.div_ceil(parts),
+            columns: size.columns,
+            resident: 0,
+            taper: 0,
+        };
+        self.emit_best(&[1, 2, 4, 8, 16].map(band), &|emitter, Tiling { rows, .. }| {
+            for number in 0..input.shape.rows / y.size {
+                for tile in image.tiles(Shape { rows, ..size }) {
+                    emitter.pool_tile(pool, number, tile, input, output)?;
                 }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
-    /// Pools some windows of one image, which all have the same size.
+    /// Pools some windows of one image.
     fn pool_tile(
         &mut self,
         &Pool { y, x, average, limits: [min, max], .. }: &Pool,
         image: u32,
-        windows @ Tile { rows, columns, channels }: Tile,
+        windows @ Tile { channels, .. }: Tile,
         input: &Operand,
         output: &Operand,
     ) -> Result<(), Error> {
         self.begin_tile();
-        let (down, across) = (y.footprint(rows).inside, x.footprint(columns).inside);
-        let covered = Tile { rows: down.shifted(image * y.size), columns: across, channels };
-        let tile = Tile { rows: rows.shifted(image * y.outputs()?), ..windows };
+        let (all_down, all_across) =
+            (y.footprint(windows.rows).inside, x.footprint(windows.columns).inside);
+        let covered =
+            Tile { rows: all_down.shifted(image * y.size), columns: all_across, channels };
+        let tile = Tile { rows: windows.rows.shifted(image * y.outputs()?), ..windows };
         let (from, to) = (self.read(input, covered)?, self.target(output, tile));
-        let pool = instruction::Pool {
-            from: from.address,
-            to: to.address,
-            channels: channels.len,
-            x: columns.len,
-            y: rows.len,
-            from_x: stride(columns.len, x.stride, from.column_stride),
-            from_y: stride(rows.len, y.stride, from.row_stride),
-            to_x: to.column_stride,
-            to_y: to.row_stride,
-            taps_x: across.len - (columns.len - 1) * x.stride,
-            taps_y: down.len - (rows.len - 1) * y.stride,
-            tap_x: from.column_stride,
-            tap_y: from.row_stride,
-            average: average.into(),
-            min: min.into(),
-            max: max.into(),
-        };
-        self.push(Operation::Pool(pool), &[from.address], to.address)?;
+        for rows in uniform_spans(&y, windows.rows) {
+            for columns in uniform_spans(&x, windows.columns) {
+                let (down, across) = (y.footprint(rows).inside, x.footprint(columns).inside);
+                let first = [down.start - all_down.start, across.start - all_across.start, 0];
+                let result =
+                    [rows.start - windows.rows.start, columns.start - windows.columns.start, 0];
+                let pool = instruction::Pool {
+                    from: from.at(first.into()).address,
+                    to: to.at(result.into()).address,
+                    channels: channels.len,
+                    x: columns.len,
+                    y: rows.len,
+                    from_x: stride(columns.len, x.stride, from.column_stride),
+                    from_y: stride(rows.len, y.stride, from.row_stride),
+                    to_x: to.column_stride,
+                    to_y: to.row_stride,
+                    taps_x: across.len - (columns.len - 1) * x.stride,
+                    taps_y: down.len - (rows.len - 1) * y.stride,
+                    tap_x: from.column_stride,
+                    tap_y: from.row_stride,
+                    average: average.into(),
+                    min: min.into(),
+                    max: max.into(),
+                };
+                self.push(Operation::Pool(pool), &[from.address], to.address)?;
+            }
+        }
         self.end_tile(output, tile, to.address)
     }
 }

@@ -4,19 +4,17 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
-use firstlight_hsi::VECTOR_LANES;
 use firstlight_hsi::instruction::{Operation, Pool};
 
 use super::emitter::{Emitter, Operand};
 use crate::error::Error;
+use crate::estimate::vector_cycles;
 use crate::graph::{Graph, Node, Op};
 use crate::memory::{Border, Location};
 use crate::tile::{Axes, Shape, Span, Tile, View, stride};
 use crate::window::Margins;
 
 const MAX_MOVES: usize = 1 << 16;
-/// The cycles that a vector instruction takes besides its elements.
-const PIPELINE_CYCLES: u64 = 4;
 
 /// A box of the output, and where it comes from.
 struct Move<'a> {
@@ -86,13 +84,13 @@ fn copy(from: View, to: View, Shape { rows, columns, channels }: Shape) -> Pool 
     }
 }
 
-impl Emitter {
-    /// Pads, concatenates, broadcasts or slices.
+impl Emitter<'_> {
+    /// Pads, concatenates or broadcasts. An input that already lies in the output is `None`.
     pub(crate) fn rearrange(
         &mut self,
         graph: &Graph<'_>,
         node: &Node<'_>,
-        inputs: &[Operand],
+        inputs: &[Option<Operand>],
         output: &Operand,
     ) -> Result<(), Error> {
         let whole = &graph.ty(node.output).shape;
@@ -104,15 +102,16 @@ impl Emitter {
                 Op::Concatenate { .. } => (&next, lengths),
                 _ => (&next, whole),
             };
-            Placement { input: lengths, output: whole, corner, extent }
-                .add_moves(input, &mut moves)?;
-            match node.op {
-                Op::Concatenate { axis } => next[axis] += lengths[axis],
-                Op::SliceChannels { first } => {
-                    moves.iter_mut().for_each(|it| it.from.channels = first)
-                }
-                _ => {}
+            if let Some(input) = input {
+                Placement { input: lengths, output: whole, corner, extent }
+                    .add_moves(input, &mut moves)?;
             }
+            if let Op::Concatenate { axis } = node.op {
+                next[axis] += lengths[axis];
+            }
+        }
+        if inputs.iter().any(Option::is_none) {
+            return moves.iter().try_for_each(|one| self.copy_part(one, output));
         }
         for tile in output.shape.tiles(output.buffer_tile(self.sram)?) {
             self.begin_tile();
@@ -121,6 +120,19 @@ impl Emitter {
                 self.fill(to, tile.shape(), value.into())?;
             }
             moves.iter().try_for_each(|one| self.emit_move(one, tile, to))?;
+            self.end_tile(output, tile, to.address)?;
+        }
+        Ok(())
+    }
+
+    /// Makes one move, and leaves the rest of the output alone.
+    fn copy_part(&mut self, one: &Move<'_>, output: &Operand) -> Result<(), Error> {
+        let whole = one.to.shape();
+        for tile in whole.tiles(whole.shrink(|it| it.volume() < self.sram.half_buffer)?) {
+            self.begin_tile();
+            let tile = tile.zip_with(one.to.corner(), Span::shifted);
+            let to = self.target(output, tile);
+            self.emit_move(one, tile, to)?;
             self.end_tile(output, tile, to.address)?;
         }
         Ok(())
@@ -196,9 +208,8 @@ impl Emitter {
         )
     }
 
-    fn push_copy(&mut self, copy: Pool, reads: u32, writes: u32) -> Result<(), Error> {
-        let elements = copy.y * copy.x * copy.channels;
-        self.layout_cycles += PIPELINE_CYCLES + u64::from(elements.div_ceil(VECTOR_LANES));
+    pub(super) fn push_copy(&mut self, copy: Pool, reads: u32, writes: u32) -> Result<(), Error> {
+        self.layout_cycles += vector_cycles(&Operation::Pool(copy));
         self.push(Operation::Pool(copy), &[reads], writes)
     }
 }

@@ -32,21 +32,21 @@ pub enum Op<'a> {
     Pad { before: Vec<u32>, value: i8 },
     /// The inputs, side by side along `axis`.
     Concatenate { axis: usize },
-    /// As many of the input's channels as the output has, from the channel `first` on.
-    SliceChannels { first: u32 },
     /// The input, repeated along each axis on which its length is 1.
     Broadcast,
     /// The same bytes in another shape.
     Reshape,
-    /// An operator for the CPU.
+    /// An operator for the CPU, unless the NPU has instructions for this case of it.
     Cpu(CpuOp),
 }
 
 impl Op<'_> {
-    /// Whether the vector engine does it by copying bytes.
+    /// Whether it only copies bytes.
     pub(crate) fn only_rearranges(&self) -> bool {
-        use Op::{Broadcast, Concatenate, Pad, SliceChannels};
-        matches!(self, Pad { .. } | Concatenate { .. } | Broadcast | SliceChannels { .. })
+        matches!(
+            self,
+            Op::Pad { .. } | Op::Concatenate { .. } | Op::Broadcast | Op::Cpu(CpuOp::Copy(_))
+        )
     }
 }
 
@@ -86,6 +86,8 @@ pub struct Conv<'a> {
     pub group_outputs: u32,
     /// In a region, they are in tap, `group_inputs`, `output_channels` order.
     pub weights: Source<Filter<'a>>,
+    /// Is added to each weight, which makes it the weights' zero point negated: from -127 to 128.
+    pub weight_offset: i32,
     /// Without this the output is the sums, as INT32.
     pub requantisation: Option<Requantisation<'a>>,
 }

@@ -51,7 +51,7 @@ impl Op<'_> {
                     }
                     None => None,
                 };
-                stored::Op::Conv {
+                let stored = stored::Conv {
                     batch: conv.batch,
                     y: conv.y.into(),
                     x: conv.x.into(),
@@ -63,6 +63,10 @@ impl Op<'_> {
                     output_stride,
                     tap_stride,
                     requantisation,
+                };
+                match conv.weight_offset {
+                    0 => stored::Op::Conv(stored),
+                    offset => stored::Op::OffsetConv(stored, offset),
                 }
             }
             Op::Pool(Pool { y, x, channels, average, limits: [min, max] }) => stored::Op::Pool {
@@ -86,41 +90,40 @@ impl Op<'_> {
             Op::Broadcast => stored::Op::Broadcast,
             Op::Reshape => stored::Op::Reshape,
             Op::Cpu(ref op) => stored::Op::Cpu(op.clone()),
-            Op::Layout(_) | Op::SliceChannels { .. } => return None,
+            Op::Layout(_) => return None,
         })
+    }
+}
+
+impl<'a> From<stored::Conv<'a>> for Conv<'a> {
+    fn from(conv: stored::Conv<'a>) -> Self {
+        let stored::Conv { weights, output_stride, tap_stride, .. } = conv;
+        Self {
+            batch: conv.batch,
+            y: conv.y.into(),
+            x: conv.x.into(),
+            input_channels: conv.input_channels,
+            output_channels: conv.output_channels,
+            group_inputs: conv.group_inputs,
+            group_outputs: conv.group_outputs,
+            weights: Source::Constant(Filter { bytes: weights, output_stride, tap_stride }),
+            weight_offset: 0,
+            requantisation: conv.requantisation.map(|it| Requantisation {
+                channels: constant(it.channels),
+                single_rounding: it.single_rounding,
+                limits: it.limits,
+            }),
+        }
     }
 }
 
 impl<'a> From<stored::Op<'a>> for Op<'a> {
     fn from(op: stored::Op<'a>) -> Self {
         match op {
-            stored::Op::Conv {
-                batch,
-                y,
-                x,
-                input_channels,
-                output_channels,
-                group_inputs,
-                group_outputs,
-                weights,
-                output_stride,
-                tap_stride,
-                requantisation,
-            } => Op::Conv(Conv {
-                batch,
-                y: y.into(),
-                x: x.into(),
-                input_channels,
-                output_channels,
-                group_inputs,
-                group_outputs,
-                weights: Source::Constant(Filter { bytes: weights, output_stride, tap_stride }),
-                requantisation: requantisation.map(|it| Requantisation {
-                    channels: constant(it.channels),
-                    single_rounding: it.single_rounding,
-                    limits: it.limits,
-                }),
-            }),
+            stored::Op::Conv(conv) => Op::Conv(conv.into()),
+            stored::Op::OffsetConv(conv, weight_offset) => {
+                Op::Conv(Conv { weight_offset, ..conv.into() })
+            }
             stored::Op::Pool { y, x, channels, average, limits: Limits { min, max } } => {
                 Op::Pool(Pool { y: y.into(), x: x.into(), channels, average, limits: [min, max] })
             }

@@ -5,7 +5,7 @@ use core::ops::Range;
 
 struct Allocation {
     addresses: Range<u32>,
-    /// The nodes during which it is in use.
+    /// The groups during which it is in use.
     live: Range<usize>,
 }
 
@@ -20,10 +20,10 @@ impl Allocator {
         Self { memory, allocations: Vec::new() }
     }
 
-    /// The addresses that are in use during any of these nodes.
-    pub(crate) fn live_during(&self, nodes: Range<usize>) -> impl Iterator<Item = &Range<u32>> {
+    /// The addresses that are in use during any of these groups.
+    pub(crate) fn live_during(&self, groups: Range<usize>) -> impl Iterator<Item = &Range<u32>> {
         let overlaps =
-            move |it: &&Allocation| it.live.start < nodes.end && nodes.start < it.live.end;
+            move |it: &&Allocation| it.live.start < groups.end && groups.start < it.live.end;
         self.allocations.iter().filter(overlaps).map(|it| &it.addresses)
     }
 

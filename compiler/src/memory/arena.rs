@@ -10,7 +10,7 @@ use super::largest_first;
 use super::needs::{self, Needs};
 use crate::constants::ALIGNMENT;
 use crate::error::{MAX_TENSOR_BYTES, ModelError};
-use crate::fuse::FusedNode;
+use crate::fuse::Group;
 use crate::graph::{Graph, Op};
 
 /// Without fusion or SRAM, a model that fits the NPU's limit can need several times as much.
@@ -30,8 +30,10 @@ impl Graph<'_> {
     pub fn lay_out(&self, preserved_layers: &[usize]) -> Result<ArenaLayout, ModelError> {
         let preserved =
             Vec::from_iter(preserved_layers.iter().filter_map(|&it| self.layers[it].output));
-        let nodes = Vec::from_iter(self.nodes.iter().map(FusedNode::unchanged));
-        let (owners, needs) = needs::analyse(self, &nodes, &preserved);
+        let nodes = self.nodes.iter().filter(|node| !matches!(node.op, Op::Reshape));
+        let groups = Vec::from_iter(nodes.clone().map(|node| Group::unchanged(self, node)));
+        let owners = self.owners();
+        let needs = needs::analyse(self, &groups, &owners, &preserved);
         let (mut arena, mut offsets) = (Allocator::new(0..MAX_ARENA_BYTES), vec![0; owners.len()]);
         for tensor in largest_first(self) {
             if let Needs { live: Some(ref live), guard, preserved, .. } = needs[tensor]
@@ -49,8 +51,9 @@ impl Graph<'_> {
             ty: self.ty(tensor).clone(),
         };
         let mut plan = self.plan_without_steps(arena.end(), &preserved, &in_ddr);
-        for node in self.nodes.iter().filter(|node| matches!(node.op, Op::Conv(_))) {
-            self.note_least_work(node, &mut plan.layers[node.layer]);
+        for node in nodes {
+            let layer = &mut plan.layers[node.layer];
+            layer.macs = layer.macs.max(self.macs(node));
         }
         Ok(ArenaLayout { plan, offsets })
     }

@@ -114,6 +114,7 @@ impl Convolution {
             group_inputs,
             group_outputs,
             weights: Source::Region(SECOND),
+            weight_offset: 0,
             requantisation,
         })
     }

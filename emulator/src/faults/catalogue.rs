@@ -278,6 +278,8 @@ catalogue! {
     "npu.wrong_rounding" WrongRounding { rounds: Named(&["down", "once", "twice"]) => 0 }
     /// `requant` adds the zero point in 32 bits, without saturation.
     "npu.zero_point_wraps" ZeroPointWraps {}
+    /// In one lane of the vector unit, the lowest bit of this instruction's results is inverted.
+    "npu.lane_flips" LaneFlips { instruction: Named(&["combine", "softmax", "sum"]) => 0 }
     /// An access to the NPU ends in an SError.
     "npu.serror" SError {}
     /// An access to the NPU never ends.

@@ -11,7 +11,7 @@ use firstlight_hsi::instruction::Operation;
 use firstlight_hsi::{Geometry, REGIONS};
 
 use super::program::{ENGINES, Step, Work, queues};
-use super::{Latched, Region, SystemMemory, dma, matrix, vector};
+use super::{Latched, Region, SystemMemory, dma, matrix, rows, vector};
 use crate::extensions::Results;
 use crate::faults::{Defect, Injected, struck};
 use crate::ram::Ram;
@@ -288,6 +288,9 @@ impl Job {
             Work::BuiltIn(Operation::Add(op)) => vector::add(op, sram),
             Work::BuiltIn(Operation::Pool(op)) => vector::pool(op, sram),
             Work::BuiltIn(Operation::Lookup(op)) => vector::lookup(op, sram),
+            Work::BuiltIn(Operation::Combine(op)) => rows::combine(op, sram, faults),
+            Work::BuiltIn(Operation::Softmax(op)) => rows::softmax(op, sram, faults),
+            Work::BuiltIn(Operation::Sum(op)) => rows::sum(op, sram, faults),
         }
         if let Err(fault) = result {
             self.state = State::Faulted(Latched::at(index, fault));

@@ -79,6 +79,9 @@ impl Step {
             (Work::Custom(custom), call.events, accesses)
         } else {
             let Instruction { operation, events } = Instruction::decode(encoded)?;
+            if operation.since() > geometry.minor_version() {
+                return Err(FaultCode::Opcode.into());
+            }
             (Work::BuiltIn(operation), events, accesses(&operation, regions, geometry)?)
         };
         let cycles = match &work {

@@ -55,7 +55,9 @@ impl Npu {
                 let major = struck!(self.faults, Defect::WrongVersion { major } => low_word(major))
                     .next()
                     .unwrap_or(hsi::VERSION_MAJOR);
-                (Version::MAJOR.val(major) + Version::MINOR.val(hsi::VERSION_MINOR)).value.into()
+                (Version::MAJOR.val(major) + Version::MINOR.val(self.geometry.minor_version()))
+                    .value
+                    .into()
             }
             Registers::GEOMETRY => {
                 let geometry = Geometry::TILE.val(self.geometry.tile())

@@ -19,7 +19,7 @@ pub(super) fn cycles(operation: &Operation) -> u64 {
 }
 
 /// `value / 2^bits` to the nearest, with ties away from zero.
-fn divide_rounding(value: i128, bits: u32) -> i128 {
+pub(super) fn divide_rounding(value: i128, bits: u32) -> i128 {
     value.signum() * ((value.abs() + (1 << bits >> 1)) >> bits)
 }
 

@@ -1,4 +1,4 @@
-//! Whole networks: the built-in one, and the one in the loader's bundle.
+//! Whole networks: the built-in ones, and the one in the loader's bundle.
 //!
 //! A model runs as programs on our NPU, or else node by node, with its matrix products on the
 //! accelerator. Only a board that has no accelerator at all leaves those to the CPU.
@@ -53,7 +53,7 @@ register_test!(
 
 fn layers(t: &Context<'_>) -> Outcome {
     let Bundle { model, data, .. } = Bundle::open(include_bytes!("../../models/layers.bundle"))?;
-    run(t, model, Runs { data: &data, show_progress: false }).map(drop)
+    run(t, model, Runs::built_in(&data)).map(drop)
 }
 
 register_test!(
@@ -67,11 +67,25 @@ register_test!(
 
 fn accuracy(t: &Context<'_>) -> Outcome {
     let Bundle { model, data, .. } = Bundle::open(include_bytes!("../../models/accuracy.bundle"))?;
-    let (plan, Results { figures, outputs }) =
-        run(t, model, Runs { data: &data, show_progress: false })?;
+    let (plan, Results { figures, outputs }) = run(t, model, Runs::built_in(&data))?;
     figures.report(t, &plan);
     accuracy::check(t, &plan, &data, &outputs);
     Ok(())
+}
+
+register_test!(
+    Test::new("model.transformer", transformer)
+        .about("Every layer of a small BERT encoder gives LiteRT's bytes")
+        .on(&[Part::Dram])
+        .for_each(Part::MatmulEngine)
+        .needs(&NEEDS)
+        .limit(TIME)
+);
+
+fn transformer(t: &Context<'_>) -> Outcome {
+    let Bundle { model, data, .. } =
+        Bundle::open(include_bytes!("../../models/transformer.bundle"))?;
+    run(t, model, Runs::built_in(&data)).map(drop)
 }
 
 // It does not need the tests of arithmetic, so it still runs if those fail, and names the wrong layer.
@@ -88,8 +102,11 @@ register_test!(
 fn infer(t: &Context<'_>) -> Outcome {
     let Some(initrd) = t.initrd()? else { skip!("the loader passed no bundle as the initrd") };
     let Bundle { model, data, checksums } = Bundle::open(initrd)?;
-    let (plan, Results { figures, outputs }) =
-        run(t, model, Runs { data: &data, show_progress: true })?;
+    let (plan, Results { figures, outputs }) = run(
+        t,
+        model,
+        Runs { data: &data, show_progress: true, compute: firstlight_cpu_layers::any },
+    )?;
     comparison::check_outputs(t, &plan, &data, &outputs, checksums);
     figures.report(t, &plan);
     accuracy::check(t, &plan, &data, &outputs);
@@ -131,8 +148,8 @@ fn on_our_npu<'t>(
             return programs::run(t, npu, model, runs);
         }
     };
-    match model.compile_within(&runs.data.compared_layers(), npu.geometry(), BUDGET) {
-        Ok(CompiledModel { plan, code, constants }) => {
+    match model.compile_with(&runs.data.compared_layers(), npu.geometry(), BUDGET, &|_, _| 0) {
+        Ok(CompiledModel { plan, code, constants, .. }) => {
             drop(model);
             let [code, constants] = [&code, &constants].map(|it| Bytes::new(it));
             programs::run(t, npu, Programs { plan, code, constants }, runs)

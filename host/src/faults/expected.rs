@@ -251,6 +251,7 @@ fn expected(defect: Defect) -> Option<Cause> {
         ImmediateSwapped {} => cause!(mac_array swaps_immediate),
         WrongRounding { .. } => cause!(vector_unit wrong_rounding, rounds = name),
         ZeroPointWraps {} => cause!(vector_unit zero_point_wraps),
+        LaneFlips { .. } => cause!(model wrong_layer),
         WatchdogStopped {} => cause!(watchdog not_counting),
         WatchdogDeaf {} => cause!(watchdog not_fed),
         SError {} => cause!(device serror, device = npu),

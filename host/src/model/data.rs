@@ -6,7 +6,10 @@ use anyhow::{Context, Result, ensure};
 use firstlight_compiler::graph::{Graph, Tensor};
 use firstlight_protocol::bundle::{ElementType, TensorType};
 use firstlight_protocol::layer::Name;
+use firstlight_tflite::Model;
 
+use super::import::Imported;
+use super::seeded;
 use crate::bundle::MAX_BYTES;
 use crate::tensor::{self, Array, Wanted};
 
@@ -91,10 +94,12 @@ fn input(array: Array, ty: &TensorType) -> Result<(Series, Vec<u8>)> {
     let (TensorType { element, shape, scale, zero_point: zero }, given) = (ty, array.dtype());
     let mut faults = Vec::new();
     if given != element.to_string() {
-        let range = if *element == ElementType::Uint8 { "0, 255" } else { "-128, 127" };
+        let [min, max] = element.range();
         let how = match element {
-            ElementType::Int8 | ElementType::Uint8 => {
-                format!("quantise real values with (x / {scale} + {zero}).round().clip({range}).")
+            ElementType::Int8 | ElementType::Uint8 | ElementType::Int16 => {
+                format!(
+                    "quantise real values with (x / {scale} + {zero}).round().clip({min}, {max})."
+                )
             }
             _ => "convert it with ".into(),
         };
@@ -117,19 +122,63 @@ fn input(array: Array, ty: &TensorType) -> Result<(Series, Vec<u8>)> {
     Ok((series, array.bytes))
 }
 
-pub(crate) fn inputs(graph: &Graph<'_>, paths: &[PathBuf]) -> Result<(Series, Vec<Vec<u8>>)> {
-    let (mut first, mut all) = (None, Vec::new());
-    for (path, tensor) in one_each(graph, &graph.inputs, paths, "--input")? {
-        all.push(Array::open(path, LIMIT, |array| {
-            let (series, bytes) = input(array, &tensor.ty)?;
-            let runs = first.get_or_insert(series).runs;
-            ensure!(
-                series.runs == runs,
-                "it has {} inputs, and the first file has {runs}",
-                series.runs
-            );
-            Ok(bytes)
-        })?);
+/// The files of `--input`. What is wrong with one is told only if the model itself can run.
+pub(crate) struct Inputs<'a> {
+    paths: &'a [PathBuf],
+    arrays: Vec<Result<Array>>,
+}
+
+impl<'a> Inputs<'a> {
+    pub(crate) fn read(paths: &'a [PathBuf], model: &Model<'_>) -> Self {
+        let wanted = paths.iter().take(model.inputs.len());
+        Self { paths, arrays: wanted.map(|path| Array::open(path, LIMIT, Ok)).collect() }
     }
-    Ok((first.context("a model needs --input")?, all))
+
+    /// Gives the model's free lengths those of the files. A free batch stays as it is, since many
+    /// inputs lie along that axis.
+    pub(crate) fn set_free_lengths(&self, model: &mut Model<'_>) {
+        for ((&input, shape), array) in
+            model.inputs.iter().zip(&mut model.input_shapes).zip(&self.arrays)
+        {
+            let tensor = usize::try_from(input).ok().and_then(|it| model.tensors.get(it));
+            let (Some(tensor), Ok(array)) = (tensor, array) else { continue };
+            let (rank, signature) = (shape.len(), tensor.shape_signature);
+            let given = (0..rank).rev().zip(array.shapes[0].iter().rev());
+            for (axis, &length) in given.filter(|&(axis, _)| axis > 0 || rank == 1) {
+                if signature.len() == rank && signature.get(axis) == -1 && length > 0 {
+                    shape[axis] = length.try_into().unwrap_or(i32::MAX);
+                }
+            }
+        }
+    }
+
+    /// The bytes of each input for all the runs. Without any file, there is one run on seeded data.
+    pub(crate) fn series(
+        self,
+        imported: &Imported<'_>,
+        seed: u64,
+    ) -> Result<(Series, Vec<Vec<u8>>)> {
+        let Imported { graph, fixed_inputs } = imported;
+        let (mut first, mut all) = (None, Vec::new());
+        let files = one_each(graph, &graph.inputs, self.paths, "--input")?.zip(self.arrays);
+        for (((path, tensor), array), number) in files.zip(&graph.inputs) {
+            let take = |array| {
+                let (series, bytes) = input(array, &tensor.ty)?;
+                let runs = first.get_or_insert(series).runs;
+                ensure!(
+                    series.runs == runs,
+                    "it has {} inputs, and the first file has {runs}",
+                    series.runs
+                );
+                let is_allowed = fixed_inputs.get(number).is_none_or(|it| it.repeat(runs) == bytes);
+                ensure!(is_allowed, "it gives a layer another shape than the model's file does");
+                Ok(bytes)
+            };
+            all.push(array.map(take)?.with_context(|| format!("cannot use {}", path.display()))?);
+        }
+        Ok(match first {
+            Some(series) => (series, all),
+            None => (Series { runs: 1, batch: Some(1) }, seeded::inputs(imported, seed)),
+        })
+    }
 }

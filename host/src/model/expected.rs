@@ -24,6 +24,15 @@ pub(crate) fn archive(paths: &[PathBuf]) -> Option<&Path> {
     path.extension().is_some_and(|it| it.eq_ignore_ascii_case("npz")).then_some(path)
 }
 
+/// A tensor's bytes as the firmware stores them.
+pub(crate) fn as_stored<'a>(
+    bytes: &'a [u8],
+    ty: &TensorType,
+) -> impl Iterator<Item = u8> + use<'a> {
+    let flip = ty.element.offset().to_le_bytes()[0];
+    bytes.iter().map(move |byte| byte ^ flip)
+}
+
 /// The layer of each of the model's outputs.
 pub(crate) fn output_layers(graph: &Graph<'_>) -> Vec<usize> {
     let layer = |&output| graph.layers.iter().position(|layer| layer.output == Some(output));
@@ -55,7 +64,7 @@ impl Series {
             if given.starts_with("float") { "; a float model's go to --reference" } else { "" };
         ensure!(given == wanted, "its type is {given}, and the model gives {wanted}{advice}");
         self.check_shape(&array, ty)?;
-        Ok(array.bytes)
+        Ok(Vec::from_iter(as_stored(&array.bytes, ty)))
     }
 
     /// What the files of `--expect` say that layers' outputs have to be.

@@ -1,132 +1,128 @@
 //! From a `.tflite` file to the compiler's graph, or to every reason why it cannot run.
 //!
 //! Shapes are worked out from the inputs', as LiteRT does: those in the file may be placeholders.
+//! An operator whose inputs are all constants or shapes is computed here, before the model runs.
 
-mod arithmetic;
-mod fold;
+mod binary;
+mod filters;
+mod functions;
+mod gathers;
 mod importer;
+mod nodes;
+mod plain;
+mod products;
 mod reasons;
+mod recurrent;
+mod reductions;
 mod shapes;
+mod slices;
+mod supported;
+mod transposes;
 mod windows;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use firstlight_compiler::MAX_MODEL_BYTES;
-use firstlight_compiler::graph::{Graph, Layer, Source, Tensor};
-use firstlight_tflite::schema::activation;
-use firstlight_tflite::{self as tflite, MAX_OPERANDS, Model, Operator, Vector};
+use firstlight_compiler::graph::{Graph, Layer};
+use firstlight_tflite::{MAX_OPERANDS, Model, Operator};
 
-use self::importer::{Importer, checked, tensor_type};
-use self::reasons::{Mismatch, Reasons};
+use self::importer::Importer;
+use self::reasons::Reasons;
+use self::supported::{SUPPORTED, Supported};
 
-const MAX_RANK: usize = 6;
 /// What the report calls the layer that stands for an input which is an output too.
 const INPUT: &str = "INPUT";
 
-type Translation = fn(&mut Importer<'_>) -> Result<()>;
+/// Keeps the bytes that the importer makes, such as tables, for as long as the graph.
+pub(crate) type Store = typed_arena::Arena<Vec<u8>>;
 
-/// An operator that can be imported.
-struct Supported {
-    name: &'static str,
-    max_inputs: usize,
-    /// Adds it to the graph, or works its result out.
-    translate: Translation,
+pub(crate) struct Imported<'a> {
+    /// The file's tensors are its first, with the same numbers.
+    pub graph: Graph<'a>,
+    /// For an input that gives a shape, the only bytes that it may have.
+    pub fixed_inputs: HashMap<usize, Vec<u8>>,
 }
-
-const fn supported(name: &'static str, max_inputs: usize, translate: Translation) -> Supported {
-    Supported { name, max_inputs, translate }
-}
-
-const SUPPORTED: [Supported; 22] = [
-    supported("ADD", 2, arithmetic::add),
-    supported("AVERAGE_POOL_2D", 1, |it| windows::pool(it, true)),
-    supported("CONCATENATION", MAX_OPERANDS, shapes::concatenation),
-    supported("CONV_2D", 3, |it| windows::convolution(it, false)),
-    supported("DEPTHWISE_CONV_2D", 3, |it| windows::convolution(it, true)),
-    supported("DEQUANTIZE", 1, arithmetic::dequantise),
-    supported("EXPAND_DIMS", 2, shapes::expand_dims),
-    supported("FULLY_CONNECTED", 3, windows::fully_connected),
-    supported("LOGISTIC", 1, |it| arithmetic::function(it, |x| 1.0 / (1.0 + (-x).exp()))),
-    supported("MAX_POOL_2D", 1, |it| windows::pool(it, false)),
-    supported("MEAN", 2, arithmetic::mean),
-    supported("MUL", 2, arithmetic::mul),
-    supported("PAD", 3, shapes::pad),
-    supported("PADV2", 3, shapes::pad),
-    supported("QUANTIZE", 1, arithmetic::quantise),
-    supported("RELU", 1, |it| arithmetic::rectify(it, activation::RELU)),
-    supported("RELU6", 1, |it| arithmetic::rectify(it, activation::RELU6)),
-    supported("RELU_N1_TO_1", 1, |it| arithmetic::rectify(it, activation::RELU_N1_TO_1)),
-    supported("RESHAPE", 2, shapes::reshape),
-    supported("SOFTMAX", 1, arithmetic::softmax),
-    supported("SQUEEZE", 1, shapes::squeeze),
-    supported("TANH", 1, |it| arithmetic::function(it, f32::tanh)),
-];
 
 impl Importer<'_> {
     fn translate(&mut self) -> Result<()> {
         let Operator { name, inputs, outputs, unknown_option, .. } = self.operator.clone();
-        let on_shapes = fold::operator(self);
-        let on_values = SUPPORTED.iter().find(|it| it.name == name);
-        let &Supported { max_inputs, translate, .. } =
-            on_shapes.or(on_values).with_context(|| format!("{name} is not supported"))?;
+        let found = SUPPORTED.iter().find(|it| it.name == name);
+        let &Supported { max_inputs, outputs: count, translate, .. } =
+            found.with_context(|| format!("{name} is not supported"))?;
         ensure!(
-            outputs.len() == 1 && inputs.len() <= max_inputs,
-            "{name} has to have one output, and at most {max_inputs} inputs"
+            count.is_none_or(|it| it == outputs.len())
+                && outputs.len() <= MAX_OPERANDS
+                && inputs.len() <= max_inputs,
+            "{name} has to have {}, and at most {max_inputs} inputs",
+            count.map_or("some outputs", |it| ["no output", "one output"][it])
         );
         if let Some(field) = unknown_option {
             bail!("{name} sets option {field} of a schema that is newer than LiteRT 2.4.1's");
         }
-        match on_shapes {
-            Some(_) => translate(self).with_context(|| format!("{name} on shapes")),
-            None => translate(self),
+        translate(self).and_then(|()| self.end_layer())
+    }
+
+    /// The tensors of one of the model's lists.
+    fn listed_tensors(&self, list: &[i32], what: &str) -> Result<Vec<usize>> {
+        ensure!((1..=MAX_OPERANDS).contains(&list.len()), "it has {} {what}s", list.len());
+        list.iter().map(|&index| self.existing(Some(index))).collect()
+    }
+}
+
+/// The layers that can run, and whose outputs the first refused ones read.
+#[derive(Default)]
+struct Frontier {
+    /// For each tensor that a layer which can run computes, that layer.
+    computed: HashMap<i32, usize>,
+    lost: BTreeSet<i32>,
+    layers: BTreeSet<usize>,
+}
+
+impl Frontier {
+    fn note(&mut self, layer: usize, operator: &Operator<'_>, runs: bool, computes: bool) {
+        let [inputs, outputs] = [operator.inputs, operator.outputs]
+            .map(|it| Vec::from_iter(it.iter().take(MAX_OPERANDS)));
+        if !runs || inputs.iter().any(|it| self.lost.contains(it)) {
+            self.layers.extend(inputs.iter().filter_map(|it| self.computed.get(it)));
+            self.lost.extend(outputs);
+        } else if computes {
+            self.computed.extend(outputs.into_iter().map(|tensor| (tensor, layer)));
         }
     }
 }
 
-pub(crate) fn graph<'a>(model: &Model<'a>) -> Result<Graph<'a>> {
-    let Model { tensors: sources, operators, .. } = model;
-    let tensors = Vec::from_iter(sources.iter().map(|source| Tensor {
-        name: source.name,
-        ty: tensor_type(source),
-        source: (!source.data.is_empty()).then_some(Source::Constant(source.data)),
-    }));
-    let is_empty =
-        |source: &tflite::Tensor<'_>| source.shape.iter().take(MAX_RANK).any(|it| it == 0);
-    let mut importer = Importer {
-        ready: sources.iter().map(|source| !source.data.is_empty() || is_empty(source)).collect(),
-        graph: Graph { tensors, ..Graph::default() },
-        sources: sources.clone(),
-        integers: HashMap::new(),
-        operator: Operator::default(),
-    };
+pub(crate) fn graph<'a>(model: &'a Model<'a>, store: &'a Store) -> Result<Imported<'a>> {
     let mut reasons = Reasons::default();
-    let weights: usize = importer.sources.iter().map(|source| source.data.len()).sum();
+    let weights: usize = model.tensors.iter().map(|source| source.data.len()).sum();
     if weights > MAX_MODEL_BYTES {
         let [has, limit] = [weights, MAX_MODEL_BYTES].map(|bytes| bytes.div_ceil(1 << 20));
         let why = anyhow!("it is too large: its weights have {has} MiB, and the limit is {limit}");
         reasons.note(None, Err::<(), _>(why));
     }
-    let tensor_list = |importer: &Importer<'_>, list: Vector<'_, i32>, what: &str| {
-        ensure!((1..=MAX_OPERANDS).contains(&list.len()), "it has {} {what}s", list.len());
-        (0..list.len()).map(|place| importer.index(list, place)).collect::<Result<Vec<_>>>()
-    };
-    importer.graph.inputs = tensor_list(&importer, model.inputs, "input")?;
-    importer.graph.outputs = tensor_list(&importer, model.outputs, "output")?;
-    for &input in &importer.graph.inputs {
-        ensure!(
-            !std::mem::replace(&mut importer.ready[input], true),
-            "it is damaged: an input is taken"
+    let mut importer = Importer::new(model, store);
+    let inputs = importer.listed_tensors(&model.inputs, "input")?;
+    let outputs = importer.listed_tensors(&model.outputs, "output")?;
+    importer.set_ends(inputs, outputs)?;
+    let mut frontier = Frontier::default();
+    for (layer, operator) in model.operators.iter().enumerate() {
+        let name = if operator.is_cut { "UNUSED" } else { &operator.name };
+        importer.graph.layers.push(Layer { operator: name.into(), output: None });
+        if operator.is_cut {
+            continue;
+        }
+        importer.operator = operator.clone();
+        let result = importer.translate();
+        frontier.note(
+            layer,
+            operator,
+            result.is_ok(),
+            importer.graph.layers[layer].output.is_some(),
         );
-    }
-    for (layer, operator) in operators.iter().cloned().enumerate() {
-        importer.graph.layers.push(Layer { operator: operator.name.clone(), output: None });
-        let outputs = operator.outputs;
-        importer.operator = operator;
-        reasons.note(Some(layer), importer.translate());
+        reasons.note(Some(layer), result);
         // After a refusal, the file's shapes let the search for other reasons go on.
-        for place in 0..outputs.len().min(MAX_OPERANDS) {
-            if let Ok(output) = importer.index(outputs, place) {
+        for output in operator.outputs.iter().take(MAX_OPERANDS) {
+            if let Ok(output) = importer.existing(Some(output)) {
                 importer.ready[output] = true;
             }
         }
@@ -134,12 +130,16 @@ pub(crate) fn graph<'a>(model: &Model<'a>) -> Result<Graph<'a>> {
     for &tensor in importer.graph.inputs.iter().chain(&importer.graph.outputs) {
         reasons.note(None, importer.check_input_or_output(tensor));
     }
-    reasons.into_result()?;
-    let mut graph = importer.graph;
+    reasons.into_result(&frontier.layers)?;
+    let Importer { mut graph, fixed_inputs, .. } = importer;
     // Results are compared by layer, so every output needs one.
-    let passed_on = graph.inputs.iter().filter(|input| graph.outputs.contains(input));
-    graph
-        .layers
-        .extend(passed_on.map(|&input| Layer { operator: INPUT.into(), output: Some(input) }));
-    Ok(graph)
+    for &output in &graph.outputs {
+        if !graph.layers.iter().any(|layer| layer.output == Some(output)) {
+            let writer = graph.nodes.iter().find(|node| node.output == output);
+            let operator =
+                writer.map_or(INPUT.into(), |it| graph.layers[it.layer].operator.clone());
+            graph.layers.push(Layer { operator, output: Some(output) });
+        }
+    }
+    Ok(Imported { graph, fixed_inputs })
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use firstlight_compiler::graph::Graph;
-use firstlight_hsi::Geometry;
 use firstlight_protocol::CRC;
 use firstlight_protocol::bundle::{Bytes, ExpectedLayer, ModelData, Section};
 use firstlight_tflite::Model;
@@ -13,6 +12,7 @@ use super::Target;
 use super::expected::{Layers, output_layers};
 use super::reference_run::ReferenceRun;
 use super::representation::Representation;
+use super::tuning::Tilings;
 use crate::bundle::{self, MAX_BYTES};
 use crate::notice::tell;
 
@@ -37,7 +37,7 @@ pub(crate) struct Contents<'a> {
     pub labels: Vec<u8>,
     pub target: Target,
     /// The NPU to compile it for, if there is one.
-    pub npu: Option<Geometry>,
+    pub npu: Option<&'a Tilings>,
 }
 
 impl<'a> Contents<'a> {
@@ -136,6 +136,9 @@ impl<'a> Contents<'a> {
         self.expected = results;
         let encoded = self.encode(&prepared)?;
         let sections = [prepared.section(&encoded)].into_iter();
-        bundle::pack(&Vec::from_iter(sections.chain(checksums.as_deref().map(Section::Checksums))))
+        let sections = sections.chain(checksums.as_deref().map(Section::Checksums));
+        bundle::pack(&Vec::from_iter(
+            sections.chain(prepared.needs_version_4().then_some(Section::Version4)),
+        ))
     }
 }

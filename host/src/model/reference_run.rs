@@ -1,19 +1,21 @@
-//! Runs every input through the reference, on all the host's cores.
+//! Runs every input through the reference, on all the host's cores unless the model has a state.
 
+use std::collections::HashMap;
 use std::num::NonZero;
 use std::ops::Range;
 use std::{panic, thread};
 
 use anyhow::{Context, Result, ensure};
 use firstlight_compiler::graph::Graph;
-use firstlight_reference::{Layer, Math};
+use firstlight_reference::{Computed, Math, State};
 use firstlight_tflite::Model;
 
-use super::expected::Layers;
+use super::expected::{Layers, as_stored};
 use crate::notice::tell;
 
 /// The host's C library, which LiteRT would use here too.
-const MATH: Math = Math { exp: f32::exp, tanh: f32::tanh };
+const MATH: Math =
+    Math { exp: f32::exp, tanh: f32::tanh, log: f32::ln, exp_minus_one: f32::exp_m1 };
 
 /// A model with the inputs of all its runs.
 pub(crate) struct ReferenceRun<'a> {
@@ -41,30 +43,24 @@ impl ReferenceRun<'_> {
     fn part(&self, runs: Range<usize>, wanted: &[usize]) -> Result<Part> {
         let Self { model, graph, .. } = self;
         let mut layers = Layers::from_iter(wanted.iter().map(|&layer| (layer, Vec::new())));
-        let (mut overflow, mut agrees) = (None, true);
+        let (mut overflow, mut agrees, mut state) = (None, true, State::default());
+        let layer_of: HashMap<_, _> =
+            wanted.iter().map(|&it| (graph.layers[it].output, it)).collect();
         for run in runs {
             let inputs = Vec::from_iter(self.inputs.iter().map(|all| {
                 let size = all.len() / self.runs;
                 &all[run * size..][..size]
             }));
-            let observe = |Layer { number, shape, bytes, overflowed }: Layer<'_>| {
-                overflow = overflow.or(overflowed.then_some(Overflow { run, layer: number }));
-                if let (Some(all), Some(tensor)) =
-                    (layers.get_mut(&number), graph.layers[number].output)
-                {
-                    let imported = graph.tensors[tensor].ty.shape.iter().map(|&it| it as usize);
-                    agrees &= imported.eq(shape.iter().copied());
-                    all.extend_from_slice(bytes);
+            let observe = |computed @ Computed { tensor, shape, bytes, .. }: Computed<'_>| {
+                overflow = overflow.or(computed.overflow.map(|layer| Overflow { run, layer }));
+                if let Some(all) = layer_of.get(&Some(tensor)).and_then(|it| layers.get_mut(it)) {
+                    let ty = &graph.tensors[tensor].ty;
+                    agrees &= ty.shape.iter().map(|&it| it as usize).eq(shape.iter().copied());
+                    all.extend(as_stored(bytes, ty));
                 }
             };
-            let outputs = firstlight_reference::run(model, &inputs, MATH, observe)?;
-            // The layers after the operators stand for inputs that are outputs too.
-            for (&layer, all) in layers.range_mut(model.operators.len()..) {
-                let is_this = |&output: &usize| Some(output) == graph.layers[layer].output;
-                all.extend(
-                    graph.outputs.iter().position(is_this).iter().flat_map(|&it| &outputs[it]),
-                );
-            }
+            firstlight_reference::run(model, &inputs, MATH, &mut state, observe)
+                .with_context(|| format!("input {run}"))?;
             ensure!(agrees, "it gives a layer another shape than the importer does");
         }
         Ok(Part { layers, overflow })
@@ -72,7 +68,9 @@ impl ReferenceRun<'_> {
 
     /// The outputs of the `wanted` layers.
     pub(crate) fn layers(&self, wanted: &[usize]) -> Result<Layers> {
-        let each = self.runs.div_ceil(thread::available_parallelism().map_or(1, NonZero::get));
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let each =
+            if State::is_needed_by(self.model) { self.runs } else { self.runs.div_ceil(cores) };
         let parts = thread::scope(|scope| {
             let start =
                 |first| scope.spawn(move || self.part(first..self.runs.min(first + each), wanted));

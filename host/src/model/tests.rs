@@ -11,7 +11,8 @@ use super::{import, rounding};
 const DIGITS: &[u8] = include_bytes!("../../../firmware/models/digits.tflite");
 
 fn graph(bytes: &[u8]) -> anyhow::Result<Graph<'_>> {
-    import::graph(&Model::parse(bytes)?)
+    let (model, store) = Box::leak(Box::new((Model::parse(bytes)?, import::Store::new())));
+    Ok(import::graph(model, store)?.graph)
 }
 
 #[test]
@@ -61,7 +62,7 @@ proptest! {
         }
         // The reference run has to stand a model that the importer would have refused, too.
         let result = Model::parse(&bytes)
-            .map(|model| firstlight_reference::run(&model, &[&[7; 64]], Math::PORTABLE, |_| ()));
+            .map(|model| firstlight_reference::run(&model, &[&[7; 64]], Math::PORTABLE, &mut Default::default(), |_| ()));
         match (graph(&bytes), result) {
             (Ok(graph), Ok(Ok(outputs))) => {
                 prop_assert!(graph.compile(&[], Geometry::DEFAULT).map_or(true, |it| it.plan.arena_bytes > 0));

@@ -52,21 +52,7 @@ pub struct Node<'a> {
 /// What a node computes. A new operator goes at the end.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Op<'a> {
-    Conv {
-        batch: u32,
-        y: Axis,
-        x: Axis,
-        input_channels: u32,
-        output_channels: u32,
-        group_inputs: u32,
-        group_outputs: u32,
-        #[serde(borrow)]
-        weights: &'a Bytes,
-        output_stride: u32,
-        tap_stride: u32,
-        #[serde(borrow)]
-        requantisation: Option<Requantisation<'a>>,
-    },
+    Conv(#[serde(borrow)] Conv<'a>),
     Pool {
         y: Axis,
         x: Axis,
@@ -99,6 +85,26 @@ pub enum Op<'a> {
     Broadcast,
     Reshape,
     Cpu(CpuOp),
+    /// A convolution with this number added to each of its weights.
+    OffsetConv(#[serde(borrow)] Conv<'a>, i32),
+}
+
+/// A convolution or a matrix product.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conv<'a> {
+    pub batch: u32,
+    pub y: Axis,
+    pub x: Axis,
+    pub input_channels: u32,
+    pub output_channels: u32,
+    pub group_inputs: u32,
+    pub group_outputs: u32,
+    #[serde(borrow)]
+    pub weights: &'a Bytes,
+    pub output_stride: u32,
+    pub tap_stride: u32,
+    #[serde(borrow)]
+    pub requantisation: Option<Requantisation<'a>>,
 }
 
 /// How a window slides along one axis of its input.

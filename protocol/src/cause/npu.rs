@@ -152,6 +152,9 @@ built_in! {
         "instruction " {instruction: usize} " (" {mnemonic: &'a str} ") needs " {needs: u64} " bytes of SRAM, and the NPU has "
         {has: u32}
     }
+    ProgramNeedsVersion<'a> (npu_job, too_new) {
+        "instruction " {instruction: usize} " (" {mnemonic: &'a str} ") needs HSI 1." {needs: u32} ", and the NPU has 1." {has: u32}
+    }
     BufferTooLong (npu_job, too_large) { "a buffer of " {bytes: usize} " bytes does not fit a region" }
     TooManyBuffers (npu_job, too_large) { {buffers: usize} " buffers do not fit " {regions: usize} " regions" }
     JobFault<'a> (npu_job, fault) {

@@ -1,98 +1,154 @@
-//! Operators whose every result comes from one element of each input. Where LiteRT works a factor
-//! out in `f32`, so do these.
+//! Quantised operators whose every result comes from one element of each input.
 
-use alloc::vec;
-use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 
-use firstlight_tflite::schema::{add, mul};
+use firstlight_tflite::schema::{activation, add, leaky_relu, mul};
 
 use super::Output;
-use crate::call::{Call, Quantisation, Value, clamped};
-use crate::fixed_point::Multiplier;
-use crate::{Reason, require, shape};
+use crate::call::{Call, Quantisation};
+use crate::fixed_point::{self, Multiplier};
+use crate::{Reason, Result, require, shape};
 
-/// Broadcasts two inputs. `combine` takes their elements less the zero points, and scales its result.
-/// `activation` is that option's number.
-fn binary(call: &Call<'_>, activation: u16, combine: impl Fn(i64, i64) -> i32) -> Output {
-    let ((a, from_a), (b, from_b), to) = (call.int8(0)?, call.int8(1)?, call.int8_output()?);
-    let rank = a.shape.len().max(b.shape.len());
-    let [shape_a, shape_b] = [a, b].map(|it| [&vec![1; rank - it.shape.len()], it.shape].concat());
-    let lengths = shape_a.iter().zip(&shape_b);
-    require(lengths.clone().all(|(&a, &b)| a == b || a == 1 || b == 1), Reason::Shape)?;
-    let shape = shape::checked(lengths.map(|(&a, &b)| if a == 1 { b } else { a }))?;
-    let limits = to.activation(call.code(activation)?)?;
-    let [in_a, in_b] = [shape_a, shape_b].map(|own| shape::offsets(&shape, shape::strides(&own)));
-    let bytes = Vec::from_iter(in_a.zip(in_b).map(|(at_a, at_b)| {
-        let (a, b) = (from_a.centred(a.bytes[at_a]), from_b.centred(b.bytes[at_b]));
-        call.element(combine(a.into(), b.into()), to.zero, &limits)
-    }));
-    Ok(Value::new(&shape[..], bytes))
+/// Broadcasts the two inputs, and gives `combine` each pair of their elements.
+pub(super) fn pairs(call: &Call<'_>, mut combine: impl FnMut(i64, i64) -> i64) -> Output {
+    let (a, b) = (call.input(0)?, call.input(1)?);
+    require([a, b].iter().all(|it| it.tensor.kind == call.output.kind), Reason::Type)?;
+    let shape = shape::broadcast(a.shape, b.shape)?;
+    let places = shape::sources(&shape, a.shape).zip(shape::sources(&shape, b.shape));
+    call.result(&shape[..], places.map(|(in_a, in_b)| combine(a.at(in_a), b.at(in_b))))
 }
 
-pub(crate) fn add(call: &Call<'_>) -> Output {
-    /// Both terms are raised by this many bits, so that scaling them loses little.
-    const HEADROOM: i32 = 20;
-    let [a, b, sum] =
-        [call.int8(0)?.1, call.int8(1)?.1, call.int8_output()?].map(|it| f64::from(it.scale));
+/// The same, where `combine` takes the elements less their zero points, and scales its result.
+fn binary(call: &Call<'_>, activation: u8, combine: impl Fn(i64, i64) -> i32) -> Output {
+    let [zero_a, zero_b] = [call.quantised(0)?.1.zero, call.quantised(1)?.1.zero].map(i64::from);
+    let (zero, limits) = (call.target()?.zero, call.target()?.activation(activation)?);
+    pairs(call, |a, b| call.element(combine(a - zero_a, b - zero_b), zero, &limits))
+}
+
+/// Of the two inputs and the output.
+fn scales(call: &Call<'_>) -> Result<[f64; 3]> {
+    Ok([call.quantised(0)?.1, call.quantised(1)?.1, call.target()?].map(|it| it.scale.into()))
+}
+
+/// Adds the second input with this `sign`.
+pub(crate) fn add(call: &Call<'_>, sign: i64) -> Output {
+    let (scales, activation) = (scales(call)?, call.code(add::FUSED_ACTIVATION_FUNCTION)?);
+    let is_wide = call.output.kind == "int16";
+    // Without a table of options, this is off.
+    let may_shift =
+        call.operator.option(add::POT_SCALE_INT16, u8::from(call.operator.has_options()))? != 0;
+    if let [Some(a), Some(b), Some(sum)] = scales.map(fixed_point::power_of_two)
+        && is_wide
+        && may_shift
+    {
+        require(a.max(b) == sum && sum - a.min(b) < 18, Reason::Type)?;
+        let shifted = |x, by: i32| fixed_point::divide(call.wrapped(x), by.unsigned_abs());
+        return binary(call, activation, |x, y| {
+            shifted(x, sum - a) + call.wrapped(sign) * shifted(y, sum - b)
+        });
+    }
+    // Both terms are raised by this many bits, so that scaling them loses little.
+    let headroom = if is_wide { 15 } else { 20 };
+    let [a, b, sum] = scales;
     let common = 2.0 * a.max(b);
     let [for_a, for_b, for_sum] =
-        [a / common, b / common, common / libm::ldexp(sum, HEADROOM)].map(Multiplier::new);
-    binary(call, add::FUSED_ACTIVATION_FUNCTION, |a, b| {
-        let (a, b) = (call.scale(a << HEADROOM, for_a), call.scale(b << HEADROOM, for_b));
-        call.scale(i64::from(a) + i64::from(b), for_sum)
+        [a / common, b / common, common / libm::ldexp(sum, headroom)].map(Multiplier::new);
+    binary(call, activation, |a, b| {
+        let (a, b) = (call.scale(a << headroom, for_a), call.scale(b << headroom, for_b));
+        call.scale(i64::from(a) + sign * i64::from(b), for_sum)
+    })
+}
+
+pub(crate) fn squared_difference(call: &Call<'_>) -> Output {
+    let [a, b, square] = scales(call)?;
+    let common = 2.0 * a.max(b);
+    let [for_a, for_b, for_square] =
+        [a / common, b / common, common * common / (16384.0 * square)].map(Multiplier::new);
+    binary(call, activation::NONE, |a, b| {
+        let difference = call.scale(128 * a, for_a) - call.scale(128 * b, for_b);
+        call.scale(i64::from(difference).pow(2), for_square)
     })
 }
 
 pub(crate) fn mul(call: &Call<'_>) -> Output {
-    let factor = call.int8(0)?.1.scale * call.int8(1)?.1.scale / call.int8_output()?.scale;
-    let multiplier = Multiplier::new(factor.into());
-    binary(call, mul::FUSED_ACTIVATION_FUNCTION, |a, b| call.scale(a * b, multiplier))
+    let [a, b, product] = scales(call)?;
+    let multiplier = Multiplier::new(a * b / product);
+    binary(call, call.code(mul::FUSED_ACTIVATION_FUNCTION)?, |a, b| call.scale(a * b, multiplier))
 }
 
-/// Takes 8-bit elements to another scale and zero point.
-fn requantise(call: &Call<'_>, factor: f64, limits: &RangeInclusive<i32>) -> Output {
-    let (input, multiplier) = (call.input(0)?, Multiplier::new(factor));
-    let (from, to) = (Quantisation::of(input.tensor)?, Quantisation::of(call.output)?);
-    let scaled = input.bytes.iter().map(|&byte| call.scale(from.centred(byte).into(), multiplier));
-    Ok(Value::new(input.shape, scaled.map(|scaled| call.element(scaled, to.zero, limits))))
+pub(crate) fn prelu(call: &Call<'_>) -> Output {
+    let [x, slope, y] = scales(call)?;
+    let [above, below] = [x / y, x * slope / y].map(Multiplier::new);
+    binary(call, activation::NONE, |x, slope| match x {
+        0.. => call.scale(x, above),
+        _ => call.scale(x * slope, below),
+    })
 }
 
-/// The activation with this code, as an operator of its own.
-pub(crate) fn rectify(call: &Call<'_>, activation: u8) -> Output {
-    let (from, to) = (call.int8(0)?.1, call.int8_output()?);
-    requantise(call, (from.scale / to.scale).into(), &to.activation(activation)?)
+/// MAXIMUM and MINIMUM take the elements as they are, whatever their scales.
+pub(crate) fn choose(call: &Call<'_>, choice: fn(i64, i64) -> i64) -> Output {
+    pairs(call, choice)
+}
+
+/// Gives `function` each element less its zero point, and adds the output's to the result.
+pub(super) fn unary(
+    call: &Call<'_>,
+    limits: &RangeInclusive<i32>,
+    function: impl Fn(i64) -> i32,
+) -> Output {
+    let input = call.input(0)?;
+    let (from, to) = (i64::from(Quantisation::of(input.tensor)?.zero), call.target()?.zero);
+    call.result(input.shape, input.elements().map(|x| call.element(function(x - from), to, limits)))
+}
+
+/// The multiplier from the input's scale to the output's.
+fn ratio(call: &Call<'_>) -> Result<Multiplier> {
+    Ok(Multiplier::new(f64::from(call.quantised(0)?.1.scale) / f64::from(call.target()?.scale)))
+}
+
+/// Holds the real values between two limits.
+pub(crate) fn rectify(call: &Call<'_>, low: f32, high: f32) -> Output {
+    let (to, ratio) = (call.target()?, ratio(call)?);
+    unary(call, &(to.nearest(low)..=to.nearest(high)), |x| call.scale(x, ratio))
+}
+
+pub(crate) fn magnitude(call: &Call<'_>) -> Output {
+    let ratio = ratio(call)?;
+    unary(call, &call.target()?.range(), |x| call.scale(x.abs(), ratio))
+}
+
+pub(crate) fn leaky(call: &Call<'_>) -> Output {
+    let (to, above) = (call.target()?, ratio(call)?);
+    let alpha = call.operator.option(leaky_relu::ALPHA, 0_f32)?;
+    let [from, slope] = [call.quantised(0)?.1.scale, alpha.abs()].map(f64::from);
+    let below = Multiplier::new(from * slope / f64::from(to.scale));
+    unary(call, &to.range(), |x| match x {
+        0.. => call.scale(x, above),
+        _ if alpha < 0.0 => call.scale(x, below).wrapping_neg(),
+        _ => call.scale(x, below),
+    })
+}
+
+/// The float with these bits.
+pub(super) fn float(bits: i64) -> f32 {
+    f32::from_le_bytes(bits.to_le_bytes().as_chunks().0[0])
 }
 
 /// A float of 2^31 times the scale or more saturates. LiteRT leaves that to the host's processor.
 pub(crate) fn quantise(call: &Call<'_>) -> Output {
-    let (input, to) = (call.input(0)?, Quantisation::of(call.output)?);
-    if input.tensor.kind != "float32" {
-        let factor = f64::from(Quantisation::of(input.tensor)?.scale) / f64::from(to.scale);
-        return requantise(call, factor, &to.range());
+    let (input, to) = (call.input(0)?, call.target()?);
+    if input.tensor.kind == "float32" {
+        return call.result(input.shape, input.elements().map(|x| to.nearest(float(x)).into()));
     }
-    let reals = input.bytes.as_chunks().0.iter().map(|word| f32::from_le_bytes(*word));
-    Ok(Value::new(input.shape, reals.map(|real| clamped(to.nearest(real), &to.range()))))
+    let factor = f64::from(Quantisation::of(input.tensor)?.scale) / f64::from(to.scale);
+    unary(call, &to.range(), |x| call.scale(x, Multiplier::new(factor)))
 }
 
 pub(crate) fn dequantise(call: &Call<'_>) -> Output {
     let input = call.input(0)?;
     let from = Quantisation::of(input.tensor)?;
-    require(call.output.kind == "float32", Reason::Type)?;
+    require(call.output.kind == "float32" && input.width <= 2, Reason::Type)?;
     // LiteRT's product in `f64` is exact, so it too rounds once.
-    let reals = input.bytes.iter().map(|&byte| from.scale * f32::from(from.centred(byte)));
-    Ok(Value::new(input.shape, reals.flat_map(f32::to_le_bytes)))
-}
-
-/// A function of real numbers.
-pub(crate) fn function(call: &Call<'_>, function: impl Fn(f32) -> f32) -> Output {
-    let ((input, from), to) = (call.int8(0)?, call.int8_output()?);
-    let steps_in_one = 1.0 / to.scale;
-    let element = |&byte: &u8| {
-        let real = function(from.scale * f32::from(from.centred(byte)));
-        #[expect(clippy::cast_possible_truncation, reason = "the cast saturates")]
-        let steps = libm::roundf(real * steps_in_one) as i32;
-        clamped(steps.saturating_add(to.zero), &to.range())
-    };
-    Ok(Value::new(input.shape, input.bytes.iter().map(element)))
+    let reals = input.elements().map(|x| from.scale * (x - i64::from(from.zero)) as f32);
+    call.result(input.shape, reals.map(|real| real.to_bits().into()))
 }

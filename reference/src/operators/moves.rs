@@ -1,12 +1,12 @@
-//! Operators that move elements or give them another shape, and never change one.
+//! Operators that give a tensor another shape, pad it, or join it to others.
 
 use alloc::vec;
 use alloc::vec::Vec;
 
-use firstlight_tflite::schema::{activation, concatenation, reshape, squeeze};
+use firstlight_tflite::schema::{activation, concatenation, pack, reshape, squeeze};
 
 use super::Output;
-use crate::call::{Call, Value};
+use crate::call::{Call, Operand, Quantisation, Value};
 use crate::{Reason, Result, require, shape};
 
 /// The first input's bytes in another shape.
@@ -51,24 +51,60 @@ pub(crate) fn expand_dims(call: &Call<'_>) -> Output {
 }
 
 pub(crate) fn pad(call: &Call<'_>) -> Output {
-    let ((input, _), amounts) = (call.int8(0)?, call.input(1)?.integers()?);
+    let (input, amounts) = (call.input(0)?, call.input(1)?.integers()?);
+    require(input.tensor.kind == call.output.kind, Reason::Type)?;
     require(amounts.len() == 2 * input.shape.len(), Reason::Shape)?;
     let amounts = amounts.into_iter().map(|it| u32::try_from(it).ok().map(|it| it as usize));
     let amounts: Vec<usize> = amounts.collect::<Option<_>>().ok_or(Reason::Shape)?;
     let sides = amounts.as_chunks().0;
     let lengths = input.shape.iter().zip(sides).map(|(own, [before, after])| before + own + after);
     let shape = shape::checked(lengths)?;
-    let filler = match call.input(2).map(|value| value.bytes) {
-        Ok(&[byte]) => byte,
+    let filler = match call.input(2) {
+        Ok(value) if value.bytes.len() == input.width => value.at(0),
         Ok(_) => return Err(Reason::Shape),
-        Err(_) => call.int8_output()?.zero.to_le_bytes()[0],
+        Err(_) => call.output.zeros.iter().next().unwrap_or(0),
     };
-    let (mut bytes, strides) = (vec![filler; shape::count(&shape)], shape::strides(&shape));
+    let (mut elements, strides) = (vec![filler; shape::count(&shape)], shape::strides(&shape));
     let first: usize = sides.iter().zip(&strides).map(|([before, _], step)| before * step).sum();
-    for (&byte, offset) in input.bytes.iter().zip(shape::offsets(input.shape, strides)) {
-        bytes[first + offset] = byte;
+    for (element, offset) in input.elements().zip(shape::offsets(input.shape, strides)) {
+        elements[first + offset] = element;
+    }
+    call.result(shape, elements)
+}
+
+/// A part's bytes. LiteRT takes only `uint8` to the output's scale, and does that in `f32`.
+fn rescaled(call: &Call<'_>, part: Operand<'_>) -> Vec<u8> {
+    match (Quantisation::of(part.tensor), call.target()) {
+        (Ok(from), Ok(to))
+            if call.output.kind == "uint8" && (from.scale, from.zero) != (to.scale, to.zero) =>
+        {
+            let factor = from.scale * (1.0 / to.scale);
+            let shift = -from.zero as f32 * factor;
+            #[expect(clippy::cast_possible_truncation, reason = "the cast saturates")]
+            let byte =
+                |&it: &u8| (libm::roundf(f32::from(it) * factor + shift) + to.zero as f32) as u8;
+            part.bytes.iter().map(byte).collect()
+        }
+        _ => part.bytes.to_vec(),
+    }
+}
+
+/// Takes turns among the parts, with an equal piece of each for every one of the `rows`.
+fn interleaved(shape: Vec<usize>, rows: usize, parts: &[Vec<u8>]) -> Output {
+    let mut bytes = Vec::new();
+    for row in 0..rows {
+        for part in parts {
+            let size = part.len() / rows;
+            bytes.extend_from_slice(&part[row * size..][..size]);
+        }
     }
     Ok(Value::new(shape, bytes))
+}
+
+fn parts<'a>(call: &Call<'a>) -> Result<Vec<Operand<'a>>> {
+    let parts =
+        (0..call.inputs.len().max(1)).map(|it| call.input(it)).collect::<Result<Vec<_>>>()?;
+    require(parts.iter().all(|it| it.tensor.kind == call.output.kind), Reason::Type).map(|()| parts)
 }
 
 pub(crate) fn concatenation(call: &Call<'_>) -> Output {
@@ -76,24 +112,27 @@ pub(crate) fn concatenation(call: &Call<'_>) -> Output {
         call.code(concatenation::FUSED_ACTIVATION_FUNCTION)? == activation::NONE,
         Reason::Unsupported,
     )?;
-    let parts =
-        (0..call.inputs.len()).map(|place| call.input(place)).collect::<Result<Vec<_>>>()?;
-    let first = call.input(0)?.shape;
+    let (parts, first) = (parts(call)?, call.input(0)?.shape);
     let axis = shape::place(call.integer(concatenation::AXIS)?, first.len())?;
     let (outer, inner) = (&first[..axis], &first[axis + 1..]);
-    for part in &parts {
-        require(part.tensor.kind == call.output.kind, Reason::Type)?;
-        let joins = part.shape.starts_with(outer) && part.shape.get(axis + 1..) == Some(inner);
-        require(joins, Reason::Shape)?;
-    }
+    let joins =
+        |it: &Operand<'_>| it.shape.starts_with(outer) && it.shape.get(axis + 1..) == Some(inner);
+    require(parts.iter().all(joins), Reason::Shape)?;
     let length = parts.iter().map(|part| part.shape[axis]).sum();
-    let (shape, rows) = (shape::checked([outer, &[length], inner].concat())?, shape::count(outer));
-    let mut bytes = Vec::new();
-    for row in 0..rows {
-        for part in &parts {
-            let size = part.bytes.len() / rows;
-            bytes.extend_from_slice(&part.bytes[row * size..][..size]);
-        }
-    }
-    Ok(Value::new(shape, bytes))
+    let shape = shape::checked([outer, &[length], inner].concat())?;
+    let parts = Vec::from_iter(parts.into_iter().map(|part| rescaled(call, part)));
+    interleaved(shape, shape::count(outer), &parts)
+}
+
+pub(crate) fn pack(call: &Call<'_>) -> Output {
+    let (parts, first) = (parts(call)?, call.input(0)?.shape);
+    require(call.integer(pack::VALUES_COUNT)?.try_into() == Ok(parts.len()), Reason::Missing)?;
+    require(parts.iter().all(|part| part.shape == first), Reason::Shape)?;
+    let (outer, inner) = first.split_at(shape::place(call.integer(pack::AXIS)?, first.len() + 1)?);
+    let shape = shape::checked([outer, &[parts.len()], inner].concat())?;
+    interleaved(
+        shape,
+        shape::count(outer),
+        &Vec::from_iter(parts.iter().map(|it| it.bytes.to_vec())),
+    )
 }

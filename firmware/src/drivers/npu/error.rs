@@ -111,6 +111,9 @@ impl Describe for JobError {
             Self::DoesNotFit(Misfit::Sram { index: instruction, mnemonic, needs, has }) => {
                 cause::ProgramNeedsSram { instruction, mnemonic, needs, has }.describe(writer)
             }
+            Self::DoesNotFit(Misfit::Version { index: instruction, mnemonic, needs, has }) => {
+                cause::ProgramNeedsVersion { instruction, mnemonic, needs, has }.describe(writer)
+            }
             Self::BufferTooLong(bytes) => cause::BufferTooLong { bytes }.describe(writer),
             Self::TooManyBuffers(buffers) => {
                 cause::TooManyBuffers { buffers, regions: REGIONS }.describe(writer)

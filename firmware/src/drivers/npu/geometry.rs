@@ -22,10 +22,13 @@ pub(super) fn read(registers: &hsi::Npu) -> Result<Geometry> {
         registers.SRAM_BYTES.get(),
         registers.ICCM_BYTES.get(),
     ];
-    Geometry::new(values).map_err(|BadValue { parameter, value }| {
-        let Parameter { register, min, max, .. } = *parameter;
-        cause::BadGeometry { register, read: value, min, max }.into()
-    })
+    let minor = registers.VERSION.read(hsi::Version::MINOR);
+    Geometry::new(values).map(|it| it.with_minor_version(minor)).map_err(
+        |BadValue { parameter, value }| {
+            let Parameter { register, min, max, .. } = *parameter;
+            cause::BadGeometry { register, read: value, min, max }.into()
+        },
+    )
 }
 
 /// The part of an entry of `reg` that has memory behind it: as many `bytes` as `register` reports.

@@ -47,7 +47,9 @@ impl Comparison {
             }
             for index in 0..tensor.ty.count() as usize {
                 let [found, expected] = [got, wanted].map(|bytes| element.get(bytes, index));
-                if found != expected {
+                let [bits, wanted_bits] = [got, wanted].map(|bytes| element.integer(bytes, index));
+                // Processors differ in the bits of a NaN.
+                if bits != wanted_bits && !(found.is_nan() && expected.is_nan()) {
                     self.0.take_if(|first| first.position > position);
                     let new = Difference {
                         position,

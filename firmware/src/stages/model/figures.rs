@@ -15,6 +15,7 @@ use crate::hal::JobCounts;
 use crate::pmu::Pmu;
 use crate::prelude::*;
 use crate::stages::op::log_stalls;
+use crate::time::Instant;
 
 #[derive(Clone, Default)]
 struct LayerCounts {
@@ -23,6 +24,9 @@ struct LayerCounts {
     transfers: u64,
     rearranging_cycles: u64,
     cpu_cycles: u64,
+    /// The time that it took, and how much of that was spent on an accelerator's jobs.
+    nanos: u64,
+    accelerated_nanos: u64,
     on_npu: bool,
     on_cpu: bool,
 }
@@ -51,8 +55,13 @@ pub(super) fn on_cpu<T>(
 ) -> T {
     let Some(counted) = figures.map(|figures| &mut figures.layers[layer]) else { return work() };
     counted.on_cpu = true;
-    let Ok(pmu) = Pmu::detect() else { return work() };
-    let (result, counts) = pmu.measure(work);
+    let timed = || {
+        let (start, result) = (Instant::now(), work());
+        counted.nanos += start.elapsed_nanos();
+        result
+    };
+    let Ok(pmu) = Pmu::detect() else { return timed() };
+    let (result, counts) = pmu.measure(timed);
     counted.cpu_cycles += counts.cycles.unwrap_or(0);
     result
 }
@@ -72,9 +81,18 @@ impl Figures {
         self.layers[layer].on_npu || self.layers[layer].on_cpu
     }
 
-    pub(super) fn add_job(&mut self, step: &Step, job: &[Encoded], counts: JobCounts) {
+    /// Counts a job that the driver was given at `start`, and that has just ended.
+    pub(super) fn add_job(
+        &mut self,
+        step: &Step,
+        job: &[Encoded],
+        counts: JobCounts,
+        start: Instant,
+    ) {
         if step.counted {
-            let counted = &mut self.layers[step.layer];
+            let (counted, nanos) = (&mut self.layers[step.layer], start.elapsed_nanos());
+            counted.nanos += nanos;
+            counted.accelerated_nanos += nanos;
             (counted.npu, counted.on_npu) = (counted.npu.then(counts), true);
             counted.rearranging_cycles += if step.rearranges { counts.cycles } else { 0 };
             counted.instructions += job.len() as u64;
@@ -82,8 +100,10 @@ impl Figures {
         }
     }
 
-    pub(super) fn add_products(&mut self, layer: usize, counts: JobCounts) {
+    /// Counts the products that the CPU has waited so many `nanos` for.
+    pub(super) fn add_products(&mut self, layer: usize, counts: JobCounts, nanos: u64) {
         let counted = &mut self.layers[layer];
+        counted.accelerated_nanos += nanos;
         (counted.npu, counted.on_npu) = (counted.npu.then(counts), true);
     }
 
@@ -115,6 +135,7 @@ impl Figures {
             console::write(Line::Comment(format_args!("{line}")));
         }
 
+        self.report_time(t, plan);
         let jobs = self.layers.iter().filter(|counted| counted.on_npu);
         let all = jobs.fold(JobCounts::default(), |sum, counted| sum.then(counted.npu));
         let macs = layers.iter().map(|layer| layer.macs).sum();
@@ -126,6 +147,27 @@ impl Figures {
         if let Route::Programs = self.route {
             self.report_programs(t, plan, &all);
         }
+    }
+
+    /// Logs what one whole inference took, on all engines.
+    fn report_time(&self, t: &Context<'_>, plan: &ExecutionPlan) {
+        let sum = |part: fn(&LayerCounts) -> u64| self.layers.iter().map(part).sum::<u64>();
+        let (all, on_cpu) =
+            (sum(|it| it.nanos), sum(|it| it.nanos.saturating_sub(it.accelerated_nanos)));
+        let Some((layer, slowest)) = self.layers.iter().enumerate().max_by_key(|(_, it)| it.nanos)
+        else {
+            return;
+        };
+        let [time, cpu, most] = [(all, 1000), (100 * on_cpu, all), (100 * slowest.nanos, all)]
+            .map(|(part, whole)| Number::ratio(part, whole, 1));
+        let (Some(time), Some(cpu), Some(most)) = (time, cpu, most) else { return };
+        t.metric("inference_time", time, "us");
+        t.metric("cpu_share", cpu, "%");
+        t.metric("slowest_layer", layer, "");
+        t.info(format_args!(
+            "one inference takes {time} us, {cpu} % of it on the CPU; layer {layer} ({}) costs most, with {most} %",
+            plan.layers[layer].operator
+        ));
     }
 
     /// Logs what only our NPU counts.
@@ -142,6 +184,13 @@ impl Figures {
             .map(|(layer, counted)| layer.layout_cycles + counted.rearranging_cycles)
             .sum();
         Number::ratio(100 * layout, all.cycles, 2).inspect(|&share| t.metric("layout", share, "%"));
+
+        let (transfers, instructions) = self
+            .layers
+            .iter()
+            .fold((0, 0), |sum, it| (sum.0 + it.transfers, sum.1 + it.instructions));
+        Number::ratio(100 * transfers, instructions, 2)
+            .inspect(|&share| t.metric("dma_share", share, "%"));
 
         let mut on_cpu = Vec::new();
         for (layer, _) in layers.iter().zip(&self.layers).filter(|(_, counted)| counted.on_cpu) {

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use firstlight_compiler::ArenaLayout;
 use firstlight_compiler::graph::{Graph, Node, Op};
-use firstlight_cpu_layers::{Input, Interpreter, Workspace, WorkspaceSizes};
+use firstlight_cpu_layers::{Compute, Cpu, Input, Interpreter, Output, Workspace, WorkspaceSizes};
 use firstlight_protocol::bundle::ExecutionPlan;
 
 use super::TIME;
@@ -18,6 +18,7 @@ use crate::hal::{self, JobCounts, Unsupported};
 use crate::kernels::{self, Kernel, Product};
 use crate::prelude::*;
 use crate::stages::accelerator::Accelerator;
+use crate::time::Instant;
 
 pub(super) fn run<'t>(
     t: &'t Context<'_>,
@@ -55,6 +56,7 @@ pub(super) fn run<'t>(
         patches: t.buffer(sizes.patches)?,
         sums: t.buffer(sizes.sums)?,
         progress: Progress::new(t),
+        compute: runs.compute,
     };
     let results = runs.through(t, &plan, Figures::new(&plan, route), &mut |mut run| {
         // A reshaped tensor has the same place as the original.
@@ -104,11 +106,13 @@ struct Runner<'a> {
     patches: Buffer<'a, i8>,
     sums: Buffer<'a, i32>,
     progress: Progress<'a>,
+    compute: Compute,
 }
 
 impl Runner<'_> {
     fn run(&mut self, node: &Node<'_>, run: &mut Run<'_, '_>) -> Outcome {
-        let Self { t, graph, plan, offsets, multiplier, weights, patches, sums, progress } = self;
+        let Self { t, graph, plan, offsets, multiplier, weights, patches, sums, progress, compute } =
+            self;
         let (layer, tensors) = (node.layer, &graph.tensors);
         let range = |tensor: usize| {
             let start = offsets[tensor] as usize;
@@ -121,25 +125,38 @@ impl Runner<'_> {
         }));
 
         let (position, mut jobs) = (Position { run: run.number, layer }, None::<JobCounts>);
+        let mut waited = 0;
+        let multiply = &mut |product: Product<'_>| {
+            let start = Instant::now();
+            if let Some(counts) =
+                multiplier.multiply(product, &|macs| progress.add_macs(position, macs))?
+            {
+                jobs = Some(jobs.unwrap_or_default().then(counts));
+                waited += start.elapsed_nanos();
+            }
+            Ok(())
+        };
         let mut interpreter = Interpreter {
             workspace: Workspace { weights, patches, sums },
-            multiply: &mut |product| {
-                let counts =
-                    multiplier.multiply(product, &|macs| progress.add_macs(position, macs))?;
-                jobs = counts.map(|counts| jobs.unwrap_or_default().then(counts));
-                Ok(())
-            },
-            still_busy: &|| progress.report(position),
+            cpu: Cpu { multiply, state: run.state },
+            compute: *compute,
         };
         t.allow(TIME);
-        let compute = || interpreter.run(&node.op, &inputs, &tensors[node.output].ty, output);
+        let still_busy = || progress.report(position);
+        let compute = || {
+            interpreter.run(
+                &node.op,
+                &inputs,
+                Output::new(&tensors[node.output].ty, output, &still_busy),
+            )
+        };
         match on_cpu(run.figures.as_deref_mut(), layer, compute) {
             Err(why) if why.is::<Unsupported>() => return Err(why.into()),
             Err(why) => return Err(in_layer(plan, layer, &why)),
             Ok(()) => progress.add_macs(position, output.len()),
         }
         if let (Some(figures), Some(counts)) = (&mut run.figures, jobs) {
-            figures.add_products(layer, counts);
+            figures.add_products(layer, counts, waited);
         }
         Ok(())
     }

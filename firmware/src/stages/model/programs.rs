@@ -1,11 +1,10 @@
 //! A model as programs for our NPU. The NPU and the CPU take turns to own the arena.
 
+use alloc::vec::Vec;
 use core::cell::RefMut;
 
-use firstlight_cpu_layers::{self as cpu_layers, Input};
-use firstlight_protocol::bundle::{
-    CONSTANTS, CpuOp, DdrTensor, ExecutionPlan, Programs, Step, Work,
-};
+use firstlight_cpu_layers::{Compute, Cpu, Input, Output};
+use firstlight_protocol::bundle::{CONSTANTS, ExecutionPlan, Programs, Step, Work};
 
 use super::TIME;
 use super::figures::{Figures, Route, on_cpu};
@@ -14,7 +13,9 @@ use super::runs::{Rest, Results, Run, Runs, in_layer};
 use crate::Stop;
 use crate::dma::Loan;
 use crate::drivers::npu::{JobError, Npu, Terms};
+use crate::kernels;
 use crate::prelude::*;
+use crate::time::Instant;
 
 const TERMS: Terms = Terms::POLLED.while_progressing();
 
@@ -46,7 +47,8 @@ pub(super) fn run<'t>(
     let results = {
         let constants = t.buffer_of(model.constants)?;
         let (constants, progress) = (constants.lend_input(), Progress::new(t));
-        let mut runner = Runner { t, model: &model, npu, constants, progress };
+        let mut runner =
+            Runner { t, model: &model, npu, constants, progress, compute: runs.compute };
         let figures = Figures::new(&model.plan, Route::Programs);
         runs.through(t, &model.plan, figures, &mut |run| runner.run(run))?
     };
@@ -59,6 +61,7 @@ struct Runner<'a> {
     npu: RefMut<'a, Npu>,
     constants: Loan<'a>,
     progress: Progress<'a>,
+    compute: Compute,
 }
 
 impl Runner<'_> {
@@ -66,16 +69,10 @@ impl Runner<'_> {
         let is_job = |step: &Step| matches!(step.work, Work::Npu(_));
         for steps in self.model.plan.steps.chunk_by(|one, next| is_job(one) && is_job(next)) {
             self.t.allow(TIME);
-            let Step { layer, work: Work::Cpu { ref op, ref inputs, ref output }, .. } = steps[0]
-            else {
-                self.on_npu(&mut run, steps)?;
-                continue;
-            };
-            let position = Position { run: run.number, layer };
-            on_cpu(run.figures.as_deref_mut(), layer, || {
-                self.compute(op, inputs, output, run.arena, position)
-            });
-            self.progress.add_cycles(position, 0);
+            match is_job(&steps[0]) {
+                true => self.on_npu(&mut run, steps)?,
+                false => self.on_cpu(&mut run, &steps[0])?,
+            }
         }
         Ok(())
     }
@@ -86,32 +83,44 @@ impl Runner<'_> {
         for step @ &Step { layer, ref work, .. } in steps {
             let Work::Npu(instructions) = work else { continue };
             let job = &self.model.code.as_chunks().0[instructions.clone()];
-            let position = Position { run: run.number, layer };
+            let (position, start) = (Position { run: run.number, layer }, Instant::now());
             let counts = npu
                 .run_watched(job, TERMS, |_| self.progress.report(position))
                 .map_err(|why| in_layer(&self.model.plan, layer, &why))?;
-            run.figures.iter_mut().for_each(|figures| figures.add_job(step, job, counts));
+            run.figures.iter_mut().for_each(|figures| figures.add_job(step, job, counts, start));
             self.progress.add_cycles(position, counts.cycles);
         }
         Ok(())
     }
 
-    fn compute(
+    fn on_cpu(
         &self,
-        op: &CpuOp,
-        inputs: &[DdrTensor],
-        output: &DdrTensor,
-        arena: &mut [u8],
-        position: Position,
-    ) {
-        let (result, rest) = Rest::split(arena, output.range());
-        let inputs = heapless::Vec::<_, 2>::from_iter(inputs.iter().map(|tensor| {
+        run: &mut Run<'_, '_>,
+        &Step { layer, counted, ref work, .. }: &Step,
+    ) -> Outcome {
+        let Work::Cpu { op, inputs, output } = work else { return Ok(()) };
+        let (position, kernel) = (Position { run: run.number, layer }, kernels::best());
+        let (result, rest) = Rest::split(run.arena, output.range());
+        let inputs = Vec::from_iter(inputs.iter().map(|tensor| {
             let bytes = match tensor.region {
                 CONSTANTS => &self.model.constants[tensor.range()],
                 _ => rest.get(tensor.range()),
             };
             Input { ty: &tensor.ty, bytes }
         }));
-        cpu_layers::run(op, &inputs, &output.ty, result, &|| self.progress.report(position));
+        let mut cpu = Cpu {
+            multiply: &mut |product| {
+                self.progress.add_macs(position, product.shape().macs());
+                Ok(kernel.multiply(product)?)
+            },
+            state: run.state,
+        };
+        let still_busy = || self.progress.report(position);
+        let compute =
+            || (self.compute)(&mut cpu, op, &inputs, Output::new(&output.ty, result, &still_busy));
+        on_cpu(run.figures.as_deref_mut().filter(|_| counted), layer, compute)
+            .map_err(|why| in_layer(&self.model.plan, layer, &why))?;
+        self.progress.add_cycles(position, 0);
+        Ok(())
     }
 }

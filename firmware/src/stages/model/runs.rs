@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
+use firstlight_cpu_layers::Compute;
 use firstlight_protocol::bundle::{DdrTensor, ExecutionPlan, GUARD, ModelData};
 
 use super::comparison::Comparison;
@@ -22,6 +23,8 @@ const PROGRESS_LINES: usize = 20;
 pub(super) struct Runs<'a> {
     pub data: &'a ModelData<'a>,
     pub show_progress: bool,
+    /// What does the operators that are left to the CPU.
+    pub compute: Compute,
 }
 
 /// One input's run.
@@ -29,6 +32,8 @@ pub(super) struct Run<'a, 't> {
     pub number: usize,
     /// It has the inputs, and poison everywhere else.
     pub arena: &'a mut Buffer<'t, u8>,
+    /// What the model keeps from one run to the next.
+    pub state: &'a mut Vec<u8>,
     /// Only the first run is counted.
     pub figures: Option<&'a mut Figures>,
 }
@@ -39,7 +44,12 @@ pub(super) struct Results<'t> {
     pub outputs: Vec<Buffer<'t, u8>>,
 }
 
-impl Runs<'_> {
+impl<'a> Runs<'a> {
+    /// Those of a network in the image.
+    pub(super) fn built_in(data: &'a ModelData<'a>) -> Self {
+        Self { data, show_progress: false, compute: firstlight_cpu_layers::common }
+    }
+
     /// Has `compute` do the layers of each run, and compares those that have expected values.
     pub(super) fn through<'t>(
         self,
@@ -52,7 +62,7 @@ impl Runs<'_> {
             (self.data, t.buffer(plan.arena_bytes as usize)?);
         let outputs = plan.outputs.iter().map(|tensor| t.buffer(runs * tensor.range().len()));
         let mut outputs = outputs.collect::<Result<Vec<_>, _>>()?;
-        let mut comparison = Comparison::default();
+        let (mut comparison, mut state) = (Comparison::default(), Vec::new());
         for number in 0..runs {
             arena.poison();
             for (tensor, all) in plan.inputs.iter().zip(&data.inputs) {
@@ -60,7 +70,7 @@ impl Runs<'_> {
                 arena[tensor.range()].copy_from_slice(&all[number * bytes..][..bytes]);
             }
             let figures = (number == 0).then_some(&mut figures);
-            compute(Run { number, arena: &mut arena, figures })?;
+            compute(Run { number, arena: &mut arena, state: &mut state, figures })?;
             check_guards(plan, &arena)?;
             comparison.check(plan, data, number, &arena);
             for (all, tensor) in outputs.iter_mut().zip(&plan.outputs) {

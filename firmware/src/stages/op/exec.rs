@@ -78,7 +78,7 @@ fn exec(t: &Context<'_>) -> Outcome {
                 }
                 _ => return Err("the bundle's expected values do not fit their output".into()),
             },
-            Section::Model(_) | Section::Graph(_) | Section::Checksums(_) => {
+            Section::Model(_) | Section::Graph(_) | Section::Checksums(_) | Section::Version4 => {
                 return Err("the bundle has a model, not a program".into());
             }
         }

@@ -1,5 +1,7 @@
 //! Why a model cannot run.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 
 use super::SUPPORTED;
@@ -30,7 +32,8 @@ impl Reasons {
         }
     }
 
-    pub(crate) fn into_result(self) -> Result<()> {
+    /// The layers of the `frontier` are the last that can run.
+    pub(crate) fn into_result(self, frontier: &BTreeSet<usize>) -> Result<()> {
         const SHOWN: usize = 8;
         let mut lines = Vec::from_iter(self.0.iter().map(|Reason { text: reason, layers }| {
             let shown = Vec::from_iter(layers.iter().take(SHOWN).map(usize::to_string)).join(", ");
@@ -42,7 +45,12 @@ impl Reasons {
             }
         }));
         if self.0.iter().any(|it| it.text.ends_with(" is not supported")) {
-            lines.push(format!("the operators are {}", SUPPORTED.map(|it| it.name).join(", ")));
+            let names = Vec::from_iter(SUPPORTED.iter().map(|it| it.name));
+            lines.push(format!("the operators are {}", names.join(", ")));
+        }
+        if (1..=2 * SHOWN).contains(&frontier.len()) {
+            let flags = String::from_iter(frontier.iter().map(|it| format!(" --until layer{it}")));
+            lines.push(format!("to run the layers ahead of those, add{flags}"));
         }
         ensure!(lines.is_empty(), "\n  {}", lines.join("\n  "));
         Ok(())

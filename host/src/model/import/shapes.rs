@@ -1,19 +1,41 @@
-//! Operators that only move values or change their shape.
+//! Operators that change a tensor's shape, pad it, or join it to others.
 
 use anyhow::{Context, Result, bail, ensure};
-use firstlight_compiler::graph::{Op, Source};
-use firstlight_tflite::schema::{activation, concatenation, reshape, squeeze};
+use firstlight_compiler::graph::Op;
+use firstlight_protocol::bundle::ElementType;
+use firstlight_tflite::schema::{activation, concatenation, pack, reshape, squeeze};
 
-use super::{Importer, Mismatch};
+use super::functions::rounded;
+use super::importer::{ANY, Importer};
+use super::reasons::Mismatch;
 
 /// The most axes that LiteRT takes from an option.
 const MAX_LISTED: usize = 8;
 
 /// A negative one counts from the end.
-pub(crate) fn axis(axis: i64, rank: usize) -> Result<usize> {
+pub(super) fn axis(axis: i64, rank: usize) -> Result<usize> {
     let from_start = if axis < 0 { axis + i64::try_from(rank)? } else { axis };
     let found = usize::try_from(from_start).ok().filter(|&axis| axis < rank);
     found.with_context(|| format!("a tensor of {rank} axes has no axis {axis}"))
+}
+
+/// The shape that two broadcast to.
+pub(super) fn broadcast(a: &[u32], b: &[u32]) -> Result<Vec<u32>> {
+    let length = |shape: &[u32], back: usize| shape.iter().rev().nth(back).copied().unwrap_or(1);
+    let pairs = (0..a.len().max(b.len())).rev().map(|back| (length(a, back), length(b, back)));
+    ensure!(
+        pairs.clone().all(|(a, b)| a == b || a.min(b) == 1),
+        Mismatch(format!("{a:?} and {b:?} do not broadcast"))
+    );
+    Ok(pairs.map(|(a, b)| a.max(b)).collect())
+}
+
+/// A shape with an amount before and after each axis.
+pub(super) fn grown(shape: &[u32], sides: &[[u32; 2]]) -> Vec<i64> {
+    let length = |(&length, &[before, after]): (&u32, &[u32; 2])| -> i64 {
+        [before, length, after].map(i64::from).iter().sum()
+    };
+    shape.iter().zip(sides).map(length).collect()
 }
 
 impl Importer<'_> {
@@ -22,13 +44,8 @@ impl Importer<'_> {
         (self.ty(tensor).scale, self.ty(tensor).zero_point)
     }
 
-    /// The input of an operator that keeps the bytes as they are.
-    fn reshaped(&self) -> Result<usize> {
-        self.check(self.operand(0)?, &["int8", "uint8", "float32"])
-    }
-
     fn reshape(&mut self, input: usize, shape: &[impl Into<i64> + Copy]) -> Result<()> {
-        let output = self.output_of(&[self.sources[input].kind], shape)?;
+        let output = self.output_like(input, shape)?;
         let (from, to) = (self.ty(input), self.ty(output));
         ensure!(
             from.count() == to.count(),
@@ -37,11 +54,73 @@ impl Importer<'_> {
                 self.operator.name, to.shape, from.shape
             ))
         );
-        match self.graph.tensors[input].constant() {
-            None => self.push(Op::Reshape, &[input], output)?,
-            Some(bytes) => self.graph.tensors[output].source = Some(Source::Constant(bytes)),
+        self.push(Op::Reshape, &[input], output)
+    }
+
+    /// Fills `output` with the input among elements of `value`, or else of the output's zero point.
+    fn pad_into(
+        &mut self,
+        input: usize,
+        sides: &[[u32; 2]],
+        value: Option<i64>,
+        output: usize,
+    ) -> Result<()> {
+        let (width, value) =
+            (self.ty(output).element.bytes(), value.unwrap_or(self.ty(output).zero_point.into()));
+        ensure!(
+            width == 1 || value == 0,
+            "a tensor that is wider than 8 bits can be padded only with 0"
+        );
+        let mut before = Vec::from_iter(sides.iter().map(|side| side[0]));
+        let Some(last) = before.last_mut() else { return self.push(Op::Reshape, &[input], output) };
+        *last *= width;
+        let value = value.try_into().ok().context("a tensor's zero point does not fit its type")?;
+        self.push_on_bytes(Op::Pad { before, value }, &[input], output)
+    }
+
+    /// A new tensor, with the input among elements of `value`, or else of its zero point.
+    pub(super) fn padded(
+        &mut self,
+        input: usize,
+        sides: &[[u32; 2]],
+        value: Option<i64>,
+    ) -> Result<usize> {
+        if sides.as_flattened().iter().all(|&amount| amount == 0) {
+            return Ok(input);
         }
-        Ok(())
+        let output = self.temporary_like(input, &grown(&self.shape(input), sides))?;
+        self.pad_into(input, sides, value, output).map(|()| output)
+    }
+
+    /// All the inputs that have any elements, of which there has to be one.
+    fn parts(&mut self) -> Result<Vec<usize>> {
+        let is_empty = |place| {
+            self.operand(place).is_ok_and(|it| self.graph.tensors[it].constant() == Some(&[]))
+        };
+        let places =
+            Vec::from_iter((0..self.operator.inputs.len()).filter(|&place| !is_empty(place)));
+        let kind = self.kind(*places.first().context("it has nothing to join")?)?;
+        self.input_of(places[0], ANY)?;
+        places.into_iter().map(|place| self.input_of(place, &[kind])).collect()
+    }
+
+    /// A part of a concatenation at the scale of the whole. LiteRT rescales only `uint8`, in `f32`.
+    fn rescaled(&mut self, part: usize, whole: usize) -> Result<usize> {
+        let (from @ (scale, zero), to) = (self.quantisation(part), self.quantisation(whole));
+        match self.ty(part).element {
+            _ if from == to => Ok(part),
+            ElementType::Uint8Less128 => {
+                let factor = scale * (1.0 / to.0);
+                let entry = |byte: u8| {
+                    let scaled =
+                        rounded(f32::from(byte ^ 0x80) * factor + -(zero + 128) as f32 * factor);
+                    (scaled + i64::from(to.1)).clamp(-128, 127).to_le_bytes()[0]
+                };
+                let output = self.temporary_like(whole, &self.shape(part))?;
+                self.look_up(part, (0..=u8::MAX).map(entry).collect(), output).map(|()| output)
+            }
+            _ => bail!("a concatenation's tensors differ in scale or zero point"),
+        }
     }
 
     /// The option with this number, which is a list.
@@ -52,10 +131,11 @@ impl Importer<'_> {
     }
 
     /// The shape that a RESHAPE gives to this many elements.
-    pub(super) fn new_shape(&self, count: i64) -> Result<Vec<i64>> {
+    fn new_shape(&self, count: i64) -> Result<Vec<i64>> {
         // LiteRT takes the second input only if that is a list of int32, and otherwise `new_shape`.
         let given = self.has_operand(1).then(|| self.operand(1)).transpose()?;
-        let is_list = |it: usize| self.sources[it].kind == "int32" && self.ty(it).shape.len() == 1;
+        let is_list =
+            |it: usize| self.model.tensors[it].kind == "int32" && self.ty(it).shape.len() == 1;
         let mut shape = match given.is_some_and(is_list) {
             true => self.integers(1)?,
             // Old converters wrote a scalar's shape as [0].
@@ -72,13 +152,13 @@ impl Importer<'_> {
     }
 }
 
-pub(crate) fn reshape(it: &mut Importer<'_>) -> Result<()> {
-    let input = it.reshaped()?;
+pub(super) fn reshape(it: &mut Importer<'_>) -> Result<()> {
+    let input = it.input_of(0, ANY)?;
     it.reshape(input, &it.new_shape(it.ty(input).count().into())?)
 }
 
-pub(crate) fn squeeze(it: &mut Importer<'_>) -> Result<()> {
-    let input = it.reshaped()?;
+pub(super) fn squeeze(it: &mut Importer<'_>) -> Result<()> {
+    let input = it.input_of(0, ANY)?;
     let shape = &it.ty(input).shape;
     let axes = it
         .listed(squeeze::SQUEEZE_DIMS)?
@@ -91,42 +171,36 @@ pub(crate) fn squeeze(it: &mut Importer<'_>) -> Result<()> {
     it.reshape(input, &shape)
 }
 
-pub(crate) fn expand_dims(it: &mut Importer<'_>) -> Result<()> {
-    let input = it.reshaped()?;
+pub(super) fn expand_dims(it: &mut Importer<'_>) -> Result<()> {
+    let input = it.input_of(0, ANY)?;
     let mut shape = it.ty(input).shape.clone();
     let [new] = it.integers(1)?[..] else { bail!("there has to be one new axis") };
     shape.insert(axis(new, shape.len() + 1)?, 1);
     it.reshape(input, &shape)
 }
 
-pub(crate) fn pad(it: &mut Importer<'_>) -> Result<()> {
-    let input = it.input(0)?;
-    let amounts = it.integers(1)?.into_iter().map(u32::try_from).collect::<Result<Vec<_>, _>>();
-    let (amounts, shape) = (amounts.ok().context("padding is negative")?, &it.ty(input).shape);
-    ensure!(amounts.len() == 2 * shape.len(), "the padding does not match the input's axes");
+pub(super) fn pad(it: &mut Importer<'_>) -> Result<()> {
+    let input = it.input_of(0, ANY)?;
+    let amounts = it.lengths(1, 2 * it.shape(input).len())?;
     let sides = amounts.as_chunks().0;
-    let padded = |(&length, &[before, after]): (&u32, &[u32; 2])| -> i64 {
-        [before, length, after].map(i64::from).iter().sum()
-    };
-    let output = it.output(&Vec::from_iter(shape.iter().zip(sides).map(padded)))?;
-    let value = match it.has_operand(2).then(|| it.input(2)).transpose()? {
-        None => it.ty(output).zero_point.try_into()?,
-        Some(tensor) => match it.graph.tensors[tensor].constant() {
-            Some([value]) if it.quantisation(tensor) == it.quantisation(output) => {
-                value.cast_signed()
-            }
-            _ => bail!(
-                "the value to pad with has to be one constant, with the output's scale and zero point"
-            ),
-        },
-    };
-    it.push(Op::Pad { before: sides.iter().map(|side| side[0]).collect(), value }, &[input], output)
+    let output = it.output_like(input, &grown(&it.shape(input), sides))?;
+    let mut value = None;
+    if it.has_operand(2) {
+        let tensor = it.input_of(2, &[it.kind(0)?])?;
+        let is_alike =
+            it.ty(tensor).count() == 1 && it.quantisation(tensor) == it.quantisation(output);
+        let bytes = it.graph.tensors[tensor].constant().filter(|_| is_alike);
+        let bytes = bytes.context(
+            "the value to pad with has to be one constant, with the output's scale and zero point",
+        )?;
+        value = Some(it.ty(tensor).element.integer(bytes, 0));
+    }
+    it.pad_into(input, sides, value, output)
 }
 
-pub(crate) fn concatenation(it: &mut Importer<'_>) -> Result<()> {
-    let inputs = (0..it.operator.inputs.len().max(1)).map(|place| it.input(place));
-    let inputs = inputs.collect::<Result<Vec<_>>>()?;
-    let first = it.ty(inputs[0]).shape.clone();
+pub(super) fn concatenation(it: &mut Importer<'_>) -> Result<()> {
+    let inputs = it.parts()?;
+    let first = it.shape(inputs[0]);
     let along = axis(it.option(concatenation::AXIS, 0_i32)?.into(), first.len())?;
     ensure!(
         it.option::<u8>(concatenation::FUSED_ACTIVATION_FUNCTION, 0)? == activation::NONE,
@@ -139,10 +213,29 @@ pub(crate) fn concatenation(it: &mut Importer<'_>) -> Result<()> {
         ensure!(fits, Mismatch(format!("{first:?} and {other:?} do not join along axis {along}")));
         shape[along] += i64::from(other[along]);
     }
-    let output = it.output(&shape)?;
+    let output = it.output_like(inputs[0], &shape)?;
+    let inputs =
+        inputs.into_iter().map(|part| it.rescaled(part, output)).collect::<Result<Vec<_>>>()?;
+    it.push_on_bytes(Op::Concatenate { axis: along }, &inputs, output)
+}
+
+pub(super) fn pack(it: &mut Importer<'_>) -> Result<()> {
+    let inputs = it.parts()?;
+    let count = it.option(pack::VALUES_COUNT, 0_u32)?;
+    let is_counted = [inputs.len(), it.operator.inputs.len()] == [count as usize; 2];
+    ensure!(is_counted, "its values_count is not the number of its inputs");
+    let mut shape = it.shape(inputs[0]);
     ensure!(
-        inputs.iter().all(|&input| it.quantisation(input) == it.quantisation(output)),
-        "a concatenation's tensors differ in scale or zero point"
+        inputs.iter().all(|&input| it.shape(input) == shape),
+        Mismatch("the inputs of a PACK differ in shape".into())
     );
-    it.push(Op::Concatenate { axis: along }, &inputs, output)
+    let along = axis(it.option(pack::AXIS, 0_i32)?.into(), shape.len() + 1)?;
+    shape.insert(along, 1);
+    let parts = inputs
+        .iter()
+        .map(|&input| it.reshaped(input, shape.clone()))
+        .collect::<Result<Vec<_>>>()?;
+    shape[along] = count;
+    let output = it.output_like(inputs[0], &shape)?;
+    it.push_on_bytes(Op::Concatenate { axis: along }, &parts, output)
 }
