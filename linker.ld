@@ -49,12 +49,7 @@ SECTIONS
     }
     .rela.dyn : { *(.rela .rela.*) }
     ASSERT(SIZEOF(.rela.dyn) == 0, "a pointer in a static is not aligned, so it cannot be relocated")
-    .dynsym : { *(.dynsym) }
-    .dynstr : { *(.dynstr) }
-    .hash : { *(.hash) }
-    .gnu.hash : { *(.gnu.hash) }
     .data.rel.ro : { *(.data.rel.ro .data.rel.ro.*) }
-    .dynamic : { *(.dynamic) }
     .got : { *(.got .got.*) }
     linkme_FIRSTLIGHT_TESTS : { KEEP(*(linkme_FIRSTLIGHT_TESTS)) }
     linkm2_FIRSTLIGHT_TESTS : { KEEP(*(linkm2_FIRSTLIGHT_TESTS)) }
@@ -111,5 +106,7 @@ SECTIONS
     .firstlight.tests 0 (INFO) : { KEEP(*(.firstlight.tests)) }
     .firstlight.manifest 0 (INFO) : { KEEP(*(.firstlight.manifest)) }
 
-    /DISCARD/ : { *(.eh_frame .eh_frame_hdr .interp .comment) }
+    /DISCARD/ : { *(.eh_frame .eh_frame_hdr .comment) }
+    /* These are for a dynamic loader, and the image has none. */
+    /DISCARD/ : { *(.interp .dynamic .dynsym .dynstr .hash .gnu.hash) }
 }

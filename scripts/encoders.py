@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Turns a pretrained BERT encoder from Hugging Face into an INT8 model, with TensorFlow's converter.
 
-pip install tensorflow-cpu==2.22.0 safetensors tokenizers huggingface_hub ai-edge-litert==2.4.1
+pip install tensorflow-cpu==2.22.0 safetensors tokenizers==0.22.2 huggingface_hub \\
+    ai-edge-litert==2.4.1
 scripts/encoders.py sentence-transformers/all-MiniLM-L6-v2 FOLDER
 scripts/encoders.py google/bert_uncased_L-2_H-128_A-2 FOLDER
 

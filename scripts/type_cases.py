@@ -245,7 +245,8 @@ def factors(n: Network) -> None:
             table = {"MUL": "Mul"}.get(name, "BatchMatMul")
             n.apply(name, [x, one], n.exact((1,), step * other, 0, "int8"), table)
         n.apply("RSQRT", [x], n.exact(x.shape, scale**-0.5 / (100.5 - 2**-14), 0, "int8"))
-        pixel = n.given(n.exact((1, 1, 1, 1), scale, 0, "uint8"), np.full((n.runs, 1), 101, "uint8"))
+        values = np.full((n.runs, 1, 1, 1, 1), 101, "uint8")
+        pixel = n.given(n.exact((1, 1, 1, 1), scale, 0, "uint8"), values)
         weight = n.constant(np.ones(pixel.shape, "uint8"), other)
         inputs: list[Value | int] = [pixel, weight, n.constant(np.zeros(1, "int32"), scale * other)]
         output = n.exact(pixel.shape, step * other, 0, "uint8")

@@ -75,7 +75,9 @@ fn the_model_stage_is_exact_and_accurate_and_each_test_can_fail() {
 
 #[test]
 fn the_transformer_uses_each_instruction_of_hsi_1_1_and_an_older_npu_leaves_those_to_the_cpu() {
-    for (instruction, operator) in [("combine", "ADD"), ("softmax", "SOFTMAX"), ("sum", "MEAN")] {
+    for (instruction, operator) in
+        [("combine", "SQUARED_DIFFERENCE"), ("softmax", "SOFTMAX"), ("sum", "MEAN")]
+    {
         let broken =
             format!("--only model.transformer --fault npu.lane_flips:instruction={instruction}");
         assert_has(run(&broken).exits(1).message("model.transformer"), &format!(" ({operator} '"));
@@ -205,8 +207,7 @@ fn many_inputs_run_in_one_boot_and_are_reported_layer_by_layer() {
         infer(folder.path(), &format!("{} -o y.npy --html page", judged_on_labels())).exits(0);
     assert_eq!(load(&folder.path().join("y.npy")), (vec![200, 10], built_in("expected")));
     assert_has(&ran.stdout, "# progress model.infer 100 of 200 inputs\n");
-    assert_has(&ran.stdout, "#     9  SOFTMAX            cpu ");
-    assert_has(ran.message(TEST), "the CPU did what the NPU cannot, in SOFTMAX");
+    assert_has(&ran.stdout, "#     9  SOFTMAX            npu ");
     // By NumPy, from digits.expected.npy and digits.reference.npy.
     for (name, value) in [
         ("cosine", 0.999950153093),
@@ -225,7 +226,7 @@ fn many_inputs_run_in_one_boot_and_are_reported_layer_by_layer() {
     }
     // Only the input, the weights and the scores cross the bus.
     assert_eq!(
-        [&layers[2]["ddr_bytes"], &layers[3]["ddr_bytes"], &layers[8]["ddr_bytes"]],
+        [&layers[2]["ddr_bytes"], &layers[3]["ddr_bytes"], &layers[9]["ddr_bytes"]],
         [0, 0, 10]
     );
     assert_eq!(layers[0]["macs"], 8 * 8 * 16 * 9);
@@ -305,7 +306,6 @@ fn what_cannot_be_used_is_explained_before_any_boot() {
         ("cut.tflite --input @.staged.npy".into(), "it is damaged or cut short"),
         ("float.npy --input @.staged.npy".into(), "it is no .tflite file"),
         ("huge.tflite --input @.staged.npy".into(), "it is larger than 512 MiB"),
-        ("m.tflite".into(), "--input"),
         (
             "m.tflite --input float.npy".into(),
             "int8: quantise real values with (x / 0.003921569 + -128)",

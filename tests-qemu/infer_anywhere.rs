@@ -85,7 +85,7 @@ fn a_broken_accelerator_fails_the_model_and_the_cpu_never_stands_in() {
 fn the_built_in_model_is_compiled_for_the_npu_that_is_there() {
     let [default, small] = ["default", "small"].map(|npu| {
         let ran = run(&format!("--npu {npu} --only model.* --skip matmul.cpu_* --force model.*"));
-        assert_eq!(engines(&ran, "model.accuracy")[..4], ["npu"; 4]);
+        assert_eq!(engines(&ran, "model.accuracy")[..4], ["npu", "npu", "fused", "npu"]);
         ran.exits(0).metric("model.accuracy", "npu_cycles")
     });
     assert!(small > default);
@@ -113,7 +113,7 @@ fn one_bundle_runs_on_any_board_unless_it_has_programs_for_one_npu() {
 fn a_bundle_for_our_npu_has_the_version_that_the_first_release_reads() {
     let folder = TempDir::new().unwrap();
     let image = folder.path().join("image");
-    for (flag, version) in [("--npu default", 1), ("", 3)] {
+    for (flag, version) in [("--npu hsi=1.0", 1), ("--npu default", 4), ("", 3)] {
         call(&format!("image -o {} {flag} --model {}", image.display(), staged())).exits(0);
         assert_eq!(fs::read(image.with_extension("bundle")).unwrap()[8], version);
     }

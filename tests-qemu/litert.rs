@@ -56,7 +56,7 @@ fn exact(name: &str) -> Ran {
         .map(|name| ran.test(TEST)["metrics"][name].as_f64().unwrap_or(0.0));
     assert!((layout + 0.01) * cycles >= 100.0 * moving, "{name}: {layout} % of {cycles}");
 
-    let last = layers.iter().rposition(|layer| layer["name"] != "").unwrap();
+    let last = layers.iter().rposition(|it| it["name"] != "" && it["operator"] != "INPUT").unwrap();
     let mut all =
         zip::ZipArchive::new(File::open(CASES.join(format!("{name}.npz"))).unwrap()).unwrap();
     let mut one =
@@ -126,7 +126,7 @@ cases! {
     means: "MEAN" on ["cpu", "npu"];
     movements: "CONCATENATION" on ["npu"], "RESHAPE" on ["fused"];
     functions: "TANH" on ["npu"], "SOFTMAX" on ["npu"];
-    ends: "QUANTIZE" on ["cpu", "npu"], "DEQUANTIZE" on ["cpu"];
+    ends: "QUANTIZE" on ["cpu", "fused", "npu"], "DEQUANTIZE" on ["cpu"];
     network: "PAD" on ["fused", "npu"];
     branches: "CONCATENATION" on ["fused", "npu"];
     large: "CONV_2D" on ["npu"];

@@ -1,4 +1,4 @@
-//! The ways to cut a convolution's output into blocks of pixels.
+//! The ways to cut a convolution's or a pool's output into blocks of pixels.
 
 use alloc::vec;
 use alloc::vec::Vec;
@@ -157,7 +157,7 @@ impl Convolution<'_> {
             [usual, self.block(u32::MAX, sram)?, self.block(usual.volume() / 2, sram)?]
         {
             for &resident in depths {
-                all.extend([0, 2, 4].map(|taper| Tiling { rows, columns, resident, taper }));
+                all.extend([0, 2, 3].map(|taper| Tiling { rows, columns, resident, taper }));
             }
         }
         Ok(all)

@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 
 use firstlight_hsi::instruction::{self, Operation};
 
+use super::blocks::Blocks;
 use super::emitter::{Emitter, Operand};
 use super::search::Tiling;
 use crate::error::Error;
@@ -48,16 +49,28 @@ impl Emitter<'_> {
         let image = Shape { rows: y.outputs()?, columns: x.outputs()?, channels };
         let size = Shape { channels: channels.min(MAX_CHANNELS), ..image }.shrink(fits)?;
         // Narrower bands overlap more of their transfers with the work, and load more rows twice.
-        let band = |parts: u32| Tiling {
-            rows: size.rows.div_ceil(parts),
-            columns: size.columns,
-            resident: 0,
-            taper: 0,
-        };
-        self.emit_best(&[1, 2, 4, 8, 16].map(band), &|emitter, Tiling { rows, .. }| {
-            for number in 0..input.shape.rows / y.size {
-                for tile in image.tiles(Shape { rows, ..size }) {
-                    emitter.pool_tile(pool, number, tile, input, output)?;
+        let bands = [1, 2, 4, 8].map(|parts| {
+            [0, 2].map(|taper| Tiling {
+                rows: size.rows.div_ceil(parts),
+                columns: size.columns,
+                resident: 0,
+                taper,
+            })
+        });
+        self.emit_best(bands.as_flattened(), &|emitter, tiling| {
+            let blocks =
+                Blocks::new(Shape { channels: 1, ..image }, input.shape.rows / y.size, tiling);
+            for Tile { rows, columns, .. } in (0..blocks.count()).map(|number| blocks.get(number)) {
+                let (number, rows) =
+                    (rows.start / image.rows, Span { start: rows.start % image.rows, ..rows });
+                for channels in Span::whole(channels).split(size.channels) {
+                    emitter.pool_tile(
+                        pool,
+                        number,
+                        Tile { rows, columns, channels },
+                        input,
+                        output,
+                    )?;
                 }
             }
             Ok(())

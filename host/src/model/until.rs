@@ -1,5 +1,7 @@
 //! `--until`: the tensors at which a model is to end.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail};
 use firstlight_protocol::layer::Name;
 use firstlight_tflite::{MAX_OPERANDS, Model};
@@ -11,9 +13,13 @@ fn named(model: &Model<'_>, name: &str) -> Result<Vec<i32>> {
     if let Some(operator) = number.and_then(|number| model.operators.get(number)) {
         return Ok(operator.outputs.iter().take(MAX_OPERANDS).collect());
     }
+    // A bias or a weight may have the same name as its layer's output.
+    let computed = BTreeSet::from_iter(model.operators.iter().flat_map(|it| it.outputs.iter()));
     let spelled = |spell: fn(&str) -> String| {
         let found = (0..).zip(&model.tensors).filter(|(_, tensor)| spell(tensor.name) == name);
-        Vec::from_iter(found.map(|(number, _)| number))
+        let (outputs, others): (Vec<_>, Vec<_>) =
+            found.map(|(number, _)| number).partition(|it| computed.contains(it));
+        if outputs.is_empty() { others } else { outputs }
     };
     let found = Some(spelled(str::to_string)).filter(|it| !it.is_empty());
     match found.unwrap_or_else(|| spelled(|name| Name(name).to_string())) {
