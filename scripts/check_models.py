@@ -45,6 +45,7 @@ def seeded_inputs(graph: schema.SubGraphT) -> list[Array]:
     runs = 2 if any(tensor.isVariable for tensor in graph.tensors) else 1
     for tensor in (graph.tensors[number] for number in graph.inputs):
         dtype, shape = np.dtype(TYPES[tensor.type]), (runs, *tensor.shape)
+        values: Array
         if dtype.kind == "f":
             values = random.uniform(-1, 1, shape)
         elif dtype.itemsize > 2 and tensor.quantization.scale is None:
@@ -113,7 +114,7 @@ def main() -> None:
                     verdict, remark = check(arguments.firstlight, path, model, Path(scratch))
             kind = "models" if len(model.subgraphs[0].operators) > 1 else "single operators"
             counts[folder, kind, verdict] += 1
-            print(f"{ascii(path.name)}: {verdict}; {remark}", flush=True)
+            print(f"{path.name!a}: {verdict}; {remark}", flush=True)
     for (folder, kind, verdict), count in sorted(counts.items()):
         print(f"{folder}, {kind}: {count} {verdict}")
     sys.exit(not counts or any(verdict == WRONG for _, _, verdict in counts))

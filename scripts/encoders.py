@@ -48,7 +48,8 @@ def forward(
         return tf.transpose(tf.reshape(x, (TOKENS, heads, -1)), (1, 0, 2))
 
     words, places, kinds = (
-        weights[f"embeddings.{name}_embeddings.weight"] for name in ("word", "position", "token_type")
+        weights[f"embeddings.{name}_embeddings.weight"]
+        for name in ("word", "position", "token_type")
     )
     x = normalise(tf.gather(words, tokens[0]) + (places[:TOKENS] + kinds[0]), "embeddings")
     mask = (1 - tf.minimum(shares * TOKENS, 1.0)) * MASKED
@@ -93,7 +94,9 @@ def main() -> None:
     inputs = sentences(repository)
 
     function = tf.function(lambda a, b: forward(weights, config, a, b), autograph=False)
-    concrete = function.get_concrete_function(*(tf.TensorSpec((1, TOKENS), it.dtype) for it in inputs))
+    concrete = function.get_concrete_function(
+        *(tf.TensorSpec((1, TOKENS), it.dtype) for it in inputs)
+    )
     converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete])
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]

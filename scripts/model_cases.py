@@ -17,7 +17,7 @@ from encoder_layer import transformer
 from option_cases import options, refused_options, shapes, signatures
 from random_network import Network, Value
 from state_cases import recurrent, variables
-from type_cases import attention, factors, indices, int16, int8, uint8
+from type_cases import attention, factors, indices, int8, int16, uint8
 
 
 def sources(n: Network, *shape: int) -> list[Value]:
@@ -239,7 +239,7 @@ CASES: list[Callable[[Network], None]] = [
     *[int8, uint8, int16, factors, indices, attention, transformer, recurrent, variables],
 ]
 # How many inputs a case has, if that is not 2.
-RUNS = {large: 1, crowded: 1, recurrent: 6, variables: 4}
+RUNS = {"large": 1, "crowded": 1, "recurrent": 6, "variables": 4}
 
 
 def main() -> None:
@@ -249,7 +249,7 @@ def main() -> None:
         bad_case(bad)
         (folder / bad_case.__name__).write_bytes(bad.finish())
     for case in CASES:
-        built, name = Network(seed, RUNS.get(case, 2)), case.__name__
+        built, name = Network(seed, RUNS.get(case.__name__, 2)), case.__name__
         case(built)
         model = built.finish()
         (folder / f"{name}.tflite").write_bytes(model)

@@ -161,7 +161,11 @@ class Network(Writer):
 
     def mean(self, x: Value, axes: list[int], keep: bool = False, rescale: bool = True) -> Value:
         shape = np.zeros(x.shape).sum(tuple(axes), keepdims=keep).shape
-        output = self.exact(shape, x.scale / 1.7, x.zero // 2, x.dtype) if rescale else self.like(x, shape)
+        output = (
+            self.exact(shape, x.scale / 1.7, x.zero // 2, x.dtype)
+            if rescale
+            else self.like(x, shape)
+        )
         return self.apply("MEAN", [x, self.integers(axes)], output, "Reducer", keepDims=keep)
 
     def pad(self, x: Value, *sides: Pair, value: int | None = None, dtype: str = "int32") -> Value:

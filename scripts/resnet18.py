@@ -112,7 +112,11 @@ def main() -> None:
         labels = held_out[first : first + PART]
         images = np.stack([centre(labelled[label]) for label in labels])
         reference = np.concatenate([concrete(it[None]).numpy() for it in images])
-        files = {"input": to_int8(model, images), "reference": reference, "labels": labels}
+        files = {
+            "input": to_int8(model, images),
+            "reference": reference,
+            "labels": np.array(labels),
+        }
         for name, array in files.items():
             np.save(arguments.folder / f"{name}{part}.npy", array)
 

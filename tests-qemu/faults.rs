@@ -84,7 +84,7 @@ ddr.cell_coupling:offset=0xfff1000 | ddr.cells | is coupled to the word at 0x10f
 ddr.cell_retention:offset=0xfff1000,ms=100 | ddr.retention | on DQ5 does not retain its value |
 ddr.cell_flaky:offset=0xfff1001,every=3 | ddr.cells | a second read was right | ddr.retention
 npu.absent | npu.identity | npu@b100000 does not answer at 0xb100000: its power domain is running | npu.sram
-npu.wrong_version | npu.identity | HSI 2.0 | npu.registers
+npu.wrong_version | npu.identity | HSI 2.1 | npu.registers
 npu.serror | npu.identity | the SError came after the test took the driver of npu@b100000 | npu.iccm
 npu.register_stuck:bit=9 | npu.registers | SCRATCH bit 9 is stuck at 1 | npu.sram
 npu.register_data_stuck:bit=24,value=0 | npu.identity | registers, data bit 24 (pin unknown) stuck at 0 | npu.sram

@@ -40,6 +40,19 @@ fn run_case(name: &str, flags: &str) -> Ran {
     infer(&CASES, &format!("{name}.tflite {} {flags}", files(name, "input", "--input")))
 }
 
+/// Writes a `.npz` file with only the last layer of a case that has run. Returns its name, which has the `label`.
+fn last_layer(name: &str, ran: &Ran, label: &str) -> String {
+    let layers = ran.test(TEST)["layers"].as_array().unwrap();
+    let last = layers.iter().rposition(|it| it["name"] != "" && it["operator"] != "INPUT").unwrap();
+    let file = format!("{name}.{label}.npz");
+    let mut all =
+        zip::ZipArchive::new(File::open(CASES.join(format!("{name}.npz"))).unwrap()).unwrap();
+    let mut one = zip::ZipWriter::new(File::create(CASES.join(&file)).unwrap());
+    one.raw_copy_file(all.by_name(&format!("layer{last}.npy")).unwrap()).unwrap();
+    one.finish().unwrap();
+    file
+}
+
 /// Holds the NPU and the reference run to LiteRT at every layer. Then holds the NPU to the reference
 /// run at the outputs, with DDR reused and transfers late.
 fn exact(name: &str) -> Ran {
@@ -56,14 +69,8 @@ fn exact(name: &str) -> Ran {
         .map(|name| ran.test(TEST)["metrics"][name].as_f64().unwrap_or(0.0));
     assert!((layout + 0.01) * cycles >= 100.0 * moving, "{name}: {layout} % of {cycles}");
 
-    let last = layers.iter().rposition(|it| it["name"] != "" && it["operator"] != "INPUT").unwrap();
-    let mut all =
-        zip::ZipArchive::new(File::open(CASES.join(format!("{name}.npz"))).unwrap()).unwrap();
-    let mut one =
-        zip::ZipWriter::new(File::create(CASES.join(format!("{name}.last.npz"))).unwrap());
-    one.raw_copy_file(all.by_name(&format!("layer{last}.npy")).unwrap()).unwrap();
-    one.finish().unwrap();
-    let again = run_case(name, &format!("--expect {name}.last.npz --jitter 500")).exits(0);
+    let again = run_case(name, &format!("--expect {} --jitter 500", last_layer(name, &ran, "npu")));
+    let again = again.exits(0);
     let outputs = files(name, "output", "--output").matches("--output").count();
     assert_eq!(again.metric(TEST, "exact_layers"), Some(outputs as u64));
     ran
@@ -71,7 +78,8 @@ fn exact(name: &str) -> Ran {
 
 /// Holds the other ways to run a model to LiteRT at every layer: the CPU alone, another accelerator,
 /// and a small NPU of ours with a graph that the firmware has to compile.
-fn exact_elsewhere(name: &str, on_our_npu: &Ran) {
+fn exact_elsewhere(name: &str) {
+    let on_our_npu = run_case(name, &format!("--expect {name}.npz")).exits(0);
     let (mut plain, (_rig, accelerator)) = (Rig::new("").with_nodes(""), software_accelerator(0));
     let no_accelerator = format!("--dtb {}", plain.value("-dtb"));
     let arguments =
@@ -92,7 +100,8 @@ fn exact_elsewhere(name: &str, on_our_npu: &Ran) {
         _ => {}
     }
     // With only the outputs kept, the tensors share the arena.
-    run_case(name, &format!("--expect {name}.last.npz {no_accelerator}")).exits(0);
+    let last = last_layer(name, &on_our_npu, "cpu");
+    run_case(name, &format!("--expect {last} {no_accelerator}")).exits(0);
 }
 
 /// Each engine that ran an operator of this kind.
@@ -106,15 +115,24 @@ fn engines(ran: &Ran, operator: &str) -> Vec<String> {
 }
 
 macro_rules! cases {
-    ($($name:ident: $($operator:literal on $engines:expr),+;)*) => {$(
-        #[test]
-        #[ignore = "needs LiteRT: scripts/test installs it, and runs this"]
-        fn $name() {
-            let ran = exact(stringify!($name));
-            exact_elsewhere(stringify!($name), &ran);
-            $(assert_eq!(engines(&ran, $operator), $engines, $operator);)+
-        }
-    )*};
+    ($($name:ident: $($operator:literal on $engines:expr),+;)*) => {
+        $(
+            #[test]
+            #[ignore = "needs LiteRT: scripts/test installs it, and runs this"]
+            fn $name() {
+                let ran = exact(stringify!($name));
+                $(assert_eq!(engines(&ran, $operator), $engines, $operator);)+
+            }
+        )*
+
+        mod elsewhere {$(
+            #[test]
+            #[ignore = "needs LiteRT: scripts/test --long installs it, and runs this"]
+            fn $name() {
+                super::exact_elsewhere(stringify!($name));
+            }
+        )*}
+    };
 }
 
 cases! {

@@ -118,8 +118,8 @@ fn a_bundle_of_version_1_has_these_bytes_and_any_damage_shows() {
         damaged[at] ^= 3;
         assert!(bundle::read(&damaged).is_err() && bundle::read(&bytes[..at]).is_err(), "{at}");
     }
-    bytes[8] = 4;
-    assert_eq!(bundle::read(&bytes).err(), Some(BadBundle::Version(4)));
+    bytes[8] = 5;
+    assert_eq!(bundle::read(&bytes).err(), Some(BadBundle::Version(5)));
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! What an operator is given: its options, its inputs, and the type of its output.
 
-use alloc::borrow::Cow;
 use alloc::vec::Vec;
 use core::cell::Cell;
 use core::ops::RangeInclusive;
@@ -9,20 +8,8 @@ use firstlight_tflite::schema::activation;
 use firstlight_tflite::{Model, Operator, Tensor};
 
 use crate::fixed_point::Multiplier;
-use crate::{Math, Reason, Result, State, require, shape};
-
-/// A tensor's contents, little-endian and row-major.
-#[derive(Clone)]
-pub(crate) struct Value<'a> {
-    pub shape: Vec<usize>,
-    pub bytes: Cow<'a, [u8]>,
-}
-
-impl Value<'_> {
-    pub(crate) fn new(shape: impl Into<Vec<usize>>, bytes: impl IntoIterator<Item = u8>) -> Self {
-        Self { shape: shape.into(), bytes: bytes.into_iter().collect() }
-    }
-}
+use crate::value::{State, Value};
+use crate::{Math, Reason, Result, require, shape};
 
 /// The bytes of one element of this type.
 pub(crate) fn width(kind: &str) -> Result<usize> {

@@ -15,16 +15,18 @@ mod fixed_point;
 mod operators;
 mod shape;
 mod sixteen_bits;
+mod value;
 
 use alloc::borrow::Cow;
-use alloc::collections::BTreeMap;
 use alloc::vec;
 use alloc::vec::Vec;
-use core::cell::{Cell, RefCell};
+use core::cell::Cell;
 
 use firstlight_tflite::{MAX_OPERANDS, Model};
 
-use self::call::{Call, Operand, Value};
+use self::call::{Call, Operand};
+pub use self::value::State;
+use self::value::Value;
 
 /// Why a model cannot be run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -94,22 +96,6 @@ pub struct Computed<'a> {
     /// The operator's place in the model, if one of its values overflowed 32 bits. The value then
     /// wrapped around, as it does in LiteRT.
     pub overflow: Option<usize>,
-}
-
-/// What a model keeps from one run to the next.
-#[derive(Default)]
-pub struct State {
-    /// The variable tensors of LSTMs and SVDFs, by their numbers.
-    tensors: RefCell<BTreeMap<i32, Vec<i64>>>,
-    /// The resource variables that have been assigned.
-    variables: RefCell<BTreeMap<usize, Value<'static>>>,
-}
-
-impl State {
-    /// Whether a model's runs depend on the earlier ones.
-    pub fn is_needed_by(model: &Model<'_>) -> bool {
-        model.tensors.iter().any(|tensor| tensor.is_variable || tensor.kind == "resource")
-    }
 }
 
 /// The tensors that have been written, and are still needed.

@@ -16,7 +16,8 @@ mod window;
 use alloc::vec;
 use alloc::vec::Vec;
 
-use crate::call::{Call, Value};
+use crate::call::Call;
+use crate::value::Value;
 use crate::{Reason, Result};
 
 /// An operator's output.

@@ -6,7 +6,8 @@ use alloc::vec::Vec;
 use firstlight_tflite::schema::{activation, concatenation, pack, reshape, squeeze};
 
 use super::Output;
-use crate::call::{Call, Operand, Quantisation, Value};
+use crate::call::{Call, Operand, Quantisation};
+use crate::value::Value;
 use crate::{Reason, Result, require, shape};
 
 /// The first input's bytes in another shape.

@@ -7,8 +7,9 @@ use firstlight_tflite::schema::{lstm, svdf};
 use firstlight_tflite::{Tensor, Vector};
 
 use super::Output;
-use crate::call::{Call, Operand, Quantisation, Value};
+use crate::call::{Call, Operand, Quantisation};
 use crate::fixed_point::{self, Multiplier};
+use crate::value::Value;
 use crate::{Reason, Result, require, shape, sixteen_bits};
 
 pub(crate) fn assign_variable(call: &Call<'_>) -> Result<()> {

@@ -7,7 +7,8 @@ use firstlight_tflite::schema::{split, strided_slice, unpack};
 
 use super::Output;
 use super::picks::{lengths, picked};
-use crate::call::{Call, Operand, Value};
+use crate::call::{Call, Operand};
+use crate::value::Value;
 use crate::{Reason, Result, require, shape};
 
 type Outputs = Result<Vec<Value<'static>>>;
