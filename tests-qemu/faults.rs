@@ -134,7 +134,6 @@ npu.symmetric_operands | matmul.npu_extremes | takes -128 for -127 | matmul.engi
 npu.wrapping | matmul.npu_saturate | wrap where they should saturate |
 npu.immediate_swapped | matmul.npu_immediate | bytes of the immediate are swapped | matmul.npu_saturate
 npu.wrong_rounding:rounds=once | matmul.npu_requant | first at 0: expected 17, got 16 |
-npu.lane_flips | model.transformer | is the first that differs |
 npu.zero_point_wraps | matmul.npu_requant | as it adds the zero point |";
 
 /// Faults that reach further, with the test that fails first and the one that fails after it.
@@ -147,6 +146,12 @@ const WIDER: &[[&str; 4]] = &[
 const WITH_FLAGS: &[[&str; 4]] = &[
     ["ddr.lost_write:one_in=10", "ddr.data_bus", "writes were lost", "--only ddr.data_bus"],
     ["ddr.stale_read:one_in=10", "ddr.data_bus", "was on the bus before", "--only ddr.data_bus"],
+    [
+        "npu.lane_flips",
+        "model.transformer",
+        "is the first that differs",
+        "--only model.transformer",
+    ],
     ["watchdog.stopped", "cpu.watchdog", "after a wait of 200 us", "--only cpu.watchdog"],
     ["watchdog.deaf", "cpu.watchdog", "after it was fed", "--only cpu.watchdog"],
     ["ddr.dma_contention", "ddr.stress", "DQ13 is unreliable", "--quick --only ddr.stress"],

@@ -40,15 +40,13 @@ fn run_case(name: &str, flags: &str) -> Ran {
     infer(&CASES, &format!("{name}.tflite {} {flags}", files(name, "input", "--input")))
 }
 
-/// Writes a `.npz` file with only the last layer of a case that has run. Returns its name, which has the `label`.
-fn last_layer(name: &str, ran: &Ran, label: &str) -> String {
-    let layers = ran.test(TEST)["layers"].as_array().unwrap();
-    let last = layers.iter().rposition(|it| it["name"] != "" && it["operator"] != "INPUT").unwrap();
+/// Writes a `.npz` file with only a case's last layer. Returns its name, which has the `label`.
+fn last_layer(name: &str, label: &str) -> String {
     let file = format!("{name}.{label}.npz");
     let mut all =
         zip::ZipArchive::new(File::open(CASES.join(format!("{name}.npz"))).unwrap()).unwrap();
     let mut one = zip::ZipWriter::new(File::create(CASES.join(&file)).unwrap());
-    one.raw_copy_file(all.by_name(&format!("layer{last}.npy")).unwrap()).unwrap();
+    one.raw_copy_file(all.by_index(all.len() - 1).unwrap()).unwrap();
     one.finish().unwrap();
     file
 }
@@ -69,7 +67,7 @@ fn exact(name: &str) -> Ran {
         .map(|name| ran.test(TEST)["metrics"][name].as_f64().unwrap_or(0.0));
     assert!((layout + 0.01) * cycles >= 100.0 * moving, "{name}: {layout} % of {cycles}");
 
-    let again = run_case(name, &format!("--expect {} --jitter 500", last_layer(name, &ran, "npu")));
+    let again = run_case(name, &format!("--expect {} --jitter 500", last_layer(name, "npu")));
     let again = again.exits(0);
     let outputs = files(name, "output", "--output").matches("--output").count();
     assert_eq!(again.metric(TEST, "exact_layers"), Some(outputs as u64));
@@ -100,7 +98,7 @@ fn exact_elsewhere(name: &str) {
         _ => {}
     }
     // With only the outputs kept, the tensors share the arena.
-    let last = last_layer(name, &on_our_npu, "cpu");
+    let last = last_layer(name, "cpu");
     run_case(name, &format!("--expect {last} {no_accelerator}")).exits(0);
 }
 
@@ -137,10 +135,10 @@ macro_rules! cases {
 
 cases! {
     convolutions: "CONV_2D" on ["npu"], "DEPTHWISE_CONV_2D" on ["npu"];
-    products: "FULLY_CONNECTED" on ["npu"];
-    ties: "FULLY_CONNECTED" on ["npu", "npu+cpu"];
+    products: "FULLY_CONNECTED" on ["fused", "npu"];
+    ties: "FULLY_CONNECTED" on ["fused", "npu", "npu+cpu"];
     pools: "AVERAGE_POOL_2D" on ["npu"], "MAX_POOL_2D" on ["npu"];
-    arithmetic: "ADD" on ["npu"], "MUL" on ["npu"];
+    arithmetic: "ADD" on ["cpu", "fused", "npu"], "MUL" on ["cpu", "fused", "npu"];
     means: "MEAN" on ["cpu", "npu"];
     movements: "CONCATENATION" on ["npu"], "RESHAPE" on ["fused"];
     functions: "TANH" on ["npu"], "SOFTMAX" on ["npu"];

@@ -206,7 +206,7 @@ fn a_run_stops_on_the_very_instruction_with_a_backtrace() {
         "after 1000 instructions, 1000 of them in this test: PC",
     );
     let trace = first.test("ext.pmu.sled")["locations"].to_string();
-    let places = ["pmu::sled", "pmu::calls_sled", "Suite::step", "_start"]
+    let places = ["pmu::sled", "pmu::calls_sled", "Suite::step", "entry::start"]
         .map(|it| trace.find(it).expect(&trace));
     assert!(places.is_sorted(), "{trace}");
     assert_eq!(first.tests().len(), 1);

@@ -340,7 +340,7 @@ fn u_boot_runs_the_script_that_is_added_to_an_efi_partition() {
 fn u_boots_bootefi_starts_the_image_with_its_bootargs_and_its_built_in_options() {
     let commands = "setenv bootargs firstlight.only=cpu.exceptions,ddr.cells\n\
         load virtio 0:1 $kernel_addr_r firstlight.efi; bootefi $kernel_addr_r\n";
-    let files = folder_with(&[("boot.scr", &script(commands))], "unused.dtb");
+    let files = folder_with(&[("boot.scr", &fit_script(commands))], "unused.dtb");
     // So long that the last option lies past the part of the headers that U-Boot loads.
     let options = format!("--skip {} --quick", ["ddr.hammer"; 30].join(","));
     call(&format!("image {options} -o {}", files.path().join("firstlight.efi").display())).exits(0);
