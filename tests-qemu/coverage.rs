@@ -43,6 +43,15 @@ fn a_board_without_memory_to_test_does_not_pass() {
 }
 
 #[test]
+fn memory_in_which_uefi_has_found_errors_fails_the_board() {
+    let faulty = "reserved-memory { #address-cells = <2>; #size-cells = <2>; ranges;
+        uefi-unusable@43000000 { reg = <0 0x43000000 0 0x100000>; }; };";
+    let ran = Rig::new("--el 3 --only ddr.size").with_own_tree(faulty).boot().exits(1);
+    assert_has(&ran.log, "UEFI has found errors in 0x43000000 to 0x430fffff");
+    assert_has(&ran.log, "there are 127 MiB of the 128 MiB");
+}
+
+#[test]
 fn only_usable_memory_is_tested_and_all_of_it_is_counted_as_present() {
     let usable = "memory@40000000 { linux,usable-memory = <0 0x44000000 0 0x2000000>; };
         chosen { linux,usable-memory-range = <0 0x45000000 0 0x2000000>; };";

@@ -32,6 +32,14 @@ fn acpi_gives_the_console_the_cores_and_the_interrupts() {
     }
 }
 
+#[test]
+fn a_fault_is_refused_where_acpi_would_hide_the_soc() {
+    for acpi in ["on", "auto", "off,acpi=on"] {
+        let line = format!("run --machine uefi,acpi={acpi} --fault ddr.data_stuck --dry-run");
+        crate::desk::Desk::new().call(&line).exits(2);
+    }
+}
+
 /// The shell runs the line that `flash` prints, since the partition's own loader is none.
 #[test]
 fn the_shell_starts_the_installed_image_with_its_model() {
@@ -46,4 +54,7 @@ fn the_shell_starts_the_installed_image_with_its_model() {
     let power_on = || Board::power_on(&cable, &["-bios", EDK2, "-drive", &drive], |_| ());
     let ran = attend(&format!("monitor {port} --timeout 600"), |_| power_on()).exits(0);
     assert_eq!(ran.test("model.infer")["status"], "pass");
+
+    card.flash("").exits(0);
+    assert_eq!(std::fs::read(card.path("firstlight.bundle")).unwrap(), b"");
 }

@@ -1,10 +1,14 @@
 //! What a person sees, on a terminal of 80 columns.
 
-use std::io::Read;
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::process::Command;
+use std::thread;
+use std::time::Duration;
 
 use crate::cable::{open, plug_in};
 use crate::desk::Desk;
+use crate::logs::PASSING;
 use crate::support::{assert_has, firstlight, succeed};
 
 /// All that the command writes to a terminal, and the lines that are on it at the end.
@@ -56,6 +60,21 @@ fn a_long_test_has_a_bar_which_leaves_no_trace() {
     assert_has(&written, " left");
     assert!(!has_colour(&written) && !shown.contains(" left"), "{written:?}");
     assert!(shown.lines().last().unwrap().starts_with("PASS: "), "{shown}");
+}
+
+#[test]
+fn what_a_board_says_as_it_crashes_stays_on_the_screen() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let line = format!("monitor tcp://{}", server.local_addr().unwrap());
+    thread::spawn(move || {
+        let log = &PASSING[..PASSING.find("ok 1").unwrap()];
+        let (mut board, _) = server.accept().unwrap();
+        // It crashes again and again, since the command takes what comes at once for old.
+        while writeln!(board, "{log}Unhandled Exception in EL3").is_ok() {
+            thread::sleep(Duration::from_millis(500));
+        }
+    });
+    assert_has(&on_terminal(&line, &[], 3).1, "said  Unhandled Exception in EL3");
 }
 
 #[test]

@@ -10,6 +10,7 @@ use anyhow::Result;
 use clap::Args;
 use firstlight_host::log::InputLine;
 use firstlight_host::report::Report;
+use firstlight_protocol::log::Verdict;
 
 use self::stages::Stages;
 use crate::terminal::{as_comments, conclude, show};
@@ -45,7 +46,10 @@ impl View {
     pub(crate) fn conclude(self, report: &Report) -> Result<u8> {
         match self.0 {
             Some(stages) => {
-                conclude(report, |report| stages.finish().and_then(|()| ending::print(report)))
+                let has_passed = report.verdict == Verdict::Pass;
+                conclude(report, |report| {
+                    stages.finish(has_passed).and_then(|()| ending::print(report))
+                })
             }
             None => conclude(report, as_comments),
         }

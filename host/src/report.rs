@@ -102,6 +102,11 @@ fn if_stated<S: serde::Serializer>(coverage: &Coverage, serializer: S) -> Result
 }
 
 impl Report {
+    /// The boot options that were in force, each as `KEY=VALUE`.
+    pub fn options(&self) -> &[String] {
+        self.options.as_deref().unwrap_or_default()
+    }
+
     pub(crate) fn new(boot: Boot, boots: usize, criteria: &Criteria) -> Self {
         let (verdict, baseline) = (criteria.verdict(&boot), criteria.compare(&boot));
         let (log_is_whole, resets) = (boot.problem.is_none(), boot.resets());

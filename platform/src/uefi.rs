@@ -21,6 +21,8 @@ use crate::{Board, union};
 const LOADER_AND_BOOT_SERVICES: Range<u32> = 1..5;
 const RUNTIME_SERVICES: Range<u32> = 5..7;
 const CONVENTIONAL: u32 = 7;
+/// Memory in which UEFI has found errors.
+const UNUSABLE: u32 = 8;
 const ACPI: Range<u32> = 9..11;
 /// Two kinds of I/O, Itanium's firmware, and persistent memory, none of which is DRAM to count.
 const NOT_DRAM: Range<u32> = 11..15;
@@ -29,6 +31,9 @@ const NOT_DRAM: Range<u32> = 11..15;
 const WRITE_BACK: u64 = 1 << 3;
 const SPECIFIC_PURPOSE: u64 = 1 << 18;
 const RUNTIME: u64 = 1 << 63;
+
+/// The name of the reservations for [`UNUSABLE`] memory.
+const FAULTY: &str = "uefi-unusable";
 
 /// An entry of UEFI's memory map.
 #[derive(Clone, Debug)]
@@ -49,7 +54,9 @@ impl Region {
     /// Whose it is, unless it is free once the boot services have ended.
     fn owner(&self) -> Option<&'static str> {
         let is_free = self.kind == CONVENTIONAL || LOADER_AND_BOOT_SERVICES.contains(&self.kind);
-        if RUNTIME_SERVICES.contains(&self.kind) || self.attributes & RUNTIME != 0 {
+        if self.kind == UNUSABLE {
+            Some(FAULTY)
+        } else if RUNTIME_SERVICES.contains(&self.kind) || self.attributes & RUNTIME != 0 {
             Some("uefi-runtime")
         } else if ACPI.contains(&self.kind) {
             Some("uefi-acpi")
@@ -74,6 +81,12 @@ impl Board<'_> {
     /// Whether it describes hardware. On a board with ACPI, GRUB makes a tree with only `/chosen`.
     pub fn has_hardware(&self) -> bool {
         self.at("/cpus").is_some()
+    }
+
+    /// The memory in which UEFI has found errors.
+    pub fn faulty_memory(&self) -> Vec<Range<u64>> {
+        let claims = self.claims().into_iter().filter(|claim| claim.owner.starts_with(FAULTY));
+        claims.map(|claim| claim.range).collect()
     }
 
     /// The bytes of its nodes and their names, without any padding.
@@ -144,7 +157,7 @@ fn write_memory(tree: &mut Writer, map: &[Region], widths: Widths) {
     });
     // The firmware's tree may have a node of this name already.
     tree.node("reserved-memory@uefi", |tree| {
-        for owner in ["uefi-runtime", "uefi-acpi", "uefi-reserved"] {
+        for owner in ["uefi-runtime", "uefi-acpi", "uefi-reserved", FAULTY] {
             for range in ranges_of(&|it| it.is_dram() && it.owner() == Some(owner)) {
                 let name = format!("{owner}@{:x}", range.start);
                 tree.node(&name, |tree| tree.bytes("reg", &reg(&[range], widths)));

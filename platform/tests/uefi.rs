@@ -85,6 +85,18 @@ fn a_table_that_is_missing_or_cut_short_is_named() {
 }
 
 #[test]
+fn damage_among_the_other_timers_costs_only_the_watchdogs_after_it() {
+    let has_watchdog = |damage: fn(&mut Vec<u8>)| {
+        let mut tables = server();
+        damage(&mut tables[2]);
+        let tree = to_tree(&tables).unwrap();
+        Board::parse(&tree).unwrap().find(|it| it.is_compatible("arm,sbsa-gwdt")).is_some()
+    };
+    assert!(has_watchdog(|gtdt| gtdt.extend([0; 4])));
+    assert!(!has_watchdog(|gtdt| gtdt[93] = 9) && !has_watchdog(|gtdt| gtdt.truncate(150)));
+}
+
+#[test]
 fn only_memory_that_is_free_after_the_boot_services_is_free() {
     const WRITE_BACK: u64 = 8;
     // A MiB of each type, and then conventional memory that is for the runtime, special, or not cached.
@@ -101,6 +113,7 @@ fn only_memory_that_is_free_after_the_boot_services_is_free() {
     let board = Board::parse(&tree).unwrap();
     assert_eq!(free_pages(&board.memory(), &board.claims()), [MIB..5 * MIB, 7 * MIB..8 * MIB]);
     assert_eq!(bytes_in(&board.memory()), 14 * MIB);
+    assert_eq!(board.faulty_memory(), std::slice::from_ref(&(8 * MIB..9 * MIB)));
     assert_eq!((board.bootargs(), board.cores().len()), ("firstlight.quick=1", 2));
 }
 

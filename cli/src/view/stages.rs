@@ -1,5 +1,6 @@
 //! A line for each stage. That of the running stage is live, and the others stay above it.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
@@ -13,6 +14,8 @@ use super::progress::{self, Progress};
 use crate::terminal::{self, one_line, print_spans, print_wrapped};
 
 const TICK: Duration = Duration::from_millis(120);
+/// How many of the lines that are not the firmware's are kept.
+const MAX_OTHER_LINES: usize = 20;
 
 #[derive(Default)]
 struct Stage {
@@ -31,6 +34,8 @@ pub(super) struct Stages {
     /// The last progress of the running test, if that had a share.
     progress: Option<Progress>,
     running: String,
+    /// What else the board has said since the latest test began, such as a crash of its loader.
+    other_lines: VecDeque<String>,
 }
 
 fn style(template: &str) -> ProgressStyle {
@@ -74,21 +79,39 @@ impl Stages {
     pub(super) fn new() -> Self {
         let live = ProgressBar::with_draw_target(Some(100), ProgressDrawTarget::stdout());
         terminal::keep_below(live.clone());
-        Self { live, stage: None, progress: None, running: String::new() }
+        Self {
+            live,
+            stage: None,
+            progress: None,
+            running: String::new(),
+            other_lines: VecDeque::new(),
+        }
     }
 
     pub(super) fn take(&mut self, seen: &InputLine<'_>) -> Result<()> {
         match *seen {
-            InputLine::Other(text) if self.stage.is_none() && !text.trim().is_empty() => {
-                self.say("loader", text)
+            // The first lines of a crash say most, and the last ones of a loader.
+            InputLine::Other(text) if !text.trim().is_empty() => {
+                self.other_lines.push_back(one_line(text));
+                if self.stage.is_some() {
+                    self.other_lines.truncate(MAX_OTHER_LINES);
+                } else {
+                    self.other_lines
+                        .drain(..self.other_lines.len().saturating_sub(MAX_OTHER_LINES));
+                    self.say("loader", text)
+                }
             }
-            InputLine::Log(_, Line::Version | Line::End(..)) => self.end_stage()?,
+            InputLine::Log(_, Line::Version | Line::End(..)) => {
+                let has_crashed = self.stage.as_ref().is_some_and(|stage| stage.is_in_a_test);
+                self.end_boot(has_crashed)?
+            }
             InputLine::Log(_, Line::Header(header)) => {
                 let title = format!("firstlight {} on {}", header.version, header.board);
                 print_wrapped("", &title, Style::new().bold())?
             }
             InputLine::Log(_, Line::Start(test)) => {
                 self.stage_of(test)?.is_in_a_test = true;
+                self.other_lines.clear();
                 (self.running, self.progress) = (one_line(test), None);
                 self.say(stage_of(test), test);
             }
@@ -165,9 +188,15 @@ impl Stages {
         self.progress = Some(progress);
     }
 
-    pub(super) fn finish(mut self) -> Result<()> {
+    fn end_boot(&mut self, shows_other_lines: bool) -> Result<()> {
+        self.end_stage()?;
+        let mut lines = self.other_lines.drain(..).filter(|_| shows_other_lines);
+        lines.try_for_each(|line| print_wrapped("said  ", &line, Style::new()))
+    }
+
+    pub(super) fn finish(mut self, has_passed: bool) -> Result<()> {
         self.live.finish_and_clear();
-        self.end_stage()
+        self.end_boot(!has_passed)
     }
 }
 

@@ -219,6 +219,9 @@ fn bundle_file() -> Result<Option<&'static [u8]>, String> {
         .set_position(RegularFile::END_OF_FILE)
         .and_then(|()| file.get_position())
         .map_err(unreadable)?;
+    if size == 0 {
+        return Ok(None);
+    }
     let bytes = allocate(usize::try_from(size).unwrap_or(usize::MAX))?;
     let length = file.set_position(0).and_then(|()| file.read(bytes)).map_err(unreadable)?;
     Ok(bytes.get(..length))

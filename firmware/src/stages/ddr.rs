@@ -60,6 +60,8 @@ fn size(t: &Context<'_>) -> Outcome {
     {
         t.report(TooSmall { bytes: Size(present), expected: Size(expected) });
     }
+    #[cfg(not(feature = "first-silicon"))]
+    report_what_uefi_found(t);
     if t.dram_size()? == 0 {
         skip!("the device tree has no memory");
     }
@@ -72,6 +74,20 @@ fn size(t: &Context<'_>) -> Outcome {
         }
     }
     Ok(())
+}
+
+/// UEFI tests memory too, and keeps from us what has failed.
+#[cfg(not(feature = "first-silicon"))]
+fn report_what_uefi_found(t: &Context<'_>) {
+    use firstlight_platform::bytes_in;
+    let (all, faulty) = (bytes_in(&t.board().memory()), t.board().faulty_memory());
+    for range in &faulty {
+        t.info(format_args!("UEFI has found errors in {:#x} to {:#x}", range.start, range.end - 1));
+    }
+    if !faulty.is_empty() {
+        let bytes = Size(all.saturating_sub(bytes_in(&faulty)));
+        t.report(TooSmall { bytes, expected: Size(all) });
+    }
 }
 
 register_test!(

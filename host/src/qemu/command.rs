@@ -101,8 +101,7 @@ impl Launch {
         let other =
             machine.qemu.clone().map_or_else(|| kind.stock_qemu(purpose), |qemu| Ok(Some(qemu)))?;
         let bridged = machine.qemu.as_deref().map_or(Ok(other.is_none()), has_bridge)?;
-        let has_acpi =
-            matches!(kind, Kind::Uefi) && properties.split(',').any(|it| it == "acpi=on");
+        let has_acpi = machine.has_acpi()?;
         let takes_models =
             bridged && machine.dtb.is_none() && !has_acpi && !matches!(kind, Kind::Board(_));
         ensure!(

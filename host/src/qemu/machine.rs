@@ -54,11 +54,18 @@ impl Machine {
     /// The geometry of our NPU, if that is known to be the machine's only accelerator.
     pub fn sole_npu(&self) -> Result<Option<Geometry>> {
         let is_virt = !matches!(Kind::named(self.name_and_properties().0)?, Kind::Board(_));
-        let is_virt = is_virt && !self.name_and_properties().1.contains("acpi=on");
+        let is_virt = is_virt && !self.has_acpi()?;
         let has_only_ours = self.dtb.is_none() && self.soc.iter().all(|it| *it == Model::BuiltIn);
         let is_there =
             is_virt && has_only_ours && self.qemu.as_deref().map_or(Ok(true), has_bridge)?;
         Ok(is_there.then_some(self.npu))
+    }
+
+    /// Whether the firmware learns of its hardware from ACPI, which leaves out the hardware models.
+    pub(super) fn has_acpi(&self) -> Result<bool> {
+        let (name, properties) = self.name_and_properties();
+        let last = properties.rsplit(',').find_map(|it| it.strip_prefix("acpi="));
+        Ok(matches!(Kind::named(name)?, Kind::Uefi) && last.is_some_and(|it| it != "off"))
     }
 
     pub(super) fn name_and_properties(&self) -> (&str, &str) {

@@ -2,8 +2,9 @@
 
 use crate::log::Cause;
 
-pub(super) const AFTER_A_HANG: &str = "An access may have gone to a block that is off, unclocked or in reset: \
-    check what that test's hardware needs. With --watchdog, the run goes on after the hang.";
+pub(super) const AFTER_A_HANG: &str = "If the run was only cut short, as by --timeout or a lost connection, \
+    repeat it. If the board has hung, an access may have gone to a block that is off, unclocked or in reset: \
+    check what that test's hardware needs. With --watchdog, the run goes on after a hang, except under UEFI.";
 pub(super) const WITHOUT_A_CAUSE: &str = "Read the test's own lines in the log.";
 
 /// Parts, with a space between them and `:KIND` where only one kind is meant. The first match counts.

@@ -37,14 +37,14 @@ fn field(bytes: &[u8], at: usize, length: usize) -> Option<u64> {
     Some(bytes.get(at..at + length)?.iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte)))
 }
 
-/// Splits entries that begin with a byte for their type, and then their length in `width` bytes.
+/// Takes an entry that begins with a byte for its type, and then its length in `width` bytes.
+fn next_entry<'a>(rest: &mut &'a [u8], width: usize) -> Option<&'a [u8]> {
+    rest.split_off(..usize::try_from(field(rest, 1, width)?).ok().filter(|&it| it > width)?)
+}
+
+/// All such entries.
 fn entries(mut rest: &[u8], width: usize) -> Option<Vec<&[u8]>> {
-    let mut all = Vec::new();
-    while !rest.is_empty() {
-        let length = usize::try_from(field(rest, 1, width)?).ok().filter(|&it| it > width)?;
-        all.push(rest.split_off(..length)?);
-    }
-    Some(all)
+    core::iter::from_fn(|| (!rest.is_empty()).then(|| next_entry(&mut rest, width))).collect()
 }
 
 /// The cells of an interrupt that has this INTID.
@@ -178,8 +178,6 @@ fn cores_and_gic(tree: &mut Writer, madt: &[u8]) -> Option<()> {
 }
 
 fn timers(tree: &mut Writer, gtdt: &[u8]) -> Option<()> {
-    const WATCHDOG: u8 = 1;
-    const SECURE: u64 = 1 << 2;
     let [physical, virtual_] = [56, 64].map(|at| interrupt(field(gtdt, at, 4)?, false));
     let interrupts = [physical?, virtual_?];
     tree.node("timer", |tree| {
@@ -187,17 +185,25 @@ fn timers(tree: &mut Writer, gtdt: &[u8]) -> Option<()> {
         tree.text("interrupt-names", "phys\0virt");
         tree.cells("interrupts", interrupts.as_flattened());
     });
-    if field(gtdt, 88, 4).unwrap_or(0) == 0 {
-        return Some(());
-    }
-    let others = entries(gtdt.get(usize::try_from(field(gtdt, 92, 4)?).ok()?..)?, 2)?;
-    for entry in others.into_iter().filter(|entry| entry[0] == WATCHDOG) {
-        let (refresh, control) = (field(entry, 4, 8)?, field(entry, 12, 8)?);
-        if field(entry, 24, 4)? & SECURE == 0 && refresh != 0 && control != 0 {
-            tree.node(&format!("watchdog@{control:x}"), |tree| {
-                tree.text("compatible", "arm,sbsa-gwdt");
-                tree.numbers("reg", &[control, 0x1000, refresh, 0x1000]);
-            });
+    // A run needs no watchdog, so it goes on past damage to these entries.
+    let _ = watchdogs(tree, gtdt);
+    Some(())
+}
+
+fn watchdogs(tree: &mut Writer, gtdt: &[u8]) -> Option<()> {
+    const WATCHDOG: u8 = 1;
+    const SECURE: u64 = 1 << 2;
+    let mut rest = gtdt.get(usize::try_from(field(gtdt, 92, 4)?).ok()?..)?;
+    for _ in 0..field(gtdt, 88, 4)? {
+        let entry = next_entry(&mut rest, 2)?;
+        if entry[0] == WATCHDOG && field(entry, 24, 4)? & SECURE == 0 {
+            let (refresh, control) = (field(entry, 4, 8)?, field(entry, 12, 8)?);
+            if refresh != 0 && control != 0 {
+                tree.node(&format!("watchdog@{control:x}"), |tree| {
+                    tree.text("compatible", "arm,sbsa-gwdt");
+                    tree.numbers("reg", &[control, 0x1000, refresh, 0x1000]);
+                });
+            }
         }
     }
     Some(())

@@ -19,6 +19,9 @@ pub(super) fn plan<'a>(
         image.is_efi_application(),
         "this is an EFI partition, and the image is no EFI application: build it again with this firstlight"
     );
+    // The image loads a bundle by its name, and takes an empty one for none.
+    let has_old = files.iter().any(|it| it.path == Path::new(BUNDLE_NAME) && it.now.is_some());
+    let bundle = bundle.or(has_old.then_some(&[]));
     let wanted = [(BUNDLE_NAME, bundle), (EFI_NAME, Some(&image.flat[..]))];
     let change = |(name, new): (&str, Option<&[u8]>)| {
         Some(Change {

@@ -19,7 +19,10 @@ fn folded(summary: &str, markup: &str) -> String {
     if markup.is_empty() {
         String::new()
     } else {
-        format!("<details><summary>{summary}</summary>{markup}</details>")
+        // Only the latest browsers can open a fold for print.
+        format!(
+            r#"<details><summary>{summary}</summary>{markup}</details><div class="printed"><p>{summary}</p>{markup}</div>"#
+        )
     }
 }
 
