@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 M, N, K = 512, 2304, 768
 INPUT_SCALE, OUTPUT_SCALE = 0.02, 0.8
-TARGET = 0.30
+TARGET = 0.60
 RUNS = 50
 
 

@@ -80,12 +80,24 @@ impl Ram {
     }
 
     pub(crate) fn write(&mut self, offset: u64, bytes: &[u8]) {
-        self.cells[index(offset)..][..bytes.len()].copy_from_slice(bytes);
-        let written = offset..offset + bytes.len() as u64;
+        self.update(offset, bytes.len(), |cells| cells.copy_from_slice(bytes));
+    }
+
+    /// Writes so many bytes in place.
+    #[inline(always)]
+    pub(crate) fn update<T>(
+        &mut self,
+        offset: u64,
+        length: usize,
+        change: impl FnOnce(&mut [u8]) -> T,
+    ) -> T {
+        let result = change(&mut self.cells[index(offset)..][..length]);
+        let written = offset..offset + length as u64;
         for stuck in self.stuck.iter().filter(|s| written.contains(&s.offset) && s.chance.strikes())
         {
             let cell = &mut self.cells[index(stuck.offset)];
             *cell = stick((*cell).into(), stuck.bit, stuck.value).to_le_bytes()[0];
         }
+        result
     }
 }

@@ -56,6 +56,12 @@ impl Footprint {
         self.start..self.start + self.reach() + 1
     }
 
+    /// The same with its gaps filled, as one run.
+    #[must_use]
+    pub fn without_gaps(&self) -> Self {
+        Self { start: self.start, run: self.reach() + 1, dimensions: heapless::Vec::new() }
+    }
+
     pub(crate) fn run_count(&self) -> u64 {
         self.dimensions.iter().fold(1, |total, dimension| total.saturating_mul(dimension.count))
     }
@@ -75,6 +81,10 @@ impl Footprint {
     /// The banks that it touches, as a mask. It has to lie inside SRAM.
     pub fn banks(&self, geometry: Geometry) -> u32 {
         let bank = |address| address / u64::from(geometry.bank_bytes());
+        let Range { start, end } = self.span();
+        if bank(start) == bank(end - 1) {
+            return 1 << bank(start);
+        }
         self.runs().fold(0, |banks, run| {
             banks | (u32::MAX >> (31 - bank(run.end - 1)) & u32::MAX << bank(run.start))
         })

@@ -2,6 +2,8 @@
 
 mod path;
 
+use std::convert::Infallible;
+
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::{Operation, Transfer};
 pub(super) use path::Path;
@@ -29,35 +31,42 @@ pub(super) fn total_bytes(t: &Transfer) -> u64 {
     [t.bytes, t.x, t.y, t.z].map(u64::from).iter().product()
 }
 
-/// Each run's device address, unless it is padding, and its SRAM address, in the order that they move.
-fn runs(t: &Transfer, regions: &[Region]) -> impl Iterator<Item = (Option<u64>, u64)> {
-    let base = regions[t.region as usize].base;
-    let [nx, ny, nz] = t.padded().map(u64::from);
-    (0..nx * ny * nz).map(move |run| {
-        let (x, y, z) = (run % nx, run / nx % ny, run / nx / ny);
-        let at = |[start, dx, dy, dz]: [u32; 4], x: u64, y: u64| {
-            u64::from(start) + x * u64::from(dx) + y * u64::from(dy) + z * u64::from(dz)
-        };
-        let inside = |place: u64, before: u32, count: u32| {
-            place.checked_sub(before.into()).filter(|&at| at < count.into())
-        };
-        let source = inside(x, t.before_x, t.x).zip(inside(y, t.before_y, t.y));
-        let device = source.map(|(x, y)| base + at([t.offset, t.ddr_x, t.ddr_y, t.ddr_z], x, y));
-        (device, at([t.sram, t.sram_x, t.sram_y, t.sram_z], x, y))
-    })
+/// Gives `visit` each run's device address, unless it is padding, and its SRAM address, in the order
+/// that they move.
+fn each_run<E>(
+    t: &Transfer,
+    regions: &[Region],
+    mut visit: impl FnMut(Option<u64>, u64) -> Result<(), E>,
+) -> Result<(), E> {
+    let ([nx, ny, nz], base) = (t.padded(), regions[t.region as usize].base);
+    let times = |count: u32, stride: u32| u64::from(count) * u64::from(stride);
+    let inside = |place: u32, before, count| place.checked_sub(before).filter(|&at| at < count);
+    for (y, z) in (0..nz).flat_map(|z| (0..ny).map(move |y| (y, z))) {
+        let in_sram = u64::from(t.sram) + times(y, t.sram_y) + times(z, t.sram_z);
+        let in_region = inside(y, t.before_y, t.y)
+            .map(|y| base + u64::from(t.offset) + times(y, t.ddr_y) + times(z, t.ddr_z));
+        for x in 0..nx {
+            let source = in_region.zip(inside(x, t.before_x, t.x));
+            visit(source.map(|(row, x)| row + times(x, t.ddr_x)), in_sram + times(x, t.sram_x))?;
+        }
+    }
+    Ok(())
 }
 
 /// The cycles for which a transfer holds the DDR bus, at 51.2 bytes a cycle for aligned rows.
 pub(super) fn bus_cycles(t: &Transfer, regions: &[Region]) -> u64 {
     // In thirds of a byte's time: an aligned byte takes 3, and a misaligned one 10.
     let (mut thirds, mut row_end, mut each) = (0, None, 0);
-    for start in runs(t, regions).filter_map(|(device, _)| device) {
-        if row_end != Some(start) {
-            each = if start.is_multiple_of(ALIGNMENT) { 3 } else { 10 };
+    let Ok(()) = each_run::<Infallible>(t, regions, |device, _| {
+        if let Some(start) = device {
+            if row_end != Some(start) {
+                each = if start.is_multiple_of(ALIGNMENT) { 3 } else { 10 };
+            }
+            thirds += each * u64::from(t.bytes);
+            row_end = Some(start + u64::from(t.bytes));
         }
-        thirds += each * u64::from(t.bytes);
-        row_end = Some(start + u64::from(t.bytes));
-    }
+        Ok(())
+    });
     (thirds * 10).div_ceil(3 * firstlight_hsi::DDR_BYTES_IN_TEN_CYCLES)
 }
 
@@ -88,17 +97,22 @@ pub(super) fn load(
 ) -> Result<(), Fault> {
     let padding = vec![path.pad(t.pad.to_le_bytes()[0]); (t.bytes + t.tail) as usize];
     let mut run = padding.clone();
-    for (from, to) in runs(t, regions) {
+    let is_plain = path.is_faultless() && t.tail == 0;
+    each_run(t, regions, |from, to| {
         let Some(from) = from.map(|from| path.address(from)) else {
             sram.write(to, &padding);
-            continue;
+            return Ok(());
         };
+        let bus_error = |_| Fault { code: FaultCode::Bus, address: from };
+        if is_plain {
+            return sram.update(to, run.len(), |cells| memory.read(from, cells)).map_err(bus_error);
+        }
         let data = &mut run[..t.bytes as usize];
-        memory.read(from, data).map_err(|_| Fault { code: FaultCode::Bus, address: from })?;
+        memory.read(from, data).map_err(bus_error)?;
         let dropped = data.len() - path.transfer(data);
         sram.write(to, if dropped == 0 { &run } else { &run[..t.bytes as usize - dropped] });
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 pub(super) fn store(
@@ -108,12 +122,17 @@ pub(super) fn store(
     memory: &mut dyn SystemMemory,
     mut path: Path,
 ) -> Result<(), Fault> {
-    let mut run = Vec::new();
-    runs(t, regions).filter_map(|(to, from)| Some((to?, from))).try_for_each(|(to, from)| {
-        sram.bytes(from, t.bytes as usize).clone_into(&mut run);
-        let (to, arrived) = (path.address(to), path.transfer(&mut run));
-        run.truncate(arrived);
-        run.resize(arrived + path.excess, 0);
-        memory.write(to, &run).map_err(|_| Fault { code: FaultCode::Bus, address: to })
+    let (mut run, is_plain) = (Vec::new(), path.is_faultless());
+    each_run(t, regions, |to, from| {
+        let Some(to) = to.map(|to| path.address(to)) else { return Ok(()) };
+        let mut data = sram.bytes(from, t.bytes as usize);
+        if !is_plain {
+            data.clone_into(&mut run);
+            let arrived = path.transfer(&mut run);
+            run.truncate(arrived);
+            run.resize(arrived + path.excess, 0);
+            data = &run;
+        }
+        memory.write(to, data).map_err(|_| Fault { code: FaultCode::Bus, address: to })
     })
 }

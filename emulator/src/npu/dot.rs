@@ -1,4 +1,4 @@
-//! The inner loops of the matrix engine: a product of two dense INT8 matrices.
+//! The inner loops of the matrix engine: a product of two INT8 matrices.
 
 #[cfg(target_arch = "x86_64")]
 #[expect(unsafe_code, reason = "the instructions are chosen at run time")]
@@ -6,14 +6,33 @@ mod x86;
 
 use crate::Simd;
 
-/// A and B, row by row, as the bytes of signed numbers. A has `depth` columns, and B has `n`.
+/// Rows of signed bytes, of which the first starts at the first of the `bytes`.
 #[derive(Clone, Copy)]
-pub(super) struct Operands<'a> {
-    pub a: &'a [u8],
-    pub b: &'a [u8],
-    pub depth: usize,
-    pub n: usize,
+pub(super) struct Matrix<'a> {
+    pub bytes: &'a [u8],
+    pub rows: usize,
+    pub columns: usize,
+    pub stride: usize,
 }
+
+impl<'a> Matrix<'a> {
+    pub(super) fn dense(bytes: &'a [u8], columns: usize) -> Self {
+        Self { bytes, rows: bytes.len() / columns, columns, stride: columns }
+    }
+
+    #[inline(always)]
+    fn row(self, row: usize) -> &'a [u8] {
+        &self.bytes[row * self.stride..][..self.columns]
+    }
+
+    #[inline(always)]
+    pub(super) fn each_row(self) -> impl Iterator<Item = &'a [u8]> {
+        (0..self.rows).map(move |row| self.row(row))
+    }
+}
+
+/// A and B.
+pub(super) type Operands<'a> = [Matrix<'a>; 2];
 
 /// A times B, row by row. The depth is below 2^17, so that every sum fits.
 pub(super) fn product(simd: Simd, operands: Operands<'_>) -> Vec<i32> {
@@ -25,12 +44,12 @@ pub(super) fn product(simd: Simd, operands: Operands<'_>) -> Vec<i32> {
 }
 
 /// The compiler turns the inner sum into multiply-and-add instructions.
-fn portable(Operands { a, b, depth, n }: Operands<'_>) -> Vec<i32> {
-    let widen = |byte: &u8| i16::from(byte.cast_signed());
-    let rows = Vec::from_iter(a.iter().map(widen));
-    let mut columns = Vec::with_capacity(b.len());
-    (0..n).for_each(|column| columns.extend(b[column..].iter().step_by(n).map(widen)));
-    let mut sums = Vec::with_capacity(a.len() / depth * n);
+fn portable([a, b]: Operands<'_>) -> Vec<i32> {
+    let (widen, depth) = (|byte: &u8| i16::from(byte.cast_signed()), b.rows);
+    let rows = Vec::from_iter(a.each_row().flatten().map(widen));
+    let mut columns = Vec::with_capacity(depth * b.columns);
+    (0..b.columns).for_each(|column| columns.extend(b.each_row().map(|row| widen(&row[column]))));
+    let mut sums = Vec::with_capacity(a.rows * b.columns);
     for row in rows.chunks_exact(depth) {
         for column in columns.chunks_exact(depth) {
             let mut sum = 0_i32;
@@ -57,7 +76,9 @@ mod tests {
                     (0..side * depth).map(|_| [0x80, 0x7f, random.u8(..)][random.usize(..3)]),
                 )
             });
-            let operands = Operands { a: &a, b: &b, depth, n };
+            // Rows may overlap.
+            let operands = [Matrix::dense(&a, depth), Matrix::dense(&b, n)]
+                .map(|it| Matrix { stride: it.stride - random.usize(..2), ..it });
             for simd in Simd::available() {
                 assert_eq!(product(simd, operands), portable(operands), "{simd:?} {m}x{n}x{depth}");
             }
@@ -71,7 +92,7 @@ mod tests {
             let [a, b] = [x, y].map(|value| vec![value.cast_unsigned(); 2 * depth]);
             let sum = i32::from(x) * i32::from(y) * i32::try_from(depth).unwrap();
             for simd in Simd::available() {
-                let sums = product(simd, Operands { a: &a, b: &b, depth, n: 2 });
+                let sums = product(simd, [Matrix::dense(&a, depth), Matrix::dense(&b, 2)]);
                 assert_eq!(sums, [sum; 4], "{simd:?}");
             }
         }

@@ -4,6 +4,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use firstlight_hsi::fault::FaultCode;
+use firstlight_hsi::footprint::Footprint;
 use rangemap::{RangeMap, RangeSet};
 
 use super::Latched;
@@ -21,6 +22,12 @@ struct LastAccess {
 
 /// The first hazard, at the later of its two instructions.
 pub(super) fn find(steps: &[Step]) -> Option<Latched> {
+    // Most programs have none even if each operand is taken as one run, which is quicker to check.
+    search(steps, Footprint::without_gaps)?;
+    search(steps, Footprint::clone)
+}
+
+fn search(steps: &[Step], bytes_of: fn(&Footprint) -> Footprint) -> Option<Latched> {
     let (mut in_sram, mut in_system): ([LastAccess; ENGINES], [LastAccess; ENGINES]) =
         Default::default();
     let (mut queues, mut clocks) = (queues(steps), [VectorClock::default(); ENGINES]);
@@ -54,7 +61,7 @@ pub(super) fn find(steps: &[Step]) -> Option<Latched> {
 
         for access in accesses.iter().filter(may_conflict) {
             let last = if access.in_sram { &mut in_sram } else { &mut in_system };
-            for run in access.footprint.runs() {
+            for run in bytes_of(&access.footprint).runs() {
                 for other in (0..ENGINES).filter(|other| other != engine) {
                     // Everything conflicts with a write, and a write with reads too.
                     let LastAccess { read, written } = &last[other];

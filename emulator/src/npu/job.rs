@@ -3,12 +3,13 @@
 //!
 //! An instruction takes effect in the cycle that it finishes, so nothing is there early.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
+use std::mem;
 
 use firstlight_extension::HYBRID;
 use firstlight_hsi::fault::FaultCode;
 use firstlight_hsi::instruction::Operation;
-use firstlight_hsi::{Geometry, REGIONS};
+use firstlight_hsi::{Geometry, LAST_EVENT, REGIONS};
 
 use super::program::{ENGINES, Step, Work, queues};
 use super::{Latched, Region, SystemMemory, dma, matrix, rows, vector};
@@ -72,6 +73,13 @@ pub(super) struct Environment<'a> {
     pub observe: &'a mut dyn FnMut(&Job),
 }
 
+#[derive(Clone, Copy, Default)]
+struct Event {
+    is_set: bool,
+    /// Whether a load or a store signals it.
+    is_from_dma: bool,
+}
+
 #[derive(Default)]
 pub(super) struct Job {
     pub state: State,
@@ -87,7 +95,7 @@ pub(super) struct Job {
     ready: Vec<Option<u64>>,
     /// The cycle in which each engine's first instruction finishes, once it has begun.
     finishes: [Option<u64>; ENGINES],
-    events: HashSet<u32>,
+    events: Vec<Event>,
     /// The instruction whose breakpoint has been hit, so that it does not halt again.
     hit: Option<usize>,
     /// What the extension's instruction that is working will write when it finishes.
@@ -96,16 +104,20 @@ pub(super) struct Job {
 
 impl Job {
     pub(crate) fn start(program: Result<Vec<Step>, Latched>, regions: [Region; REGIONS]) -> Self {
-        match program {
-            Ok(steps) => Self {
-                state: State::Busy,
-                queues: queues(&steps),
-                ready: vec![None; steps.len()],
-                steps,
-                regions,
-                ..Self::default()
-            },
-            Err(fault) => Self { state: State::Faulted(fault), ..Self::default() },
+        let steps = match program {
+            Ok(steps) => steps,
+            Err(fault) => return Self { state: State::Faulted(fault), ..Self::default() },
+        };
+        let mut events = vec![Event::default(); LAST_EVENT as usize + 1];
+        steps.iter().for_each(|it| events[it.events.signal as usize].is_from_dma = it.is_dma());
+        Self {
+            state: State::Busy,
+            queues: queues(&steps),
+            ready: vec![None; steps.len()],
+            events,
+            steps,
+            regions,
+            ..Self::default()
         }
     }
 
@@ -120,7 +132,7 @@ impl Job {
     }
 
     fn missing_event(&self, index: usize) -> Option<u32> {
-        self.steps[index].events.waits().find(|event| !self.events.contains(event))
+        self.steps[index].events.waits().find(|&event| !self.events[event as usize].is_set)
     }
 
     /// Runs up to and including `cycle`. Returns the next cycle in which something happens.
@@ -175,7 +187,8 @@ impl Job {
                 };
                 self.ready[index] = Some(self.cycle + latency);
                 if environment.faults.has(Defect::EventEarly { engine: engine as u64 }) {
-                    early |= self.events.insert(self.steps[index].events.signal);
+                    let event = &mut self.events[self.steps[index].events.signal as usize];
+                    early |= !mem::replace(&mut event.is_set, true);
                 }
             }
         }
@@ -195,8 +208,7 @@ impl Job {
         if self.finishes[engine].is_some() {
             Some(Activity::Busy)
         } else if let Some(event) = self.missing_event(index) {
-            let from_dma =
-                self.steps.iter().any(|other| other.events.signal == event && other.is_dma());
+            let from_dma = self.events[event as usize].is_from_dma;
             Some(if from_dma && !step.is_dma() { Activity::DmaStall } else { Activity::SyncStall })
         } else if self.ready[index] > Some(self.cycle)
             || (step.is_dma() && working.clone().any(Step::is_dma))
@@ -296,7 +308,7 @@ impl Job {
             self.state = State::Faulted(Latched::at(index, fault));
             return;
         }
-        self.events.insert(events.signal);
+        self.events[events.signal as usize].is_set = true;
         self.queues[engine].pop_front();
         self.finishes[engine] = None;
         if self.stepping && self.queues.iter().any(|queue| !queue.is_empty()) {

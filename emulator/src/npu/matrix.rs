@@ -3,7 +3,7 @@
 use firstlight_hsi::Geometry;
 use firstlight_hsi::instruction::Matmul;
 
-use super::dot;
+use super::dot::{self, Matrix, Operands};
 use crate::Simd;
 use crate::faults::{Defect, Injected, struck};
 use crate::ram::Ram;
@@ -20,48 +20,39 @@ pub(super) fn cycles(op: &Matmul, geometry: Geometry) -> u64 {
         + (tiles * u64::from(op.taps_x * op.taps_y)).div_ceil(geometry.tiles_per_cycle().into())
 }
 
-/// The sums of an array that takes A or B as unsigned.
-fn misread_product(
-    dot::Operands { a, b, depth, n }: dot::Operands<'_>,
-    unsigned: [bool; 2],
-) -> Vec<i32> {
-    let value =
-        |byte: u8, unsigned| if unsigned { i32::from(byte) } else { byte.cast_signed().into() };
-    let mut sums = vec![0_i32; a.len() / depth * n];
-    for (row, sums) in a.chunks_exact(depth).zip(sums.chunks_exact_mut(n)) {
-        for (&a, b) in row.iter().zip(b.chunks_exact(n)) {
+/// The product of an array that may take A or B as unsigned, or -128 as -127.
+fn product(operands @ [a, b]: Operands<'_>, faults: &Injected) -> Vec<i32> {
+    let lowest = if faults.has(Defect::SymmetricOperands {}) { -127 } else { i8::MIN };
+    let unsigned =
+        struck!(faults, Defect::UnsignedOperands { operand } => [operand != 1, operand != 0])
+            .next();
+    if lowest == i8::MIN && unsigned.is_none() {
+        return dot::product(Simd::best(), operands);
+    }
+    let [of_a, of_b] = unsigned.unwrap_or_default();
+    let value = |byte: u8, is_unsigned| {
+        let byte = byte.cast_signed().max(lowest);
+        if is_unsigned { i32::from(byte.cast_unsigned()) } else { byte.into() }
+    };
+    let mut sums = vec![0_i32; a.rows * b.columns];
+    for (row, sums) in a.each_row().zip(sums.chunks_exact_mut(b.columns)) {
+        for (&a, b) in row.iter().zip(b.each_row()) {
             for (sum, &b) in sums.iter_mut().zip(b) {
-                *sum = sum.wrapping_add(value(a, unsigned[0]) * value(b, unsigned[1]));
+                *sum = sum.wrapping_add(value(a, of_a).wrapping_mul(value(b, of_b)));
             }
         }
     }
     sums
 }
 
-/// The exact sums of products, row by row.
-fn products(op: &Matmul, geometry: Geometry, sram: &Ram, faults: &Injected) -> Vec<i32> {
+/// The product with an A whose rows have to be gathered: from windows, or from columns.
+fn gathered_product(op: &Matmul, cells: &[u8], b: Matrix<'_>, faults: &Injected) -> Vec<i32> {
     /// How many elements of A are gathered at a time, since its windows may overlap a great deal.
     const BATCH: usize = 1 << 20;
-    let symmetric = faults.has(Defect::SymmetricOperands {});
-    let unsigned =
-        struck!(faults, Defect::UnsignedOperands { operand } => [operand != 1, operand != 0])
-            .next();
-    let read_operands = |bytes: &mut [u8]| {
-        if symmetric {
-            bytes.iter_mut().for_each(|byte| *byte = byte.cast_signed().max(-127).cast_unsigned());
-        }
-    };
     let transposed = op.transpose == 1 && !faults.has(Defect::TransposeIgnored {});
     let (per_row, per_term) = if transposed { (1, op.a_stride) } else { (op.a_stride, 1) };
     let step = |count: u32, stride: u32| count as usize * stride as usize;
-    let (cells, k, depth) = (sram.all(), op.k as usize, op.depth() as usize);
-
-    let n = op.n as usize;
-    let mut b = Vec::with_capacity(depth * n);
-    for term in 0..depth {
-        b.extend_from_slice(&cells[op.b as usize + term * op.b_stride as usize..][..n]);
-    }
-    read_operands(&mut b);
+    let (k, depth) = (op.k as usize, b.rows);
     let tap = |tap| step(tap / op.taps_x, op.tap_y) + step(tap % op.taps_x, op.tap_x);
     let taps = Vec::from_iter((0..op.taps_x * op.taps_y).map(tap));
     let mut sums = Vec::new();
@@ -80,15 +71,26 @@ fn products(op: &Matmul, geometry: Geometry, sram: &Ram, faults: &Injected) -> V
             }
         }
         if batch.len() >= BATCH || i + 1 == op.rows() {
-            read_operands(&mut batch);
-            let operands = dot::Operands { a: &batch, b: &b, depth, n };
-            sums.extend(match unsigned {
-                None => dot::product(Simd::best(), operands),
-                Some(unsigned) => misread_product(operands, unsigned),
-            });
+            sums.extend(product([Matrix::dense(&batch, depth), b], faults));
             batch.clear();
         }
     }
+    sums
+}
+
+/// The exact sums of products, row by row.
+fn products(op: &Matmul, geometry: Geometry, sram: &Ram, faults: &Injected) -> Vec<i32> {
+    let matrix = |start: u32, lengths: [u32; 3]| {
+        let [rows, columns, stride] = lengths.map(|it| it as usize);
+        Matrix { bytes: &sram.all()[start as usize..], rows, columns, stride }
+    };
+    let b = matrix(op.b, [op.depth(), op.n, op.b_stride]);
+    // Rows that overlap would take much more room once they are packed.
+    let is_plain = (op.transpose, op.rows(), op.depth()) == (0, op.m, op.k) && op.a_stride >= op.k;
+    let mut sums = match is_plain {
+        true => product([matrix(op.a, [op.m, op.k, op.a_stride]), b], faults),
+        false => gathered_product(op, sram.all(), b, faults),
+    };
     for cell in struck!(faults, Defect::MacStuck { row, col } => (row, col)) {
         let (n, tile) = (u64::from(op.n), u64::from(geometry.tile()));
         let on_cell = |at: u64| (at / n % tile, at % n % tile) == cell;
@@ -104,30 +106,34 @@ pub(super) fn execute(op: &Matmul, geometry: Geometry, sram: &mut Ram, faults: &
         true => op.init.swap_bytes(),
         false => op.init,
     };
-    let (mut saturations, mut row) = (0, vec![0; 4 * op.n as usize]);
     // A mask, because the compiler makes a slow gather of a choice between the old sum and `init`.
     let (keep, init) = if op.accumulate == 1 { (-1, 0) } else { (0, init) };
-    let simd = Simd::best();
-    for (i, sums) in (0..).zip(products(op, geometry, sram, faults).chunks_exact(op.n as usize)) {
-        let at = u64::from(op.c) + i * u64::from(op.c_stride);
-        let before = sram.bytes(at, row.len()).as_chunks().0;
-        saturations += u64::from(simd.run(
-            #[inline(always)]
-            || {
-                let mut count = 0_u32;
-                for ((element, before), &sum) in
-                    row.as_chunks_mut().0.iter_mut().zip(before).zip(sums)
-                {
-                    let start = i32::from_le_bytes(*before) & keep | init;
-                    let result =
-                        if wraps { start.wrapping_add(sum) } else { start.saturating_add(sum) };
-                    count = count.wrapping_add((result != start.wrapping_add(sum)).into());
-                    *element = result.to_le_bytes();
-                }
-                count
-            },
-        ));
-        sram.write(at, &row);
-    }
+    let (all, mut saturations) = (products(op, geometry, sram, faults), 0);
+    Simd::best().run(
+        #[inline(always)]
+        || {
+            for (i, sums) in (0..).zip(all.chunks_exact(op.n as usize)) {
+                let (at, mut count) = (u64::from(op.c) + i * u64::from(op.c_stride), 0_u32);
+                sram.update(
+                    at,
+                    4 * sums.len(),
+                    #[inline(always)]
+                    |row| {
+                        for (element, &sum) in row.as_chunks_mut().0.iter_mut().zip(sums) {
+                            let start = i32::from_le_bytes(*element) & keep | init;
+                            let result = if wraps {
+                                start.wrapping_add(sum)
+                            } else {
+                                start.saturating_add(sum)
+                            };
+                            count = count.wrapping_add((result != start.wrapping_add(sum)).into());
+                            *element = result.to_le_bytes();
+                        }
+                    },
+                );
+                saturations += u64::from(count);
+            }
+        },
+    );
     saturations
 }

@@ -11,8 +11,9 @@ use crate::faults::{Defect, Injected, struck};
 /// upwards, and then by `second`, with ties away from zero.
 #[derive(Default)]
 struct Columns {
-    bias: Vec<i32>,
     multiplier: Vec<i32>,
+    /// The bias times the multiplier.
+    offset: Vec<i64>,
     first: Vec<u32>,
     second: Vec<u32>,
 }
@@ -24,8 +25,8 @@ impl Columns {
             let word = |index: usize| i32::from_le_bytes(channel.as_chunks().0[index]);
             let exponent = word(2).clamp(-31, 30);
             let second = if single { 0 } else { exponent.min(0) };
-            columns.bias.push(word(0));
             columns.multiplier.push(word(1));
+            columns.offset.push(i64::from(word(0)) * i64::from(word(1)));
             columns.first.push((30 - exponent + second).unsigned_abs());
             columns.second.push(second.unsigned_abs());
         }
@@ -35,8 +36,8 @@ impl Columns {
 
 /// Nothing wraps but where it says so. Checks for overflow would keep the loop out of vectors.
 #[inline(always)]
-fn scale(sum: i32, bias: i32, multiplier: i32, first: u32, second: u32) -> i64 {
-    let product = i64::from(sum).wrapping_add(bias.into()).wrapping_mul(multiplier.into());
+fn scale(sum: i32, multiplier: i32, offset: i64, first: u32, second: u32) -> i64 {
+    let product = i64::from(sum).wrapping_mul(multiplier.into()).wrapping_add(offset);
     // Only -2^32 times -2^31 wraps, and a product that is 2 less gives the same byte.
     let product = if product == i64::MIN { i64::MAX - 1 } else { product };
     let high = product.wrapping_shr(first).wrapping_add(1) >> 1;
@@ -49,20 +50,20 @@ fn scale(sum: i32, bias: i32, multiplier: i32, first: u32, second: u32) -> i64 {
 pub(super) fn results(simd: Simd, op: &Requant, sram: &[u8]) -> Vec<u8> {
     let n = op.columns as usize;
     let channels = &sram[op.channels as usize..][..CHANNEL_BYTES as usize * n];
-    let Columns { bias, multiplier, first, second } = Columns::new(channels, op.single == 1);
+    let Columns { multiplier, offset, first, second } = Columns::new(channels, op.single == 1);
     let mut results = vec![0; op.rows as usize * n];
     simd.run(
         #[inline(always)]
         || {
             let [zero, min, max] = [op.zero, op.min, op.max].map(i64::from);
-            let (bias, multiplier, first, second) =
-                (&bias[..n], &multiplier[..n], &first[..n], &second[..n]);
+            let (multiplier, offset, first, second) =
+                (&multiplier[..n], &offset[..n], &first[..n], &second[..n]);
             for (row, results) in results.chunks_exact_mut(n).enumerate() {
                 let from = op.from as usize + row * op.from_stride as usize;
                 let (sums, results) = (&sram[from..].as_chunks().0[..n], &mut results[..n]);
                 for i in 0..n {
                     let sum = i32::from_le_bytes(sums[i]);
-                    let scaled = scale(sum, bias[i], multiplier[i], first[i], second[i]);
+                    let scaled = scale(sum, multiplier[i], offset[i], first[i], second[i]);
                     results[i] = scaled.wrapping_add(zero).max(min).min(max).to_le_bytes()[0];
                 }
             }

@@ -14,6 +14,7 @@ pub(in crate::npu) struct Path {
     /// How many bytes have been offered, and how many get through.
     offered: u64,
     limit: u64,
+    drops: bool,
     pads_with_zero: bool,
     /// The bytes that a store writes after each run.
     pub excess: usize,
@@ -26,6 +27,7 @@ impl Path {
         let lost =
             struck!(faults, Defect::DmaAddressBit { engine, bit } if ours(engine) => 1 << bit);
         let dropped = struck!(faults, Defect::DmaDropsBurst { engine } if ours(engine) => (bytes - 1) % BURST + 1);
+        let dropped = dropped.max().unwrap_or(0);
         Self {
             lost_address_bits: lost.fold(0, |all, bit| all | bit),
             swap: struck!(faults, Defect::DmaSwaps { engine, bytes } if ours(engine) => index(bytes)).next(),
@@ -34,10 +36,16 @@ impl Path {
                 Defect::DmaFlips { engine, .. } if ours(engine) => fastrand::Rng::with_seed(number).u64(..8 * bytes),
             ).collect(),
             offered: 0,
-            limit: bytes - dropped.max().unwrap_or(0),
+            limit: bytes - dropped,
+            drops: dropped > 0,
             pads_with_zero: faults.has(Defect::PadIgnored {}),
             excess: struck!(faults, Defect::DmaOverrun { bytes } => index(bytes)).max().unwrap_or(0),
         }
+    }
+
+    /// Whether all the data arrives as it is, so that it can be copied directly.
+    pub(crate) fn is_faultless(&self) -> bool {
+        self.swap.is_none() && self.flips.is_empty() && !self.drops && self.excess == 0
     }
 
     pub(crate) fn address(&self, address: u64) -> u64 {

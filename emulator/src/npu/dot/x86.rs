@@ -6,7 +6,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::Operands;
+use super::{Matrix, Operands};
 use crate::Simd;
 
 /// The product, unless the host lacks these instructions or they are not x86's.
@@ -34,40 +34,40 @@ fn word<const TERMS: usize>(terms: &[u8]) -> i32 {
 
 /// A as words with the bits of `flip` inverted, and more rows to make up a multiple of `tile_rows`.
 #[inline(always)]
-fn pack_a<const TERMS: usize>(a: &[u8], depth: usize, tile_rows: usize, flip: i32) -> Vec<i32> {
-    let words = depth.div_ceil(TERMS);
-    let mut packed = vec![0; (a.len() / depth).next_multiple_of(tile_rows) * words];
-    for (row, packed) in a.chunks_exact(depth).zip(packed.chunks_exact_mut(words)) {
+fn pack_a<const TERMS: usize>(a: Matrix<'_>, tile_rows: usize, flip: i32) -> Vec<i32> {
+    let length = a.rows.next_multiple_of(tile_rows) * a.columns.div_ceil(TERMS);
+    let mut packed = Vec::with_capacity(length);
+    for row in a.each_row() {
         let (whole, rest) = row.as_chunks::<TERMS>();
-        for (slot, terms) in packed.iter_mut().zip(whole) {
-            *slot = word::<TERMS>(terms) ^ flip;
-        }
-        if let Some(slot) = packed.get_mut(whole.len()) {
-            *slot = word::<TERMS>(rest) ^ flip;
-        }
+        packed.extend(whole.iter().map(|terms| word::<TERMS>(terms) ^ flip));
+        packed.extend((!rest.is_empty()).then(|| word::<TERMS>(rest) ^ flip));
     }
+    packed.resize(length, 0);
     packed
 }
 
-/// The words of `WIDTH` columns from `first` on, out of up to `TERMS` rows of B.
+/// The words of `WIDTH` columns out of `TERMS` rows of B, from this corner on. Beyond B there are zeros.
 #[inline(always)]
 fn pack_b<const TERMS: usize, const WIDTH: usize>(
-    rows: &[u8],
-    n: usize,
-    first: usize,
+    b: Matrix<'_>,
+    [row, first]: [usize; 2],
 ) -> [i32; WIDTH] {
     let (bits, mut words) = (32 / TERMS, [0; WIDTH]);
-    let mask = (1 << bits) - 1;
-    for term in 0..TERMS {
-        let rest = rows.get(term * n + first..(term + 1) * n).unwrap_or(&[]);
-        let mut padded = [0; WIDTH];
-        match rest.first_chunk() {
-            Some(whole) => padded = *whole,
-            None => padded[..rest.len()].copy_from_slice(rest),
+    let mut add = |term: usize, bytes: &[u8; WIDTH]| {
+        for (word, byte) in words.iter_mut().zip(bytes) {
+            *word |= (i32::from(byte.cast_signed()) & ((1 << bits) - 1)) << (term * bits);
         }
-        for (word, byte) in words.iter_mut().zip(padded) {
-            *word |= (i32::from(byte.cast_signed()) & mask) << (term * bits);
+    };
+    if row + TERMS <= b.rows && first + WIDTH <= b.columns {
+        for term in 0..TERMS {
+            add(term, &b.row(row + term)[first..].as_chunks().0[0]);
         }
+        return words;
+    }
+    for term in 0..TERMS.min(b.rows - row) {
+        let (mut padded, length) = ([0; WIDTH], WIDTH.min(b.columns - first));
+        padded[..length].copy_from_slice(&b.row(row + term)[first..][..length]);
+        add(term, &padded);
     }
     words
 }
@@ -79,7 +79,7 @@ macro_rules! kernel {
         terms = $terms:literal, rows = $rows:literal, width = $width:literal, $add_products:expr
     ) => {
         #[target_feature(enable = $features)]
-        fn $name(Operands { a, b, depth, n }: Operands<'_>) -> Vec<i32> {
+        fn $name([a, b]: Operands<'_>) -> Vec<i32> {
             // SAFETY: the two types have one size, and any bits are valid in both.
             let vectors = |lanes| unsafe { transmute::<[i32; $width], [$vector; 2]>(lanes) };
             // SAFETY: likewise.
@@ -90,14 +90,14 @@ macro_rules! kernel {
             // VNNI takes A as unsigned, so it gets A + 128, and each sum starts 128 times its column
             // of B too low. A sum may wrap on the way, but its end fits.
             let flip = if $terms == 4 { i32::from_le_bytes([0x80; 4]) } else { 0 };
-            let words = depth.div_ceil($terms);
-            let mut sums = vec![0; a.len() / depth * n];
-            let a = pack_a::<$terms>(a, depth, $rows, flip);
+            let (words, n) = (b.rows.div_ceil($terms), b.columns);
+            let mut sums = vec![0; a.rows * n];
+            let a = pack_a::<$terms>(a, $rows, flip);
             let mut panel = vec![vectors([0; $width]); words];
             for first in (0..n).step_by($width) {
                 let mut excess = vectors([0; $width]);
-                for (slot, rows) in panel.iter_mut().zip(b.chunks($terms * n)) {
-                    *slot = vectors(pack_b::<$terms, $width>(rows, n, first));
+                for (word, slot) in panel.iter_mut().enumerate() {
+                    *slot = vectors(pack_b::<$terms, $width>(b, [word * $terms, first]));
                     excess = add_products(excess, flip, slot);
                 }
                 let start = vectors(lanes(excess).map(i32::wrapping_neg));
