@@ -64,17 +64,17 @@ fn tuning_keeps_its_winners_for_later_runs_and_never_replaces_another_file() {
     let mut file: serde_json::Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
     assert_eq!((&file["format"], file["tunings"].as_array().unwrap().len()), (&1.into(), 2));
     // Another tiling changes the cycles and no byte, and one that is not on offer changes nothing.
-    let mut with = |key: &str, value: u32| {
+    let mut with = |key: &str, value: serde_json::Value| {
         file["tunings"][0]["tilings"]
             .as_array_mut()
             .unwrap()
             .iter_mut()
-            .for_each(|it| it[key] = value.into());
+            .for_each(|it| it[key] = value.clone());
         fs::write(&path, format!("\u{feff}{file}")).unwrap();
         cycles("")
     };
-    assert_ne!(with("taper", 2), with("taper", 0));
-    assert_eq!(with("rows", 0), untuned);
+    assert_ne!(with("taper", [2, 2].into()), with("taper", [0, 0].into()));
+    assert_eq!(with("rows", 0.into()), untuned);
 
     assert_has(
         &run("--tilings m.tilings.json --npu tiles=1").exits(2).stderr,

@@ -8,6 +8,7 @@ mod elementwise;
 mod emitter;
 mod layout;
 mod mean;
+mod opening;
 mod pool;
 mod products;
 mod rearrange;

@@ -67,6 +67,7 @@ impl MemoryPlan {
         let owners = graph.owners();
         let mut needs = needs::analyse(graph, groups, &owners, preserved);
         needs::place_parts(graph, groups, &mut needs);
+        needs::make_room(graph, groups, &mut needs, sram);
         let mut locations = vec![Location::default(); owners.len()];
         let (mut in_sram, mut arena) =
             (Allocator::new(sram.tensors()), Allocator::new(0..MAX_TENSOR_BYTES));

@@ -9,10 +9,10 @@ use alloc::vec::Vec;
 use firstlight_hsi::instruction::Transfer;
 use firstlight_hsi::{CHANNEL_BYTES, Geometry};
 
-use crate::constants::{Constants, Offset};
+use crate::constants::{ALIGNMENT, Constants, Offset};
 use crate::error::{Error, MAX_INSTRUCTIONS, ModelError};
 use crate::graph::{Conv, Filter, Source};
-use crate::sram::Sram;
+use crate::sram::{Sram, WEIGHTS};
 use crate::tile::{DdrAddress, Shape, Span, Tile, coalesce, shrink};
 use crate::window::patch_fits;
 
@@ -84,7 +84,15 @@ impl Partition {
             (group_inputs.min(input_channels), group_outputs.min(output_channels));
         // Deep slices need the fewest instructions. But weights that are not packed load with a run
         // for each row of the panel, and DMA is slow on short runs, so there width comes first.
-        let (deepest, narrowest) = if is_packed { (buffer, tile) } else { (buffer / panel, panel) };
+        // It does in a product of many rows too, for its results, while a panel's slices fit SRAM together.
+        let has_many_rows =
+            conv.taps() == 1 && conv.y.outputs()?.saturating_mul(conv.x.outputs()?) >= panel;
+        let stays = |width: &u32| has_many_rows && inputs <= WEIGHTS.count() * (buffer / width);
+        let (deepest, narrowest) = match [panel, ALIGNMENT].into_iter().find(stays) {
+            _ if !is_packed => (buffer / panel, panel),
+            Some(width) => (buffer / width.min(outputs), width),
+            None => (buffer, tile),
+        };
         let most = [inputs.min(deepest), outputs.min(narrowest)];
         let [depth, _] = shrink(most, |[depth, width]| fits(conv, depth, depth * width, geometry))?;
         let whole_tiles =

@@ -56,11 +56,13 @@ fn sustainable_macs(geometry: Geometry) -> u64 {
 impl Benchmark {
     /// The most cycles for work of this many MACs and bytes of DDR traffic.
     pub fn budget(self, macs: u64, ddr_bytes: u64, geometry: Geometry) -> u64 {
-        let for_macs = |geometry| 100 * macs / (60 * sustainable_macs(geometry));
+        let for_macs = |share: u64, geometry| 100 * macs / (share * sustainable_macs(geometry));
         let cycles = match self.target {
-            Target::Macs => for_macs(geometry),
+            Target::Macs => for_macs(60, geometry),
             Target::Bandwidth => 1000 * ddr_bytes / (80 * DDR_BYTES_IN_TEN_CYCLES),
-            Target::Cycles(cycles) => cycles + for_macs(geometry) - for_macs(Geometry::DEFAULT),
+            Target::Cycles(cycles) => {
+                cycles + for_macs(65, geometry) - for_macs(65, Geometry::DEFAULT)
+            }
         };
         // Where the compiler's sections of SRAM share banks, the engines have to take turns.
         if geometry.sram_banks() < SECTIONS { 2 * cycles } else { cycles }

@@ -36,7 +36,7 @@ pub(super) struct Blocks {
 }
 
 /// Halves a block again and again, at its start or its end. The largest piece comes first.
-fn tapered(mut block: Tile, times: u32, at_start: bool) -> Vec<Tile> {
+pub(super) fn tapered(mut block: Tile, times: u32, at_start: bool) -> Vec<Tile> {
     let mut pieces = Vec::new();
     for _ in 0..times {
         let mut other = block;
@@ -65,10 +65,10 @@ impl Blocks {
         let size = Shape { rows, columns, channels: 1 };
         let whole = batch * image.tile_count(size);
         let mut blocks = Self { image, size, whole, head: Vec::new(), tail: Vec::new() };
-        blocks.head = tapered(blocks.uncut(0), taper, true);
+        blocks.head = tapered(blocks.uncut(0), taper[0], true);
         blocks.head.reverse();
         if whole > 1 {
-            blocks.tail = tapered(blocks.uncut(whole - 1), taper, false);
+            blocks.tail = tapered(blocks.uncut(whole - 1), taper[1], false);
         }
         blocks
     }
@@ -96,13 +96,14 @@ impl Blocks {
 }
 
 impl Convolution<'_> {
-    /// The largest block of up to so many `pixels` whose tiles fit their buffers.
-    fn block(&self, pixels: u32, sram: Sram) -> Result<Shape, Error> {
+    /// The largest block of up to so many `pixels` whose patches fit their buffers, and whose sums fit
+    /// this many bytes.
+    fn block(&self, pixels: u32, sums: u32, sram: Sram) -> Result<Shape, Error> {
         let Self { conv, weights, input, image, .. } = *self;
         // The first panel is the widest, and its first slice the deepest.
         let (width, channels) =
             (weights.panels[0].outputs.len, weights.panels[0].slices[0].inputs.len);
-        let pixels = pixels.min(sram.half_buffer / 4 / width).min(MAX_RUNS / conv.taps()).max(1);
+        let pixels = pixels.min(sums / 4 / width).min(MAX_RUNS / conv.taps()).max(1);
         // Blocks that split a row start on multiples of 64 pixels, where DMA is at full speed.
         let aligned = if pixels > ALIGNMENT { pixels / ALIGNMENT * ALIGNMENT } else { pixels };
         let columns = if image.columns <= pixels { image.columns } else { aligned };
@@ -134,8 +135,8 @@ impl Convolution<'_> {
             .map(|it| u32::try_from(it).unwrap_or(u32::MAX));
         let fewest =
             if output.is_in_sram() { MIN_BLOCK } else { MIN_STORED_TILE / first.outputs.len };
-        let usual =
-            self.block(image.volume().div_ceil(MIN_TILES.div_ceil(panels)).max(fewest), sram)?;
+        let block = |pixels| self.block(pixels, sram.half_buffer, sram);
+        let usual = block(image.volume().div_ceil(MIN_TILES.div_ceil(panels)).max(fewest))?;
         let room = (emitter.buffers.patches.capacity / slices).max(1);
         let (count, resident) = (conv.batch * image.tile_count(usual), room.min(MAX_RESIDENT));
         let stays = self.suits_residence(count, resident, emitter.buffers.weights.capacity);
@@ -143,7 +144,7 @@ impl Convolution<'_> {
             rows: usual.rows,
             columns: usual.columns,
             resident: if stays { resident } else { 0 },
-            taper: 0,
+            ..Tiling::default()
         }];
         // Sums without a scale are for the driver's products, which are compiled for a single run.
         if count.saturating_mul(panels).saturating_mul(slices) > MAX_SEARCHED
@@ -153,11 +154,28 @@ impl Convolution<'_> {
         }
         let depths =
             if input.is_in_sram() || panels == 1 { &[0][..] } else { &[0, resident, room] };
-        for Shape { rows, columns, .. } in
-            [usual, self.block(u32::MAX, sram)?, self.block(usual.volume() / 2, sram)?]
-        {
+        // The slots for the operands of fused tasks are too small for larger tiles. And the halves of
+        // a section are separate buffers to a matrix product, which may share its job with others.
+        let may_double =
+            conv.taps() > 1 && self.then.is_empty() && emitter.has_whole_sections_for_sums(output);
+        let largest = block(u32::MAX)?;
+        let doubled = if may_double { self.block(u32::MAX, sram.buffer, sram)? } else { largest };
+        for Shape { rows, columns, .. } in [usual, largest, block(usual.volume() / 2)?, doubled] {
             for &resident in depths {
-                all.extend([0, 2, 3].map(|taper| Tiling { rows, columns, resident, taper }));
+                let tapers = [[0, 0], [2, 2], [3, 3], [3, 5]];
+                all.extend(tapers.map(|taper| Tiling { rows, columns, resident, taper, lead: 0 }));
+            }
+        }
+        if self.suits_an_opening() && conv.batch * image.tile_count(largest) <= resident {
+            let (Shape { rows, columns, .. }, most) = (largest, emitter.buffers.weights.capacity);
+            for lead in 1..=most.min(panels - 1) {
+                all.extend([[0, 0], [0, 2]].map(|taper| Tiling {
+                    rows,
+                    columns,
+                    resident,
+                    taper,
+                    lead,
+                }));
             }
         }
         Ok(all)

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use firstlight_hsi::instruction::Transfer;
+use firstlight_hsi::instruction::{Operation, Transfer};
 
 use crate::error::Error;
 use crate::program::Builder;
@@ -13,6 +13,14 @@ use crate::sram::{Sections, Sram};
 struct Entry {
     address: u32,
     contents: Option<Transfer>,
+}
+
+/// The buffer for a transfer.
+#[derive(Clone, Copy)]
+pub(crate) struct Claim {
+    pub address: u32,
+    /// Whether it still has to be loaded.
+    pub is_new: bool,
 }
 
 /// When every buffer is taken, the least recently used one is reused.
@@ -54,14 +62,34 @@ impl Cache {
         builder: &mut Builder,
         transfer: Transfer,
     ) -> Result<u32, Error> {
+        let Claim { address, is_new } = self.claim(transfer);
+        if is_new {
+            builder.load(transfer, address)?;
+        }
+        Ok(address)
+    }
+
+    /// The same for a caller that emits the load itself.
+    pub(crate) fn claim(&mut self, transfer: Transfer) -> Claim {
+        debug_assert!(
+            Operation::Load(transfer).sram_operands()[0].footprint.reach()
+                < self.buffer_bytes.into(),
+            "{transfer:?} overruns its buffer"
+        );
         let contents = Some(transfer);
         let Some(index) = self.entries.iter().position(|entry| entry.contents == contents) else {
-            let address = self.replace(contents);
-            return builder.load(transfer, address).map(|()| address);
+            return Claim { address: self.replace(contents), is_new: true };
         };
         let entry @ Entry { address, .. } = self.entries.remove(index);
         self.entries.push(entry);
-        Ok(address)
+        Claim { address, is_new: false }
+    }
+
+    /// Gives up a section that it has never used, and returns its address.
+    pub(crate) fn give_up_section(&mut self) -> Option<u32> {
+        let address = self.unused_sections.pop(self.sram)?;
+        self.capacity -= self.sram.buffer / self.buffer_bytes;
+        Some(address)
     }
 
     /// The address of a buffer for the caller to fill.

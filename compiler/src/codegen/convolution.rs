@@ -36,7 +36,10 @@ pub(super) struct Convolution<'a> {
 impl Emitter<'_> {
     pub(super) fn convolve(&mut self, convolution: &Convolution<'_>) -> Result<(), Error> {
         let candidates = convolution.candidates(self)?;
-        self.emit_best(&candidates, &|emitter, tiling| emitter.convolve_with(convolution, tiling))
+        self.emit_best(&candidates, &|emitter, tiling| match tiling.lead {
+            0 => emitter.convolve_with(convolution, tiling),
+            _ => emitter.convolve_with_opening(convolution, tiling),
+        })
     }
 
     fn convolve_with(
@@ -51,8 +54,10 @@ impl Emitter<'_> {
         // A load at the start has nothing to overlap with. So the resident blocks and the first
         // panels arrive in turn, and the tiles that they allow form a growing square.
         let grows = tiling.resident > 0 && panels[0].slices.len() == 1;
-        let mut tile =
-            |block, panel: &Panel| self.convolve_tile(convolution, blocks.get(block), panel);
+        let mut tile = |block, panel: &Panel| {
+            let sums = self.begin_tile();
+            self.convolve_tile(convolution, blocks.get(block), panel, sums)
+        };
         let at_once = if tiling.resident > 0 { tiling.resident as usize } else { blocks.count() };
         for first in (0..blocks.count()).step_by(at_once) {
             let end = blocks.count().min(first + at_once);
@@ -105,17 +110,17 @@ impl Emitter<'_> {
         })
     }
 
-    /// Computes a panel of a block.
-    fn convolve_tile(
+    /// Computes a panel of a block, as the current tile, with its sums at this address.
+    pub(super) fn convolve_tile(
         &mut self,
         convolution: &Convolution<'_>,
         block: Tile,
         panel: &Panel,
+        sums: u32,
     ) -> Result<(), Error> {
-        let Convolution { conv: conv @ Conv { y, x, .. }, weights, input, output, image, .. } =
+        let Convolution { conv: conv @ Conv { y, x, .. }, weights, input, image, .. } =
             *convolution;
-        let (sums, images_before, columns) =
-            (self.begin_tile(), block.rows.start / image.rows, block.columns);
+        let (images_before, columns) = (block.rows.start / image.rows, block.columns);
         let rows = Span { start: block.rows.start % image.rows, ..block.rows };
         let (down, across) = (y.footprint(rows), x.footprint(columns));
         for (index, slice) in panel.slices.iter().enumerate() {
@@ -168,6 +173,17 @@ impl Emitter<'_> {
                 }
             }
         }
+        self.deliver_sums(convolution, block, panel, sums)
+    }
+
+    /// Turns the complete sums of a panel of a block into the current tile of the output.
+    pub(super) fn deliver_sums(
+        &mut self,
+        convolution @ &Convolution { conv, output, .. }: &Convolution<'_>,
+        block: Tile,
+        panel: &Panel,
+        sums: u32,
+    ) -> Result<(), Error> {
         let tile = Tile { channels: panel.outputs, ..block };
         let Some((how, load)) = conv.requantisation.as_ref().zip(panel.parameters) else {
             return self.end_tile(output, Tile { channels: tile.channels.scaled(4), ..tile }, sums);

@@ -49,7 +49,7 @@ impl Operand {
     }
 
     /// The transfer of a tile, if the tensor is in DDR.
-    fn transfer(&self, tile: Tile) -> Transfer {
+    pub(crate) fn transfer(&self, tile: Tile) -> Transfer {
         self.ddr().tile(self.stored_shape(), tile)
     }
 
@@ -210,6 +210,23 @@ impl<'a> Emitter<'a> {
     pub(crate) fn begin_tile(&mut self) -> u32 {
         self.buffers.side = 1 - self.buffers.side;
         self.sram.sums()[self.buffers.side]
+    }
+
+    /// Whether the sections for sums hold no results, while this is the `output`.
+    pub(crate) fn has_whole_sections_for_sums(&self, output: &Operand) -> bool {
+        output.is_in_sram() || self.results[1] != self.sram.sums()[1] + self.sram.half_buffer
+    }
+
+    /// The addresses of this many buffers for sums, with neighbours in different sections. They take
+    /// sections from the patches for the rest of the group.
+    pub(crate) fn many_sums(&mut self, output: &Operand, count: usize) -> Result<Vec<u32>, Error> {
+        let mut sections = Vec::from(self.sram.sums());
+        while 2 * sections.len() < count {
+            sections.push(self.buffers.patches.give_up_section().ok_or(Error::Window)?);
+        }
+        let upper = sections.iter().map(|it| it + self.sram.half_buffer);
+        let all = sections.iter().copied().chain(upper).take(count).collect();
+        self.has_whole_sections_for_sums(output).then_some(all).ok_or(Error::Window)
     }
 
     /// Where to write the current tile of the output.

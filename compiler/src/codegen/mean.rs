@@ -2,6 +2,7 @@
 
 use alloc::vec;
 
+use firstlight_hsi::CHANNEL_BYTES;
 use firstlight_hsi::instruction::{Matmul, Operation, Requant};
 use firstlight_protocol::bundle::Multiplier;
 
@@ -20,8 +21,9 @@ impl Emitter<'_> {
     ) -> Result<(), Error> {
         let Shape { columns, channels, .. } = input.shape;
         let Sram { buffer, panel, .. } = self.sram;
-        let (depth, bias) =
-            (columns.min(buffer / panel), -input.zero_point * columns.cast_signed());
+        // The input has to fit a patch, and the ones a buffer for parameters.
+        let depth = columns.min(buffer / panel).min(panel * CHANNEL_BYTES);
+        let bias = -input.zero_point * columns.cast_signed();
         let ones = self.constants.append(&vec![1; depth as usize]);
         let scales = vec![ChannelScale { bias, multiplier }; channels.min(panel) as usize];
         let scales = self.constants.append(&ChannelScale::pack(&scales).0);

@@ -50,11 +50,11 @@ impl Emitter<'_> {
         let size = Shape { channels: channels.min(MAX_CHANNELS), ..image }.shrink(fits)?;
         // Narrower bands overlap more of their transfers with the work, and load more rows twice.
         let bands = [1, 2, 4, 8].map(|parts| {
-            [0, 2].map(|taper| Tiling {
+            [[0; 2], [2; 2]].map(|taper| Tiling {
                 rows: size.rows.div_ceil(parts),
                 columns: size.columns,
-                resident: 0,
                 taper,
+                ..Tiling::default()
             })
         });
         self.emit_best(bands.as_flattened(), &|emitter, tiling| {

@@ -7,7 +7,7 @@ use super::emitter::Emitter;
 use crate::error::Error;
 
 /// One way to cut a convolution or a pool.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tiling {
     /// The height of a block of the output, in pixels.
     pub rows: u32,
@@ -16,8 +16,10 @@ pub struct Tiling {
     /// How many blocks' inputs are buffered while the weights stream past them. With 0, the weights
     /// stay while the inputs stream past.
     pub resident: u32,
-    /// How often the first and the last block are halved, so that the engines start and end sooner.
-    pub taper: u32,
+    /// How often the first and the last block are each halved, so that the engines start and end sooner.
+    pub taper: [u32; 2],
+    /// How many panels of all the blocks are computed together, as a matrix product's opening.
+    pub lead: u32,
 }
 
 /// The tiling that a layer was given.

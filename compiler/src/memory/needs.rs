@@ -9,6 +9,7 @@ use firstlight_protocol::bundle::GUARD;
 use super::Border;
 use crate::fuse::{Group, Use};
 use crate::graph::{Graph, Node, Op};
+use crate::sram::Sram;
 use crate::task::Unit;
 use crate::tile::Shape;
 use crate::window::Margins;
@@ -105,6 +106,22 @@ pub(super) fn analyse(
     }
     preserved.iter().for_each(|&tensor| all[owners[tensor]].preserved = true);
     all
+}
+
+/// A convolution whose input and weights both exceed SRAM loads its weights once for each part of the
+/// input that fits. Storing the other large tensors in DDR, to make room for that, costs much less.
+pub(super) fn make_room(graph: &Graph<'_>, groups: &[Group<'_>], all: &mut [Needs], sram: Sram) {
+    let room = sram.tensors().len() as u64;
+    for (index, group) in groups.iter().enumerate().filter(|it| it.1.counted) {
+        let Node { op: Op::Conv(conv), inputs, .. } = &*group.first().node else { continue };
+        let weights = [conv.taps(), conv.group_inputs, conv.output_channels].map(u64::from);
+        if weights.iter().product::<u64>().min(graph.ty(inputs[0]).bytes().into()) > room {
+            for (tensor, needs) in all.iter_mut().enumerate() {
+                needs.in_ddr |= needs.live.as_ref().is_some_and(|live| live.contains(&index))
+                    && graph.ty(tensor).bytes() > sram.section;
+            }
+        }
+    }
 }
 
 /// Has the parts of each concatenation of channels lie in it from the start, so that it copies nothing.

@@ -37,7 +37,8 @@ struct Entry {
     rows: u32,
     columns: u32,
     resident: u32,
-    taper: u32,
+    taper: [u32; 2],
+    lead: u32,
 }
 
 /// Tells apart models whose layers differ in kind or in shape. Their weights do not matter.
@@ -90,21 +91,17 @@ impl TuningFile {
     }
 
     pub(super) fn get(&self, graph: &Graph<'_>, geometry: Geometry) -> Option<Vec<Choice>> {
-        let choice = |&Entry { layer, rows, columns, resident, taper }| Choice {
+        let choice = |&Entry { layer, rows, columns, resident, taper, lead }| Choice {
             layer,
-            tiling: Tiling { rows, columns, resident, taper },
+            tiling: Tiling { rows, columns, resident, taper, lead },
         };
         Some(self.tunings[self.place(graph, geometry)?].tilings.iter().map(choice).collect())
     }
 
     /// Keeps those of other models and NPUs.
     pub(super) fn set(&mut self, graph: &Graph<'_>, geometry: Geometry, choices: &[Choice]) {
-        let entry = |&Choice { layer, tiling: Tiling { rows, columns, resident, taper } }| Entry {
-            layer,
-            rows,
-            columns,
-            resident,
-            taper,
+        let entry = |&Choice { layer, tiling: Tiling { rows, columns, resident, taper, lead } }| {
+            Entry { layer, rows, columns, resident, taper, lead }
         };
         let tuning = Tuning {
             npu: geometry.to_string(),
