@@ -4,7 +4,7 @@
 pip install tensorflow-cpu==2.22.0 safetensors tokenizers==0.22.2 huggingface_hub \\
     ai-edge-litert==2.4.1
 scripts/encoders.py sentence-transformers/all-MiniLM-L6-v2 FOLDER
-scripts/encoders.py google/bert_uncased_L-2_H-128_A-2 FOLDER
+scripts/encoders.py google/bert_uncased_L-2_H-128_A-2 FOLDER [--int16]
 
 The model takes token numbers, and a weight for each token: 1 over their count, or 0 for padding.
 It gives the weighted sum of the last layer, which is the sentence's embedding. The script calibrates
@@ -31,7 +31,11 @@ MASKED = -16.0
 
 
 def forward(
-    weights: dict[str, Array], config: dict[str, int], tokens: tf.Tensor, shares: tf.Tensor
+    weights: dict[str, Array],
+    config: dict[str, int],
+    wide: bool,
+    tokens: tf.Tensor,
+    shares: tf.Tensor,
 ) -> tf.Tensor:
     heads, width = config["num_attention_heads"], config["hidden_size"]
 
@@ -40,8 +44,13 @@ def forward(
 
     def normalise(x: tf.Tensor, name: str) -> tf.Tensor:
         mean = tf.reduce_mean(x, -1, keepdims=True)
-        variance = tf.reduce_mean(tf.math.squared_difference(x, mean), -1, keepdims=True)
-        scaled = (x - mean) * tf.math.rsqrt(variance + config["layer_norm_eps"])
+        centred = x - mean
+        if wide:
+            # LiteRT has no SQUARED_DIFFERENCE of int16.
+            variance = tf.reshape(centred[:, None] @ centred[:, :, None], (TOKENS, 1)) / width
+        else:
+            variance = tf.reduce_mean(tf.math.squared_difference(x, mean), -1, keepdims=True)
+        scaled = centred * tf.math.rsqrt(variance + config["layer_norm_eps"])
         return scaled * weights[f"{name}.LayerNorm.weight"] + weights[f"{name}.LayerNorm.bias"]
 
     def by_head(x: tf.Tensor) -> tf.Tensor:
@@ -85,6 +94,7 @@ def main() -> None:
     )
     parser.add_argument("repository")
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--int16", action="store_true", help="give the activations 16 bits")
     arguments = parser.parse_args()
     repository, folder = arguments.repository, arguments.folder
     config = json.loads(Path(hf_hub_download(repository, "config.json")).read_bytes())
@@ -93,13 +103,18 @@ def main() -> None:
     config.setdefault("layer_norm_eps", 1e-12)
     inputs = sentences(repository)
 
-    function = tf.function(lambda a, b: forward(weights, config, a, b), autograph=False)
+    function = tf.function(
+        lambda a, b: forward(weights, config, arguments.int16, a, b), autograph=False
+    )
     concrete = function.get_concrete_function(
         *(tf.TensorSpec((1, TOKENS), it.dtype) for it in inputs)
     )
     converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete])
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+    wide = tf.lite.OpsSet.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8
+    converter.target_spec.supported_ops = [
+        wide if arguments.int16 else tf.lite.OpsSet.TFLITE_BUILTINS_INT8
+    ]
     calibration = [[*pair] for pair in zip(*inputs, strict=True)][:CALIBRATED]
     converter.representative_dataset = lambda: iter(calibration)
     model = converter.convert()

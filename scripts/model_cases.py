@@ -175,6 +175,14 @@ def large(n: Network) -> None:
     n.mean(n.conv(n.input(1, 20, 20, 700), 200, (3, 3), (3, 3), (4, 4)), [1])
 
 
+def openings(n: Network) -> None:
+    """Deep products of inputs in DDR: alone, prefetched and with a sum after it, and as siblings."""
+    y = n.conv(n.input(1, 19, 20, 448), 384, (1, 1))
+    n.binary("ADD", y, n.conv(n.input(1, 19, 20, 330), 384, (1, 1)))
+    x = n.input(1, 300, 320)
+    n.binary("MUL", n.dense(x, 260, keep=True), n.dense(x, 260, keep=True))
+
+
 def deep(n: Network) -> None:
     """Nearly as many operators as a model may have."""
     x = n.input(1, 4, 4, 4)
@@ -234,12 +242,12 @@ def ends_badly(n: Network) -> None:
 
 CASES: list[Callable[[Network], None]] = [
     *[convolutions, products, ties, pools, arithmetic, means],
-    *[movements, functions, ends, network, branches, large, deep],
+    *[movements, functions, ends, network, branches, large, openings, deep],
     *[options, shapes, signatures, overflows, echo, crowded],
     *[int8, uint8, int16, factors, indices, attention, transformer, recurrent, variables],
 ]
 # How many inputs a case has, if that is not 2.
-RUNS = {"large": 1, "crowded": 1, "recurrent": 6, "variables": 4}
+RUNS = {"large": 1, "openings": 1, "crowded": 1, "recurrent": 6, "variables": 4}
 
 
 def main() -> None:

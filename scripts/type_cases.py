@@ -114,9 +114,19 @@ def unweighted(n: Network, x: Value) -> None:
             for name in ["ABS", "EXP", "LOG"]:
                 n.unary(name, y)
             positive = n.apply("RELU", [y], n.value(y.shape, scale, -128))
-            n.unary("RSQRT", positive)
-    if x.dtype != "int16":
+            for name in ["RSQRT", "SQRT"]:
+                n.unary(name, positive)
+            n.unary("NEG", y)
+    if x.dtype == "int16":
+        n.apply("PRELU", [x, n.constant(n.noise((8,), "int8"), 0.01, 3)], n.value(x.shape))
+    else:
         n.binary("PRELU", x, n.fixed(1, 1, 8))
+        for scale in [0.004, 0.03, 0.125, 0.4]:
+            scores = n.input(200, n.pick(2, 10, 77), scale=scale)
+            n.apply("LOG_SOFTMAX", [scores], n.value(scores.shape, 1 / 16, 127), "LogSoftmax")
+        computed = n.pick(n.input(5, 8), n.unary("QUANTIZE", n.input(5, 8)))
+        bias = n.constant(n.random.integers(-999, 999, 5, "int32"), x.scale * computed.scale)
+        n.apply("FULLY_CONNECTED", [x, computed, bias], n.value((48, 5), 1.1), "FullyConnected")
         n.apply("L2_NORMALIZATION", [x], n.value(x.shape, 1 / 128, 0), "L2Norm")
 
 
@@ -162,6 +172,20 @@ def int16(n: Network) -> None:
     real = n.apply("DEQUANTIZE", [x], n.value(x.shape, dtype="float32"))
     n.apply("QUANTIZE", [real], n.value(x.shape))
     n.apply("BATCH_MATMUL", [x, n.input(8, 5)], n.value((1,), 0.6), "BatchMatMul")
+    narrow = n.constant(n.noise((8, 5), "int8"), 0.003)
+    n.apply("BATCH_MATMUL", [x, narrow], n.value((1,), 0.1), "BatchMatMul")
+    n.pad(x, (0, 0), (1, 2), (0, 1), (3, 0), value=-32767)
+    for name, table, shape in [
+        ("CONV_2D", "Conv2D", (8, 1, 1, 8)),
+        ("FULLY_CONNECTED", "", (8, 8)),
+    ]:
+        weights = n.constant(n.noise(shape, "int8"), 0.003)
+        bias = n.constant(n.random.integers(-9999, 9999, 8, "int32"), x.scale * 0.003)
+        strides = {"strideH": 1, "strideW": 1} if table else {}
+        n.apply(name, [x, weights, bias], n.value((1,)), table or "FullyConnected", **strides)
+    # Every entry of softmax's tables.
+    pairs = np.stack([np.full(8192, 32767), np.arange(-32768, 32768, 8)], -1).astype("int16")
+    n.softmax(n.given(n.exact(pairs.shape, 10 / 65535, 0, "int16"), np.stack([pairs] * n.runs)))
     coarse, fine = (n.input(99, scale=2.0**power) for power in (-4, -6))
     for name in ["Add", "Sub"]:
         n.apply(name.upper(), [coarse, fine], n.like(coarse, (99,)), name)
@@ -185,6 +209,9 @@ def indices(n: Network) -> None:
         n.apply("NEG", [a], n.like(a, a.shape))
         for other in ["int16", "int32", "float32"]:
             n.apply("CAST", [a], n.exact(a.shape, 0, 0, other))
+    huge = n.apply("DIV", [a, n.constant(np.zeros(1, "float32"))], n.like(a, a.shape))
+    for name, other in [("ADD", huge), ("MUL", huge), ("SUB", n.constant(np.array(3e38, "f4")))]:
+        n.apply(name, [huge, other], n.like(a, a.shape))
     for name in ["SQRT", "RSQRT", "FLOOR"]:
         n.apply(name, [n.apply("ABS", [a], n.like(a, a.shape))], n.like(a, a.shape))
     n.apply("CAST", [plain(n, n.noise((n.runs, 9), "uint8"))], n.like(a, (9,)))

@@ -146,6 +146,7 @@ cases! {
     network: "PAD" on ["fused", "npu"];
     branches: "CONCATENATION" on ["fused", "npu"];
     large: "CONV_2D" on ["npu"];
+    openings: "CONV_2D" on ["npu"], "ADD" on ["fused"];
     options: "DEPTHWISE_CONV_2D" on ["npu"];
     shapes: "STRIDED_SLICE" on ["fused"];
     signatures: "TANH" on ["npu"];
@@ -158,6 +159,19 @@ cases! {
     transformer: "FULLY_CONNECTED" on ["fused", "npu"], "GELU" on ["fused"], "MEAN" on ["fused"], "SOFTMAX" on ["fused"];
     recurrent: "LSTM" on ["npu+cpu"], "SVDF" on ["npu+cpu"];
     variables: "READ_VARIABLE" on ["cpu"];
+}
+
+#[test]
+#[ignore = "needs LiteRT: scripts/test installs it, and runs this"]
+fn long_means_are_exact_where_parameters_have_less_room_than_patches() {
+    run_case("means", "--expect means.npz --npu sram=1M").exits(0);
+}
+
+#[test]
+#[ignore = "needs LiteRT: scripts/test installs it, and runs this"]
+fn a_model_that_ends_early_takes_the_whole_ones_layers() {
+    let ran = run_case("network", "--expect network.npz --until layer1").exits(0);
+    assert_eq!(ran.metric(TEST, "exact_layers"), Some(2));
 }
 
 #[test]

@@ -6,11 +6,13 @@ use crate::strided::pairs;
 use crate::{Input, Output, Result};
 
 fn on_floats(function: Arithmetic, a: f32, b: f32) -> Option<f32> {
+    // Those that could have a fused activation are held within limits even without one.
+    let finite = |result: f32| result.clamp(f32::MIN, f32::MAX);
     Some(match function {
-        Arithmetic::Add => a + b,
-        Arithmetic::Sub => a - b,
-        Arithmetic::Mul => a * b,
-        Arithmetic::Div => a / b,
+        Arithmetic::Add => finite(a + b),
+        Arithmetic::Sub => finite(a - b),
+        Arithmetic::Mul => finite(a * b),
+        Arithmetic::Div => finite(a / b),
         Arithmetic::Maximum if a > b => a,
         Arithmetic::Minimum if a < b => a,
         Arithmetic::Maximum | Arithmetic::Minimum => b,

@@ -182,10 +182,11 @@ pub fn any(cpu: &mut Cpu<'_>, op: &CpuOp, inputs: &[Input<'_>], to: Output<'_>) 
         CpuOp::Resize { align_corners, half_pixel_centers } => {
             resize::bilinear(align_corners, half_pixel_centers, input, to)
         }
-        CpuOp::Requantise16 { ref columns, rounding, limits } => {
-            requantise::wide(columns, rounding, inputs, to.within(limits))
+        CpuOp::Requantise16 { rounding, limits } => {
+            requantise::wide(rounding, inputs, to.within(limits))
         }
         CpuOp::Softmax16 { multiplier } => softmax::of_words(multiplier, inputs, to),
+        CpuOp::LogSoftmax { multiplier } => softmax::logarithms(multiplier, input, to),
         CpuOp::L2Normalise => reductions::normalise(input, to),
         CpuOp::Lstm(ref lstm) => recurrent::lstm(cpu, lstm, inputs, to)?,
         CpuOp::Svdf(ref svdf) => recurrent::svdf(cpu.state, svdf, inputs, to),

@@ -1,6 +1,6 @@
 //! From INT32 sums to results, where the NPU's own requantisation would not give LiteRT's.
 
-use firstlight_protocol::bundle::{ColumnScale, Limits, Rounding, WideColumnScale};
+use firstlight_protocol::bundle::{ColumnScale, Limits, Rounding};
 
 use crate::fixed_point::{quantise_multiplier, round, saturate, scale_rounding_twice, scale_wide};
 use crate::{Input, Output};
@@ -12,15 +12,13 @@ pub(crate) fn narrow(columns: &[ColumnScale], limits: Limits, sums: Input<'_>, t
     }
 }
 
-pub(crate) fn wide(
-    columns: &[WideColumnScale],
-    rounding: Rounding,
-    inputs: &[Input<'_>],
-    mut to: Output<'_>,
-) {
-    for (first, &WideColumnScale { bias, factor }) in columns.iter().enumerate() {
+pub(crate) fn wide(rounding: Rounding, inputs: &[Input<'_>], mut to: Output<'_>) {
+    let (scales, columns) = (inputs[2], inputs[2].count() / 2);
+    for first in 0..columns {
+        let bias = scales.at(2 * first);
+        let factor = f64::from_bits(scales.at(2 * first + 1).cast_unsigned());
         let multiplier = quantise_multiplier(factor);
-        for index in (first..inputs[0].count()).step_by(columns.len()) {
+        for index in (first..inputs[0].count()).step_by(columns) {
             let sum = (256 * inputs[0].at(index) + inputs[1].at(index)).saturating_add(bias);
             let scaled = match rounding {
                 Rounding::Twice => scale_rounding_twice(saturate(sum), multiplier),

@@ -1,5 +1,7 @@
 //! Bilinear interpolation, which LiteRT does in `f32` for `uint8`, and in integers for the rest.
 
+use core::num::Wrapping;
+
 use crate::fixed_point::rounding_shift;
 use crate::{Input, Output};
 
@@ -50,19 +52,52 @@ pub(crate) fn bilinear(aligns: bool, centres: bool, input: Input<'_>, mut to: Ou
         let corners = [(0, 0), (1, 0), (0, 1), (1, 1)].map(|(row, column): (usize, usize)| {
             ((image + y.pixels[row]) * from[2] as usize + x.pixels[column]) * channels
         });
-        for channel in 0..channels {
-            let values = corners.map(|corner| input.at(corner + channel) + offset);
-            #[expect(clippy::cast_possible_truncation, reason = "it lies between the pixels")]
-            let result = if offset != 0 {
-                let ([a, b, c, d], v, u) = (values.map(|it| it as f32), y.weight, x.weight);
-                let left = a * (1.0 - v) * (1.0 - u) + b * v * (1.0 - u);
-                (left + c * (1.0 - v) * u + d * v * u + 0.5) as i64 - offset
-            } else {
-                let [left, right] =
-                    [0, 2].map(|it| values[it] * (1024 - y.steps) + values[it + 1] * y.steps);
-                rounding_shift(left * (1024 - x.steps) + right * x.steps, 20)
-            };
-            to.put(pixel as usize * channels + channel, result);
+        let first = pixel as usize * channels;
+        if input.ty.element.bytes() == 1 {
+            let (corners, results) = (
+                corners.map(|it| &input.bytes[it..][..channels]),
+                &mut to.bytes[first..][..channels],
+            );
+            blend_bytes(corners, [&y, &x], offset != 0, results);
+            to.pace.advance(channels);
+            continue;
         }
+        for channel in 0..channels {
+            let values = corners.map(|corner| input.at(corner + channel));
+            let [left, right] =
+                [0, 2].map(|it| values[it] * (1024 - y.steps) + values[it + 1] * y.steps);
+            to.put(first + channel, rounding_shift(left * (1024 - x.steps) + right * x.steps, 20));
+        }
+    }
+}
+
+/// Interpolates each channel of four 8-bit pixels. The loops have no branches, so they run in vectors.
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "steps are few, and a result lies between the pixels"
+)]
+fn blend_bytes(
+    [a, b, c, d]: [&[u8]; 4],
+    [y, x]: [&Neighbours; 2],
+    in_floats: bool,
+    results: &mut [u8],
+) {
+    let channels = results.iter_mut().zip(a.iter().zip(b).zip(c.iter().zip(d)));
+    if in_floats {
+        let (v, u, real) = (y.weight, x.weight, |byte: &u8| f32::from(byte ^ 0x80));
+        for (result, ((a, b), (c, d))) in channels {
+            let left = real(a) * (1.0 - v) * (1.0 - u) + real(b) * v * (1.0 - u);
+            *result = (left + real(c) * (1.0 - v) * u + real(d) * v * u + 0.5) as i32 as u8 ^ 0x80;
+        }
+        return;
+    }
+    let ([v, u], wide) = ([y, x].map(|it| Wrapping(it.steps as i32)), |byte: &u8| {
+        Wrapping(i32::from(byte.cast_signed()))
+    });
+    let one = Wrapping(1024);
+    for (result, ((a, b), (c, d))) in channels {
+        let (left, right) = (wide(a) * (one - v) + wide(b) * v, wide(c) * (one - v) + wide(d) * v);
+        let sum = left * (one - u) + right * u;
+        *result = ((sum + Wrapping(1 << 19) + (sum >> 31)) >> 20).0 as u8;
     }
 }

@@ -32,6 +32,54 @@ fn exponential(power: i64) -> i64 {
     factors.fold(series, |result, (_, factor)| multiply_high(result, factor))
 }
 
+/// The reciprocal of a number from 1 to 2, given its `half`. Both have 31 bits of fraction.
+fn reciprocal(half: i64) -> i64 {
+    // Three of Newton's steps, from 48/17 - 32/17 of the half.
+    let estimate = (0..3).fold(1_515_870_810 + multiply_high(half, -1_010_580_540), |y, _| {
+        y + saturate(4 * multiply_high(y, (1 << 29) - multiply_high(half, y)))
+    });
+    saturate(2 * estimate)
+}
+
+/// The natural logarithm of a number from 1 up that has 19 bits of fraction. The result has 26.
+fn logarithm(value: i64) -> i64 {
+    const LOG_OF_TWO: i64 = 1_488_522_236;
+    const ROOT_OF_HALF: i64 = 1_518_500_250;
+    /// The fourth root of a half, which is the middle of the range that is approximated.
+    const MIDDLE: i64 = 1_805_811_301;
+    // The number is `rest` times a power of the root of 2. There are two ways to get there.
+    let [own, lower] = [value, multiply_high(value, ROOT_OF_HALF)].map(|it| 30 - it.ilog2());
+    let rest =
+        saturate(2 * multiply_high(value << own, ROOT_OF_HALF)).min(saturate(value << lower));
+    let quarters = (45 - 4 * i64::from(own)).max(47 - 4 * i64::from(lower));
+    // A ratio of two cubics gives the logarithm of `rest` over the middle.
+    let (mean, offset) = ((rest + MIDDLE + 1) >> 1, 2 * (rest - MIDDLE));
+    let square = multiply_high(offset, offset);
+    let above =
+        multiply_high(offset, rest) + multiply_high(multiply_high(offset, square), 117_049_297);
+    let below = multiply_high(mean, 1_057_819_769 + offset + multiply_high(square, 127_690_142))
+        + multiply_high(offset, 638_450_708);
+    let ratio = multiply_high(rounding_shift(above, 6), reciprocal((below + (1 << 31)) >> 1));
+    saturate(2 * (multiply_high(quarters << 23, LOG_OF_TWO) + ratio))
+}
+
+/// The logarithms of the shares, in 16ths.
+pub(crate) fn logarithms(multiplier: Multiplier, input: Input<'_>, mut to: Output<'_>) {
+    let radius = (31 << 26) >> multiplier.exponent;
+    for (number, row) in input.bytes.chunks(input.row()).enumerate() {
+        let values = row.iter().map(|byte| i64::from(byte.cast_signed()));
+        let highest = values.clone().max().unwrap_or(0);
+        let powers = values.map(|value| {
+            (highest - value <= radius).then(|| scale_rounding_twice(value - highest, multiplier))
+        });
+        let terms = powers.clone().flatten().map(|power| rounding_shift(exponential(power), 12));
+        let of_total = logarithm(saturate(terms.inspect(|_| to.pace.advance(1)).sum()));
+        for (index, power) in (number * row.len()..).zip(powers) {
+            to.put_centred(index, power.map_or(-256, |it| rounding_shift(it - of_total, 22)));
+        }
+    }
+}
+
 /// The shares fill the output's type from its lowest value up.
 pub(crate) fn of_bytes(multiplier: Multiplier, input: Input<'_>, mut to: Output<'_>) {
     let (radius, bits, [min, max]) =
@@ -46,13 +94,9 @@ pub(crate) fn of_bytes(multiplier: Multiplier, input: Input<'_>, mut to: Output<
         let total = terms.clone().inspect(|_| to.pace.advance(1));
         let total = saturate(total.map(|term| rounding_shift(term, 12)).sum());
         let zeros = total.leading_zeros() - 32;
-        // Three of Newton's steps towards the reciprocal, from 48/17 - 32/17 of the half.
-        let half = (total << zeros) >> 1;
-        let estimate = (0..3).fold(1_515_870_810 + multiply_high(half, -1_010_580_540), |y, _| {
-            y + saturate(4 * multiply_high(y, (1 << 29) - multiply_high(half, y)))
-        });
+        let factor = reciprocal((total << zeros) >> 1);
         for (index, term) in (number * row.len()..).zip(terms) {
-            let share = multiply_high(term, saturate(2 * estimate));
+            let share = multiply_high(term, factor);
             to.put(index, (rounding_shift(share, 43 - bits - zeros) + min).min(max));
         }
     }

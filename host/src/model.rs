@@ -147,7 +147,11 @@ fn prepare(
         graph,
         runs: series.runs,
         inputs,
-        expected: series.expected(graph, files.expect)?,
+        expected: series.expected(
+            graph,
+            files.expect,
+            (!files.until.is_empty()).then_some(model.operators.len()),
+        )?,
         layers_are_chosen: expected::archive(files.expect).is_some(),
         float_outputs: series.reference(graph, files.reference)?,
         labels: labels.transpose()?.unwrap_or_default(),

@@ -19,7 +19,6 @@ pub use serde_bytes::Bytes;
 
 pub use self::cpu_op::{
     Arithmetic, Binary, ColumnScale, CpuOp, Function, Limits, Multiplier, Rounding, Walk,
-    WideColumnScale,
 };
 pub use self::payload::{ExpectedLayer, ExpectedOutput, ModelData, ModelTest, Payload, Programs};
 pub use self::plan::{ARENA, CONSTANTS, DdrTensor, ExecutionPlan, GUARD, Layer, Step, Work};

@@ -88,6 +88,28 @@ pub(crate) fn half_reciprocal(x: i32) -> i32 {
     estimate.saturating_mul(2)
 }
 
+/// ln x in Q5, for a Q12 number x from 1 on.
+pub(crate) fn log(x: i32) -> i32 {
+    const LN_2: i32 = 1_488_522_236;
+    /// 2^-1/2 and 2^-1/4.
+    const ROOTS: [i32; 2] = [1_518_500_250, 1_805_811_301];
+    const TERMS: [i32; 4] = [117_049_297, 127_690_142, 1_057_819_769, 638_450_708];
+    let spare_bits = |it: i32| it.leading_zeros().cast_signed() - 1;
+    let raised = |it: i32, bits: i32| it.saturating_mul(1 << bits);
+    // x is r times 2^(exponent + 1/4), with r between 2^-1/2 and 1, and the exponent in halves.
+    let (of_x, of_less) = (spare_bits(x), spare_bits(multiply(x, ROOTS[0])));
+    let r = raised(multiply(x << of_x, ROOTS[0]), 1).min(raised(x, of_less));
+    let in_q6 = (((11 - of_x) << 25) + (1 << 23)).max(((12 - of_less) << 25) - (1 << 23));
+    let rounded_mean = |a: i32, b: i32| (a >> 1) + (b >> 1) + ((a | b) & 1);
+    let (p, q) = (rounded_mean(r, ROOTS[1]), 2 * (r - ROOTS[1]));
+    let q2 = multiply(q, q);
+    let numerator = multiply(q, r) + multiply(multiply(q, q2), TERMS[0]);
+    let beyond_one = multiply(p, TERMS[2] + q + multiply(TERMS[1], q2)) + multiply(TERMS[3], q);
+    let fraction =
+        multiply(divide(numerator, 6), half_reciprocal(rounded_mean(beyond_one, i32::MAX)));
+    raised(multiply(in_q6, LN_2) + fraction, 1)
+}
+
 /// 1 / sqrt(x) for an integer that is not negative, by Newton's method in Q3.
 pub(crate) fn inverse_root(mut x: i32) -> Multiplier {
     const HALF_ROOT_OF_TWO: i32 = 1_518_500_250;
@@ -143,6 +165,10 @@ mod tests {
         for x in (i32::MIN..=0).step_by(1_000_003) {
             let real = libm::exp(f64::from(x) / f64::from(1 << 26));
             assert!((f64::from(exp(x)) / Q0_ONE - real).abs() < 1e-6, "{x}");
+        }
+        for x in (1 << 19..=i32::MAX).step_by(100_003) {
+            let real = libm::log(f64::from(x) / f64::from(1 << 19));
+            assert!((f64::from(log(x)) / f64::from(1 << 26) - real).abs() < 1e-6, "{x}");
         }
         for x in (1 << 30..=i32::MAX).step_by(1_000_003) {
             let real = 0.5 / (f64::from(x) / Q0_ONE);

@@ -67,11 +67,17 @@ impl Series {
         Ok(Vec::from_iter(as_stored(&array.bytes, ty)))
     }
 
-    /// What the files of `--expect` say that layers' outputs have to be.
-    pub(crate) fn expected(self, graph: &Graph<'_>, paths: &[PathBuf]) -> Result<Layers> {
+    /// What the files of `--expect` say that layers' outputs have to be. If the model has been
+    /// cut short, `kept` is the number of operators up to the cut.
+    pub(crate) fn expected(
+        self,
+        graph: &Graph<'_>,
+        paths: &[PathBuf],
+        kept: Option<usize>,
+    ) -> Result<Layers> {
         if let Some(path) = archive(paths) {
             return self
-                .layers(graph, path)
+                .layers(graph, path, kept)
                 .with_context(|| format!("cannot use {}", path.display()));
         }
         let mut layers = Layers::new();
@@ -85,7 +91,7 @@ impl Series {
     }
 
     /// An array is called `layerN`, or as the layer's output is.
-    fn layers(self, graph: &Graph<'_>, path: &Path) -> Result<Layers> {
+    fn layers(self, graph: &Graph<'_>, path: &Path, kept: Option<usize>) -> Result<Layers> {
         let file = BufReader::new(File::open(path)?);
         let mut archive = ZipArchive::new(file).context("it is no .npz file")?;
         let (mut layers, mut total) = (Layers::new(), 0);
@@ -104,6 +110,9 @@ impl Series {
                     .filter(|_| graph.layers.iter().filter(|layer| has_it(layer)).count() == 1)
             };
             let number = key.strip_prefix("layer").and_then(|digits| digits.parse().ok());
+            if number.zip(kept).is_some_and(|(number, kept)| number >= kept) {
+                continue;
+            }
             // In full, or as the report shows it.
             let number = number
                 .or_else(|| named(str::to_string))

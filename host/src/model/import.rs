@@ -65,7 +65,11 @@ impl Importer<'_> {
 
     /// The tensors of one of the model's lists.
     fn listed_tensors(&self, list: &[i32], what: &str) -> Result<Vec<usize>> {
-        ensure!((1..=MAX_OPERANDS).contains(&list.len()), "it has {} {what}s", list.len());
+        ensure!(
+            (1..=MAX_OPERANDS).contains(&list.len()),
+            "it has {} {what}s, and may have 1 to {MAX_OPERANDS}",
+            list.len()
+        );
         list.iter().map(|&index| self.existing(Some(index))).collect()
     }
 }

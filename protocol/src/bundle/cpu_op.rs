@@ -49,8 +49,9 @@ pub enum CpuOp {
     Resize { align_corners: bool, half_pixel_centers: bool },
     /// The products of two batches of matrices, which broadcast. Either may be stored `transposed`.
     BatchMatmul { transposed: [bool; 2], multiplier: Multiplier },
-    /// From the sums of an INT16 input's high bytes, and of its low bytes less 128, to INT16.
-    Requantise16 { columns: Vec<WideColumnScale>, rounding: Rounding, limits: [i32; 2] },
+    /// From the sums of an INT16 input's high bytes, and of its low bytes less 128, to INT16. The
+    /// third input has two INT64 for each column: its bias, and the bits of its factor as an `f64`.
+    Requantise16 { rounding: Rounding, limits: [i32; 2] },
     /// Of INT16 inputs, along the last axis. The other inputs are tables of e^x and of 1 / (1 + x).
     Softmax16 { multiplier: Multiplier },
     /// Divides each row by its length, into 128ths.
@@ -63,6 +64,8 @@ pub enum CpuOp {
     ReadVariable { offset: u32 },
     /// Keeps the second input there, and gives a copy of it. The first is the variable's first value.
     AssignVariable { offset: u32 },
+    /// The logarithms of a [`Softmax`](Self::Softmax), in 16ths.
+    LogSoftmax { multiplier: Multiplier },
 }
 
 impl CpuOp {
@@ -141,13 +144,6 @@ pub enum Rounding {
     Once,
     /// In `f64`.
     Float,
-}
-
-/// Takes a sum of 64 bits to `(sum + bias) * factor`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct WideColumnScale {
-    pub bias: i64,
-    pub factor: f64,
 }
 
 /// The fixed-point factor `mantissa * 2^(exponent - 31)`.

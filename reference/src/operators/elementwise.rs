@@ -5,14 +5,23 @@ use core::ops::RangeInclusive;
 use firstlight_tflite::schema::{activation, add, leaky_relu, mul};
 
 use super::Output;
-use crate::call::{Call, Quantisation};
+use crate::call::{Call, Operand, Quantisation};
 use crate::fixed_point::{self, Multiplier};
 use crate::{Reason, Result, require, shape};
 
+/// The second input. It has the output's type, but for the INT8 slopes of an INT16 PRELU.
+fn second<'a>(call: &Call<'a>) -> Result<Operand<'a>> {
+    let kind = match (&*call.operator.name, call.output.kind) {
+        ("PRELU", "int16") => "int8",
+        (_, kind) => kind,
+    };
+    call.input(1).and_then(|it| require(it.tensor.kind == kind, Reason::Type).map(|()| it))
+}
+
 /// Broadcasts the two inputs, and gives `combine` each pair of their elements.
 pub(super) fn pairs(call: &Call<'_>, mut combine: impl FnMut(i64, i64) -> i64) -> Output {
-    let (a, b) = (call.input(0)?, call.input(1)?);
-    require([a, b].iter().all(|it| it.tensor.kind == call.output.kind), Reason::Type)?;
+    let (a, b) = (call.input(0)?, second(call)?);
+    require(a.tensor.kind == call.output.kind, Reason::Type)?;
     let shape = shape::broadcast(a.shape, b.shape)?;
     let places = shape::sources(&shape, a.shape).zip(shape::sources(&shape, b.shape));
     call.result(&shape[..], places.map(|(in_a, in_b)| combine(a.at(in_a), b.at(in_b))))
@@ -20,14 +29,16 @@ pub(super) fn pairs(call: &Call<'_>, mut combine: impl FnMut(i64, i64) -> i64) -
 
 /// The same, where `combine` takes the elements less their zero points, and scales its result.
 fn binary(call: &Call<'_>, activation: u8, combine: impl Fn(i64, i64) -> i32) -> Output {
-    let [zero_a, zero_b] = [call.quantised(0)?.1.zero, call.quantised(1)?.1.zero].map(i64::from);
+    let [zero_a, zero_b] =
+        [call.quantised(0)?.1.zero, Quantisation::of(second(call)?.tensor)?.zero].map(i64::from);
     let (zero, limits) = (call.target()?.zero, call.target()?.activation(activation)?);
     pairs(call, |a, b| call.element(combine(a - zero_a, b - zero_b), zero, &limits))
 }
 
 /// Of the two inputs and the output.
 fn scales(call: &Call<'_>) -> Result<[f64; 3]> {
-    Ok([call.quantised(0)?.1, call.quantised(1)?.1, call.target()?].map(|it| it.scale.into()))
+    Ok([call.quantised(0)?.1, Quantisation::of(second(call)?.tensor)?, call.target()?]
+        .map(|it| it.scale.into()))
 }
 
 /// Adds the second input with this `sign`.
@@ -115,6 +126,13 @@ pub(crate) fn rectify(call: &Call<'_>, low: f32, high: f32) -> Output {
 pub(crate) fn magnitude(call: &Call<'_>) -> Output {
     let ratio = ratio(call)?;
     unary(call, &call.target()?.range(), |x| call.scale(x.abs(), ratio))
+}
+
+/// It ignores the scales and zero points, and wraps around.
+pub(crate) fn negate(call: &Call<'_>) -> Output {
+    let input = call.input(0)?;
+    require(input.tensor.kind == call.output.kind, Reason::Type)?;
+    call.result(input.shape, input.elements().map(i64::wrapping_neg))
 }
 
 pub(crate) fn leaky(call: &Call<'_>) -> Output {

@@ -10,7 +10,7 @@ use firstlight_tflite::schema::{
 
 use super::Output;
 use super::window::{Slide, step, windows};
-use crate::call::{Call, Operand};
+use crate::call::{Call, Operand, Quantisation};
 use crate::fixed_point::Multiplier;
 use crate::{Reason, Result, require, shape};
 
@@ -67,7 +67,9 @@ impl Filter {
             biases,
             multipliers: factors.iter().copied().map(Multiplier::new).collect(),
             factors,
-            is_wide: input.width == 2 && bias_type != Some("int32"),
+            is_wide: input.width == 2
+                && bias_type != Some("int32")
+                && !call.input(places.bias).is_ok_and(|it| it.tensor.kind == "int32"),
             piece: if input.width == 2 { 1 << 6 } else { 1 << 14 },
             zero: to.zero,
             limits: to.activation(call.code(places.activation)?)?,
@@ -227,7 +229,8 @@ struct Matrices<'a> {
 impl<'a> Matrices<'a> {
     /// The input at `place`, whose terms run along its rows or else down its columns.
     fn of(call: &Call<'a>, place: usize, along_rows: bool) -> Result<Self> {
-        let (input, from) = call.quantised(place)?;
+        let input = call.input(place)?;
+        let from = Quantisation::of(input.tensor)?;
         let (batches, &[rows, columns]) = input.shape.split_last_chunk().ok_or(Reason::Shape)?;
         require(!input.bytes.is_empty(), Reason::Shape)?;
         let stored = centred(input, from.zero.into())?;
@@ -251,7 +254,10 @@ pub(crate) fn batch_matmul(call: &Call<'_>) -> Output {
     require(a.terms == b.terms, Reason::Shape)?;
     let (batches, to) = (shape::broadcast(a.batches, b.batches)?, call.target()?);
     let shape = shape::checked([&batches[..], &[a.lines, b.lines]].concat())?;
-    let scales = f64::from(call.quantised(0)?.1.scale) * f64::from(call.quantised(1)?.1.scale);
+    // With INT16, the second operand may be INT8 weights.
+    let second = call.input(1)?.tensor;
+    require([call.output.kind, "int8"].contains(&second.kind), Reason::Type)?;
+    let scales = f64::from(call.quantised(0)?.1.scale) * f64::from(Quantisation::of(second)?.scale);
     let multiplier = Multiplier::new(scales / f64::from(to.scale));
     let (scale, piece): (fn(_, _, _) -> _, _) = match call.output.kind {
         "int16" => (Call::scale_wide, 1),

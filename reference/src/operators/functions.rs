@@ -18,23 +18,38 @@ fn integer(real: f32) -> i32 {
     libm::roundf(real) as i32
 }
 
+#[expect(clippy::cast_possible_truncation, reason = "it is meant to round")]
+fn narrowed(real: f64) -> f32 {
+    real as f32
+}
+
 /// A function of 16-bit numbers, as 512 straight lines.
 pub(super) struct Lines(Vec<i32>);
 
 impl Lines {
-    /// `from` and `to` are the scale and the zero point of the function's argument and result.
-    pub(super) fn new(from: (f32, i32), to: (f32, i32), function: impl Fn(f32) -> f32) -> Self {
-        let ends = |(scale, zero): (f32, i32)| [-32768, 32767].map(|it| scale * (it - zero) as f32);
+    /// `from` and `to` are the scale and the zero point of the function's argument and result. Every
+    /// step of the arithmetic goes through `fit`, which may round it to a narrower type.
+    pub(super) fn new(
+        from: (f32, i32),
+        to: (f32, i32),
+        fit: fn(f64) -> f64,
+        function: impl Fn(f64) -> f64,
+    ) -> Self {
+        let ends = |(scale, zero): (f32, i32)| {
+            [-32768, 32767].map(|it| fit(f64::from(scale) * f64::from(it - zero)))
+        };
         let ([first, last], [lowest, highest]) = (ends(from), ends(to));
-        let (step, gain) = ((last - first) / 512.0, 65536.0 / (highest - lowest));
-        let (at, round) = (|x: f32| function(x) * gain, libm::roundf);
+        let (step, gain) = (fit(last - first) / 512.0, fit(65536.0 / fit(highest - lowest)));
+        let (at, round) = (|x: f64| fit(function(x) * gain), libm::round);
+        let start = |line: f64| fit(first + fit(line * step));
         // Each line is moved by half of its error in the middle.
-        let points = (0..512_u16).map(f32::from).map(|line| {
-            let (x, next) = (first + line * step, first + (line + 1.0) * step);
-            let error = round((at(next) + round(at(x))) / 2.0) - round(at(x + step / 2.0));
-            round(at(x)) - round(error / 2.0)
+        let points = (0..512_u16).map(f64::from).map(|line| {
+            let (x, next) = (start(line), start(line + 1.0));
+            let error = round(fit(at(next) + round(at(x))) / 2.0) - round(at(fit(x + step / 2.0)));
+            round(at(x)) - round(fit(error) / 2.0)
         });
-        Self(points.chain([at(last)]).map(|it| integer(it).clamp(-32768, 32767)).collect())
+        let points = points.chain([round(at(last))]);
+        Self(points.map(|it| integer(narrowed(it)).clamp(-32768, 32767)).collect())
     }
 
     pub(super) fn at(&self, x: i32) -> i32 {
@@ -49,7 +64,12 @@ impl Lines {
 fn real(call: &Call<'_>, function: impl Fn(f32) -> f32) -> Output {
     let ((input, from), to) = (call.quantised(0)?, call.target()?);
     if input.width == 2 {
-        let lines = Lines::new((from.scale, from.zero), (to.scale, to.zero), function);
+        let lines = Lines::new(
+            (from.scale, from.zero),
+            (to.scale, to.zero),
+            |x| narrowed(x).into(),
+            |x| function(narrowed(x)).into(),
+        );
         return call
             .result(input.shape, input.elements().map(|x| lines.at(call.wrapped(x)).into()));
     }
@@ -115,6 +135,14 @@ pub(crate) fn sigmoid(call: &Call<'_>, is_tanh: bool) -> Output {
         }
     };
     call.result(input.shape, input.elements().map(result))
+}
+
+/// It rounds towards zero.
+pub(crate) fn root(call: &Call<'_>) -> Output {
+    let ((input, from), to) = (call.quantised(0)?, call.target()?);
+    require(input.elements().all(|x| x >= from.zero.into()), Reason::Undefined)?;
+    let steps = |x| libm::floorf(libm::sqrtf(from.scale * x as f32) / to.scale);
+    unary(call, &to.range(), |x| integer(steps(x)).min(1 << 16))
 }
 
 pub(crate) fn inverse_root(call: &Call<'_>) -> Output {

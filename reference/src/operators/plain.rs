@@ -13,16 +13,16 @@ use crate::{Reason, require, shape};
 fn on_floats(name: &str) -> Option<fn(f32, f32) -> f32> {
     Some(match name {
         "ABS" => |a, _| a.abs(),
-        "ADD" => |a, b| a + b,
-        "DIV" => |a, b| a / b,
+        "ADD" => |a, b| (a + b).clamp(-f32::MAX, f32::MAX),
+        "DIV" => |a, b| (a / b).clamp(-f32::MAX, f32::MAX),
         "FLOOR" => |a, _| libm::floorf(a),
         "MAXIMUM" => |a, b| if a > b { a } else { b },
         "MINIMUM" => |a, b| if a < b { a } else { b },
-        "MUL" => |a, b| a * b,
+        "MUL" => |a, b| (a * b).clamp(-f32::MAX, f32::MAX),
         "NEG" => |a, _| -a,
         "RSQRT" => |a, _| 1.0 / libm::sqrtf(a),
         "SQRT" => |a, _| libm::sqrtf(a),
-        "SUB" => |a, b| a - b,
+        "SUB" => |a, b| (a - b).clamp(-f32::MAX, f32::MAX),
         _ => return None,
     })
 }

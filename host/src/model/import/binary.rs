@@ -11,7 +11,7 @@ use firstlight_protocol::bundle::{
 use firstlight_tflite::schema::{add, mul};
 
 use super::functions::power_of_two;
-use super::importer::{Derived, EIGHT_BITS, Importer, Kinds, QUANTISED, UNLIMITED, narrow};
+use super::importer::{Derived, Importer, Kinds, QUANTISED, UNLIMITED, narrow};
 use super::nodes::evaluate;
 use super::plain;
 use super::shapes::broadcast;
@@ -19,7 +19,10 @@ use super::shapes::broadcast;
 impl Importer<'_> {
     /// Two inputs and the output, and their scales.
     fn binary(&mut self, kinds: Kinds<'_>) -> Result<([usize; 3], [f64; 3])> {
-        let (first, second) = (self.input(0, kinds)?, self.input(1, &[self.kind(0)?])?);
+        // Slopes count as weights, which stay narrow.
+        let is_slope = self.operator.name == "PRELU" && self.kind(0)? == "int16";
+        let other = if is_slope { "int8" } else { self.kind(0)? };
+        let (first, second) = (self.input(0, kinds)?, self.input(1, &[other])?);
         let tensors = [
             first,
             second,
@@ -136,7 +139,7 @@ pub(super) fn mul(it: &mut Importer<'_>) -> Result<()> {
 }
 
 pub(super) fn prelu(it: &mut Importer<'_>) -> Result<()> {
-    let (tensors, [x, slope, y]) = it.binary(EIGHT_BITS)?;
+    let (tensors, [x, slope, y]) = it.binary(QUANTISED)?;
     let scales = [x / y, 0.0, x * slope / y].map(quantise_multiplier);
     let limits = it.nearest(UNLIMITED, tensors[2]);
     it.push_binary(Binary { function: Function::Prelu, scales, limits }, tensors)

@@ -6,9 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use firstlight_compiler::Axis;
 use firstlight_compiler::graph::{ChannelScale, Conv, Filter, Op, Requantisation, Source};
 use firstlight_cpu_layers::fixed_point::quantise_multiplier;
-use firstlight_protocol::bundle::{
-    ColumnScale, CpuOp, ElementType, Rounding, TensorType, WideColumnScale,
-};
+use firstlight_protocol::bundle::{ColumnScale, CpuOp, ElementType, Limits, Rounding, TensorType};
 
 use super::importer::{Importer, checked, flipped, narrow};
 use crate::model::rounding;
@@ -90,6 +88,12 @@ pub(super) fn weight_sums(conv: &Conv<'_>) -> Vec<[i64; 2]> {
 impl<'a> Importer<'a> {
     /// The weights for `input`, with their output channels along `axis`: the tensor and its bytes.
     pub(super) fn weights(&self, input: usize, axis: i32) -> Result<(usize, &'a [u8])> {
+        let tensor = self.weights_tensor(input, axis)?;
+        Ok((tensor, self.graph.tensors[tensor].constant().context("weights have to be constant")?))
+    }
+
+    /// The tensor alone, which may be computed.
+    pub(super) fn weights_tensor(&self, input: usize, axis: i32) -> Result<usize> {
         let is_unsigned = self.ty(input).element == ElementType::Uint8Less128;
         let tensor =
             self.check(self.operand(1)?, if is_unsigned { &["uint8"] } else { &["int8"] })?;
@@ -107,7 +111,7 @@ impl<'a> Importer<'a> {
             "weights have the quantized_dimension {}, and their output channels are along axis {axis}",
             source.quantised_axis
         );
-        Ok((tensor, self.graph.tensors[tensor].constant().context("weights have to be constant")?))
+        Ok(tensor)
     }
 
     /// The biases at `place`, of this type, or zeros.
@@ -136,11 +140,15 @@ impl<'a> Importer<'a> {
     ) -> Result<Scaling> {
         let (from, to, scales) =
             (self.ty(input), self.ty(output), self.model.tensors[weights].scales);
+        let has_narrow_biases = bias_type.is_some()
+            && self.has_operand(bias_place)
+            && self.kind(bias_place)? == "int32";
         // A file that leaves the option out has `float32` there. It is the type of the sums too.
         let kind = match (
             from.element,
             bias_type.map_or(Ok("float32"), |it| self.operator.tensor_type(it))?,
         ) {
+            (ElementType::Int16, "float32") if has_narrow_biases => "int32",
             (ElementType::Int16, "float32" | "int64") => "int64",
             (_, "float32" | "int32") => "int32",
             (_, other) => {
@@ -237,13 +245,29 @@ impl<'a> Importer<'a> {
                 .map(|(bias, it)| ColumnScale { bias, factor: it.factor })
                 .collect();
             let sums = self.sums(conv, input)?;
-            return self.push(Op::Cpu(CpuOp::Requantise { columns, limits }), &[sums], output);
+            return self.requantise_on_cpu(sums, columns, limits, output);
         };
         let scales =
             biases.zip(multipliers).map(|(bias, multiplier)| ChannelScale { bias, multiplier });
         let channels = Source::Constant(ChannelScale::pack(&Vec::from_iter(scales)));
         let requantisation = Some(Requantisation { channels, single_rounding, limits });
         self.push(Op::Conv(Conv { requantisation, ..conv }), &[input], output)
+    }
+
+    /// Scales INT32 sums in `f64`, as LiteRT does those of FULLY_CONNECTED.
+    pub(super) fn requantise_on_cpu(
+        &mut self,
+        sums: usize,
+        columns: Vec<ColumnScale>,
+        limits: Limits,
+        output: usize,
+    ) -> Result<()> {
+        // The firmware keeps these in its heap.
+        ensure!(
+            columns.len() <= 1 << 16,
+            "the CPU has to round its sums, and can for only 65,536 outputs"
+        );
+        self.push(Op::Cpu(CpuOp::Requantise { columns, limits }), &[sums], output)
     }
 
     /// An INT16 number is 256 times its high byte, plus its low byte less 128, plus 128. So the
@@ -271,11 +295,12 @@ impl<'a> Importer<'a> {
         self.copy(bytes, 1, &[(count, 2)], high)?;
         let signed_low = self.temporary(TensorType { zero_point: -128, ..plane });
         self.look_up(low, flipped(0..=u8::MAX), signed_low)?;
-        let sums = [self.sums(conv.clone(), high)?, self.sums(conv, signed_low)?];
+        let (high, low) = (self.sums(conv.clone(), high)?, self.sums(conv, signed_low)?);
         let column = |((bias, factor), [positive, negative]): ((i64, f64), [i64; 2])| {
-            WideColumnScale { bias: bias + 128 * (positive + negative), factor }
+            [bias + 128 * (positive + negative), factor.to_bits().cast_signed()]
         };
-        let columns = biases.into_iter().zip(factors).zip(totals).map(column).collect();
-        self.push(Op::Cpu(CpuOp::Requantise16 { columns, rounding, limits }), &sums, output)
+        let columns = Vec::from_iter(biases.into_iter().zip(factors).zip(totals).flat_map(column));
+        let inputs = [high, low, self.constant(ElementType::Int64, &columns, 2)?];
+        self.push(Op::Cpu(CpuOp::Requantise16 { rounding, limits }), &inputs, output)
     }
 }

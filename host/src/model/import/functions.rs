@@ -31,17 +31,30 @@ pub(super) fn power_of_two(scale: impl Into<f64>) -> Option<i32> {
 
 /// The 513 points between which LiteRT interpolates a function of INT16. Each is moved by half of
 /// the error in the middle of the line after it. `from` and `to` are scales and zero points.
-pub(super) fn points(from: (f32, f32), to: (f32, f32), function: impl Fn(f32) -> f32) -> Vec<i64> {
-    let [(first, last), (low, high)] =
-        [from, to].map(|(scale, zero)| (scale * (-32768.0 - zero), scale * (32767.0 - zero)));
-    let step = (last - first) / 512.0;
-    let value = |x: f32| function(x) * (65536.0 / (high - low));
+///
+/// `keep` gives what the type that LiteRT computes them in keeps of each intermediate result.
+pub(super) fn points(
+    from: (f32, f64),
+    to: (f32, f64),
+    keep: fn(f64) -> f64,
+    function: impl Fn(f64) -> f64,
+) -> Vec<i64> {
+    let [[first, last], [low, high]] = [from, to]
+        .map(|(scale, zero)| [-32768.0, 32767.0].map(|end| keep(f64::from(scale) * (end - zero))));
+    let step = keep(last - first) / 512.0;
+    let value = |x: f64| keep(function(keep(x)) * keep(65536.0 / keep(high - low)));
     let point = |index: u16| {
-        let [here, next] = [index, index + 1].map(|it| first + f32::from(it) * step);
-        let middle = ((value(next) + value(here).round()) / 2.0).round();
-        value(here).round() - ((middle - value(here + step / 2.0).round()) / 2.0).round()
+        let [here, next] = [index, index + 1].map(|it| keep(first + keep(f64::from(it) * step)));
+        let middle = (keep(value(next) + value(here).round()) / 2.0).round();
+        value(here).round() - (keep(middle - value(here + step / 2.0).round()) / 2.0).round()
     };
-    (0..512).map(point).chain([value(last)]).map(|it| saturate_16(rounded(it))).collect()
+    let all = (0..512).map(point).chain([value(last).round()]);
+    all.map(|it| saturate_16(rounded(single(it)))).collect()
+}
+
+#[expect(clippy::cast_possible_truncation, reason = "LiteRT rounds here too")]
+fn single(value: f64) -> f32 {
+    value as f32
 }
 
 /// The input and the output of such a function.
@@ -93,7 +106,12 @@ impl Importer<'_> {
             return self
                 .table(unary, |x| rounded(function(from.scale * x as f32) * (1.0 / to.scale)));
         }
-        let points = points((from.scale, 0.0), (to.scale, 0.0), function);
+        let points = points(
+            (from.scale, 0.0),
+            (to.scale, 0.0),
+            |x| single(x).into(),
+            |x| function(single(x)).into(),
+        );
         self.table(unary, |x| interpolate(|index| points[index], x))
     }
 
@@ -238,6 +256,27 @@ pub(super) fn reciprocal_square_root(it: &mut Importer<'_>) -> Result<()> {
             scale_rounding_twice(scale_rounding_twice(1, shifted(reciprocal_root(x), 20)), outer)
         }
         _ => 255,
+    })
+}
+
+/// LiteRT drops the fraction. A negative input gets 0 here, and the reference run refuses it.
+pub(super) fn square_root(it: &mut Importer<'_>) -> Result<()> {
+    if it.is_plain()? {
+        return plain::arithmetic(it);
+    }
+    let unary @ Unary { from, to, .. } = &it.unary(&["int8", "int16"])?;
+    it.table(unary, |x| rounded(((from.scale * x as f32).sqrt() / to.scale).trunc()))
+}
+
+/// LiteRT negates the stored numbers, whatever their scales and zero points. The lowest stays.
+pub(super) fn negate(it: &mut Importer<'_>) -> Result<()> {
+    if it.is_plain()? {
+        return plain::arithmetic(it);
+    }
+    let unary @ Unary { from, to, .. } = &it.unary(&["int8", "int16"])?;
+    it.table(unary, |x| {
+        let (stored, [lowest, _]) = (x + i64::from(from.zero_point), from.element.range());
+        (if stored == lowest { stored } else { -stored }) - i64::from(to.zero_point)
     })
 }
 

@@ -222,10 +222,7 @@ impl<'a> Importer<'a> {
         match source.kind {
             kind if kinds.contains(&kind) => {}
             "float32" | "float16" => bail!("it computes in float: {HOW_TO_QUANTISE}"),
-            other => bail!(
-                "it computes in {other} where it takes {}: {HOW_TO_QUANTISE}",
-                kinds.join(" or ")
-            ),
+            other => bail!("it computes in {other} where it takes {}", kinds.join(" or ")),
         }
         if ty.shape == [0] {
             checked(source.shape, ty.element)?;

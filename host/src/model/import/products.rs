@@ -3,11 +3,11 @@
 use anyhow::{Result, bail, ensure};
 use firstlight_compiler::graph::{Conv, Op};
 use firstlight_cpu_layers::fixed_point::quantise_multiplier;
-use firstlight_protocol::bundle::{CpuOp, ElementType, Rounding};
+use firstlight_protocol::bundle::{ColumnScale, CpuOp, ElementType, Rounding, TensorType};
 use firstlight_tflite::schema::{batch_matmul, fully_connected};
 
 use super::filters::{Scaling, product};
-use super::importer::{Importer, QUANTISED, UNLIMITED};
+use super::importer::{EIGHT_BITS, Importer, QUANTISED, UNLIMITED, checked, narrow};
 use super::reasons::Mismatch;
 use super::shapes::broadcast;
 
@@ -16,7 +16,7 @@ pub(super) fn fully_connected(it: &mut Importer<'_>) -> Result<()> {
         FUSED_ACTIVATION_FUNCTION, KEEP_NUM_DIMS, QUANT_SPEC, QUANTIZED_BIAS_TYPE, WEIGHTS_FORMAT,
     };
     let input = it.input(0, QUANTISED)?;
-    let (weights, bytes) = it.weights(input, 0)?;
+    let weights = it.weights_tensor(input, 0)?;
     ensure!(!it.flag(WEIGHTS_FORMAT)?, "shuffled weights are not supported");
     ensure!(
         it.operator.bytes(QUANT_SPEC)?.is_empty(),
@@ -32,10 +32,7 @@ pub(super) fn fully_connected(it: &mut Importer<'_>) -> Result<()> {
         }
         _ => bail!(Mismatch("the weights do not match the input's shape".into())),
     };
-    let conv = Conv {
-        weight_offset: -it.ty(weights).zero_point,
-        ..product(ty.count() / inputs, [outputs, inputs], bytes)
-    };
+    let rows = ty.count() / inputs;
     let output = it.output(input, &shape)?;
     let scaling = it.scaling(
         [input, weights, output],
@@ -43,11 +40,41 @@ pub(super) fn fully_connected(it: &mut Importer<'_>) -> Result<()> {
         Some(QUANTIZED_BIAS_TYPE),
         FUSED_ACTIVATION_FUNCTION,
     )?;
+    let Some(bytes) = it.graph.tensors[weights].constant() else {
+        return with_computed_weights(it, input, [rows, outputs, inputs], scaling, output);
+    };
+    let conv = Conv {
+        weight_offset: -it.ty(weights).zero_point,
+        ..product(rows, [outputs, inputs], bytes)
+    };
     it.push_filter(conv, scaling, input, output)
 }
 
+/// Converters give this for attention, when they take a batched product apart.
+fn with_computed_weights(
+    it: &mut Importer<'_>,
+    input: usize,
+    [rows, outputs, inputs]: [u32; 3],
+    Scaling { biases, factors, limits, .. }: Scaling,
+    output: usize,
+) -> Result<()> {
+    it.input(0, EIGHT_BITS)?;
+    ensure!(inputs <= 1 << 14, "a sum has so many terms that it can overflow 32 bits");
+    let operands = [it.reshaped(input, vec![rows, inputs])?, it.input(1, EIGHT_BITS)?];
+    let shape = checked([rows, outputs], ElementType::Int32)?;
+    let sums = it.temporary(TensorType::unquantised(ElementType::Int32, shape));
+    let op = CpuOp::BatchMatmul { transposed: [false, true], multiplier: quantise_multiplier(1.0) };
+    it.push(Op::Cpu(op), &operands, sums)?;
+    let column = |(bias, factor): (i64, f64)| Ok(ColumnScale { bias: bias.try_into()?, factor });
+    let columns = biases.into_iter().zip(factors).map(column).collect::<Result<_>>()?;
+    it.requantise_on_cpu(sums, columns, narrow(limits)?, output)
+}
+
 pub(super) fn batch_matmul(it: &mut Importer<'_>) -> Result<()> {
-    let (a, b) = (it.input(0, &["int8", "int16"])?, it.input(1, &[it.kind(0)?])?);
+    let (a, b) = (
+        it.input(0, &["int8", "int16"])?,
+        it.input(1, if it.kind(0)? == "int8" { &["int8"] } else { &["int8", "int16"] })?,
+    );
     let transposed = [it.flag(batch_matmul::ADJ_X)?, it.flag(batch_matmul::ADJ_Y)?];
     let matrices = |tensor: usize, is_transposed: bool| match it.ty(tensor).shape[..] {
         [ref batches @ .., rows, columns] if is_transposed => Ok((batches, columns, rows)),

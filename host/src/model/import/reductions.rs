@@ -108,9 +108,8 @@ pub(super) fn softmax(it: &mut Importer<'_>) -> Result<()> {
         );
         ensure!(from.scale * beta > 0.0, "a softmax's beta is too small for its input's scale");
         let multiplier = quantise_multiplier(f64::from(from.scale * beta) / (10.0 / 65535.0));
-        #[expect(clippy::cast_possible_truncation, reason = "LiteRT rounds here too")]
         let mut table = |from, function: fn(f64) -> f64| {
-            let points = points(from, (2.0 / 65535.0, 0.0), |x| function(x.into()) as f32);
+            let points = points(from, (2.0 / 65535.0, 0.0), |in_f64| in_f64, function);
             it.constant(ElementType::Int16, &points, 1)
         };
         let exponentials = table((10.0 / 65535.0, 32767.0), f64::exp)?;
@@ -124,10 +123,27 @@ pub(super) fn softmax(it: &mut Importer<'_>) -> Result<()> {
     // LiteRT gives the same bytes whatever the scale says, and checks it only for this type.
     let is_usual = to.element != ElementType::Int8 || has(256.0, -128);
     ensure!(is_usual, "a softmax has to give the scale 1/256 and the zero point -128");
-    let factor = f64::from(beta) * f64::from(from.scale) * f64::from(1 << 26);
+    let multiplier = to_powers(beta, from.scale)?;
+    it.push(Op::Cpu(CpuOp::Softmax { multiplier }), &[input], output)
+}
+
+/// What takes a difference of two 8-bit elements to a power of e, with 26 bits of fraction.
+fn to_powers(beta: f32, scale: f32) -> Result<Multiplier> {
+    let factor = f64::from(beta) * f64::from(scale) * f64::from(1 << 26);
     ensure!(factor > 1.0, "a softmax's beta is too small for its input's scale");
     // The exponent may be 31, which is one more than `quantise_multiplier` gives.
     let half = quantise_multiplier(factor.min(i32::MAX.into()) / 2.0);
-    let multiplier = Multiplier { exponent: half.exponent + 1, ..half };
-    it.push(Op::Cpu(CpuOp::Softmax { multiplier }), &[input], output)
+    Ok(Multiplier { exponent: half.exponent + 1, ..half })
+}
+
+pub(super) fn log_softmax(it: &mut Importer<'_>) -> Result<()> {
+    let input = it.input(0, EIGHT_BITS)?;
+    let output = it.output(input, &it.shape(input))?;
+    let TensorType { scale, zero_point, .. } = *it.ty(output);
+    ensure!(
+        (scale, zero_point) == (1.0 / 16.0, 127),
+        "its output has to have 0 at the top, and the scale 1/16"
+    );
+    let multiplier = to_powers(1.0, it.ty(input).scale)?;
+    it.push(Op::Cpu(CpuOp::LogSoftmax { multiplier }), &[input], output)
 }

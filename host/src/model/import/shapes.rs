@@ -1,5 +1,7 @@
 //! Operators that change a tensor's shape, pad it, or join it to others.
 
+use std::iter;
+
 use anyhow::{Context, Result, bail, ensure};
 use firstlight_compiler::graph::Op;
 use firstlight_protocol::bundle::ElementType;
@@ -67,15 +69,38 @@ impl Importer<'_> {
     ) -> Result<()> {
         let (width, value) =
             (self.ty(output).element.bytes(), value.unwrap_or(self.ty(output).zero_point.into()));
-        ensure!(
-            width == 1 || value == 0,
-            "a tensor that is wider than 8 bits can be padded only with 0"
-        );
+        if width > 1 && value != 0 {
+            return self.pad_by_joining(input, sides, value, output);
+        }
         let mut before = Vec::from_iter(sides.iter().map(|side| side[0]));
         let Some(last) = before.last_mut() else { return self.push(Op::Reshape, &[input], output) };
         *last *= width;
         let value = value.try_into().ok().context("a tensor's zero point does not fit its type")?;
         self.push_on_bytes(Op::Pad { before, value }, &[input], output)
+    }
+
+    /// The NPU pads with one byte, so wider values are constants that are joined on, axis by axis.
+    fn pad_by_joining(
+        &mut self,
+        mut input: usize,
+        sides: &[[u32; 2]],
+        value: i64,
+        output: usize,
+    ) -> Result<()> {
+        for (axis, &[before, after]) in sides.iter().enumerate().filter(|it| *it.1 != [0; 2]) {
+            let (mut shape, mut parts) = (self.shape(input), vec![input]);
+            let whole = before + shape[axis] + after;
+            for (place, amount) in [(1, after), (0, before)].into_iter().filter(|it| it.1 > 0) {
+                shape[axis] = amount;
+                let margin = self.temporary_like(input, &shape)?;
+                self.fill(margin, iter::repeat_n(value, self.ty(margin).count() as usize))?;
+                parts.insert(place, margin);
+            }
+            shape[axis] = whole;
+            input = self.temporary_like(input, &shape)?;
+            self.push_on_bytes(Op::Concatenate { axis }, &parts, input)?;
+        }
+        self.push(Op::Reshape, &[input], output)
     }
 
     /// A new tensor, with the input among elements of `value`, or else of its zero point.
