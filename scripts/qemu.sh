@@ -18,8 +18,9 @@ begin_qemu() {
     [[ ! -d $folder ]] || return 0
     # Cargo needs these too, and only one apt can run at a time.
     need_packages gcc libc6-dev || exit 2
-    # Through a pipe it prints whole lines, which leave Cargo's progress bar alone.
-    "$1/scripts/build-qemu" "$1/emulator/qemu" "$folder" 2> >(cat >&2) &
+    # Through a pipe it prints whole lines, which leave Cargo's progress bar alone. Cargo's steps wait
+    # for each other, so they go first, and this build takes whatever they leave of the cores.
+    nice "$1/scripts/build-qemu" "$1/emulator/qemu" "$folder" 2> >(cat >&2) &
     qemu_build=$!
     trap 'kill "$qemu_build" 2>/dev/null' EXIT
 }

@@ -56,7 +56,8 @@ def recurrent(n: Network) -> None:
     for features in [set(), *({it} for it in kinds), set(kinds), {"normalised", "projected"}]:
         for x, time_major in [(sequence, False), (sequence, True), (step, False)]:
             lstm(n, x, time_major, features)
-    for rank in (1, 3):
+    # With the last scale, 32 bits overflow.
+    for rank, scale in [(1, 0.02), (3, 0.02), (3, 1e-11)]:
         inputs: list[Value | int] = [
             step,
             n.constant(n.noise((12, 10)), 0.002),
@@ -64,7 +65,7 @@ def recurrent(n: Network) -> None:
             n.constant(n.random.integers(-9999, 9999, 12 // rank, "int32"), 1e-7),
             state(n, (2, 48), 0.001, 0, "int16"),
         ]
-        output = n.value((2, 12 // rank), 0.02)
+        output = n.value((2, 12 // rank), scale)
         n.apply("SVDF", inputs, output, "SVDF", rank=rank, fusedActivationFunction=1)
 
 

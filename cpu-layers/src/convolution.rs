@@ -10,9 +10,9 @@ use core::ops::Range;
 use firstlight_compiler::Axis;
 use firstlight_compiler::graph::{ChannelScale, Conv, Filter, Graph, Op, Requantisation, Source};
 use firstlight_gemm::{Product, Shape};
-use firstlight_protocol::bundle::{Limits, Multiplier, TensorType};
+use firstlight_protocol::bundle::{Limits, TensorType};
 
-use crate::fixed_point::{clamped, scale_rounding_once, scale_rounding_twice};
+use crate::fixed_point::{clamped, scale_rounding_once, scale_wrapping};
 use crate::{Input, NOT_OF_A_MODEL, Output, Result};
 
 /// The most bytes in a band's patches, unless a single window has more.
@@ -252,14 +252,11 @@ impl<'a> Convolution<'a> {
         let Source::Constant(scales) = channels else { return Err(NOT_OF_A_MODEL.into()) };
         let ChannelScale { bias, multiplier } = ChannelScale::unpack(scales, channel);
         let (Limits { min, max }, zero) = (*limits, i64::from(ty.zero_point));
-        let raise = multiplier.exponent.max(0).unsigned_abs();
-        let lower = Multiplier { exponent: multiplier.exponent.min(0), ..multiplier };
         for (result, sum) in output[channel..].iter_mut().step_by(step).zip(sums) {
-            // Both the sum and its shift wrap at 32 bits, as LiteRT's do.
             let sum = sum.wrapping_add(bias);
             let scaled = match single_rounding {
                 true => scale_rounding_once(sum.into(), multiplier),
-                false => scale_rounding_twice((sum << raise).into(), lower),
+                false => scale_wrapping(sum.into(), multiplier),
             };
             *result = clamped(scaled + zero, [min, max]);
         }

@@ -46,6 +46,12 @@ pub fn scale_rounding_twice(value: i64, Multiplier { mantissa, exponent }: Multi
     rounding_shift(multiply_high(raised, mantissa.into()), exponent.min(0).unsigned_abs())
 }
 
+/// The same for any sum. Both that and its shift wrap at 32 bits, as LiteRT's do.
+pub(crate) fn scale_wrapping(value: i64, Multiplier { mantissa, exponent }: Multiplier) -> i64 {
+    let raised = (value << exponent.max(0)) << 32 >> 32;
+    scale_rounding_twice(raised, Multiplier { mantissa, exponent: exponent.min(0) })
+}
+
 /// Scales a value that fits 32 bits with a single rounding, in which ties go up.
 pub fn scale_rounding_once(value: i64, Multiplier { mantissa, exponent }: Multiplier) -> i64 {
     ((value * i64::from(mantissa)) >> (30 - exponent)).wrapping_add(1) >> 1

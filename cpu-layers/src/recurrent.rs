@@ -7,9 +7,7 @@ use firstlight_gemm::{Product, Shape};
 use firstlight_protocol::bundle::ElementType::Int16;
 use firstlight_protocol::bundle::{Gate, Lstm, Multiplier, Svdf};
 
-use crate::fixed_point::{
-    reciprocal_root, rounding_shift, saturate, saturate_16, scale_rounding_twice as scale,
-};
+use crate::fixed_point::{reciprocal_root, rounding_shift, saturate_16, scale_wrapping as scale};
 use crate::gates::{logistic, tanh};
 use crate::{Cpu, Input, Multiply, Output, Result};
 
@@ -54,7 +52,7 @@ pub(crate) fn svdf(state: &mut Vec<u8>, op: &Svdf, inputs: &[Input<'_>], mut to:
                 .sum::<i64>();
             to.pace.advance(memory);
         }
-        to.put_centred(unit, scale(saturate(sum), op.output));
+        to.put_centred(unit, scale(sum, op.output));
     }
 }
 
