@@ -210,8 +210,9 @@ def indices(n: Network) -> None:
         for other in ["int16", "int32", "float32"]:
             n.apply("CAST", [a], n.exact(a.shape, 0, 0, other))
     huge = n.apply("DIV", [a, n.constant(np.zeros(1, "float32"))], n.like(a, a.shape))
-    for name, other in [("ADD", huge), ("MUL", huge), ("SUB", n.constant(np.array(3e38, "f4")))]:
-        n.apply(name, [huge, other], n.like(a, a.shape))
+    for name in ["ADD", "MUL"]:
+        n.apply(name, [huge, huge], n.like(a, a.shape))
+    n.apply("SUB", [huge, n.constant(np.array(3e38, "float32"))], n.like(a, a.shape))
     for name in ["SQRT", "RSQRT", "FLOOR"]:
         n.apply(name, [n.apply("ABS", [a], n.like(a, a.shape))], n.like(a, a.shape))
     n.apply("CAST", [plain(n, n.noise((n.runs, 9), "uint8"))], n.like(a, (9,)))
