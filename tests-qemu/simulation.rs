@@ -23,10 +23,16 @@ fn the_trace_has_the_job_that_the_firmware_measured_and_changes_nothing() {
     let events = events(&path);
     let end = events.iter().find(|event| event["args"]["macs"] == 512 * 2304 * 768).unwrap();
     assert_eq!(end["args"]["cycles"], ran.metric("op.gemm_qkv", "npu_cycles").unwrap());
-    let is_tile = |event: &&Value| {
-        event["name"] == "matmul" && event["args"].to_string().contains("m=128 n=128 k=768")
+    let macs = |event: &Value| -> u64 {
+        let operands = event["args"]["assembly"].as_str().unwrap().split(' ');
+        let sides = operands.filter_map(|it| it.strip_prefix(['m', 'n', 'k'])?.strip_prefix('='));
+        sides.map(|side| side.parse::<u64>().unwrap()).product()
     };
-    assert_eq!(events.iter().filter(is_tile).count(), 4 * 18);
+    // It is the last job.
+    let products = Vec::from_iter(events.iter().filter(|event| event["name"] == "matmul"));
+    let job = &products[products.len() - 1]["args"]["job"];
+    let own = products.into_iter().filter(|event| event["args"]["job"] == *job);
+    assert_eq!(own.map(macs).sum::<u64>(), 512 * 2304 * 768);
 }
 
 #[test]
