@@ -63,15 +63,19 @@ fn logarithm(value: i64) -> i64 {
     saturate(2 * (multiply_high(quarters << 23, LOG_OF_TWO) + ratio))
 }
 
+/// Each element less the row's highest, with 26 bits of fraction. One that is too far below has none.
+fn powers(row: &[u8], multiplier: Multiplier) -> impl Iterator<Item = Option<i64>> + Clone {
+    let values = row.iter().map(|byte| i64::from(byte.cast_signed()));
+    let (highest, radius) = (values.clone().max().unwrap_or(0), (31 << 26) >> multiplier.exponent);
+    values.map(move |value| {
+        (highest - value <= radius).then(|| scale_rounding_twice(value - highest, multiplier))
+    })
+}
+
 /// The logarithms of the shares, in 16ths.
 pub(crate) fn logarithms(multiplier: Multiplier, input: Input<'_>, mut to: Output<'_>) {
-    let radius = (31 << 26) >> multiplier.exponent;
     for (number, row) in input.bytes.chunks(input.row()).enumerate() {
-        let values = row.iter().map(|byte| i64::from(byte.cast_signed()));
-        let highest = values.clone().max().unwrap_or(0);
-        let powers = values.map(|value| {
-            (highest - value <= radius).then(|| scale_rounding_twice(value - highest, multiplier))
-        });
+        let powers = powers(row, multiplier);
         let terms = powers.clone().flatten().map(|power| rounding_shift(exponential(power), 12));
         let of_total = logarithm(saturate(terms.inspect(|_| to.pace.advance(1)).sum()));
         for (index, power) in (number * row.len()..).zip(powers) {
@@ -82,15 +86,9 @@ pub(crate) fn logarithms(multiplier: Multiplier, input: Input<'_>, mut to: Outpu
 
 /// The shares fill the output's type from its lowest value up.
 pub(crate) fn of_bytes(multiplier: Multiplier, input: Input<'_>, mut to: Output<'_>) {
-    let (radius, bits, [min, max]) =
-        ((31 << 26) >> multiplier.exponent, 8 * to.ty.element.bytes(), to.limits);
+    let (bits, [min, max]) = (8 * to.ty.element.bytes(), to.limits);
     for (number, row) in input.bytes.chunks(input.row()).enumerate() {
-        let values = row.iter().map(|byte| i64::from(byte.cast_signed()));
-        let highest = values.clone().max().unwrap_or(0);
-        let terms = values.map(|value| match highest - value > radius {
-            true => 0,
-            false => exponential(scale_rounding_twice(value - highest, multiplier)),
-        });
+        let terms = powers(row, multiplier).map(|power| power.map_or(0, exponential));
         let total = terms.clone().inspect(|_| to.pace.advance(1));
         let total = saturate(total.map(|term| rounding_shift(term, 12)).sum());
         let zeros = total.leading_zeros() - 32;
